@@ -1,0 +1,110 @@
+"""Names of columns, and the features (columns or groups) that get an importance."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+Key = str | int
+FeatureGroups = Mapping[Any, Sequence[Key]]
+
+
+def list_names(names: Iterable[Any], limit: int = 8) -> str:
+    """Quote names for a message, cutting a long list short."""
+    quoted = [repr(str(name)) for name in names]
+    rest = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + rest
+
+
+def column_names(X: Any, n_columns: int) -> list[str]:
+    """A frame's column names if any is a string, else x0, x1, ..."""
+    labels = list(getattr(X, "column_names", getattr(X, "columns", [])))
+    if not any(isinstance(label, str) for label in labels):
+        return [f"x{j}" for j in range(n_columns)]
+    names = [str(label) for label in labels]
+    _check_unique(names, "X has repeated column names")
+    return names
+
+
+def _check_unique(names: Iterable[str], problem: str) -> None:
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise ValueError(f"{problem}: {list_names(repeated)}. Make each one unique.")
+
+
+def find_columns(keys: Any, names: Sequence[str], argument: str) -> list[int]:
+    """Positions of the columns that `keys` gives by name or by position."""
+    if isinstance(keys, str) or not isinstance(keys, Iterable):
+        raise TypeError(
+            f"{argument} needs a list of features, got {keys!r}. Write [{keys!r}]."
+        )
+    positions = []
+    for key in keys:
+        if isinstance(key, str) and key in names:
+            positions.append(names.index(key))
+        elif (
+            isinstance(key, Integral)
+            and not isinstance(key, bool)
+            and 0 <= int(key) < len(names)
+        ):
+            positions.append(int(key))
+        else:
+            raise ValueError(
+                f"{argument} names the unknown feature {key!r}. Use a position from "
+                f"0 to {len(names) - 1}, or one of {list_names(names)}."
+            )
+    return sorted(set(positions))
+
+
+@dataclass(frozen=True)
+class Features:
+    """A partition of the input columns into named features, in input order."""
+
+    column_names: list[str]
+    names: list[str]
+    columns: list[list[int]]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def of_column(self) -> np.ndarray:
+        """The feature that each input column belongs to."""
+        owner = np.empty(len(self.column_names), dtype=np.int32)
+        owner[[column for columns in self.columns for column in columns]] = np.repeat(
+            np.arange(len(self)), [len(columns) for columns in self.columns]
+        )
+        return owner
+
+
+def group_columns(names: list[str], feature_groups: FeatureGroups | None) -> Features:
+    """One feature per group, at its first column, and one per other column."""
+    if feature_groups is None:
+        feature_groups = {}
+    if not isinstance(feature_groups, Mapping):
+        raise TypeError(
+            "feature_groups must be a dict of the form {name: [features]}, got "
+            f"{type(feature_groups).__name__}."
+        )
+    entries = [
+        (find_columns(keys, names, f"feature_groups[{name!r}]"), str(name))
+        for name, keys in feature_groups.items()
+    ]
+    if empty := [name for columns, name in entries if not columns]:
+        raise ValueError(
+            f"feature_groups has empty groups: {list_names(empty)}. Remove them."
+        )
+    grouped = Counter(column for columns, _ in entries for column in columns)
+    if shared := [names[column] for column, count in grouped.items() if count > 1]:
+        raise ValueError(
+            f"feature_groups puts {list_names(shared)} in more than one group. "
+            "Give each column to one group at most."
+        )
+    entries += [([j], name) for j, name in enumerate(names) if j not in grouped]
+    entries.sort()
+    feature_names = [name for _, name in entries]
+    _check_unique(feature_names, "feature_groups reuses the names of other features")
+    return Features(names, feature_names, [columns for columns, _ in entries])
