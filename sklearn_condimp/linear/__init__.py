@@ -1,0 +1,15 @@
+"""The classical measures of importance, for linear and generalized linear models."""
+
+from ._dominance import dominance_analysis
+from ._partitioning import hierarchical_partitioning
+from ._relative import relative_importance
+from ._results import DominanceResult, PartitioningResult, RelativeImportanceResult
+
+__all__ = [
+    "DominanceResult",
+    "PartitioningResult",
+    "RelativeImportanceResult",
+    "dominance_analysis",
+    "hierarchical_partitioning",
+    "relative_importance",
+]

@@ -1,0 +1,148 @@
+"""The caller's table, target and weights, checked and copied into float arrays."""
+
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import issparse
+
+from .._features import FeatureGroups, Features, column_names, group_columns, list_names
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Finite numbers, on rows of positive weight."""
+
+    X: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    features: Features
+
+    def reweighted(self, factors: np.ndarray) -> Self:
+        """Multiply the weights, and leave out the rows that get 0."""
+        kept = factors > 0
+        weights = (self.weights * factors)[kept]
+        return replace(self, X=self.X[kept], y=self.y[kept], weights=weights)
+
+
+def read_sample(
+    X: Any,
+    y: Any,
+    feature_groups: FeatureGroups | None,
+    sample_weight: Any,
+    *,
+    binary: bool = False,
+) -> Sample:
+    """Check the arguments. With `binary`, y holds two labels and is coded 0 or 1."""
+    columns = _split_columns(X)
+    names = column_names(X, len(columns))
+    features = group_columns(names, feature_groups)
+    converted = [_as_floats(column) for column in columns]
+    if odd := [name for name, c in zip(names, converted, strict=True) if c is None]:
+        raise TypeError(
+            f"X has columns that are categorical or not numbers: {list_names(odd)}. "
+            "Convert them to numbers. For a category, use dummy columns and join "
+            "them with feature_groups."
+        )
+    table = np.array(converted).T
+    if gaps := [names[j] for j in np.flatnonzero(~np.isfinite(table).all(axis=0))]:
+        raise ValueError(
+            f"X has missing (NaN) or infinite values in {list_names(gaps)}. Drop "
+            "those rows or impute them."
+        )
+
+    n_rows = len(table)
+    weights = np.ones(n_rows)
+    if sample_weight is not None:
+        weights = _read_numbers(sample_weight, "sample_weight", n_rows)
+    if (weights < 0).any() or not weights.any():
+        raise ValueError("sample_weight must be at least 0, and not all 0.")
+    target = _read_classes(y, n_rows) if binary else _read_numbers(y, "y", n_rows)
+    return Sample(table, target, np.ones(n_rows), features).reweighted(weights)
+
+
+def _split_columns(X: Any) -> list[Any]:
+    """Frames are split first: as a whole, a mixed one is cast to a common type."""
+    if issparse(X):
+        raise TypeError("X is sparse, and centring it would fill it. Pass X.toarray().")
+    if not hasattr(X, "columns"):
+        X = _as_array(X)
+    if len(X.shape) != 2 or 0 in X.shape:
+        raise ValueError(
+            "X must be a table with a row per sample and a column per feature, got "
+            f"the shape {X.shape}."
+        )
+    if hasattr(X, "column_names"):
+        return list(X.columns)
+    table = getattr(X, "iloc", X)
+    return [table[:, j] for j in range(X.shape[1])]
+
+
+def _as_array(values: Any) -> np.ndarray:
+    if np.ma.is_masked(values):
+        return np.where(values.mask, np.array(None), values.data)
+    # In a list, one string would turn the numbers beside it into strings.
+    return np.asarray(values, dtype=object if isinstance(values, list) else None)
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or type(value).__name__ == "NAType" or value != value
+
+
+def _as_floats(column: Any) -> np.ndarray | None:
+    """The column with NaN for what is missing, or None if it is not numeric."""
+    # Integer codes of categories would pass for quantities.
+    dtype = str(getattr(column, "dtype", getattr(column, "type", "")))
+    if dtype.startswith(("category", "dictionary")):
+        return None
+    values = _as_array(column)
+    if values.dtype.kind in "biuf":
+        return values.astype(float).ravel()
+    cells = [np.nan if _is_missing(value) else value for value in values.flat]
+    if values.dtype.kind == "O" and all(
+        isinstance(cell, Real | Decimal | np.bool_) for cell in cells
+    ):
+        return np.array(cells, dtype=float)
+    return None
+
+
+def _check_vector(values: Any, argument: str, n_rows: int) -> None:
+    shape = _as_array(values).shape
+    if shape not in [(n_rows,), (n_rows, 1)]:
+        raise ValueError(
+            f"{argument} must have one value for each of the {n_rows} rows of X, got "
+            f"the shape {shape}."
+        )
+
+
+def _read_numbers(values: Any, argument: str, n_rows: int) -> np.ndarray:
+    _check_vector(values, argument, n_rows)
+    numbers = _as_floats(values)
+    if numbers is None:
+        remedy = " For two classes, use hierarchical_partitioning(family='binomial')."
+        raise TypeError(
+            f"{argument} must hold numbers, not text or categories."
+            + (remedy if argument == "y" else "")
+        )
+    if not np.isfinite(numbers).all():
+        raise ValueError(
+            f"{argument} has missing (NaN) or infinite values. Drop those rows."
+        )
+    return numbers
+
+
+def _read_classes(y: Any, n_rows: int) -> np.ndarray:
+    _check_vector(y, "y", n_rows)
+    labels = _as_array(y).ravel().tolist()
+    if any(_is_missing(label) for label in labels):
+        raise ValueError("y has missing (NaN) values. Drop those rows.")
+    classes = list(dict.fromkeys(labels))
+    if len(classes) != 2:
+        raise ValueError(
+            f"family='binomial' needs two classes, but y holds {list_names(classes)}. "
+            "Recode y as one class against the rest, or choose another family."
+        )
+    # Which class is coded 1 changes no likelihood.
+    return np.array([label == classes[1] for label in labels], dtype=float)

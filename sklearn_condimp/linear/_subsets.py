@@ -1,0 +1,88 @@
+"""Tables with one loss per subset of the features, and averages over them.
+
+A subset's position in a table has bit j set if it holds feature j.
+"""
+
+from math import comb
+
+import numpy as np
+
+from ._least_squares import LeastSquares
+
+# A table of this many features takes 128 MB, and each further one doubles it.
+MAX_FEATURES = 24
+_BATCH_NUMBERS = 2**18
+
+
+def check_feature_count(n_features: int, limit: int, measure: str) -> None:
+    """Refuse, before any fit, a table that would be too large."""
+    if n_features > limit:
+        raise ValueError(
+            f"{measure} fits every subset of the features, so it takes at most "
+            f"{limit} features or groups, got {n_features}. Join related columns "
+            "with feature_groups, or drop some."
+        )
+
+
+def tabulate_lost_r2(fit: LeastSquares) -> np.ndarray:
+    """R²(all) - R²(subset), for every subset.
+
+    Each is a sum of squares and not a difference, so the small ones, by which PMVD
+    divides, keep their digits.
+    """
+    # The last features are handled most often, so the widest groups go first.
+    order = sorted(range(len(fit.blocks)), key=lambda j: -len(fit.blocks[j]))
+    columns = np.concatenate([*(fit.blocks[j] for j in order), [-1]])
+    table = np.empty(2 ** len(order))
+
+    # A batch of partial subsets, each with the triangular factor of what it leaves
+    # of the undecided columns and of y.
+    factors = np.linalg.qr(fit.factor[:, columns], mode="r")[None]
+    stack = [(0, np.zeros(1, dtype=np.intp), factors)]
+    while stack:
+        depth, subsets, factors = stack.pop()
+        feature = order[depth]
+        width = len(fit.blocks[feature])
+        taken, skipped = factors[:, width:, width:], factors[:, :, width:]
+        if depth == len(order) - 1:
+            table[subsets | 1 << feature] = taken[:, 0, 0] ** 2
+            table[subsets] = np.einsum("bij,bij->b", skipped, skipped)
+            continue
+        children = [
+            (subsets | 1 << feature, taken),
+            (subsets, np.linalg.qr(skipped, mode="r")),
+        ]
+        if taken.size < _BATCH_NUMBERS:
+            subsets, factors = map(np.concatenate, zip(*children, strict=True))
+            children = [(subsets, factors)]
+        stack += [(depth + 1, *child) for child in children]
+    return table
+
+
+def count_features(table: np.ndarray) -> int:
+    return len(table).bit_length() - 1
+
+
+def subset_sizes(n_features: int) -> np.ndarray:
+    """The number of features in each subset."""
+    sizes = np.zeros(1, dtype=np.uint8)
+    for _ in range(n_features):
+        sizes = np.concatenate([sizes, sizes + 1])
+    return sizes
+
+
+def gains_by_size(losses: np.ndarray) -> np.ndarray:
+    """At [j, k], the mean fall in loss when feature j joins k others.
+
+    Over all orderings, j is equally often at each place, so the mean of row j is
+    its gain averaged over orderings.
+    """
+    n_features = count_features(losses)
+    sizes = subset_sizes(n_features - 1).astype(np.intp)
+    totals = np.empty((n_features, n_features))
+    for j in range(n_features):
+        pairs = losses.reshape(-1, 2, 2**j)
+        totals[j] = np.bincount(sizes, (pairs[:, 0] - pairs[:, 1]).ravel())
+    counts = [comb(n_features - 1, k) for k in range(n_features)]
+    # A further feature never fits worse, so a negative gain is rounding.
+    return np.maximum(totals / counts, 0)
