@@ -1,0 +1,22 @@
+"""Conditional permutation importance for scikit-learn's random forests."""
+
+from ._display import ImportanceDisplay
+from ._estimator import ConditionalPermutationImportance
+from ._exceptions import ImportanceWarning
+from ._importance import conditional_permutation_importance
+from ._impurity import oob_impurity_importance
+from ._result import ImportanceResult, ImpurityResult
+from ._scorer import make_importance_scorer
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ConditionalPermutationImportance",
+    "ImportanceDisplay",
+    "ImportanceResult",
+    "ImportanceWarning",
+    "ImpurityResult",
+    "conditional_permutation_importance",
+    "make_importance_scorer",
+    "oob_impurity_importance",
+]

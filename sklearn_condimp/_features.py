@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -70,7 +71,29 @@ class Features:
     def __len__(self) -> int:
         return len(self.names)
 
-    @property
+    def find(self, keys: Any, argument: str) -> list[int]:
+        """The features that `keys` gives: by name, or by one of their columns."""
+        if isinstance(keys, Iterable) and not isinstance(keys, str):
+            first = {
+                name: own[0] for name, own in zip(self.names, self.columns, strict=True)
+            }
+            keys = [
+                first.get(key, key) if isinstance(key, str) else key for key in keys
+            ]
+        columns = find_columns(keys, self.column_names, argument)
+        return np.unique(self.of_column[columns]).tolist()
+
+    def subset(self, kept: np.ndarray) -> "Features":
+        """The features at the ascending positions `kept`, in a table of their own."""
+        keep = np.isin(self.of_column, kept)
+        position = np.cumsum(keep) - 1
+        return Features(
+            [self.column_names[j] for j in np.flatnonzero(keep)],
+            [self.names[j] for j in kept],
+            [position[self.columns[j]].tolist() for j in kept],
+        )
+
+    @cached_property
     def of_column(self) -> np.ndarray:
         """The feature that each input column belongs to."""
         owner = np.empty(len(self.column_names), dtype=np.int32)

@@ -1,14 +1,11 @@
 """What the linear measures return."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from .._display import ImportanceDisplay
 from .._exceptions import warn
-from .._extras import import_extra
+from .._report import Report
 
 METHOD_LABELS = {
     "lmg": "Contribution to R² (LMG)",
@@ -19,89 +16,10 @@ METHOD_LABELS = {
     "partial_correlation": "Partial correlation",
     "elastic_net": "Standardized coefficient (elastic net)",
 }
-_REPR_ROWS = 30
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class _Result(ABC):
-    feature_names: np.ndarray
-    importances_mean: np.ndarray
-
-    @property
-    @abstractmethod
-    def label(self) -> str:
-        """What the importances measure, as on a plot's axis."""
-
-    @abstractmethod
-    def _columns(self) -> dict[str, np.ndarray]:
-        """The table's columns after "importance"."""
-
-    @abstractmethod
-    def _summary(self) -> str:
-        """The settings and totals for the first line of the repr."""
-
-    def to_frame(self) -> Any:
-        """Make a table with a row per feature, in input order.
-
-        Returns
-        -------
-        pandas.DataFrame
-            Indexed by feature name, with ``importance`` as its first column.
-
-        Examples
-        --------
-        >>> from sklearn_condimp.datasets import make_reading_skills
-        >>> from sklearn_condimp.linear import relative_importance
-        >>> X, y = make_reading_skills(as_frame=True, random_state=0)
-        >>> relative_importance(X, y).to_frame()["importance"].idxmax()
-        'age'
-        """
-        pandas = import_extra("pandas", "pandas")
-        return pandas.DataFrame(
-            {"importance": self.importances_mean, **self._columns()},
-            index=pandas.Index(list(self.feature_names), name="feature"),
-        )
-
-    def plot(self, **kwargs: Any) -> ImportanceDisplay:
-        """Draw the importances as sorted points.
-
-        Parameters
-        ----------
-        **kwargs : dict
-            Passed to :meth:`sklearn_condimp.ImportanceDisplay.from_result`.
-
-        Returns
-        -------
-        ImportanceDisplay
-            The display, already drawn.
-
-        Examples
-        --------
-        >>> from sklearn_condimp.datasets import make_reading_skills
-        >>> from sklearn_condimp.linear import relative_importance
-        >>> X, y = make_reading_skills(random_state=0)
-        >>> relative_importance(X, y, method="partial_correlation").plot().labels
-        ['Partial correlation']
-        """
-        return ImportanceDisplay.from_result(self, **kwargs)
-
-    def __repr__(self) -> str:
-        rows = np.argsort(-np.abs(self.importances_mean), kind="stable")[:_REPR_ROWS]
-        names = ["", *self.feature_names[rows]]
-        width = max(map(len, names))
-        lines = [name.ljust(width) for name in names]
-        columns = {"importance": self.importances_mean, **self._columns()}
-        for title, values in columns.items():
-            cells = [title, *(f"{value:.4g}" for value in values[rows])]
-            width = max(map(len, cells)) + 2
-            lines = [a + b.rjust(width) for a, b in zip(lines, cells, strict=True)]
-        if hidden := len(self.feature_names) - len(rows):
-            lines.append(f"... and {hidden} more: see to_frame()")
-        return "\n".join([f"{type(self).__name__}: {self._summary()}", *lines])
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class RelativeImportanceResult(_Result):
+class RelativeImportanceResult(Report):
     """The result of :func:`relative_importance`.
 
     After a bootstrap, :meth:`to_frame` has the 95% interval as ``ci_low`` and
@@ -202,7 +120,7 @@ class RelativeImportanceResult(_Result):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class DominanceResult(_Result):
+class DominanceResult(Report):
     """The result of :func:`dominance_analysis`.
 
     :meth:`to_frame` counts the features that each one dominates, in the columns
@@ -255,7 +173,7 @@ class DominanceResult(_Result):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class PartitioningResult(_Result):
+class PartitioningResult(Report):
     """The result of :func:`hierarchical_partitioning`.
 
     :meth:`to_frame` has the independent part as ``importance``, and ``joint``.

@@ -1,0 +1,1 @@
+"""Which rows count as alike in the other features, under each rule."""

@@ -1,0 +1,218 @@
+"""A feature's index: what the other columns say about its value and its spread."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from .basis import Basis
+from .regression import DETERMINED, Regression, grow, ridge
+from .scores import MAX_DUMMIES, standardize
+from .totals import find_total
+
+_BATCH_CELLS = 2**21
+_MAX_COMPONENTS = 8
+_MIN_COMPONENT = 0.01  # a further component must explain this share of a target
+_MAX_PARTIAL_BLOCKS = 64
+
+
+@dataclass(frozen=True)
+class Request:
+    """A feature to index. With `forced`, all `allowed` features enter untested."""
+
+    feature: int
+    allowed: np.ndarray
+    forced: bool = False
+
+
+@dataclass(frozen=True)
+class Index:
+    """Rows that are close in all `components` have the same law of the feature."""
+
+    components: np.ndarray  # strongest first, in units of what they leave unexplained
+    columns: list[int]  # what they are computed from
+    targets: np.ndarray  # the feature's own terms
+    unexplained: float
+    fitted_share: float  # terms per row: how far in-sample errors flatter
+    residual: np.ndarray
+
+
+def fit_indices(
+    basis: Basis, requests: Iterator[Request], threshold: float
+) -> Iterator[Index | None]:
+    """An index per request, or None where nothing is associated with the feature."""
+    batch: list[Request] = []
+    n_targets = 0
+    for request in requests:
+        batch.append(request)
+        n_targets += basis.sizes[basis.features.columns[request.feature]].sum()
+        if n_targets * (basis.n_sample + basis.starts[-1]) > _BATCH_CELLS:
+            yield from _fit_batch(basis, batch, threshold)
+            batch, n_targets = [], 0
+    yield from _fit_batch(basis, batch, threshold)
+
+
+def _fit_batch(
+    basis: Basis, requests: list[Request], threshold: float
+) -> Iterator[Index | None]:
+    locations = [_start_location(basis, request, threshold) for request in requests]
+    _grow_locations(requests, locations)
+    spreads = _grow_spreads(requests, locations)
+    # The factors of a product are uncorrelated with it, but show in its spread.
+    again = []
+    for i, (location, spread) in enumerate(zip(locations, spreads, strict=True)):
+        if spread is not None and location.add_anchors(spread.columns):
+            again.append((i, location.n_terms))
+    grow([locations[i] for i, _ in again])
+    changed = [i for i, n_terms in again if locations[i].n_terms > n_terms]
+    redone = _grow_spreads(
+        [requests[i] for i in changed], [locations[i] for i in changed]
+    )
+    for i, spread in zip(changed, redone, strict=True):
+        spreads[i] = spread
+    for request, location, spread in zip(requests, locations, spreads, strict=True):
+        yield _finish(request, location, spread)
+
+
+def _own_lines(basis: Basis, feature: int) -> np.ndarray:
+    lines = basis.lines(basis.features.columns[feature])
+    return lines[:: 1 + (len(lines) - 1) // MAX_DUMMIES]
+
+
+def _start_location(basis: Basis, request: Request, threshold: float) -> Regression:
+    lines = _own_lines(basis, request.feature)
+    location = Regression(basis, basis.on_sample(lines), request.allowed, threshold)
+    if request.forced:
+        location.add_blocks(np.flatnonzero(location.open[: basis.n_columns]).tolist())
+    if location.blocks:
+        location.refit()
+        location.add_anchors(location.columns)
+    return location
+
+
+def _grow_locations(requests: list[Request], locations: list[Regression]) -> None:
+    grow(locations)
+    extended = []
+    for request, location in zip(requests, locations, strict=True):
+        if location.errors.mean() > DETERMINED and (
+            _add_partial(request, location) | _add_total(request, location)
+        ):
+            extended.append(location)
+    grow(extended)
+
+
+def _add_partial(request: Request, location: Regression) -> bool:
+    basis = location.basis
+    if basis.partial_chi_squared is None:
+        return False
+    by_term = basis.partial_chi_squared[_own_lines(basis, request.feature)].max(axis=0)
+    by_column = np.maximum.reduceat(by_term, basis.starts[: basis.n_columns])
+    excess = by_column - location.critical(1) - 4
+    blocks = np.flatnonzero(location.open[: basis.n_columns] & (excess > 0))
+    if not location.take_strongest(blocks, excess[blocks], _MAX_PARTIAL_BLOCKS):
+        return False
+    location.refit()
+    return True
+
+
+def _add_total(request: Request, location: Regression) -> bool:
+    basis = location.basis
+    column, *others = basis.features.columns[request.feature]
+    if others or column not in basis.curves:
+        return False
+    total = find_total(basis, column, location.columns, location.errors[0])
+    if total is not None:
+        location.totals.append(total)
+        location.refit()
+    return total is not None
+
+
+def _grow_spreads(
+    requests: list[Request], locations: list[Regression]
+) -> list[Regression | None]:
+    spreads = [_start_spread(*pair) for pair in zip(requests, locations, strict=True)]
+    grow([spread for spread in spreads if spread is not None])
+    return [spread if spread and spread.n_terms else None for spread in spreads]
+
+
+def _start_spread(request: Request, location: Regression) -> Regression | None:
+    """A regression for the part of a column's law that its mean does not settle."""
+    basis = location.basis
+    column, *others = basis.features.columns[request.feature]
+    if others or column not in basis.curves or location.errors[0] < 0.01:
+        return None
+    predicted = location.targets[0] - location.residuals[0]
+    if basis.curves[column].has_levels:
+        shape = basis.on_sample(basis.lines([basis.curve_block[column]]))
+    else:
+        shape = np.abs(_detrend(location.residuals[:1], predicted))
+    shape = standardize(_detrend(shape, predicted))
+    return Regression(basis, shape, request.allowed, location.threshold)
+
+
+def _detrend(lines: np.ndarray, along: np.ndarray) -> np.ndarray:
+    """Subtract from each line its means in narrow bins of `along`."""
+    low, span = along.min(), np.ptp(along)
+    if span < 1e-6:
+        return lines - lines.mean(axis=1, keepdims=True)
+    bins = ((along - low) * (2 * len(along) ** (1 / 3) / span)).astype(np.intp)
+    counts = np.maximum(np.bincount(bins), 1)
+    means = np.array([np.bincount(bins, line) / counts for line in lines], np.float32)
+    return lines - means[:, bins]
+
+
+def _principal(
+    predicted: np.ndarray, fitted_share: float, n_kept_anyway: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The main directions of the predictions, and the share that each explains."""
+    variances, axes = np.linalg.eigh(predicted @ predicted.T / predicted.shape[1])
+    variances, axes = variances[::-1], axes.T[::-1]
+    n_clear = np.count_nonzero(variances > max(_MIN_COMPONENT, 2 * fitted_share))
+    kept = slice(min(_MAX_COMPONENTS, max(n_kept_anyway, n_clear)))
+    return axes[kept], variances[kept]
+
+
+def _finish(
+    request: Request, location: Regression, spread: Regression | None
+) -> Index | None:
+    basis = location.basis
+    if not location.n_terms and spread is None:
+        return None
+    targets, errors = location.targets, location.errors
+    predicted = targets - location.residuals
+    if basis.n_sample < basis.n_rows:
+        lines = _own_lines(basis, request.feature)
+        targets = np.array([basis.line_on_all_rows(line) for line in lines])
+        predicted = np.zeros_like(targets)
+        if location.n_terms:
+            design = location.design(all_rows=True)
+            coefficients, errors = ridge(design, targets)
+            predicted = coefficients @ design
+
+    fitted_share = location.n_terms / basis.n_rows
+    parts, residual = [], targets[0]
+    if location.n_terms:
+        axes, variances = _principal(predicted, fitted_share, 1)
+        components, along = axes @ predicted, axes @ targets
+        left = np.maximum(np.mean((along - components) ** 2, axis=1), DETERMINED)
+        parts.append(components / np.sqrt(left)[:, np.newaxis])
+        residual = _detrend(along[:1] - components[:1], components[0])[0]
+    columns = location.columns
+    if spread is not None:
+        predicted = spread.coefficients @ spread.design(all_rows=True)
+        axes, variances = _principal(
+            predicted, spread.n_terms / basis.n_sample, not parts
+        )
+        parts.append(
+            axes @ predicted / np.sqrt(np.maximum(1 - variances, 0.05))[:, None]
+        )
+        columns = list(dict.fromkeys(columns + spread.columns))
+    components = np.concatenate(parts)
+    return Index(
+        components=components[np.argsort(-components.var(axis=1), kind="stable")],
+        columns=columns,
+        targets=targets,
+        unexplained=min(1.0, float(errors.sum() / max(targets.any(axis=1).sum(), 1))),
+        fitted_share=fitted_share,
+        residual=residual,
+    )

@@ -1,0 +1,81 @@
+"""The unconditional rule, whose interface the other rules fill in."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._core.exchange import Grid
+from .._core.matrix import Matrix
+from .._features import Features
+from .._model.model import Model
+from .._model.table import Table
+from .._model.trees import Tree
+from .basis import Basis
+from .lineup import Lineups
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a rule is told. `forced` maps a feature to those it must be conditioned on."""
+
+    table: Table
+    features: Features
+    visible: np.ndarray  # the features that reach the model's last step
+    used: np.ndarray  # the features that some tree splits on
+    threshold: float | None
+    forced: dict[int, np.ndarray]
+    strata: np.ndarray | None
+    subjects: np.ndarray | None
+    seed: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a worker needs to exchange one block of features in one model."""
+
+    features: np.ndarray
+    lineups: Lineups
+
+    def new_pairs(self) -> np.ndarray:
+        """Counters for `grid` to note what it conditions on, where that varies."""
+        return np.zeros((len(self.features), 0), dtype=np.int32)
+
+    def grid(
+        self,
+        model: Model,
+        X: Matrix,
+        trees: list[Tree],
+        pool: np.ndarray,
+        seed: int,
+        pairs: np.ndarray,
+    ) -> Grid:
+        """The cells in which the rows of `pool` are exchanged for these trees."""
+        return Grid()
+
+
+class Rule:
+    """Conditions on nothing but the strata. Features are handled a block at a time."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+
+    @cached_property
+    def basis(self) -> Basis:
+        return Basis(self.context.table, self.context.features, self.context.seed)
+
+    def start(self, block: np.ndarray) -> None:
+        self.block = block
+        n_rows = self.context.table.values.shape[0]
+        self.lineups = Lineups(len(block), 0, n_rows, self.context.strata, window=0)
+
+    def plan(self, model: Model) -> Plan:
+        return Plan(self.block, self.lineups)
+
+    def describe(self, pairs: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+        """For the block: the features that each was conditioned on, and its redundancy."""
+        return [np.arange(0)] * len(self.block), np.zeros(len(self.block))
+
+    def given(self, feature: int, conditioned_on: np.ndarray) -> np.ndarray:
+        """The features whose effect the feature's test may take for granted."""
+        return conditioned_on

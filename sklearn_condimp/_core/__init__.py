@@ -1,0 +1,1 @@
+"""The compiled kernels. Callers validate; these trust their arguments."""

@@ -1,0 +1,186 @@
+"""The matched rule's grid: a tree's cutpoints, used only where they help."""
+
+import numpy as np
+
+cimport cython
+from libc.math cimport INFINITY, log
+from libc.stdint cimport int32_t, uint8_t
+
+from .exchange cimport Grid
+from .matrix cimport Matrix, value_at
+from .splits cimport Cutpoints, count_below, sort_thresholds
+
+cdef enum:
+    MAX_CUTS = 16  # per column; the last is +inf, which parts NaN from the rest
+    MAX_DEPTH = 8
+    MIN_SAMPLE = 8
+
+# With twice the log of the number of candidates, the chi-squared that a cut needs.
+cdef double CRITICAL_BASE = 5.0
+
+
+cdef struct Cut:
+    int32_t column  # -1 if no cut is significant
+    int32_t bin
+
+
+@cython.final
+cdef class GreedyGrid(Grid):
+    """Cuts the `pool` wherever that explains what a feature's index missed.
+
+    Cuts are chosen on the rows in `sample`. `search` is a
+    `_conditioning.lineup.Search`.
+    """
+
+    cdef Matrix X
+    cdef Cutpoints cutpoints
+    cdef const int32_t[::1] sample, pool
+    cdef const float[:, ::1] all_residuals
+    cdef const int32_t[::1] residual_of, starts, candidates, columns
+    cdef const double[::1] min_cell
+    cdef float[:, ::1] cuts
+    cdef int32_t[::1] n_cuts  # 0 until the column is binned
+    cdef uint8_t[:, ::1] bins
+    cdef float[::1] residuals
+    cdef int32_t[::1] sample_order, pool_order
+    cdef double[::1] gains
+    cdef int32_t n_cells
+
+    def __init__(self, Matrix X, Cutpoints cutpoints, sample, pool, search):
+        self.X, self.cutpoints, self.sample, self.pool = X, cutpoints, sample, pool
+        self.all_residuals, self.residual_of = search.residuals, search.residual_of
+        self.starts, self.candidates = search.starts, search.candidates
+        self.columns, self.min_cell = search.columns, search.min_cell
+        n_columns = len(search.columns)
+        self.cuts = np.empty((n_columns, MAX_CUTS), dtype=np.float32)
+        self.n_cuts = np.zeros(n_columns, dtype=np.int32)
+        self.bins = np.empty((n_columns, len(sample)), dtype=np.uint8)
+        self.gains = np.zeros(n_columns)
+        self.residuals = np.empty(len(sample), dtype=np.float32)
+        self.sample_order = np.empty(len(sample), dtype=np.int32)
+        self.pool_order = np.empty(len(pool), dtype=np.int32)
+
+    def explained(self, int32_t slot):
+        """The sum of squares that the cuts on each searched column explain."""
+        self.gains[:] = 0
+        self.cells(slot, self.pool.shape[0])
+        return np.array(self.gains)
+
+    cdef int32_t assign(self, int32_t slot, int32_t[::1] cells) noexcept nogil:
+        cdef int32_t line = self.residual_of[slot]
+        cdef Py_ssize_t i
+        if line < 0:
+            return 1
+        for i in range(self.starts[slot], self.starts[slot + 1]):
+            if not self.n_cuts[self.candidates[i]]:
+                self.bin_column(self.candidates[i])
+        for i in range(self.sample.shape[0]):
+            self.residuals[i] = self.all_residuals[line, self.sample[i]]
+            self.sample_order[i] = i
+        for i in range(self.pool.shape[0]):
+            self.pool_order[i] = i
+        self.n_cells = 0
+        self.grow(slot, cells, 0, self.sample.shape[0], 0, self.pool.shape[0], 0)
+        return self.n_cells
+
+    cdef void bin_column(self, int32_t searched) noexcept nogil:
+        cdef int32_t column = self.columns[searched]
+        cdef Py_ssize_t first = self.cutpoints.starts[column], i
+        cdef Py_ssize_t available = self.cutpoints.starts[column + 1] - first
+        cdef int32_t n_cuts = min(available, MAX_CUTS - 1)
+        cdef float* cuts = &self.cuts[searched, 0]
+        for i in range(n_cuts):
+            cuts[i] = self.cutpoints.thresholds[first + i * available // n_cuts]
+        sort_thresholds(cuts, n_cuts)
+        cuts[n_cuts] = INFINITY
+        n_cuts += 1
+        self.n_cuts[searched] = n_cuts
+        for i in range(self.sample.shape[0]):
+            self.bins[searched, i] = min(
+                n_cuts,
+                count_below(
+                    cuts, n_cuts, value_at(self.X.values, self.sample[i], column)
+                ),
+            )
+
+    cdef void grow(
+        self,
+        int32_t slot,
+        int32_t[::1] cells,
+        Py_ssize_t start,
+        Py_ssize_t end,
+        Py_ssize_t pool_start,
+        Py_ssize_t pool_end,
+        int depth,
+    ) noexcept nogil:
+        cdef Py_ssize_t i, middle = start, pool_middle = pool_start
+        cdef int32_t position
+        cdef Cut cut = Cut(-1, 0)
+        if depth < MAX_DEPTH and pool_end - pool_start >= 2 * self.min_cell[slot]:
+            cut = self.best_cut(slot, start, end)
+        if cut.column >= 0:
+            for i in range(pool_start, pool_end):
+                position = self.pool_order[i]
+                self.pool_order[i] = self.pool_order[pool_middle]
+                self.pool_order[pool_middle] = position
+                pool_middle += value_at(
+                    self.X.values, self.pool[position], self.columns[cut.column]
+                ) <= self.cuts[cut.column, cut.bin]
+        # A row that is alone in its cell could not move.
+        if min(pool_middle - pool_start, pool_end - pool_middle) < 2:
+            for i in range(pool_start, pool_end):
+                cells[self.pool_order[i]] = self.n_cells
+            self.n_cells += 1
+            return
+        for i in range(start, end):
+            position = self.sample_order[i]
+            self.sample_order[i] = self.sample_order[middle]
+            self.sample_order[middle] = position
+            middle += self.bins[cut.column, position] <= cut.bin
+        self.grow(slot, cells, start, middle, pool_start, pool_middle, depth + 1)
+        self.grow(slot, cells, middle, end, pool_middle, pool_end, depth + 1)
+
+    cdef Cut best_cut(
+        self, int32_t slot, Py_ssize_t start, Py_ssize_t end
+    ) noexcept nogil:
+        cdef double sums[MAX_CUTS + 1]
+        cdef int32_t counts[MAX_CUTS + 1]
+        cdef double size = end - start, total = 0, squares = 0, left, n_left, gain
+        cdef double smallest = max(
+            <double>MIN_SAMPLE,
+            self.min_cell[slot] * self.sample.shape[0] / self.pool.shape[0],
+        )
+        cdef Py_ssize_t i, j, n_candidates = 0
+        cdef int32_t column, position
+        cdef Cut best = Cut(-1, 0)
+        cdef double best_gain = 0
+        if size < 2 * smallest:
+            return best
+        for i in range(start, end):
+            left = self.residuals[self.sample_order[i]]
+            total += left
+            squares += left * left
+        for j in range(self.starts[slot], self.starts[slot + 1]):
+            column = self.candidates[j]
+            for i in range(MAX_CUTS + 1):
+                sums[i], counts[i] = 0, 0
+            for i in range(start, end):
+                position = self.sample_order[i]
+                sums[self.bins[column, position]] += self.residuals[position]
+                counts[self.bins[column, position]] += 1
+            left, n_left = 0, 0
+            for i in range(self.n_cuts[column]):
+                left += sums[i]
+                n_left += counts[i]
+                if counts[i] and smallest <= n_left <= size - smallest:
+                    n_candidates += 1
+                    gain = left - total * n_left / size
+                    gain = gain * gain * size / (n_left * (size - n_left))
+                    if gain > best_gain:
+                        best, best_gain = Cut(column, i), gain
+        if best.column < 0 or best_gain * size <= (
+            (CRITICAL_BASE + 2 * log(n_candidates)) * (squares - total * total / size)
+        ) + 1e-6 * size:
+            return Cut(-1, 0)
+        self.gains[best.column] += best_gain
+        return best

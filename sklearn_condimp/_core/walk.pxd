@@ -1,0 +1,47 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t
+
+from .matrix cimport Matrix
+
+
+cdef struct Node:
+    float threshold
+    int32_t column  # twice the column, plus 1 if NaN goes right
+    int32_t children[2]  # ~index for a leaf
+
+
+# A split that rows reach: rows[start:middle] go left, rows[middle:end] right.
+cdef struct Visit:
+    int32_t node
+    int32_t start
+    int32_t middle
+    int32_t end
+    int32_t next_of_feature
+
+
+@cython.final
+cdef class Walk:
+    cdef Matrix X
+    cdef const int32_t[::1] feature_of
+    cdef Node[::1] nodes
+    cdef Visit[::1] visits
+    cdef int32_t[::1] first_visit
+    cdef int32_t[::1] rows
+    cdef int32_t[::1] leaves
+    cdef int64_t[::1] turned_at
+    cdef int64_t n_reroutes
+    # What `reroute` leaves behind.
+    cdef int32_t[::1] moved_rows
+    cdef int32_t[::1] moved_leaves
+
+    cdef void route(self, int32_t[::1] last_visit, int32_t[:, ::1] stack) noexcept nogil
+    cdef Py_ssize_t reroute(
+        self, int32_t feature, const int32_t[::1] donors
+    ) noexcept nogil
+    cdef void descend(
+        self,
+        int32_t feature,
+        const int32_t[::1] donors,
+        Py_ssize_t start,
+        Py_ssize_t end,
+    ) noexcept nogil

@@ -1,0 +1,237 @@
+"""Walk rows down a tree once, then again only from where an exchange turns them.
+
+The inner loops hold no branch that depends on the data: which way a row goes is a
+coin toss to the processor, and a wrong guess costs more than the step.
+"""
+
+import numpy as np
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+from .matrix cimport Matrix, Values, value_at
+from .splits cimport round_down
+
+cdef enum:
+    # Rows that descend together: enough to hide memory latency, within the cache.
+    BATCH = 256
+
+
+cdef struct Walker:
+    int32_t node
+    int32_t slot
+    int32_t source[2]  # the row itself, then its donor
+
+
+NODE = np.dtype([("threshold", "f4"), ("column", "i4"), ("children", "i4", 2)])
+VISIT = np.dtype([(name, "i4") for name in ("node", "start", "middle", "end", "next")])
+
+
+cdef inline bint goes_right(float x, float threshold, int32_t column) noexcept nogil:
+    return (x > threshold) | ((x != x) & column)
+
+
+cdef bint pack_nodes(
+    Node[::1] nodes,
+    const Py_ssize_t[:] left,
+    const Py_ssize_t[:] right,
+    const Py_ssize_t[:] columns,
+    const double[:] thresholds,
+    const uint8_t[:] missing_left,
+    Py_ssize_t n_columns,
+) noexcept nogil:
+    """Copy the tree into 16-byte nodes. False if its indices are out of range."""
+    cdef Py_ssize_t i, n_nodes = nodes.shape[0], first, second
+    cdef bint is_split, broken = False
+    # Children come after their parent, so going backwards finds them packed.
+    for i in range(n_nodes - 1, -1, -1):
+        is_split = left[i] != -1
+        broken = is_split & (
+            (left[i] <= i) | (left[i] >= n_nodes)
+            | (right[i] <= i) | (right[i] >= n_nodes)
+            | (columns[i] < 0) | (columns[i] >= n_columns)
+        )
+        if broken:
+            return False
+        nodes[i].threshold = round_down(thresholds[i])
+        nodes[i].column = (2 * columns[i] + (missing_left[i] == 0)) | (is_split - 1)
+        first = i + is_split * (left[i] - i)
+        second = i + is_split * (right[i] - i)
+        nodes[i].children[0] = first ^ -(nodes[first].column < 0)
+        nodes[i].children[1] = second ^ -(nodes[second].column < 0)
+    return True
+
+
+@cython.final
+cdef class Walk:
+    """The paths of `rows` of X through one tree.
+
+    `columns` is `tree.feature` in X's numbering, and `feature_of` maps each column
+    of X to the feature that it moves with.
+    """
+
+    def __init__(
+        self,
+        Matrix X,
+        tree,
+        const Py_ssize_t[:] columns,
+        const int32_t[::1] feature_of,
+        Py_ssize_t n_features,
+        rows,
+    ):
+        cdef const Py_ssize_t[:] left = tree.children_left
+        cdef const Py_ssize_t[:] right = tree.children_right
+        cdef const double[:] thresholds = tree.threshold
+        cdef const uint8_t[:] missing_left = tree.missing_go_to_left
+        cdef Py_ssize_t n_nodes = left.shape[0], n_rows = len(rows)
+        cdef int32_t[::1] last_visit = np.empty(n_features, dtype=np.int32)
+        cdef int32_t[:, ::1] stack = np.empty((n_nodes + 2, 3), dtype=np.int32)
+        cdef bint intact
+        self.X = X
+        self.feature_of = feature_of
+        self.nodes = np.empty(n_nodes, dtype=NODE)
+        self.visits = np.empty(n_nodes, dtype=VISIT)
+        self.first_visit = np.full(n_features, -1, dtype=np.int32)
+        self.rows = np.array(rows, dtype=np.int32)
+        self.leaves = np.zeros(n_rows, dtype=np.int32)
+        self.turned_at = np.zeros(n_rows, dtype=np.int64)
+        self.moved_rows = np.empty(n_rows + 1, dtype=np.int32)
+        self.moved_leaves = np.empty(n_rows + 1, dtype=np.int32)
+        with nogil:
+            intact = pack_nodes(
+                self.nodes, left, right, columns, thresholds, missing_left,
+                X.values.n_columns,
+            )
+            if intact and n_rows and left[0] != -1:
+                self.route(last_visit, stack)
+        if not intact:
+            raise ValueError(
+                "A tree's node arrays point outside the tree or the data, so they "
+                "were changed after the fit. Fit the model again."
+            )
+
+    @property
+    def routes(self):
+        """The rows, in another order, and the leaf of each."""
+        return np.asarray(self.rows), np.asarray(self.leaves)
+
+    cdef void route(
+        self, int32_t[::1] last_visit, int32_t[:, ::1] stack
+    ) noexcept nogil:
+        """Partition the rows down the tree, and list each feature's visits."""
+        cdef Values X = self.X.values
+        cdef int32_t[::1] rows = self.rows, spare = self.moved_rows
+        cdef Py_ssize_t depth = 1, i, start, middle, end, n_right
+        cdef int32_t index, row, feature, n_visits = 0
+        cdef bint right
+        cdef Node node
+        stack[0, 0], stack[0, 1], stack[0, 2] = 0, 0, rows.shape[0]
+        while depth:
+            depth -= 1
+            index, start, end = stack[depth, 0], stack[depth, 1], stack[depth, 2]
+            if index < 0:
+                for i in range(start, end):
+                    self.leaves[i] = ~index
+                continue
+            node = self.nodes[index]
+            middle, n_right = start, 0
+            for i in range(start, end):
+                row = rows[i]
+                right = goes_right(
+                    value_at(X, row, node.column >> 1), node.threshold, node.column
+                )
+                rows[middle] = row
+                spare[n_right] = row
+                middle += 1 - right
+                n_right += right
+            for i in range(n_right):
+                rows[middle + i] = spare[i]
+
+            self.visits[n_visits] = Visit(index, start, middle, end, -1)
+            feature = self.feature_of[node.column >> 1]
+            if self.first_visit[feature] < 0:
+                self.first_visit[feature] = n_visits
+            else:
+                self.visits[last_visit[feature]].next_of_feature = n_visits
+            last_visit[feature] = n_visits
+            n_visits += 1
+
+            stack[depth, 0] = node.children[1]
+            stack[depth, 1], stack[depth, 2] = middle, end
+            depth += middle < end
+            stack[depth, 0] = node.children[0]
+            stack[depth, 1], stack[depth, 2] = start, middle
+            depth += start < middle
+
+    cdef Py_ssize_t reroute(
+        self, int32_t feature, const int32_t[::1] donors
+    ) noexcept nogil:
+        """Count the rows that change leaf when `feature` comes from their donors."""
+        cdef Values X = self.X.values
+        cdef int32_t[::1] rows = self.rows
+        cdef int32_t[::1] moved_rows = self.moved_rows, nodes = self.moved_leaves
+        cdef int64_t[::1] turned_at = self.turned_at
+        cdef int32_t index = self.first_visit[feature]
+        cdef Py_ssize_t i, n_moved = 0
+        cdef bint right, turns
+        cdef Visit visit
+        cdef Node node
+        self.n_reroutes += 1
+        cdef int64_t now = self.n_reroutes
+        # Visits are listed from the root down, so a row's first turn is met first.
+        while index >= 0:
+            visit = self.visits[index]
+            node = self.nodes[visit.node]
+            for i in range(visit.start, visit.end):
+                right = goes_right(
+                    value_at(X, donors[rows[i]], node.column >> 1),
+                    node.threshold,
+                    node.column,
+                )
+                turns = (right ^ (i >= visit.middle)) & (turned_at[i] != now)
+                turned_at[i] += (now - turned_at[i]) & -<int64_t>turns
+                moved_rows[n_moved] = rows[i]
+                nodes[n_moved] = node.children[right]
+                n_moved += turns
+            index = visit.next_of_feature
+        for i in range((n_moved + BATCH - 1) // BATCH):
+            self.descend(feature, donors, i * BATCH, min((i + 1) * BATCH, n_moved))
+        return n_moved
+
+    cdef void descend(
+        self,
+        int32_t feature,
+        const int32_t[::1] donors,
+        Py_ssize_t start,
+        Py_ssize_t end,
+    ) noexcept nogil:
+        """Take a batch of turned rows to their leaves, one level at a time."""
+        cdef Values X = self.X.values
+        cdef Node[::1] nodes = self.nodes
+        cdef int32_t[::1] leaves = self.moved_leaves
+        cdef const int32_t[::1] feature_of = self.feature_of
+        cdef Walker walkers[BATCH]
+        cdef Py_ssize_t i, n_walking = 0, n_left
+        cdef int32_t column, child, source
+        cdef const Node* node
+        for i in range(start, end):
+            walkers[n_walking].node = leaves[i]
+            walkers[n_walking].slot = i
+            walkers[n_walking].source[0] = self.moved_rows[i]
+            walkers[n_walking].source[1] = donors[self.moved_rows[i]]
+            n_walking += leaves[i] >= 0
+            leaves[i] = ~leaves[i]
+        while n_walking:
+            n_left = 0
+            for i in range(n_walking):
+                node = &nodes[walkers[i].node]
+                column = node.column >> 1
+                source = walkers[i].source[feature_of[column] == feature]
+                child = node.children[
+                    goes_right(value_at(X, source, column), node.threshold, node.column)
+                ]
+                leaves[walkers[i].slot] = ~child
+                walkers[n_left] = walkers[i]
+                walkers[n_left].node = child
+                n_left += child >= 0
+            n_walking = n_left

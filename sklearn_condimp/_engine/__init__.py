@@ -1,0 +1,1 @@
+"""From models, exchanges and a loss to importances and their tests."""

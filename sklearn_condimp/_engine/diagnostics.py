@@ -1,0 +1,89 @@
+"""Warn, or refuse, where a number would mislead."""
+
+import numpy as np
+
+from .._exceptions import warn
+from .._features import list_names
+from .._model.target import Target
+from .._result import ImportanceResult
+
+MIN_PERMUTED_FRACTION = 0.5
+MAX_REDUNDANCY = 0.99
+_RARE_CLASS = 0.2  # of an equal share: 10% for two classes
+_SELDOM_OUT_OF_BAG = 0.1  # of the rate of the class that is out-of-bag most often
+_MAX_LOST_WEIGHT = 0.05
+_REMEDY = "Use held-out rows: cv= on the estimator, or oob=False."
+
+
+def _by_class(target: Target, values: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+    """For each output: its labels, their rows' sum of `values`, and their row count."""
+    totals = (values @ target.values).reshape(-1, target.n_classes)
+    counts = target.values.sum(axis=0).reshape(totals.shape)
+    return [
+        (labels[count[: len(labels)] > 0], total[count > 0], count[count > 0])
+        for labels, total, count in zip(target.classes, totals, counts, strict=False)
+    ]
+
+
+def check_coverage(
+    coverage: np.ndarray, n_trees: int, target: Target, weights: np.ndarray
+) -> None:
+    """For unevenly drawn bags: are the rows that matter ever out-of-bag?"""
+    seldom, never = [], []
+    for labels, total, count in _by_class(target, coverage):
+        rates = total / count
+        seldom += labels[rates < _SELDOM_OUT_OF_BAG * rates.max()].tolist()
+        never += labels[total == 0].tolist()
+    cause = (
+        "as class_weight and sample_weight drive the bootstrap from scikit-learn 1.9. "
+        f"Fit with class_weight='balanced_subsample'. Or: {_REMEDY}"
+    )
+    if never:
+        raise ValueError(f"The class {list_names(never)} is never out-of-bag, {cause}")
+    if seldom:
+        warn(
+            f"The class {list_names(seldom)} is hardly ever out-of-bag, so the "
+            f"importances say little about it, {cause}"
+        )
+    by_chance = (1 - coverage.mean() / n_trees) ** n_trees
+    lost = np.average(coverage == 0, weights=weights)
+    if lost > by_chance + _MAX_LOST_WEIGHT and not (seldom and np.ptp(weights) == 0):
+        raise ValueError(
+            f"Rows with {lost:.0%} of the weight are never out-of-bag, as heavy "
+            f"sample_weight draws a row into every bag. {_REMEDY}"
+        )
+
+
+def warn_rare_classes(target: Target, weights: np.ndarray) -> None:
+    rare = []
+    for labels, total, _ in _by_class(target, weights):
+        rare += labels[total < _RARE_CLASS * total.mean()].tolist()
+    if rare:
+        warn(
+            f"The class {list_names(rare)} is rare, so the default loss, the "
+            "misclassification rate, hardly sees it. Pass scoring='balanced_accuracy' "
+            "or 'roc_auc', or 'accuracy' to keep this loss."
+        )
+
+
+def warn_about_result(result: ImportanceResult, exchanged: np.ndarray) -> None:
+    names = result.feature_names
+    stuck = exchanged & (result.permuted_fraction < MIN_PERMUTED_FRACTION)
+    if stuck.any():
+        remedy = "Use coarser strata, or more rows per fold."
+        if result.conditioning in ("party", "permimp"):
+            remedy = (
+                "Use conditioning='matched', shallower trees (min_samples_leaf), a "
+                "higher association_threshold or coarser strata."
+            )
+        warn(
+            f"The grid is too fine for {list_names(names[stuck])}: most rows are alone "
+            f"in their cell and keep their value, so the importance is too low. {remedy}"
+        )
+    if (determined := result.redundancy > MAX_REDUNDANCY).any():
+        warn(
+            f"The features {list_names(names[determined])} are all but determined by "
+            "others (copies, totals or one-hot columns), so each scores about 0 however "
+            "much they matter together. Join them with feature_groups, or drop the "
+            "redundant ones."
+        )

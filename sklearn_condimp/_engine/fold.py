@@ -1,0 +1,66 @@
+"""A model and the rows that it is judged on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._model.bags import out_of_bag
+from .._model.model import Model
+from .._model.trees import Tree
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows that a tree is judged on: `held_out`, or else its out-of-bag ones."""
+
+    held_out: np.ndarray | None
+    # Out-of-bag only: which of the training rows have weight, and so are in the table.
+    kept: np.ndarray
+    # Where heavy rows are rarely out-of-bag, the others are no fair sample of donors.
+    uneven: bool = False
+
+    def judged(self, tree: Tree) -> np.ndarray:
+        if self.held_out is not None:
+            return self.held_out
+        mask = out_of_bag(tree, len(self.kept))
+        return np.flatnonzero(mask if self.kept.all() else mask[self.kept]).astype(
+            np.int32
+        )
+
+    def everyone(self) -> np.ndarray:
+        """The rows that any tree may be judged on."""
+        if self.held_out is not None:
+            return self.held_out
+        return np.arange(np.count_nonzero(self.kept), dtype=np.int32)
+
+
+@dataclass(frozen=True)
+class Fold:
+    estimator: Any
+    model: Model
+    trees: list[Tree]
+    rows: Rows
+
+    def coverage(self, n_rows: int) -> np.ndarray:
+        """The number of trees that judge each row (for other models, 0 or 1)."""
+        counts = np.zeros(n_rows, dtype=np.int32)
+        if self.rows.held_out is not None:
+            counts[self.rows.held_out] = max(1, len(self.trees))
+        else:
+            for tree in self.trees:
+                counts[self.rows.judged(tree)] += 1
+        return counts
+
+    def used_features(self, n_features: int) -> np.ndarray:
+        """The features whose exchange can change a prediction."""
+        model = self.model
+        used = np.zeros(n_features, dtype=bool)
+        if not model.traced:
+            return ~used
+        for tree in self.trees:
+            columns = tree.split_columns()
+            used[model.feature_of[columns[columns >= 0]]] = True
+            if used[model.feature_of].all():
+                break
+        return used

@@ -1,0 +1,114 @@
+"""Standard errors and p-values, with the row (or the subject) as the unit."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import stdtr
+
+from .._conditioning.regression import Regression, grow
+from .._conditioning.rule import Rule
+from .._conditioning.scores import standardize
+from .._losses import Loss
+from .sums import Sums
+
+_SCREENED_OUTPUTS = 8
+_SCREEN_THRESHOLD = 0.5  # a needless term costs little here, and a missed one much
+
+
+@dataclass
+class Inference:
+    rule: Rule
+    loss: Loss
+    weights: np.ndarray
+    subjects: np.ndarray | None
+
+    def n_units(self, judged: np.ndarray) -> int:
+        if self.subjects is None:
+            return int(judged.sum())
+        return len(np.unique(self.subjects[judged]))
+
+    def run(
+        self, sums: Sums, importances: np.ndarray, conditioned_on: list[np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The standard error and the p-value of each importance in the rule's block."""
+        judged = sums.n_judged > 0
+        n_units = self.n_units(judged)
+        errors, pvalues = np.full((2, len(importances)), np.nan)
+        if n_units < 2:
+            return errors, pvalues
+        counts = np.maximum(sums.n_judged, 1)[:, np.newaxis]
+        weights = self.weights * judged / self.weights[judged].sum()
+        residuals = self.loss.target.values - sums.predictions / counts
+        adjustment = None
+        for slot, feature in enumerate(self.rule.block):
+            # A row weighs on the importance both as receiver and as donor.
+            influence = sums.changes[slot, :, 0] - importances[slot] * sums.shares
+            errors[slot] = self._standard_error(influence, n_units)
+            pvalues[slot] = _upper_tail(importances[slot], errors[slot], n_units)
+            if pvalues[slot] >= 0.5:
+                continue
+            shift = sums.changes[slot, :, 1:] / counts
+            left_out = residuals - shift
+            given = self.rule.given(feature, conditioned_on[slot])
+            if len(given):
+                adjustment = adjustment or _Adjustment(*self._target_terms, weights)
+                left_out -= adjustment.fit(left_out, set(given) - {feature})
+            gains = (left_out**2 - (left_out + shift) ** 2) @ self.loss.scales
+            gain = weights @ gains
+            error = self._standard_error(weights * (gains - gain), n_units)
+            pvalues[slot] = max(pvalues[slot], _upper_tail(gain, error, n_units))
+        return errors, pvalues
+
+    def _standard_error(self, influence: np.ndarray, n_units: int) -> float:
+        if self.subjects is not None:
+            influence = np.bincount(self.subjects, influence)
+        return float(np.sqrt(np.sum(influence**2) * n_units / (n_units - 1)))
+
+    @cached_property
+    def _target_terms(self) -> tuple[np.ndarray, list[set[int]]]:
+        """Terms that predict y, and the features behind each."""
+        basis, target = self.rule.basis, self.loss.target
+        values = target.values[basis.sample].T[int(target.n_classes == 2) :]
+        values = values[np.argsort(-values.var(axis=1))[:_SCREENED_OUTPUTS]]
+        values = values / np.maximum(np.ptp(values, axis=1, keepdims=True), 1e-300)
+        everything = np.ones(len(basis.features), dtype=bool)
+        regression = Regression(
+            basis, standardize(values), everything, _SCREEN_THRESHOLD
+        )
+        grow([regression])
+        owner = basis.features.of_column
+        design = np.ones((1, basis.n_rows), dtype=np.float32)
+        if regression.n_terms:
+            design = np.concatenate([design, regression.design(all_rows=True)])
+        return design, [set()] + [
+            set(owner[list(c)]) for c in regression.term_columns()
+        ]
+
+
+class _Adjustment:
+    """Weighted least squares on whichever terms rest on the given features alone."""
+
+    def __init__(
+        self, design: np.ndarray, owners: list[set[int]], weights: np.ndarray
+    ) -> None:
+        self.design, self.owners = design, owners
+        self.weights = (weights * len(weights)).astype(np.float32)
+        self.gram = np.array([design @ (term * self.weights) for term in design], float)
+        self.gram += 1e-5 * len(weights) * np.eye(len(design))
+
+    def fit(self, values: np.ndarray, given: set[int]) -> np.ndarray:
+        terms = np.flatnonzero([owners <= given for owners in self.owners])
+        size = np.abs(values).max() or 1.0  # keeps any unit of y within float32
+        moments = self.design @ (
+            (values / size).astype(np.float32) * self.weights[:, None]
+        )
+        slopes = np.zeros_like(moments)
+        slopes[terms] = np.linalg.solve(self.gram[np.ix_(terms, terms)], moments[terms])
+        return size * (self.design.T @ slopes).astype(np.float64)
+
+
+def _upper_tail(estimate: float, error: float, n_units: int) -> float:
+    if error == 0:
+        return float(estimate <= 0)
+    return float(stdtr(n_units - 1, -estimate / error))

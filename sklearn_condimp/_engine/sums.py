@@ -1,0 +1,36 @@
+"""What the exchanges of one block of features have added up to."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from .._conditioning.rule import Plan
+
+
+@dataclass
+class Sums:
+    changes: np.ndarray  # slots x rows x (1 + outputs), as `Tally` fills it
+    predictions: np.ndarray  # rows x outputs, before any exchange
+    n_judged: np.ndarray  # per row: how many predictions those two sum over
+    shares: (
+        np.ndarray
+    )  # per row: its weight in the importance as receiver plus as donor
+    moved: np.ndarray  # per slot: rows that received another's value, and all rows
+    pairs: np.ndarray  # see `Plan.new_pairs`
+
+    @classmethod
+    def zeros(cls, plan: Plan, n_rows: int, width: int) -> "Sums":
+        n_slots = len(plan.features)
+        return cls(
+            changes=np.zeros((n_slots, n_rows, 1 + width)),
+            predictions=np.zeros((n_rows, width)),
+            n_judged=np.zeros(n_rows),
+            shares=np.zeros(n_rows),
+            moved=np.zeros((n_slots, 2), dtype=np.int64),
+            pairs=plan.new_pairs(),
+        )
+
+    def add(self, other: "Sums") -> None:
+        for field in fields(self):
+            mine = getattr(self, field.name)
+            mine += getattr(other, field.name)

@@ -1,0 +1,322 @@
+"""The meta-estimator: fit a model, measure its features, and optionally select."""
+
+from copy import deepcopy
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn import config_context
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags, check_random_state, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ._conditioning.basis import Basis
+from ._engine.measure import measure
+from ._engine.training import Training, make_splits
+from ._features import FeatureGroups, column_names, group_columns
+from ._model.model import check_estimator_type, check_model
+from ._model.refit import is_frozen, last_step, seeded
+from ._model.table import as_rows, take_columns
+from ._selection import eliminate
+from ._settings import Settings, check_number, draw_seed
+
+
+def _delegated(method: str) -> Any:
+    """Offer `method` only where the wrapped model has it."""
+    return available_if(
+        lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
+    )
+
+
+class ConditionalPermutationImportance(
+    SelectorMixin, MetaEstimatorMixin, BaseEstimator
+):
+    """Fit a model and measure how much each feature matters, given the others.
+
+    It is a feature selector and, through the model that it wraps, a predictor.
+    ``predict`` and its kin use exactly the columns that ``transform`` keeps.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A RandomForest, ExtraTrees or Bagging of trees, or a Pipeline or search that
+        ends in one. With ``cv``, any classifier or regressor. It is cloned.
+    conditioning : {"matched", "permimp", "party", "none"}, default="matched"
+        The rule for which rows are alike. This and the next six parameters are those
+        of :func:`conditional_permutation_importance`.
+    association_threshold : float or None, default=None
+        How associated a feature must be to be conditioned on, as ``1 - p``.
+    condition_on : dict, "all" or None, default=None
+        Conditioning sets that replace the automatic ones. Prefer names to positions,
+        which shift under RFE.
+    feature_groups : dict or None, default=None
+        ``{name: [features]}``: permuted, reported and selected together.
+    scoring : str, scorer or None, default=None
+        None is the squared error or the misclassification rate.
+    aggregate : {"tree", "forest"} or None, default=None
+        Average the trees' losses, or take the loss of their averaged prediction.
+    n_repeats : int or None, default=None
+        Exchanges per feature. None is 1 per tree, or 5 for "forest".
+    cv : int, splitter, iterable or None, default=None
+        None uses out-of-bag rows. Otherwise the model is refitted per fold and judged
+        on the held-out rows, pooled. An int keeps ``groups`` whole.
+    n_features_to_select : int, float, "auto" or None, default=None
+        How many features, or what fraction, backward elimination keeps; a group
+        counts as one. "auto" keeps the significant ones, and at least one. None keeps
+        all.
+    alpha : float, default=0.05
+        The false discovery rate for "auto".
+    n_jobs : int or None, default=None
+        The number of joblib workers. It never changes the result.
+    random_state : int, RandomState or None, default=None
+        Seeds the exchanges, and any nested ``random_state`` that is None.
+    verbose : int, default=0
+        If positive, show progress and the time left on standard error.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The model fitted on all rows and columns.
+    result_ : ImportanceResult
+        The importances of all features, before any selection.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        The importance of each column, or of its group, clipped at 0 because
+        SelectFromModel and RFE ignore the sign.
+    ranking_ : ndarray of shape (n_features_in_,)
+        1 for the kept columns. The earlier a column was dropped, the higher.
+    reduced_estimator_ : estimator
+        The model fitted on the kept columns: ``estimator_`` if that is all of them.
+    n_features_in_ : int
+        The number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had any.
+
+    Examples
+    --------
+    >>> from sklearn.ensemble import RandomForestRegressor
+    >>> from sklearn_condimp import ConditionalPermutationImportance
+    >>> from sklearn_condimp.datasets import make_reading_skills
+    >>> X, y = make_reading_skills(as_frame=True, random_state=0)
+    >>> selector = ConditionalPermutationImportance(
+    ...     RandomForestRegressor(), n_features_to_select="auto", random_state=0
+    ... ).fit(X, y)
+    >>> selector.get_feature_names_out().tolist()
+    ['native_speaker', 'age']
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        conditioning: str = "matched",
+        association_threshold: float | None = None,
+        condition_on: Any = None,
+        feature_groups: FeatureGroups | None = None,
+        scoring: Any = None,
+        aggregate: str | None = None,
+        n_repeats: int | None = None,
+        cv: Any = None,
+        n_features_to_select: int | float | str | None = None,
+        alpha: float = 0.05,
+        n_jobs: int | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.conditioning = conditioning
+        self.association_threshold = association_threshold
+        self.condition_on = condition_on
+        self.feature_groups = feature_groups
+        self.scoring = scoring
+        self.aggregate = aggregate
+        self.n_repeats = n_repeats
+        self.cv = cv
+        self.n_features_to_select = n_features_to_select
+        self.alpha = alpha
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        strata: Any = None,
+    ) -> Self:
+        """Fit the model, measure the importances and select features.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The data, as the wrapped model takes it.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The target.
+        sample_weight : array-like of shape (n_samples,) or None, default=None
+            Weighs the fit of the model's last step, and the loss.
+        groups : array-like of shape (n_samples,) or None, default=None
+            A subject per row, for the splitter and as the unit of the standard
+            errors. Needs ``cv``.
+        strata : array-like of shape (n_samples,) or None, default=None
+            A label per row. Rows are never exchanged across strata.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        settings = Settings.pick(self.get_params(deep=False))
+        self._check_parameters(groups)
+        X = as_rows(X)
+        features = group_columns(column_names(X, X.shape[1]), self.feature_groups)
+        validate_data(self, X, y, skip_check_array=True)
+        settings.forced_sets(features)  # a wrong name should not wait for the fit
+        n_to_keep = self._n_to_keep(len(features))
+        rng = check_random_state(self.random_state)
+        seed, nested_seed = draw_seed(rng), draw_seed(rng)
+        template = clone(self.estimator)
+        if self.random_state is not None:
+            template = seeded(template, nested_seed)
+        splits = make_splits(self.cv, template, X, y, groups, nested_seed)
+        training = Training(
+            template, X, y, sample_weight, groups, strata, splits, features, settings
+        )
+
+        model = reduced = training.fit()
+        check_model(model)
+        study = training.study(model, quiet=False)
+        result = measure(study, seed, quiet=False)
+        ranking = np.ones(len(features), dtype=int)
+        if n_to_keep != len(features):
+            ranking = eliminate(
+                result,
+                Basis(study.table, features, seed),
+                n_to_keep,
+                self.alpha,
+                lambda kept: training.on_features(kept, model).measure(model, seed),
+            )
+        if ranking.max() > 1:
+            reduced = training.on_features(np.flatnonzero(ranking == 1), model).fit()
+
+        self.estimator_, self.reduced_estimator_, self.result_ = model, reduced, result
+        self.ranking_ = ranking[features.of_column]
+        clipped = np.maximum(result.importances_mean, 0)
+        self.feature_importances_ = clipped[features.of_column]
+        return self
+
+    def _check_parameters(self, groups: Any) -> None:
+        check_estimator_type(self.estimator)
+        check_number(
+            self.alpha,
+            "alpha",
+            Real,
+            min_val=0,
+            max_val=1,
+            include_boundaries="neither",
+        )
+        if groups is not None and self.cv is None:
+            raise ValueError(
+                "groups needs cv: out-of-bag rows share their subjects with the bag, and "
+                "no standard error repairs that. Pass cv=GroupKFold(5), for one."
+            )
+        refits = self.cv is not None or self.n_features_to_select is not None
+        if refits and is_frozen(self.estimator):
+            raise ValueError(
+                "cv and n_features_to_select refit the model, which a FrozenEstimator "
+                "forbids. Unfreeze it, or for held-out rows call "
+                "conditional_permutation_importance with oob=False."
+            )
+
+    def _n_to_keep(self, n_features: int) -> int | None:
+        """None stands for the significant ones."""
+        wanted = self.n_features_to_select
+        if wanted is None:
+            return n_features
+        if isinstance(wanted, str) and wanted == "auto":
+            return None
+        if isinstance(wanted, Integral):
+            if not isinstance(wanted, bool) and 1 <= wanted <= n_features:
+                return int(wanted)
+        elif isinstance(wanted, Real) and 0 < wanted <= 1:
+            return max(1, int(wanted * n_features + 1e-9))
+        raise ValueError(
+            "n_features_to_select must be None, 'auto', a fraction in (0, 1] or an int "
+            f"from 1 to n_features = {n_features}, got {wanted!r}."
+        )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "ranking_")
+
+    def _get_support_mask(self) -> np.ndarray:
+        check_is_fitted(self)
+        return self.ranking_ == 1
+
+    def _kept_columns(self, X: Any) -> Any:
+        # Not `transform`, which would turn a frame into one array of objects.
+        kept = self.get_support(indices=True)
+        if len(kept) == self.n_features_in_:
+            return X
+        X = as_rows(X)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return take_columns(X, kept)
+
+    @property
+    def classes_(self) -> Any:
+        """The class labels, if the model is a classifier."""
+        return self.estimator_.classes_
+
+    @_delegated("predict")
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict from the kept columns of X."""
+        X = self._kept_columns(X)
+        return self.reduced_estimator_.predict(X)
+
+    @_delegated("predict_proba")
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Predict class probabilities from the kept columns of X."""
+        X = self._kept_columns(X)
+        return self.reduced_estimator_.predict_proba(X)
+
+    @_delegated("predict_log_proba")
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Predict the logs of class probabilities from the kept columns of X."""
+        X = self._kept_columns(X)
+        return self.reduced_estimator_.predict_log_proba(X)
+
+    @_delegated("decision_function")
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Compute the decision function from the kept columns of X."""
+        X = self._kept_columns(X)
+        return self.reduced_estimator_.decision_function(X)
+
+    @_delegated("score")
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give the model's own score on the kept columns of X."""
+        X = self._kept_columns(X)
+        model = getattr(self.reduced_estimator_, "best_estimator_", None)
+        if sample_weight is None:
+            return self.reduced_estimator_.score(X, y)
+        with config_context(enable_metadata_routing=False):
+            if model is not None:
+                scorer = self.reduced_estimator_.scorer_
+                return scorer(model, X, y, sample_weight=sample_weight)
+            return self.reduced_estimator_.score(X, y, sample_weight=sample_weight)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        inner = get_tags(self.estimator)
+        tags.estimator_type = inner.estimator_type
+        tags.classifier_tags = deepcopy(inner.classifier_tags)
+        tags.regressor_tags = deepcopy(inner.regressor_tags)
+        tags.target_tags = deepcopy(inner.target_tags)
+        tags.target_tags.required = True
+        tags.input_tags.sparse = inner.input_tags.sparse
+        # A Pipeline or a search does not say whether it takes NaN, so let it decide.
+        is_composite = last_step(self.estimator)[1] is not self.estimator
+        tags.input_tags.allow_nan = inner.input_tags.allow_nan or is_composite
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,1 @@
+"""Reading tables, pipelines and ensembles: all that knows their shapes."""

@@ -1,0 +1,148 @@
+"""Which input column each output of a fitted preprocessing step comes from."""
+
+from collections import UserList
+from typing import Any
+
+import numpy as np
+from sklearn import preprocessing
+from sklearn.compose import ColumnTransformer
+from sklearn.feature_selection import SelectorMixin
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import MissingIndicator, SimpleImputer
+from sklearn.pipeline import FeatureUnion, Pipeline
+
+# Matched by exact type: a subclass may do anything in `transform`.
+_ONE_TO_ONE = (
+    preprocessing.Binarizer,
+    preprocessing.MaxAbsScaler,
+    preprocessing.MinMaxScaler,
+    preprocessing.OrdinalEncoder,
+    preprocessing.PowerTransformer,
+    preprocessing.QuantileTransformer,
+    preprocessing.RobustScaler,
+    preprocessing.StandardScaler,
+)
+
+
+def is_identity(step: Any) -> bool:
+    return step is None or (isinstance(step, str) and step == "passthrough")
+
+
+def unwrap(estimator: Any) -> tuple[list[Any], Any]:
+    """The preprocessing steps of a fitted model, and the predictor they lead to."""
+    steps: list[Any] = []
+    while True:
+        if isinstance(estimator, FrozenEstimator):
+            estimator = estimator.estimator
+        elif isinstance(estimator, Pipeline):
+            steps += [step for _, step in estimator.steps[:-1] if not is_identity(step)]
+            estimator = estimator.steps[-1][1]
+        elif hasattr(estimator, "best_estimator_"):
+            estimator = estimator.best_estimator_
+        else:
+            # A resampler acts during the fit alone.
+            return [step for step in steps if hasattr(step, "transform")], estimator
+
+
+def chain_sources(steps: list[Any], n_inputs: int) -> np.ndarray | None:
+    """The input column behind each output, or None if a step mixes columns."""
+    sources = np.arange(n_inputs)
+    for step in steps:
+        local = step_sources(step, len(sources))
+        if local is None:
+            return None
+        sources = sources[local]
+    return sources
+
+
+def step_sources(step: Any, n_inputs: int) -> np.ndarray | None:
+    inputs = np.arange(n_inputs)
+    kind = type(step)
+    if is_identity(step) or kind in _ONE_TO_ONE:
+        return inputs
+    if kind is FrozenEstimator:
+        return step_sources(step.estimator, n_inputs)
+    if isinstance(step, Pipeline):
+        return chain_sources([inner for _, inner in step.steps], n_inputs)
+    if kind is ColumnTransformer:
+        return _join([_branch_sources(step, *branch) for branch in step.transformers_])
+    if kind is FeatureUnion:
+        branches = [inner for _, inner in step.transformer_list if inner != "drop"]
+        return _join([step_sources(inner, n_inputs) for inner in branches])
+    if isinstance(step, SelectorMixin):
+        return step.get_support(indices=True)
+    if kind is preprocessing.FunctionTransformer:
+        by_element = isinstance(step.func, np.ufunc) and not step.kw_args
+        return inputs if step.func is None or by_element else None
+    if kind is MissingIndicator:
+        return step.features_
+    if kind is SimpleImputer:
+        # It drops the columns that were empty; here the names are the inputs' own.
+        names = getattr(step, "feature_names_in_", inputs.astype(str))
+        flagged = step.indicator_.features_ if step.add_indicator else inputs[:0]
+        outputs = step.get_feature_names_out(names)
+        kept = np.isin(names, outputs[: len(outputs) - len(flagged)])
+        return np.concatenate([inputs[kept], flagged])
+    if kind is preprocessing.OneHotEncoder:
+        return np.repeat(inputs, _one_hot_widths(step))
+    if kind is preprocessing.KBinsDiscretizer:
+        return np.repeat(inputs, 1 if step.encode == "ordinal" else step.n_bins_)
+    if kind in (preprocessing.TargetEncoder, preprocessing.SplineTransformer):
+        return np.repeat(inputs, len(step.get_feature_names_out()) // n_inputs)
+    return None
+
+
+def _join(parts: list[np.ndarray | None]) -> np.ndarray | None:
+    known = [part for part in parts if part is not None]
+    return np.concatenate(known) if len(known) == len(parts) else None
+
+
+def _one_hot_widths(encoder: Any) -> np.ndarray:
+    widths = np.array([len(categories) for categories in encoder.categories_])
+    for j, infrequent in enumerate(getattr(encoder, "infrequent_categories_", [])):
+        if infrequent is not None:
+            widths[j] -= len(infrequent) - 1
+    if encoder.drop_idx_ is not None:
+        widths -= [dropped is not None for dropped in encoder.drop_idx_]
+    return widths
+
+
+def _branch_sources(
+    transformer: ColumnTransformer, name: str, step: Any, selection: Any
+) -> np.ndarray | None:
+    outputs = transformer.output_indices_[name]
+    width = outputs.stop - outputs.start
+    if width == 0:
+        return np.arange(0)
+    columns = selected_columns(transformer, selection)
+    if len(columns) == 1:
+        return np.repeat(columns, width)  # whatever the step does, as with text
+    local = step_sources(step, len(columns))
+    return None if local is None else columns[local]
+
+
+def selected_columns(transformer: ColumnTransformer, selection: Any) -> np.ndarray:
+    """The positions that one of a fitted ColumnTransformer's branches takes."""
+    positions = np.arange(transformer.n_features_in_)
+    names = getattr(transformer, "feature_names_in_", [])
+    position_of = {name: j for j, name in enumerate(names)}
+    if isinstance(selection, slice):
+        start, stop = selection.start, selection.stop
+        if isinstance(stop, str):
+            stop = position_of[stop] + 1  # a slice of names includes its end
+        return positions[position_of.get(start, start) : stop : selection.step]
+    # In 1.6 the remainder is a UserList that warns when read, but not through `data`.
+    keys = np.atleast_1d(
+        selection.data if isinstance(selection, UserList) else selection
+    )
+    if keys.dtype.kind == "b":
+        return positions[keys]
+    return positions[[position_of.get(key, key) for key in keys.tolist()]]
+
+
+def has_target_encoder(steps: list[Any]) -> bool:
+    return any(
+        isinstance(part, preprocessing.TargetEncoder)
+        for step in steps
+        for part in (step, *step.get_params().values())
+    )

@@ -1,0 +1,159 @@
+"""The user's table: as numbers for conditioning, and as it is for the model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+# A sparse matrix of up to this many cells is faster, and small enough, when dense.
+MAX_DENSIFIED_CELLS = 2**24
+
+
+def is_pandas(X: Any) -> bool:
+    return hasattr(X, "iloc")
+
+
+def is_polars(X: Any) -> bool:
+    return type(X).__module__.startswith("polars")
+
+
+def as_rows(X: Any) -> Any:
+    """X as a frame, CSR matrix or array, with its values and dtypes untouched."""
+    if sparse.issparse(X):
+        X = X.tocsr()
+    elif not (is_pandas(X) or is_polars(X)):
+        array = np.asarray(X)
+        # NumPy would turn the numbers in a list that also holds text into text.
+        mixed = array.dtype.kind == "U" and not isinstance(X, np.ndarray)
+        X = np.array(X, dtype=object) if mixed else array
+    shape = getattr(X, "shape", ())
+    if len(shape) != 2:
+        raise ValueError(
+            f"X must be a table of rows and columns, got {type(X).__name__} of shape "
+            f"{shape}. Reshape your data to 2D, or collect a lazy frame."
+        )
+    return X
+
+
+def take_rows(X: Any, rows: np.ndarray) -> Any:
+    return X.iloc[rows] if is_pandas(X) else X[rows]
+
+
+def take_columns(X: Any, columns: np.ndarray) -> Any:
+    return X.iloc[:, columns] if is_pandas(X) else X[:, columns.tolist()]
+
+
+def stack_exchanges(
+    X: Any, rows: np.ndarray, exchanges: Sequence[tuple[list[int], np.ndarray]]
+) -> Any:
+    """One copy of X[rows] per (columns, donors), those columns from the donors."""
+    if sparse.issparse(X):
+        return sparse.vstack(
+            [_exchange_sparse(X, rows, *exchange) for exchange in exchanges], "csr"
+        )
+    tiled = np.tile(rows, len(exchanges))
+    stacked = take_rows(X, tiled)
+    if is_pandas(X):
+        stacked = stacked.reset_index(drop=True)
+    for copy, (columns, donors) in enumerate(exchanges):
+        sources = tiled.copy()
+        sources[copy * len(rows) : (copy + 1) * len(rows)] = donors[rows]
+        for column in columns:
+            if is_pandas(X):
+                values = X.iloc[sources, column].reset_index(drop=True)
+                stacked.isetitem(column, values)
+            elif is_polars(X):
+                stacked = stacked.with_columns(X.to_series(column).gather(sources))
+            else:
+                stacked[:, column] = X[sources, column]
+    return stacked
+
+
+def _exchange_sparse(
+    X: Any, rows: np.ndarray, columns: list[int], donors: np.ndarray
+) -> Any:
+    own, donated = X[rows], X[donors[rows]]
+    own.data[np.isin(own.indices, columns)] = 0
+    donated.data[~np.isin(donated.indices, columns)] = 0
+    return own + donated
+
+
+def kernel_layout(X: Any) -> Any:
+    """A float32 matrix as `_core.matrix.Matrix` takes it."""
+    if not sparse.issparse(X):
+        return np.ascontiguousarray(X, dtype=np.float32)
+    if X.shape[0] * X.shape[1] <= MAX_DENSIFIED_CELLS:
+        return X.astype(np.float32).toarray(order="C")
+    X = sparse.csr_array(X, dtype=np.float32, copy=True)
+    X.sum_duplicates()
+    return X
+
+
+@dataclass(frozen=True)
+class Table:
+    """Float32 values in the kernel's layout. Unordered columns hold codes."""
+
+    values: Any
+    unordered: np.ndarray
+
+    @classmethod
+    def of_numbers(cls, values: Any) -> "Table":
+        return cls(values, np.zeros(values.shape[1], dtype=bool))
+
+    @classmethod
+    def encode(cls, X: Any) -> "Table":
+        """Read any table. Missing values of every kind become NaN."""
+        if sparse.issparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind in "biuf"):
+            return cls.of_numbers(kernel_layout(X))
+        table = cls.of_numbers(np.empty(X.shape, dtype=np.float32))
+        for j in range(X.shape[1]):
+            table.values[:, j], table.unordered[j] = _encode_column(X, j)
+        return table
+
+    def take(self, rows: np.ndarray) -> "Table":
+        return Table(self.values[rows], self.unordered)
+
+
+def _encode_column(X: Any, j: int) -> tuple[np.ndarray, bool]:
+    is_category = False
+    if is_pandas(X):
+        column = X.iloc[:, j]
+        is_category = column.dtype.name == "category"
+        if is_category and column.cat.ordered:
+            return np.where(column.isna(), np.nan, column.cat.codes), False
+        if column.dtype.kind in "biuf":
+            return column.to_numpy(dtype=np.float64, na_value=np.nan), False
+        values = column.to_numpy(dtype=object)
+    elif is_polars(X):
+        values = X.to_series(j).to_numpy()
+    else:
+        values = X[:, j]
+    if values.dtype.kind in "biuf":
+        return values, False
+    codes, levels = factorize(values)
+    if not is_category and all(isinstance(v, Number | np.bool_) for v in levels):
+        return np.array([*levels, np.nan], dtype=np.float64)[codes], False
+    is_text = is_category or any(isinstance(v, str | bytes) for v in levels)
+    return np.where(codes < 0, np.nan, codes), is_text
+
+
+def _is_missing(value: Any) -> bool:
+    # pandas' NA is the one value whose comparison with itself is not a bool.
+    differs = value != value
+    return value is None or not isinstance(differs, bool | np.bool_) or bool(differs)
+
+
+def factorize(values: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+    """Codes into the sorted distinct values, with -1 for missing ones."""
+    if values.dtype.kind in "biuUS":
+        distinct, codes = np.unique(values, return_inverse=True)
+        return codes, distinct.tolist()
+    items = values.tolist()
+    levels = [value for value in set(items) if not _is_missing(value)]
+    comparable = len({type(value) for value in levels}) == 1
+    levels.sort(key=None if comparable else repr)
+    code_of = {value: code for code, value in enumerate(levels)}
+    return np.array([code_of.get(value, -1) for value in items], dtype=np.intp), levels

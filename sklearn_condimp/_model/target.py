@@ -1,0 +1,145 @@
+"""The target and the weights, as arrays that line up with a tree's `value`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import is_classifier
+
+from .._features import list_names
+from .table import factorize
+
+
+def class_lists(model: Any) -> list[np.ndarray]:
+    """The classes of each output, or nothing for a regressor."""
+    if not is_classifier(model):
+        return []
+    return model.classes_ if isinstance(model.classes_, list) else [model.classes_]
+
+
+def _check_length(values: np.ndarray, n_rows: int, name: str) -> None:
+    if values.ndim == 0 or len(values) != n_rows:
+        raise ValueError(
+            f"{name} has shape {values.shape} but X has {n_rows} rows. "
+            "Give it one entry for each row of X."
+        )
+
+
+@dataclass(frozen=True)
+class Target:
+    """`values` has a column per output, or for classifiers per output and class."""
+
+    y: np.ndarray
+    values: np.ndarray
+    classes: list[np.ndarray]
+
+    @classmethod
+    def read(cls, y: Any, n_rows: int, model: Any) -> "Target":
+        if y is None or sparse.issparse(y):
+            raise ValueError("y must be the target, as a dense array or a column.")
+        y = np.asarray(y)
+        _check_length(y, n_rows, "y")
+        columns = y.reshape(n_rows, -1)
+        if columns.shape[1] == 1:
+            y = columns[:, 0]
+        classes = class_lists(model)
+        n_outputs = len(classes) or getattr(model, "n_outputs_", columns.shape[1])
+        if columns.shape[1] != n_outputs:
+            raise ValueError(
+                f"y has {columns.shape[1]} columns but the model predicts {n_outputs}. "
+                "Pass the kind of target that it was fitted on."
+            )
+        values = _one_hot(columns, classes) if classes else _finite(columns, "y")
+        return cls(y, values, classes)
+
+    @property
+    def n_classes(self) -> int:
+        """The columns of `values` that each output takes up."""
+        return max(map(len, self.classes), default=1)
+
+    def take(self, rows: np.ndarray) -> "Target":
+        return Target(self.y[rows], self.values[rows], self.classes)
+
+    def columns_of(self, classes: list[np.ndarray]) -> np.ndarray:
+        """Where in `values` a model's own classes go, output after output."""
+        return np.concatenate(
+            [
+                output * self.n_classes + np.flatnonzero(np.isin(ours, theirs))
+                for output, (ours, theirs) in enumerate(
+                    zip(self.classes, classes, strict=True)
+                )
+            ]
+        )
+
+    def encode(self, predictions: Any) -> np.ndarray:
+        """Predicted labels or numbers in the form of `values`."""
+        columns = np.asarray(predictions).reshape(len(predictions), -1)
+        if self.classes:
+            return _one_hot(columns, self.classes)
+        if columns.shape[1] != self.values.shape[1]:
+            raise ValueError(
+                f"y has {self.values.shape[1]} columns but the model predicts "
+                f"{columns.shape[1]}. Pass the kind of target that it was fitted on."
+            )
+        return _finite(columns, "The model's prediction")
+
+
+def _finite(values: np.ndarray, name: str) -> np.ndarray:
+    try:
+        numbers = np.array(values, dtype=np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{name} must hold numbers, and no missing values: {error}"
+        ) from error
+    if not np.isfinite(numbers).all():
+        raise ValueError(f"{name} contains NaN or infinity. Drop those rows.")
+    return numbers
+
+
+def _one_hot(columns: np.ndarray, classes: list[np.ndarray]) -> np.ndarray:
+    n_rows, n_outputs = columns.shape
+    values = np.zeros((n_rows, n_outputs, max(map(len, classes))))
+    for output, known in enumerate(classes):
+        codes, labels = factorize(columns[:, output])
+        if (codes < 0).any():
+            raise ValueError(
+                "y contains missing labels (NaN or None). Drop those rows."
+            )
+        position = {label: k for k, label in enumerate(known.tolist())}
+        if unknown := [label for label in labels if label not in position]:
+            raise ValueError(
+                f"y contains the unknown labels {list_names(unknown)}: the model's "
+                f"classes are {list_names(known)}. Use the labels that it was fitted "
+                "on, with the same type."
+            )
+        positions = np.array([position[label] for label in labels])
+        values[np.arange(n_rows), output, positions[codes]] = 1
+    return values.reshape(n_rows, -1)
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = _finite(np.asarray(sample_weight), "sample_weight")
+    _check_length(weights, n_rows, "sample_weight")
+    if weights.ndim != 1 or (weights < 0).any() or not weights.any():
+        raise ValueError(
+            "sample_weight must be one non-negative number per row, with at least one "
+            "non-zero weight."
+        )
+    return weights
+
+
+def read_labels(labels: Any, n_rows: int, name: str) -> np.ndarray | None:
+    """Codes from 0 for a label per row. Missing labels form one more class."""
+    if labels is None:
+        return None
+    values = np.asarray(labels)
+    _check_length(values, n_rows, name)
+    if values.size != n_rows:
+        raise ValueError(
+            f"{name} must be one label per row, got shape {values.shape}. "
+            "Combine its columns into one label."
+        )
+    return np.unique(factorize(values.ravel())[0], return_inverse=True)[1]

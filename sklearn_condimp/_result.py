@@ -1,0 +1,192 @@
+"""What the importance functions return."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from ._report import Report
+from ._settings import check_number
+
+_LOSS_LABELS = {
+    "accuracy": "Increase in misclassification rate",
+    "balanced_accuracy": "Decrease in balanced accuracy",
+    "neg_brier_score": "Increase in Brier score",
+    "neg_log_loss": "Increase in log loss",
+    "neg_mean_absolute_error": "Increase in mean absolute error",
+    "neg_mean_squared_error": "Increase in mean squared error",
+    "r2": "Decrease in R²",
+    "roc_auc": "Decrease in ROC AUC",
+}
+
+
+def benjamini_hochberg(pvalues: np.ndarray) -> np.ndarray:
+    order = np.argsort(-pvalues)
+    adjusted = np.empty(len(pvalues))
+    scaled = pvalues[order] * len(pvalues) / np.arange(len(pvalues), 0, -1)
+    adjusted[order] = np.minimum.accumulate(scaled)
+    return adjusted
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ImportanceResult(Report):
+    """Permutation importances, with one entry per feature or group, in input order.
+
+    Attributes
+    ----------
+    feature_names : ndarray of shape (n_features,)
+        Column or group names, or ``x0``, ``x1``, ...
+    importances_mean : ndarray of shape (n_features,)
+        The importance: the loss after permuting minus the loss before.
+    importances : ndarray of shape (n_features, n_parts)
+        Its parts, whose mean it is: one per tree, per repeat for
+        ``aggregate="forest"``, or per fold with ``cv``. Where rows are weighed, or
+        folds differ in size, each part is scaled by its share of the weight.
+    standard_errors : ndarray of shape (n_features,)
+        The sampling error over rows, or over ``groups``, for the model as fitted.
+        NaN for a scorer with no per-row form.
+    pvalues : ndarray of shape (n_features,)
+        One-sided tests that the importance is 0. NaN likewise.
+    conditioned_on : dict
+        For each name, the names that it was conditioned on. For ``"party"`` and
+        ``"permimp"``: in at least half of the trees that split on it.
+    redundancy : ndarray of shape (n_features,)
+        The share of the feature that its conditioning set explains, from 0 to 1.
+    permuted_fraction : ndarray of shape (n_features,)
+        The share of rows that received another row's value. It is 0 for a feature
+        that was never exchanged because no tree splits on it.
+    degrees_of_freedom : int
+        The rows or groups behind the standard errors, less one.
+    scoring, conditioning, aggregate : str
+        The settings, as resolved.
+
+    Examples
+    --------
+    >>> from sklearn.ensemble import RandomForestRegressor
+    >>> from sklearn_condimp import conditional_permutation_importance
+    >>> from sklearn_condimp.datasets import make_reading_skills
+    >>> X, y = make_reading_skills(as_frame=True, random_state=0)
+    >>> forest = RandomForestRegressor(random_state=0).fit(X, y)
+    >>> result = conditional_permutation_importance(forest, X, y, random_state=0)
+    >>> result.conditioned_on["shoe_size"]
+    ['age']
+    >>> low, high = result.confidence_interval(0.95)
+    >>> result.feature_names[low > 0].tolist()
+    ['native_speaker', 'age']
+    """
+
+    importances: np.ndarray
+    standard_errors: np.ndarray
+    pvalues: np.ndarray
+    conditioned_on: dict[str, list[str]]
+    redundancy: np.ndarray
+    permuted_fraction: np.ndarray
+    degrees_of_freedom: int
+    scoring: str
+    conditioning: str
+    aggregate: str
+
+    @property
+    def importances_std(self) -> np.ndarray:
+        """The spread of `importances`. It is not an error bar."""
+        return self.importances.std(axis=1)
+
+    @property
+    def label(self) -> str:
+        """What the importances measure, as on a plot's axis."""
+        return _LOSS_LABELS.get(self.scoring, f"Decrease in {self.scoring}")
+
+    def confidence_interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
+        """Give a two-sided interval for each importance.
+
+        It covers the error of having only these rows to judge the model on. It does
+        not cover what a refit would change, nor any inexactness of the conditioning.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The confidence level, between 0 and 1.
+
+        Returns
+        -------
+        low, high : ndarray of shape (n_features,)
+            The ends of the intervals.
+        """
+        check_number(
+            level, "level", Real, min_val=0, max_val=1, include_boundaries="neither"
+        )
+        margin = (
+            stdtrit(self.degrees_of_freedom, (1 + level) / 2) * self.standard_errors
+        )
+        return self.importances_mean - margin, self.importances_mean + margin
+
+    def _columns(self) -> dict[str, Any]:
+        low, high = self.confidence_interval()
+        return {
+            "standard_error": self.standard_errors,
+            "ci_low": low,
+            "ci_high": high,
+            "pvalue": self.pvalues,
+            "pvalue_adjusted": benjamini_hochberg(self.pvalues),
+            "redundancy": self.redundancy,
+            "permuted_fraction": self.permuted_fraction,
+            "conditioned_on": [self.conditioned_on[n] for n in self.feature_names],
+        }
+
+    def _printed_columns(self) -> dict[str, np.ndarray]:
+        return {
+            "standard_error": self.standard_errors,
+            "pvalue": self.pvalues,
+            "redundancy": self.redundancy,
+        }
+
+    def _summary(self) -> str:
+        return (
+            f"scoring={self.scoring!r}, conditioning={self.conditioning!r}, "
+            f"aggregate={self.aggregate!r}"
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ImpurityResult(Report):
+    """Impurity importances corrected with out-of-bag rows, in input order.
+
+    Attributes
+    ----------
+    feature_names : ndarray of shape (n_features,)
+        Column names, or ``x0``, ``x1``, ...
+    importances_mean : ndarray of shape (n_features,)
+        The mean over trees. It is not normalized, and may be negative.
+    importances : ndarray of shape (n_features, n_trees)
+        The importance in each tree.
+
+    Examples
+    --------
+    >>> from sklearn.ensemble import RandomForestRegressor
+    >>> from sklearn_condimp import oob_impurity_importance
+    >>> from sklearn_condimp.datasets import make_reading_skills
+    >>> X, y = make_reading_skills(random_state=0)
+    >>> forest = RandomForestRegressor(n_estimators=50, random_state=0).fit(X, y)
+    >>> oob_impurity_importance(forest, X, y).importances.shape
+    (3, 50)
+    """
+
+    importances: np.ndarray
+
+    @property
+    def importances_std(self) -> np.ndarray:
+        """The spread over trees. It is not an error bar."""
+        return self.importances.std(axis=1)
+
+    @property
+    def label(self) -> str:
+        """What the importances measure, as on a plot's axis."""
+        return "Decrease in impurity, out-of-bag"
+
+    def _columns(self) -> dict[str, Any]:
+        return {}
+
+    def _summary(self) -> str:
+        return f"{self.importances.shape[1]} trees"

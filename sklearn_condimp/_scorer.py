@@ -1,0 +1,74 @@
+"""Importances on each held-out fold of `cross_validate`."""
+
+import inspect
+from typing import Any
+
+from sklearn.metrics import check_scoring
+
+from ._importance import conditional_permutation_importance
+from ._settings import Settings
+
+_SET_BY_THE_FOLD = ("estimator", "X", "y", "oob", "strata", "groups", "sample_weight")
+
+
+class _ImportanceScorer:
+    def __init__(self, options: dict[str, Any]) -> None:
+        self.options = options
+
+    def __call__(
+        self, estimator: Any, X: Any, y: Any, sample_weight: Any = None
+    ) -> dict[str, float]:
+        result = conditional_permutation_importance(
+            estimator, X, y, oob=False, sample_weight=sample_weight, **self.options
+        )
+        weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
+        scorer = check_scoring(estimator, self.options.get("scoring"))
+        scores = {"score": float(scorer(estimator, X, y, **weighted))}
+        for name, value in zip(
+            result.feature_names, result.importances_mean, strict=True
+        ):
+            scores[f"importance_{name}"] = float(value)
+        return scores
+
+    def __repr__(self) -> str:
+        options = ", ".join(f"{key}={value!r}" for key, value in self.options.items())
+        return f"make_importance_scorer({options})"
+
+
+def make_importance_scorer(**options: Any) -> _ImportanceScorer:
+    """Make a scorer that reports each feature's importance on the held-out fold.
+
+    Parameters
+    ----------
+    **options : dict
+        Options of :func:`conditional_permutation_importance`, apart from ``oob`` and
+        those with a value per row.
+
+    Returns
+    -------
+    callable
+        A scorer that returns ``{"score": ..., "importance_<name>": ...}``. The score
+        is by ``scoring``, or else the model's own ``score``.
+
+    Examples
+    --------
+    >>> from sklearn.ensemble import RandomForestRegressor
+    >>> from sklearn.model_selection import cross_validate
+    >>> from sklearn_condimp import make_importance_scorer
+    >>> from sklearn_condimp.datasets import make_reading_skills
+    >>> X, y = make_reading_skills(as_frame=True, random_state=0)
+    >>> forest = RandomForestRegressor(n_estimators=30, random_state=0)
+    >>> scores = cross_validate(forest, X, y, scoring=make_importance_scorer())
+    >>> scores["test_importance_age"].shape
+    (5,)
+    """
+    # cross_validate turns an error inside a scorer into NaN, so check here.
+    parameters = inspect.signature(conditional_permutation_importance).parameters
+    allowed = [name for name in parameters if name not in _SET_BY_THE_FOLD]
+    if refused := [name for name in options if name not in allowed]:
+        raise TypeError(
+            f"make_importance_scorer does not take {refused}; its options are {allowed}. "
+            "For values per row, use ConditionalPermutationImportance with cv=."
+        )
+    Settings.pick(options)
+    return _ImportanceScorer(options)
