@@ -79,6 +79,24 @@ def chain(n_columns: int = 50, **rest: Any) -> Design:
     return gaussian(0.8**lags, slopes, used=used, proxies=proxies, **rest)
 
 
+def clusters(n_clusters: int, n_columns: int, **rest: Any) -> Design:
+    """Rows scatter round a few centres, and y adds up the first two columns."""
+    centres = np.random.default_rng(0).normal(size=(n_clusters, n_columns))
+    spread = 0.3
+
+    def draw(n: int, rng: Rng) -> tuple[np.ndarray, np.ndarray]:
+        X = rng.normal(centres[rng.integers(n_clusters, size=n)], spread)
+        return X, 2 * (X[:, 0] + X[:, 1]) + 0.5 * rng.normal(size=n)
+
+    def redraw(X: np.ndarray, j: int, rng: Rng) -> np.ndarray:
+        offsets = np.delete(X[:, np.newaxis] - centres, j, axis=2) / spread
+        log_odds = -0.5 * np.sum(offsets**2, axis=2)
+        chosen = np.argmax(log_odds + rng.gumbel(size=log_odds.shape), axis=1)
+        return rng.normal(centres[chosen, j], spread)
+
+    return Design(draw, redraw, [0, 1], list(range(2, n_columns)), **rest)
+
+
 @dataclass(frozen=True)
 class Root:
     """An independent column, as equally likely values."""
@@ -260,6 +278,31 @@ HARDER = {
         proxies=[4],
         **FEW,
     ),
+    "exclusive or": network(
+        [levels_of(2)] * 2 + [NORMAL],
+        [noisy(lambda x: 1.0 * (x[0] != x[1]) + 0.5 * x[2])] * 2,
+        lambda x: 2.0 * (x[0] != x[1]) + 2 * x[3],
+        used=[3],
+        proxies=[2, 4],
+        **FEW,
+    ),
+    "maximum": network(
+        [NORMAL] * 3,
+        [noisy(lambda x: np.maximum(np.maximum(x[0], x[1]), x[2]))] * 2,
+        lambda x: np.maximum(np.maximum(x[0], x[1]), x[2]) + x[3],
+        used=[3],
+        proxies=[4],
+        **FEW,
+    ),
+    "one factor, 80 columns": gaussian(
+        0.4 * np.eye(80) + 0.6,
+        2.0 * (np.arange(80) < 3),
+        used=[0, 1, 2],
+        proxies=list(range(3, 15)),
+        forest={"max_features": "sqrt"},
+    ),
+    "8 clusters": clusters(8, 6, forest={"max_features": 2}),
+    "30 clusters": clusters(30, 8, forest={"max_features": 3}, n_rows=2000),
 }
 DESIGNS = STATED | HARDER
 

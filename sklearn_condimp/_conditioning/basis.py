@@ -43,6 +43,8 @@ class Basis:
         self.starts = np.concatenate([[0], np.cumsum(sizes)])
         self.n_linear = self.starts[self.n_columns]
         self.column = np.array([*range(self.n_columns), *self.curves], dtype=np.intp)
+        self.column_of_line = np.repeat(self.column, self.sizes)
+        self.is_incomplete = (self.sizes[: self.n_columns] == 2) & ~table.unordered
         self.owner = features.of_column[self.column]
         self.curve_block = {j: self.n_columns + k for k, j in enumerate(self.curves)}
 
@@ -77,19 +79,18 @@ class Basis:
         terms = self.terms[lines].toarray()
         return terms - terms.mean(axis=1, keepdims=True)
 
-    def on_all_rows(self, block: int) -> np.ndarray:
+    def on_all_rows(self, lines: np.ndarray) -> np.ndarray:
         if self.n_sample == self.n_rows:
-            return self.on_sample(slice(self.starts[block], self.starts[block + 1]))
-        terms = self._linear[self.column[block]]
-        return (
-            terms
-            if block < self.n_columns
-            else self.curves[self.column[block]](terms[0])
-        )
-
-    def line_on_all_rows(self, line: int) -> np.ndarray:
-        block = int(np.searchsorted(self.starts, line, side="right")) - 1
-        return self.on_all_rows(block)[line - self.starts[block]]
+            return self.on_sample(lines)
+        terms = np.empty((len(lines), self.n_rows), dtype=np.float32)
+        blocks = np.searchsorted(self.starts, lines, side="right") - 1
+        for block in np.unique(blocks):
+            own = self._linear[self.column[block]]
+            if block >= self.n_columns:
+                own = self.curves[self.column[block]](own[0])
+            for position in np.flatnonzero(blocks == block):
+                terms[position] = own[lines[position] - self.starts[block]]
+        return terms
 
     def chi_squared(self, probes: np.ndarray, linear_only: bool) -> np.ndarray:
         """n times the squared correlation of standardized probes with each term."""

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .basis import Basis
-from .regression import DETERMINED, Regression, grow, ridge
+from .bumps import correct
+from .regression import DETERMINED, Regression, fit, grow
 from .scores import MAX_DUMMIES, standardize
 from .totals import find_total
 
@@ -14,6 +15,8 @@ _BATCH_CELLS = 2**21
 _MAX_COMPONENTS = 8
 _MIN_COMPONENT = 0.01  # a further component must explain this share of a target
 _MAX_PARTIAL_BLOCKS = 64
+_SETTLED = 0.01  # with less left unexplained, the spread cannot matter
+_MIN_PRESENT = 30
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Index:
 
     components: np.ndarray  # strongest first, in units of what they leave unexplained
     columns: list[int]  # what they are computed from
-    targets: np.ndarray  # the feature's own terms
+    targets: np.ndarray  # the feature's own terms, NaN where it is missing
     unexplained: float
     fitted_share: float  # terms per row: how far in-sample errors flatter
     residual: np.ndarray
@@ -79,9 +82,21 @@ def _own_lines(basis: Basis, feature: int) -> np.ndarray:
     return lines[:: 1 + (len(lines) - 1) // MAX_DUMMIES]
 
 
+def _targets(
+    basis: Basis, feature: int, terms: np.ndarray
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Which of a feature's own terms to predict, and on which rows (None: all)."""
+    column, *others = basis.features.columns[feature]
+    if others or not basis.is_incomplete[column] or column not in basis.curves:
+        return terms, None
+    present = terms[1] <= 0
+    return (terms[:1], present) if present.sum() >= _MIN_PRESENT else (terms, None)
+
+
 def _start_location(basis: Basis, request: Request, threshold: float) -> Regression:
-    lines = _own_lines(basis, request.feature)
-    location = Regression(basis, basis.on_sample(lines), request.allowed, threshold)
+    terms = basis.on_sample(_own_lines(basis, request.feature))
+    targets, present = _targets(basis, request.feature, terms)
+    location = Regression(basis, targets, request.allowed, threshold, present)
     if request.forced:
         location.add_blocks(np.flatnonzero(location.open[: basis.n_columns]).tolist())
     if location.blocks:
@@ -95,7 +110,9 @@ def _grow_locations(requests: list[Request], locations: list[Regression]) -> Non
     extended = []
     for request, location in zip(requests, locations, strict=True):
         if location.errors.mean() > DETERMINED and (
-            _add_partial(request, location) | _add_total(request, location)
+            _add_partial(request, location)
+            | location.screen_all_pairs()
+            | _add_total(request, location)
         ):
             extended.append(location)
     grow(extended)
@@ -139,15 +156,22 @@ def _start_spread(request: Request, location: Regression) -> Regression | None:
     """A regression for the part of a column's law that its mean does not settle."""
     basis = location.basis
     column, *others = basis.features.columns[request.feature]
-    if others or column not in basis.curves or location.errors[0] < 0.01:
+    if others or column not in basis.curves:
         return None
-    predicted = location.targets[0] - location.residuals[0]
+    predicted, present = location.predicted[0], location.present
+    rows = slice(None) if present is None else present
     if basis.curves[column].has_levels:
         shape = basis.on_sample(basis.lines([basis.curve_block[column]]))
     else:
-        shape = np.abs(_detrend(location.residuals[:1], predicted))
-    shape = standardize(_detrend(shape, predicted))
-    return Regression(basis, shape, request.allowed, location.threshold)
+        shape = location.residuals[:1]
+        shape[:, rows] = np.abs(_detrend(shape[:, rows], predicted[rows]))
+    shape[:, rows] = _detrend(shape[:, rows], predicted[rows])
+    shape = shape[: None if location.errors[0] > _SETTLED else 0]
+    if present is not None:
+        shape = np.vstack([shape * present, present])
+    if not len(shape):
+        return None
+    return Regression(basis, standardize(shape), request.allowed, location.threshold)
 
 
 def _detrend(lines: np.ndarray, along: np.ndarray) -> np.ndarray:
@@ -178,26 +202,31 @@ def _finish(
     basis = location.basis
     if not location.n_terms and spread is None:
         return None
-    targets, errors = location.targets, location.errors
-    predicted = targets - location.residuals
-    if basis.n_sample < basis.n_rows:
-        lines = _own_lines(basis, request.feature)
-        targets = np.array([basis.line_on_all_rows(line) for line in lines])
-        predicted = np.zeros_like(targets)
-        if location.n_terms:
-            design = location.design(all_rows=True)
-            coefficients, errors = ridge(design, targets)
-            predicted = coefficients @ design
-
+    terms = basis.on_all_rows(_own_lines(basis, request.feature))
+    targets, present = _targets(basis, request.feature, terms)
+    columns = list(dict.fromkeys(location.columns + (spread.columns if spread else [])))
     fitted_share = location.n_terms / basis.n_rows
+    predicted, errors = np.zeros_like(targets), location.errors
+    if location.n_terms and basis.n_sample < basis.n_rows:
+        _, predicted, errors = fit(location.design(all_rows=True), targets, present)
+    elif location.n_terms:
+        predicted = location.predicted
+    # Normal columns show neither curves nor a varying spread, and are spared the cost.
+    is_irregular = spread is not None or not location.is_linear
+    if is_irregular and errors.mean() > _SETTLED and fitted_share < 0.5:
+        corrected = correct(basis, columns, targets, present, predicted, fitted_share)
+        predicted, errors, fitted_share = corrected or (predicted, errors, fitted_share)
+
     parts, residual = [], targets[0]
-    if location.n_terms:
+    if predicted.any():
         axes, variances = _principal(predicted, fitted_share, 1)
-        components, along = axes @ predicted, axes @ targets
-        left = np.maximum(np.mean((along - components) ** 2, axis=1), DETERMINED)
+        components = axes @ predicted
+        residuals = (axes @ targets - components) * (
+            True if present is None else present
+        )
+        left = np.maximum(np.mean(residuals**2, axis=1), DETERMINED)
         parts.append(components / np.sqrt(left)[:, np.newaxis])
-        residual = _detrend(along[:1] - components[:1], components[0])[0]
-    columns = location.columns
+        residual = _detrend(residuals[:1], components[0])[0]
     if spread is not None:
         predicted = spread.coefficients @ spread.design(all_rows=True)
         axes, variances = _principal(
@@ -206,13 +235,14 @@ def _finish(
         parts.append(
             axes @ predicted / np.sqrt(np.maximum(1 - variances, 0.05))[:, None]
         )
-        columns = list(dict.fromkeys(columns + spread.columns))
-    components = np.concatenate(parts)
+    if not parts:
+        return None
+    components, varying = np.concatenate(parts), targets.any(axis=1)
     return Index(
         components=components[np.argsort(-components.var(axis=1), kind="stable")],
         columns=columns,
-        targets=targets,
-        unexplained=min(1.0, float(errors.sum() / max(targets.any(axis=1).sum(), 1))),
+        targets=targets if present is None else np.where(present, targets, np.nan),
+        unexplained=min(1.0, float(errors[varying].mean())) if varying.any() else 1.0,
         fitted_share=fitted_share,
         residual=residual,
     )

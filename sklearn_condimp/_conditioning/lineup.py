@@ -128,19 +128,15 @@ def line_up(
 def redundancy(index: Index, lineup: Lineup) -> float:
     """The share of the feature that its index explains."""
     # Neighbours see a step or a curve that the regression only approximates.
-    together = np.diff(lineup.keys >> 32) == 0
-    unexplained = index.unexplained
-    if together.any() and index.fitted_share < 0.5:
-        steps = np.diff(index.targets[:, lineup.order])[:, together]
-        varying = max(index.targets.any(axis=1).sum(), 1)
-        left = (
-            np.mean(steps**2, axis=1).sum()
-            / varying
-            / (2 * (1 - index.fitted_share) ** 2)
-        )
-        if left < 0.7 * unexplained:
-            unexplained = float(left)
-    return 1 - unexplained
+    rows = ~np.isnan(index.targets[0, lineup.order])
+    targets = index.targets[:, lineup.order[rows]]
+    steps = np.diff(targets)[:, np.diff(lineup.keys[rows] >> 32) == 0]
+    variance = targets.var(axis=1).sum() * (1 - index.fitted_share) ** 2
+    if steps.size and variance > 0 and index.fitted_share < 0.5:
+        left = float(np.mean(steps**2, axis=1).sum() / (2 * variance))
+        if left * (1 + 5 / np.sqrt(steps.shape[1])) < index.unexplained:
+            return 1 - left
+    return 1 - index.unexplained
 
 
 def _renumber(labels: np.ndarray) -> np.ndarray:

@@ -6,13 +6,15 @@ import numpy as np
 from scipy.special import chdtri
 
 from .basis import Basis
+from .missing import fill_missing
 from .scores import standardize
 from .totals import Total
 
-_MAX_ROUNDS = 4
+_MAX_ROUNDS = 5
 _MAX_BLOCKS_PER_ROUND = 32
 _MAX_PRODUCTS_PER_ROUND = 4
 _N_ANCHORS = 3
+_MAX_PAIRED_TERMS = 32
 _MAX_TERMS = 256
 _ROWS_PER_TERM = 4
 _PENALTIES = np.logspace(-5, 1.5, 14)  # in units of a term's variance
@@ -40,6 +42,18 @@ def ridge(design: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return coefficients.astype(np.float32), errors.min(axis=1)
 
 
+def fit(
+    design: np.ndarray, targets: np.ndarray, present: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A ridge fit on the `present` rows: coefficients, all rows' predictions, errors."""
+    if present is None:
+        coefficients, errors = ridge(design, targets)
+        return coefficients, coefficients @ design, errors
+    design = design - design[:, present].mean(axis=1, keepdims=True)
+    coefficients, errors = ridge(design[:, present], targets[:, present])
+    return coefficients, coefficients @ design, errors * present.mean()
+
+
 @lru_cache(maxsize=256)
 def _critical_values(threshold: float, n_tests: int, most_degrees: int) -> np.ndarray:
     """By degrees of freedom: the chi-squared that no test reaches, with that chance."""
@@ -50,12 +64,19 @@ def _critical_values(threshold: float, n_tests: int, most_degrees: int) -> np.nd
 class Regression:
     """Standardized `targets`, on the basis's sample, fitted from the `allowed` features.
 
-    `anchors` are the terms that may be multiplied with any linear term.
+    Only the `present` rows are fitted. `anchors` are the terms that may be multiplied
+    with any linear term.
     """
 
     def __init__(
-        self, basis: Basis, targets: np.ndarray, allowed: np.ndarray, threshold: float
+        self,
+        basis: Basis,
+        targets: np.ndarray,
+        allowed: np.ndarray,
+        threshold: float,
+        present: np.ndarray | None = None,
     ) -> None:
+        self.present = present
         self.basis, self.targets, self.threshold = basis, targets, threshold
         self.open = allowed[basis.owner]
         linear = slice(basis.n_columns)
@@ -65,7 +86,7 @@ class Regression:
         self.products: list[tuple[int, int]] = []
         self.totals: list[Total] = []
         self.anchors: list[int] = []
-        self.residuals = targets
+        self.predicted = np.zeros_like(targets)
         self.coefficients = np.zeros((len(targets), 0), dtype=np.float32)
         self.errors = np.ones(len(targets))
 
@@ -76,42 +97,51 @@ class Regression:
         )
 
     @property
+    def is_linear(self) -> bool:
+        curved = any(block >= self.basis.n_columns for block in self.blocks)
+        return not (curved or self.products or self.totals)
+
+    @property
     def columns(self) -> list[int]:
         """The columns in use, the most strongly associated first."""
-        lines = [line for pair in self.products for line in pair]
-        factors = np.searchsorted(self.basis.starts, lines, side="right") - 1
+        factors = self.basis.column_of_line[self.products].ravel()
         return list(dict.fromkeys([*self.basis.column[self.blocks], *factors]))
 
     def term_columns(self) -> list[set[int]]:
         """The columns behind each block's and product's terms."""
-        basis = self.basis
-        own = np.repeat(basis.column[self.blocks], basis.sizes[self.blocks])
-        factors = np.searchsorted(basis.starts, self.products, side="right") - 1
-        return [{column} for column in own] + [set(pair) for pair in factors]
+        column = self.basis.column_of_line
+        own = [{column[line]} for line in self.basis.lines(self.blocks)]
+        return own + [
+            {column[first], column[second]} for first, second in self.products
+        ]
 
     def design(self, all_rows: bool) -> np.ndarray:
         basis = self.basis
-        if all_rows and basis.n_sample < basis.n_rows:
-            parts = [basis.on_all_rows(block) for block in self.blocks]
-            factors = [
-                list(map(basis.line_on_all_rows, pair)) for pair in self.products
-            ]
-        else:
-            parts = [basis.on_sample(basis.lines(self.blocks))]
-            factors = [list(basis.on_sample(list(pair))) for pair in self.products]
-        extra = [first * second for first, second in factors]
+        read = basis.on_all_rows if all_rows else basis.on_sample
+        design = read(basis.lines(self.blocks))
+        fill_missing(design, basis, self.blocks)
+        extra = []
+        if self.products:
+            first, second = np.transpose(self.products)
+            extra += list(read(first) * read(second))
         for total in self.totals:
             extra.append(
                 total(basis.table.values[slice(None) if all_rows else basis.sample])
             )
-        if extra:
-            parts.append(standardize(np.array(extra)))
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return (
+            np.concatenate([design, standardize(np.array(extra))]) if extra else design
+        )
 
     def refit(self) -> None:
         design = self.design(all_rows=False)
-        self.coefficients, self.errors = ridge(design, self.targets)
-        self.residuals = self.targets - self.coefficients @ design
+        self.coefficients, self.predicted, self.errors = fit(
+            design, self.targets, self.present
+        )
+
+    @property
+    def residuals(self) -> np.ndarray:
+        residuals = self.targets - self.predicted
+        return residuals if self.present is None else residuals * self.present
 
     def add_blocks(self, blocks: list[int]) -> None:
         self.blocks += blocks
@@ -156,19 +186,51 @@ class Regression:
         excess = np.add.reduceat(guarded.sum(axis=0), np.cumsum(sizes) - sizes)
         return self.take_strongest(blocks, excess - critical[blocks], len(blocks))
 
-    def screen_products(self, probes: np.ndarray, chi_squared: np.ndarray) -> bool:
-        critical = self.critical(1) + 4  # several anchors, and heavier tails
+    def screen_all_pairs(self) -> bool:
+        """Find products whose factors show nothing alone, if the pairs are few."""
+        anchors = np.flatnonzero(self.factors).tolist()
+        if not 2 <= len(anchors) <= _MAX_PAIRED_TERMS or len(self.targets) > 2:
+            return False
+        probes = _cross(self.basis, standardize(self.residuals), anchors)
+        chi_squared = self.basis.chi_squared(probes, linear_only=True)
+        if found := self.screen_products(probes, chi_squared, anchors):
+            self.refit()
+        return found
+
+    def screen_products(
+        self, probes: np.ndarray, chi_squared: np.ndarray, anchors: list[int]
+    ) -> bool:
+        critical = self.critical(1) + 2 + 2 * np.log(len(probes))  # for several anchors
         n_before = len(self.products)
-        anchors, lines = np.nonzero((chi_squared > critical) & self.factors)
-        strongest = np.argsort(-chi_squared[anchors, lines])
+        crossed, lines = np.nonzero((chi_squared > critical) & self.factors)
+        strongest = np.argsort(-chi_squared[crossed, lines])
         for at in strongest[: max(0, min(_MAX_PRODUCTS_PER_ROUND, self.room()))]:
-            probe, line = anchors[at], lines[at]
-            anchor = self.anchors[probe % len(self.anchors)]
+            probe, line = crossed[at], lines[at]
+            anchor = anchors[probe % len(anchors)]
             pair = (min(anchor, line), max(anchor, line))
             terms = self.basis.on_sample([line])
             guarded = _guard(probes[[probe]], terms, chi_squared[probe, line])
             if guarded.item() > critical and pair not in self.products:
                 self.products.append(pair)
+        return len(self.products) > n_before
+
+    def screen_bends(self, probes: np.ndarray) -> bool:
+        """Let one factor of a product bend, as it does in a quotient or a switch."""
+        basis, n_before = self.basis, len(self.products)
+        straight = [pair for pair in self.products if pair[1] < basis.n_linear]
+        for kept, bent in (*straight, *(pair[::-1] for pair in straight)):
+            block = basis.curve_block.get(basis.column_of_line[bent])
+            if block is None or kept == bent or basis.sizes[block] > self.room():
+                continue
+            lines = basis.lines([block])
+            if (kept, lines[0]) in self.products:
+                continue
+            terms = standardize(basis.on_sample(lines) * basis.on_sample([kept]))
+            chi_squared = (probes @ terms.T) ** 2 / basis.n_sample
+            if _guard(probes, terms, chi_squared).sum() > self.critical(
+                chi_squared.size
+            ):
+                self.products += [(kept, line) for line in lines]
         return len(self.products) > n_before
 
 
@@ -190,14 +252,20 @@ def grow(regressions: list[Regression]) -> None:
             return
         basis = regressions[0].basis
         probes = [standardize(r.residuals) for r in regressions]
-        crossed = [_cross(r, own) for r, own in zip(regressions, probes, strict=True)]
+        crossed = [
+            _cross(basis, own, r.anchors)
+            for r, own in zip(regressions, probes, strict=True)
+        ]
         on_blocks = _screen(basis, probes, linear_only=False)
         on_products = _screen(basis, crossed, linear_only=True)
         extended = []
         for i, regression in enumerate(regressions):
             grew = regression.screen_blocks(probes[i], on_blocks[i])
             if len(crossed[i]):
-                grew |= regression.screen_products(crossed[i], on_products[i])
+                grew |= regression.screen_bends(probes[i])
+                grew |= regression.screen_products(
+                    crossed[i], on_products[i], regression.anchors
+                )
             if grew:
                 regression.refit()
                 if not regression.anchors:
@@ -206,12 +274,12 @@ def grow(regressions: list[Regression]) -> None:
         regressions = extended
 
 
-def _cross(regression: Regression, probes: np.ndarray) -> np.ndarray:
+def _cross(basis: Basis, probes: np.ndarray, anchors: list[int]) -> np.ndarray:
     """Each probe times each anchor. Its correlation with a term tests their product."""
-    if len(probes) > 2 or not regression.anchors:
+    if len(probes) > 2 or not anchors:
         return probes[:0]
-    anchors = regression.basis.on_sample(regression.anchors)
-    return standardize((probes[:, np.newaxis] * anchors).reshape(-1, probes.shape[1]))
+    products = probes[:, np.newaxis] * basis.on_sample(anchors)
+    return standardize(products.reshape(-1, probes.shape[1]))
 
 
 def _screen(

@@ -1,0 +1,90 @@
+"""A local correction to an index, for clusters and interactions of a high order."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .basis import Basis
+from .regression import fit
+
+_MAX_COORDINATES = 10
+_MAX_CENTRES = 64
+_ROWS_PER_CENTRE = 20
+_MIN_GAIN = 0.03
+_CHUNK_ROWS = 8192
+_TRUST = 10  # scales the prediction so far, so that the penalty spares it
+_WIDTH = 1.5  # of the variance within a cell
+
+
+@dataclass(frozen=True)
+class Bumps:
+    """Soft membership of k-means cells in a few of the basis's terms."""
+
+    centres: np.ndarray
+    width: float
+
+    @classmethod
+    def place(cls, points: np.ndarray, n_centres: int) -> "Bumps":
+        points = points[:, :: 1 + points.shape[1] // (32 * n_centres)]
+        centres = points[:, np.arange(n_centres) * points.shape[1] // n_centres].T
+        for _ in range(4):
+            nearest = _closeness(centres, points).argmax(axis=0)
+            counts = np.bincount(nearest, minlength=n_centres)
+            sums = np.array([np.bincount(nearest, line, n_centres) for line in points])
+            moved = (sums / np.maximum(counts, 1)).T.astype(np.float32)
+            centres = np.where(counts[:, np.newaxis] > 0, moved, centres)
+        width = float(np.mean((points - centres[nearest].T) ** 2))
+        return cls(centres, _WIDTH * max(width, 0.01))
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        shares = _closeness(self.centres, points)
+        shares -= shares.max(axis=0)
+        shares /= self.width
+        # The floor keeps clear of subnormal numbers, which are slow.
+        np.exp(np.maximum(shares, -20, out=shares), out=shares)
+        shares /= shares.sum(axis=0)
+        return shares
+
+
+def _closeness(centres: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Minus half the squared distance, up to a constant for each point."""
+    return centres @ points - 0.5 * np.sum(centres**2, axis=1, keepdims=True)
+
+
+def correct(
+    basis: Basis,
+    columns: list[int],
+    targets: np.ndarray,
+    present: np.ndarray | None,
+    predicted: np.ndarray,
+    fitted_share: float,
+) -> tuple[np.ndarray, np.ndarray, float] | None:
+    """Better predictions on all rows, their errors and terms per row, if there are any."""
+    lines = basis.lines(columns)[:_MAX_COORDINATES]
+    n_centres = min(_MAX_CENTRES, basis.n_sample // _ROWS_PER_CENTRE)
+    if len(lines) < 2 or n_centres < 4:
+        return None
+    points = basis.on_sample(lines)
+    bumps = Bumps.place(points, n_centres)
+    shares = bumps(points)
+    means = shares.mean(axis=1, keepdims=True)
+    scale = np.float32(np.sqrt(n_centres))
+    so_far, wanted = predicted[:, basis.sample], targets[:, basis.sample]
+    rows = None if present is None else present[basis.sample]
+    design = np.concatenate([_TRUST * so_far, scale * (shares - means)])
+    coefficients, improved, errors = fit(design, wanted, rows)
+    before = np.mean(((wanted - so_far) * (True if rows is None else rows)) ** 2)
+    if errors.mean() > (1 - _MIN_GAIN) * before:
+        return None
+    if basis.n_sample < basis.n_rows:
+        points = basis.on_all_rows(lines)
+        improved = coefficients[:, : len(predicted)] @ (_TRUST * predicted)
+        for start in range(0, basis.n_rows, _CHUNK_ROWS):
+            chunk = slice(start, start + _CHUNK_ROWS)
+            shares = scale * (bumps(points[:, chunk]) - means)
+            improved[:, chunk] += coefficients[:, len(predicted) :] @ shares
+    return (
+        improved,
+        errors / (1 - fitted_share) ** 2,
+        fitted_share + n_centres / basis.n_rows,
+    )
