@@ -1,4 +1,5 @@
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
@@ -19,12 +20,7 @@ class RowLoss:
 
 class Tally:
     def __init__(
-        self,
-        loss: RowLoss,
-        changes: np.ndarray,
-        predictions: np.ndarray,
-        weights: np.ndarray,
-        n_repeats: int,
+        self, loss: RowLoss, sums: Any, weights: np.ndarray, n_repeats: int
     ) -> None: ...
     def start_tree(
         self, values: np.ndarray, rows: np.ndarray, leaves: np.ndarray, scale: float

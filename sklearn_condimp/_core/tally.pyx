@@ -68,15 +68,11 @@ cdef class RowLoss:
 
 @cython.final
 cdef class Tally:
-    """Adds up, per slot and row, what exchanges do to the trees' predictions.
-
-    `changes[slot, row, 0]` gets each weighted change in loss that the row took part
-    in, as receiver or as donor. The rest of that axis gets the change in the row's
-    prediction, and `predictions` gets the prediction before any exchange.
-    """
+    """Adds what exchanges do to the trees' predictions to an `_engine.sums.Sums`."""
 
     cdef RowLoss loss
     cdef double[:, :, ::1] changes
+    cdef double[::1] squares
     cdef double[:, ::1] predictions
     cdef const double[::1] weights
     cdef Py_ssize_t n_repeats
@@ -86,8 +82,9 @@ cdef class Tally:
     cdef double[::1] loss_of
     cdef double scale
 
-    def __init__(self, RowLoss loss, changes, predictions, weights, n_repeats):
-        self.loss, self.changes, self.predictions = loss, changes, predictions
+    def __init__(self, RowLoss loss, sums, weights, n_repeats):
+        self.loss, self.predictions = loss, sums.predictions
+        self.changes, self.squares = sums.changes, sums.squares
         self.weights, self.n_repeats = weights, n_repeats
         self.leaf_of = np.empty(len(weights), dtype=np.int32)
         self.loss_of = np.empty(len(weights))
@@ -158,7 +155,7 @@ cdef class Tally:
         cdef double[:, ::1] changes = self.changes[slot]
         cdef const double[:, ::1] values = self.values
         cdef double share = 1.0 / self.n_repeats, scale = self.scale * share
-        cdef double total = 0, change
+        cdef double total = 0, squares = 0, change
         cdef Py_ssize_t i, k
         cdef int32_t row, leaf, old_leaf
         for i in range(size):
@@ -168,8 +165,10 @@ cdef class Tally:
                 self.loss.of(&values[leaf, 0], row) - self.loss_of[row]
             )
             total += change
+            squares += change * change
             changes[row, 0] += change
             changes[donors[row], 0] += change
             for k in range(values.shape[1]):
                 changes[row, 1 + k] += share * (values[leaf, k] - values[old_leaf, k])
+        self.squares[slot] += squares
         return total

@@ -12,6 +12,9 @@ from .._conditioning.scores import standardize
 from .._losses import Loss
 from .sums import Sums
 
+# Averaging over M donors leaves the second test unbiased at 2 / (M + 1). Taking M = 2,
+# fewer than there are, leaves a margin for an inexact index.
+_CAUTION = 2 / 3
 _SCREENED_OUTPUTS = 8
 _SCREEN_THRESHOLD = 0.5  # a needless term costs little here, and a missed one much
 
@@ -44,7 +47,9 @@ class Inference:
         for slot, feature in enumerate(self.rule.block):
             # A row weighs on the importance both as receiver and as donor.
             influence = sums.changes[slot, :, 0] - importances[slot] * sums.shares
-            errors[slot] = self._standard_error(influence, n_units)
+            variance = self._variance(influence, n_units)
+            # So each single change is in there twice, which is once too often.
+            errors[slot] = np.sqrt(max(variance - sums.squares[slot], variance / 2))
             pvalues[slot] = _upper_tail(importances[slot], errors[slot], n_units)
             if pvalues[slot] >= 0.5:
                 continue
@@ -54,16 +59,17 @@ class Inference:
             if len(given):
                 adjustment = adjustment or _Adjustment(*self._target_terms, weights)
                 left_out -= adjustment.fit(left_out, set(given) - {feature})
-            gains = (left_out**2 - (left_out + shift) ** 2) @ self.loss.scales
+            # With a factor of 1, this is the squared error that the feature saves.
+            gains = (-2 * left_out * shift - _CAUTION * shift**2) @ self.loss.scales
             gain = weights @ gains
-            error = self._standard_error(weights * (gains - gain), n_units)
+            error = np.sqrt(self._variance(weights * (gains - gain), n_units))
             pvalues[slot] = max(pvalues[slot], _upper_tail(gain, error, n_units))
         return errors, pvalues
 
-    def _standard_error(self, influence: np.ndarray, n_units: int) -> float:
+    def _variance(self, influence: np.ndarray, n_units: int) -> float:
         if self.subjects is not None:
             influence = np.bincount(self.subjects, influence)
-        return float(np.sqrt(np.sum(influence**2) * n_units / (n_units - 1)))
+        return float(np.sum(influence**2) * n_units / (n_units - 1))
 
     @cached_property
     def _target_terms(self) -> tuple[np.ndarray, list[set[int]]]:

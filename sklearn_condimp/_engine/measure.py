@@ -169,6 +169,7 @@ class _Runner:
             # Each tree that has rows gave its own mean.
             n_judging = sums.shares.sum() / 2
             sums.changes[:, :, 0] /= n_judging
+            sums.squares /= n_judging**2
             sums.shares /= n_judging
             totals /= round(n_judging)
         return totals * totals.shape[1], sums
@@ -183,17 +184,22 @@ class _Runner:
         study = self.study
         assert self.shares is not None
         n_units = len(fold.trees) if self.per_tree else 1
-        shares = self.shares / self.n_repeats
+        assert study.coverage is not None
+        shares, weights = self.shares / self.n_repeats, study.weights
         if not self.per_tree:
             shares *= fold.coverage(len(shares)) if study.by_fold else study.coverage
+        elif fold.rows.uneven:
+            # A tree's rows must stand in for the heavy ones that are seldom among them.
+            weights = weights * study.coverage.mean() / np.maximum(study.coverage, 1)
         totals = np.array(
             [
                 [
                     run_whole(
-                        replace(job, rows=unit.rows, shares=shares),
+                        replace(job, shares=shares),
                         unit,
                         study.X,
-                        study.weights,
+                        weights,
+                        self.per_tree,
                         seed,
                         sums,
                         study.settings.n_jobs,
@@ -213,5 +219,4 @@ class _Runner:
             yield fold if is_held_out else replace(fold, estimator=None)
             return
         for tree in fold.trees:
-            rows = replace(fold.rows, held_out=fold.rows.judged(tree))
-            yield Fold(None, fold.model, [tree], rows)
+            yield Fold(None, fold.model, [tree], fold.rows)

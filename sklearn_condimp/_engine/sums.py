@@ -9,7 +9,10 @@ from .._conditioning.rule import Plan
 
 @dataclass
 class Sums:
-    changes: np.ndarray  # slots x rows x (1 + outputs), as `Tally` fills it
+    # Slots x rows x (1 + outputs): each weighted change in loss that the row took part
+    # in, as receiver or as donor; then the change in its prediction.
+    changes: np.ndarray
+    squares: np.ndarray  # per slot: the single weighted changes in loss, squared
     predictions: np.ndarray  # rows x outputs, before any exchange
     n_judged: np.ndarray  # per row: how many predictions those two sum over
     shares: (
@@ -23,6 +26,7 @@ class Sums:
         n_slots = len(plan.features)
         return cls(
             changes=np.zeros((n_slots, n_rows, 1 + width)),
+            squares=np.zeros(n_slots),
             predictions=np.zeros((n_rows, width)),
             n_judged=np.zeros(n_rows),
             shares=np.zeros(n_rows),

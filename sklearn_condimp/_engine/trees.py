@@ -78,7 +78,7 @@ def _run_chunk(
     sums = Sums.zeros(plan, n_rows, width)
     shares = np.ones(n_rows) if job.shares is None else job.shares
     tally = Tally(
-        job.loss.compiled(), sums.changes, sums.predictions, shares, job.n_repeats
+        job.loss.compiled(), sums, shares, job.n_repeats
     )
     X = Matrix(model.space.values)
     totals = np.zeros((len(trees), len(plan.features)))

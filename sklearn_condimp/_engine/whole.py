@@ -21,22 +21,32 @@ def run_whole(
     fold: Fold,
     X: np.ndarray,
     weights: np.ndarray,
+    per_tree: bool,
     seed: int,
     sums: Sums,
     n_jobs: int | None,
     advance: Callable[[float], None],
 ) -> np.ndarray:
-    """Add to `sums`, and return the weighted change in loss, per slot."""
+    """Add to `sums`, and return the weighted change in loss, per slot.
+
+    With `per_tree`, the fold holds one tree, which stands for the whole.
+    """
     plan, loss, shares = job.plan, job.loss, job.shares
     assert shares is not None
-    pool = fold.rows.everyone()
+    rows = pool = fold.rows.everyone()
+    if per_tree:
+        rows = fold.rows.judged(fold.trees[0])
+        pool = pool if fold.rows.uneven else rows
+    rows = rows[shares[rows] > 0]
+    if not len(rows):
+        advance(1)
+        return np.zeros(len(plan.features))
     matrix = Matrix(fold.model.space.values)
     grid = plan.grid(fold.model, matrix, fold.trees, pool, seed, sums.pairs)
     exchange = Exchange(pool, len(shares), plan.lineups, grid, sums.moved)
     donors = np.array(
         [exchange.sample(slot, f, seed, 0) for slot, f in enumerate(plan.features)]
     )
-    rows = pool[shares[pool] > 0]
     exchanges = [
         (fold.model.input_columns[feature], own)
         for feature, own in zip(plan.features, donors, strict=True)
@@ -65,12 +75,13 @@ def run_whole(
     sums.shares[rows] += shares[rows]
     sums.shares[pool] += shares[rows].sum() / len(pool)
     baseline = loss.per_row(before, rows, weights[rows])
-    totals = np.empty(len(after))
+    totals, relative = np.empty(len(after)), shares[rows] / shares[rows].sum()
     for slot, predicted in enumerate(after):
         change = shares[rows] * (
             loss.per_row(predicted, rows, weights[rows]) - baseline
         )
         totals[slot] = change.sum()
+        sums.squares[slot] += np.sum((change - totals[slot] * relative) ** 2)
         sums.changes[slot, rows, 0] += change
         sums.changes[slot, donors[slot, rows], 0] += change
         sums.changes[slot, rows, 1:] += predicted - before

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -34,12 +36,11 @@ def check_tally(case):
     (n_rows, width), n_features = case.targets.shape, len(case.feature_of)
     donors = case.rng.integers(0, n_rows, (n_features, n_rows)).astype(np.int32)
     weights = case.rng.random(n_rows)
-    changes, predicted = (
-        np.zeros((n_features, n_rows, 1 + width)),
-        np.zeros((n_rows, width)),
-    )
+    changes = np.zeros((n_features, n_rows, 1 + width))
+    predicted, squares = np.zeros((n_rows, width)), np.zeros(n_features)
+    sums = SimpleNamespace(changes=changes, predictions=predicted, squares=squares)
     loss = RowLoss(Kind[case.loss], case.targets, np.full(width, 1 / width), width)
-    tally, walk = Tally(loss, changes, predicted, weights, 2), walk_of(case)
+    tally, walk = Tally(loss, sums, weights, 2), walk_of(case)
     values = case.nodes.value.reshape(-1, width)
     tally.start_tree(values, *walk.routes, 0.5)
     totals = tally.add_walk(
@@ -61,6 +62,7 @@ def check_tally(case):
         losses *= 0.5 * weights
         as_donor = np.bincount(donors[feature], losses, n_rows)
         assert_allclose(totals[feature], losses.sum(), atol=1e-10)
+        assert_allclose(squares[feature], 2 * np.sum((losses / 2) ** 2), atol=1e-10)
         assert_allclose(changes[feature, :, 0], losses + as_donor, atol=1e-10)
         assert_allclose(changes[feature, :, 1:], shifts, atol=1e-10)
 
