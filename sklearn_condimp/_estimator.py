@@ -1,24 +1,41 @@
 """The meta-estimator: fit a model, measure its features, and optionally select."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn import config_context
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.feature_selection import SelectorMixin
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._conditioning.basis import Basis
 from ._engine.measure import measure
-from ._engine.training import Training, make_splits
-from ._features import FeatureGroups, column_names, group_columns
+from ._engine.training import (
+    Training,
+    make_splits,
+    read_target,
+    warn_about_narrow_folds,
+)
+from ._features import FeatureGroups, Features, column_names, group_columns, list_names
 from ._model.model import check_estimator_type, check_model
-from ._model.refit import is_frozen, last_step, seeded
-from ._model.table import as_rows, take_columns
+from ._model.refit import (
+    FROZEN_SELECTION,
+    first_steps,
+    is_search,
+    last_step,
+    layers,
+    seeded,
+    weighted_score,
+)
+from ._model.table import as_rows, is_pandas, is_polars, take_columns
+from ._model.target import read_weights
+from ._result import ImportanceResult
 from ._selection import eliminate
 from ._settings import Settings, check_number, draw_seed
 
@@ -30,13 +47,29 @@ def _delegated(method: str) -> Any:
     )
 
 
+@contextmanager
+def _naming_the_selection(features: Features, kept: np.ndarray) -> Iterator[None]:
+    """Explain a failure of the user's model, which did fit on all columns."""
+    try:
+        yield
+    except Exception as error:
+        error.add_note(
+            "n_features_to_select was refitting the model on just "
+            f"{list_names(features.names[j] for j in kept)}. If a step needs certain "
+            "columns, let a ColumnTransformer pick them, and join them with "
+            "feature_groups."
+        )
+        raise
+
+
 class ConditionalPermutationImportance(
     SelectorMixin, MetaEstimatorMixin, BaseEstimator
 ):
     """Fit a model and measure how much each feature matters, given the others.
 
     It is a feature selector and, through the model that it wraps, a predictor.
-    ``predict`` and its kin use exactly the columns that ``transform`` keeps.
+    ``predict`` and its kin use exactly the columns that ``transform`` keeps, and a
+    DataFrame stays a DataFrame, with its dtypes.
 
     Parameters
     ----------
@@ -61,7 +94,8 @@ class ConditionalPermutationImportance(
         Exchanges per feature. None is 1 per tree, or 5 for "forest".
     cv : int, splitter, iterable or None, default=None
         None uses out-of-bag rows. Otherwise the model is refitted per fold and judged
-        on the held-out rows, pooled. An int keeps ``groups`` whole.
+        on the held-out rows, pooled. An int does not shuffle, and keeps ``groups``
+        whole.
     n_features_to_select : int, float, "auto" or None, default=None
         How many features, or what fraction, backward elimination keeps; a group
         counts as one. "auto" keeps the significant ones, and at least one. None keeps
@@ -88,6 +122,7 @@ class ConditionalPermutationImportance(
         1 for the kept columns. The earlier a column was dropped, the higher.
     reduced_estimator_ : estimator
         The model fitted on the kept columns: ``estimator_`` if that is all of them.
+        It takes what ``transform`` returns.
     n_features_in_ : int
         The number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -172,8 +207,17 @@ class ConditionalPermutationImportance(
         settings = Settings.pick(self.get_params(deep=False))
         self._check_parameters(groups)
         X = as_rows(X)
+        if not all(X.shape):
+            raise ValueError(
+                f"X has {X.shape[0]} sample(s) and {X.shape[1]} feature(s) "
+                f"(shape={X.shape}) while a minimum of 1 is required."
+            )
+        y = read_target(y, X, self.estimator)
+        if sample_weight is not None:
+            sample_weight = read_weights(sample_weight, X.shape[0])
+        if groups is not None:
+            groups = np.asarray(groups)
         features = group_columns(column_names(X, X.shape[1]), self.feature_groups)
-        validate_data(self, X, y, skip_check_array=True)
         settings.forced_sets(features)  # a wrong name should not wait for the fit
         n_to_keep = self._n_to_keep(len(features))
         rng = check_random_state(self.random_state)
@@ -185,23 +229,29 @@ class ConditionalPermutationImportance(
         training = Training(
             template, X, y, sample_weight, groups, strata, splits, features, settings
         )
+        training.check(needs_pvalues=n_to_keep is None)
 
         model = reduced = training.fit()
         check_model(model)
         study = training.study(model, quiet=False)
         result = measure(study, seed, quiet=False)
+        if splits:
+            warn_about_narrow_folds(study, result)
         ranking = np.ones(len(features), dtype=int)
-        if n_to_keep != len(features):
-            ranking = eliminate(
-                result,
-                Basis(study.table, features, seed),
-                n_to_keep,
-                self.alpha,
-                lambda kept: training.on_features(kept, model).measure(model, seed),
-            )
-        if ranking.max() > 1:
-            reduced = training.on_features(np.flatnonzero(ranking == 1), model).fit()
 
+        def refit(kept: np.ndarray) -> ImportanceResult:
+            with _naming_the_selection(features, kept):
+                return training.on_features(kept).measure(model, seed)
+
+        if n_to_keep != len(features):
+            basis = Basis(study.table, features, seed)
+            ranking = eliminate(result, basis, n_to_keep, self.alpha, refit)
+        if len(kept := np.flatnonzero(ranking == 1)) < len(features):
+            with _naming_the_selection(features, kept):
+                reduced = training.on_features(kept).fit()
+
+        # Last, so that a fit that fails leaves the previous one whole.
+        validate_data(self, X, y, skip_check_array=True)
         self.estimator_, self.reduced_estimator_, self.result_ = model, reduced, result
         self.ranking_ = ranking[features.of_column]
         clipped = np.maximum(result.importances_mean, 0)
@@ -220,16 +270,25 @@ class ConditionalPermutationImportance(
         )
         if groups is not None and self.cv is None:
             raise ValueError(
-                "groups needs cv: out-of-bag rows share their subjects with the bag, and "
-                "no standard error repairs that. Pass cv=GroupKFold(5), for one."
+                "groups needs cv: out-of-bag rows share their subjects with the bag, "
+                "and no standard error repairs that. Pass cv=GroupKFold(5), for one."
             )
-        refits = self.cv is not None or self.n_features_to_select is not None
-        if refits and is_frozen(self.estimator):
+        if any(is_search(m) and not m.refit for _, m in layers(self.estimator)):
             raise ValueError(
-                "cv and n_features_to_select refit the model, which a FrozenEstimator "
-                "forbids. Unfreeze it, or for held-out rows call "
-                "conditional_permutation_importance with oob=False."
+                "A search with refit=False leaves no model to measure. Set refit=True."
             )
+        final = last_step(self.estimator)
+        if self.cv is not None and isinstance(final, FrozenEstimator):
+            raise ValueError(
+                "cv refits the model, which a FrozenEstimator forbids. Unfreeze it, or "
+                "call conditional_permutation_importance with held-out rows and "
+                "oob=False."
+            )
+        ends = [*first_steps(self.estimator)[:1], final]
+        if self.n_features_to_select is not None and any(
+            isinstance(step, FrozenEstimator) for step in ends
+        ):
+            raise ValueError(FROZEN_SELECTION)
 
     def _n_to_keep(self, n_features: int) -> int | None:
         """None stands for the significant ones."""
@@ -256,13 +315,31 @@ class ConditionalPermutationImportance(
         return self.ranking_ == 1
 
     def _kept_columns(self, X: Any) -> Any:
-        # Not `transform`, which would turn a frame into one array of objects.
         kept = self.get_support(indices=True)
-        if len(kept) == self.n_features_in_:
-            return X
         X = as_rows(X)
         validate_data(self, X, reset=False, skip_check_array=True)
-        return take_columns(X, kept)
+        return X if len(kept) == X.shape[1] else take_columns(X, kept)
+
+    def transform(self, X: Any) -> Any:
+        """Reduce X to the kept columns.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The data, with the columns seen in ``fit``.
+
+        Returns
+        -------
+        array, DataFrame or sparse matrix of shape (n_samples, n_kept)
+            The kept columns. A DataFrame keeps its names and dtypes.
+        """
+        check_is_fitted(self)
+        X = as_rows(X)
+        if not (is_pandas(X) or is_polars(X)):
+            return super().transform(X)
+        # As one array of objects, it would be of no use to `reduced_estimator_`.
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return take_columns(X, self.get_support(indices=True))
 
     @property
     def classes_(self) -> Any:
@@ -297,14 +374,9 @@ class ConditionalPermutationImportance(
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the model's own score on the kept columns of X."""
         X = self._kept_columns(X)
-        model = getattr(self.reduced_estimator_, "best_estimator_", None)
         if sample_weight is None:
             return self.reduced_estimator_.score(X, y)
-        with config_context(enable_metadata_routing=False):
-            if model is not None:
-                scorer = self.reduced_estimator_.scorer_
-                return scorer(model, X, y, sample_weight=sample_weight)
-            return self.reduced_estimator_.score(X, y, sample_weight=sample_weight)
+        return weighted_score(self.reduced_estimator_, X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -315,8 +387,9 @@ class ConditionalPermutationImportance(
         tags.target_tags = deepcopy(inner.target_tags)
         tags.target_tags.required = True
         tags.input_tags.sparse = inner.input_tags.sparse
+        tags.input_tags.positive_only = inner.input_tags.positive_only
         # A Pipeline or a search does not say whether it takes NaN, so let it decide.
-        is_composite = last_step(self.estimator)[1] is not self.estimator
+        is_composite = last_step(self.estimator) is not self.estimator
         tags.input_tags.allow_nan = inner.input_tags.allow_nan or is_composite
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

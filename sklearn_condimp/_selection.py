@@ -8,10 +8,11 @@ from ._conditioning.basis import Basis
 from ._conditioning.regression import ridge
 from ._result import ImportanceResult, benjamini_hochberg
 
-# A feature must wait if, without those dropped before it in the round, this many times
-# more of it is its own: its importance was measured with their help.
+# A round may not make this many times more of a dropped feature its own: its low
+# importance was measured with the help of the others that the round drops.
 _MAX_GROWTH = 2.0
-_MAX_TERMS = 96
+_ROUNDING = 1e-3  # of a feature's variance: less is no growth, even from 0
+_MAX_TERMS = 192
 _HOPELESS = 0.25  # a p-value that the removal of other weak features will not rescue
 
 
@@ -28,22 +29,26 @@ def eliminate(
     """
     n_features = len(result.feature_names)
     position_of = {name: j for j, name in enumerate(result.feature_names)}
-    kept, dropped = np.arange(n_features), []
+    kept = np.arange(n_features)
+    dropped: list[int] = []
     while True:
         if n_to_keep is None:
             candidates = _insignificant(result, n_features, alpha)
         else:
-            n_dropped = (len(kept) - n_to_keep + 1) // 2
-            candidates = np.argsort(result.importances_mean, kind="stable")[:n_dropped]
-        in_round: list[int] = []
+            candidates = _weakest_first(result)[: (len(kept) - n_to_keep + 1) // 2]
+        in_round: dict[int, _Cover] = {}
         for at in candidates:
-            given = [
-                position_of[n] for n in result.conditioned_on[result.feature_names[at]]
-            ]
-            if not _relies_on(basis, kept[at], given, in_round):
-                in_round.append(kept[at])
+            feature = int(kept[at])
+            names = result.conditioned_on[result.feature_names[at]]
+            given = [position_of[name] for name in names]
+            cover = _Cover(basis, feature, given, result.redundancy[at])
+            gone = {*in_round, feature}
+            # Both ways: a column stands in for a flag made from it, not the reverse.
+            affected = [c for c in in_round.values() if feature in c.given]
+            if all(c.holds_without(gone) for c in (cover, *affected)):
+                in_round[feature] = cover
         dropped += in_round
-        kept = np.setdiff1d(kept, in_round)
+        kept = np.setdiff1d(kept, list(in_round))
         if not in_round or len(kept) == (n_to_keep or 1):
             break
         result = refit(kept)
@@ -52,43 +57,60 @@ def eliminate(
     return ranking
 
 
+def _weakest_first(result: ImportanceResult) -> np.ndarray:
+    # What the model ignores goes before any negative importance, or a Pipeline could
+    # be left with nothing but the columns that it drops.
+    return np.lexsort((result.importances_mean, result.importances.any(axis=1)))
+
+
 def _insignificant(result: ImportanceResult, n_tested: int, alpha: float) -> np.ndarray:
     """The features to drop next, the weakest first. One always stays."""
     pvalues = result.pvalues
     if np.isnan(pvalues).any():
         raise ValueError(
-            "n_features_to_select='auto' needs p-values, which this scoring (or a "
-            "single group) does not give. Pass a number of features, or another scoring."
+            "n_features_to_select='auto' needs p-values, and those need at least two "
+            "held-out groups. Hold out more, or pass a number of features."
         )
     # Those dropped earlier were tested too, so they stay in the count.
     padded = np.pad(pvalues, (0, n_tested - len(pvalues)), constant_values=1)
-    failing = np.flatnonzero(benjamini_hochberg(padded)[: len(pvalues)] > alpha)
-    failing = failing[np.argsort(result.importances_mean[failing], kind="stable")]
-    is_due = (pvalues[failing] > _HOPELESS) | (
-        np.arange(len(failing)) < len(failing) / 2
-    )
-    return failing[is_due][: len(pvalues) - 1]
+    order = _weakest_first(result)
+    failing = order[benjamini_hochberg(padded)[order] > alpha]
+    in_weaker_half = np.arange(len(failing)) < len(failing) / 2
+    return failing[in_weaker_half | (pvalues[failing] > _HOPELESS)][: len(pvalues) - 1]
 
 
-def _relies_on(
-    basis: Basis, feature: int, given: list[int], dropped: list[int]
-) -> bool:
-    remaining = sorted(set(given) - set(dropped))
-    if len(remaining) == len(given):
-        return False
-    before, after = (
-        _unexplained(basis, feature, others) for others in (given, remaining)
-    )
-    return after > _MAX_GROWTH * before + 1e-3
+class _Cover:
+    """How well the features that one feature was conditioned on stand in for it."""
 
+    def __init__(
+        self, basis: Basis, feature: int, given: list[int], redundancy: float
+    ) -> None:
+        self.basis, self.given = basis, set()
+        if not given:
+            return
+        columns = basis.features.columns
+        blocks = [column for other in given for column in columns[other]]
+        blocks += [basis.curve_block[j] for j in blocks if j in basis.curves]
+        self.own, self.lines = basis.lines(columns[feature]), basis.lines(blocks)
+        self.owners = np.repeat(basis.owner[blocks], basis.sizes[blocks])
+        if len(self.lines) > _MAX_TERMS:
+            products = basis.on_sample(self.own) @ basis.on_sample(self.lines).T
+            closest = np.argsort(-np.abs(products).max(axis=0))[:_MAX_TERMS]
+            self.lines, self.owners = self.lines[closest], self.owners[closest]
+        # The rule also sees products and ratios, which this additive fit does not.
+        before = np.minimum(self._unexplained(set()), 1 - redundancy)
+        self.limit = _MAX_GROWTH * before + _ROUNDING
+        if self.limit.min() < 1:
+            self.given = set(self.owners.tolist())
 
-def _unexplained(basis: Basis, feature: int, others: list[int]) -> float:
-    if not others:
-        return 1.0
-    columns = basis.features.columns
-    blocks = [column for other in others for column in columns[other]]
-    blocks += [basis.curve_block[j] for j in blocks if j in basis.curves]
-    design = basis.on_sample(basis.lines(blocks)[:_MAX_TERMS])
-    return float(
-        ridge(design, basis.on_sample(basis.lines(columns[feature])))[1].mean()
-    )
+    def holds_without(self, gone: set[int]) -> bool:
+        if self.given.isdisjoint(gone):
+            return True
+        return bool((self._unexplained(gone) <= self.limit).all())
+
+    def _unexplained(self, gone: set[int]) -> np.ndarray:
+        """A share per term of the feature: a group may have one copied column."""
+        lines = self.lines[~np.isin(self.owners, list(gone))]
+        if not len(lines):
+            return np.ones(len(self.own))
+        return ridge(self.basis.on_sample(lines), self.basis.on_sample(self.own))[1]

@@ -7,23 +7,55 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
+from scipy import sparse
+from scipy.special import fdtrc
+from sklearn.base import is_classifier, is_regressor
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.ensemble import BaggingClassifier, BaggingRegressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
-from sklearn.utils import _safe_indexing
-from sklearn.utils.multiclass import type_of_target
+from sklearn.tree import BaseDecisionTree
+from sklearn.utils import _safe_indexing, check_array, check_consistent_length
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._exceptions import warn
-from .._features import Features
-from .._model.refit import fit_clone, restrict
+from .._features import Features, list_names
+from .._losses import Loss
+from .._model.pipeline import has_target_encoder, is_identity
+from .._model.refit import (
+    first_steps,
+    fit_clone,
+    is_settled,
+    last_step,
+    restrict,
+    takes_groups,
+)
 from .._model.table import take_columns, take_rows
-from .._model.target import read_labels
+from .._model.target import Target, read_labels, read_weights
+from .._model.trees import is_bagged
 from .._result import ImportanceResult
 from .._settings import Settings
+from .diagnostics import MIN_PERMUTED_FRACTION
 from .measure import Study, measure
 from .prepare import prepare
 
 Splits = list[tuple[np.ndarray, np.ndarray]]
+
+_BAG_PARAMETERS = ("bootstrap", "max_samples")
+_MIN_SPREAD_IN_FOLDS = 0.5  # of a column's variance; importances shrink with it
+_BY_CHANCE = 1e-5
+
+
+def read_target(y: Any, X: Any, estimator: Any) -> Any:
+    """y, checked, in a form whose rows can be taken."""
+    if y is None:
+        raise ValueError("The model requires y to be passed, but the target y is None.")
+    values = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+    check_consistent_length(X, values)
+    if is_classifier(estimator):
+        check_classification_targets(values)
+    return y if hasattr(y, "iloc") else values
 
 
 def make_splits(
@@ -33,31 +65,98 @@ def make_splits(
     if cv is None:
         return []
     subjects = read_labels(groups, X.shape[0], "groups")
-    stratify = is_classifier(estimator) and type_of_target(y) in (
-        "binary",
-        "multiclass",
+    stratify = is_classifier(estimator) and type_of_target(y).endswith(
+        ("binary", "multiclass")
     )
     if isinstance(cv, Integral) and groups is not None:
         cv = StratifiedGroupKFold(cv) if stratify else GroupKFold(cv)
-    splitter = check_cv(cv, y, classifier=stratify)
+    # A copy, as splitting would advance a RandomState in the user's parameter.
+    splitter = copy.deepcopy(check_cv(cv, y, classifier=stratify))
     if getattr(splitter, "random_state", 0) is None:
-        splitter = copy.copy(splitter)
         splitter.random_state = seed
     rows = np.arange(X.shape[0])
-    splits = [(rows[a], rows[b]) for a, b in splitter.split(X, y, subjects)]
+    folds = splitter.split(X, y, groups if takes_groups(splitter) else None)
+    splits = [(rows[train], rows[test]) for train, test in folds]
     if not splits or any(np.isin(test, train).any() for train, test in splits):
         raise ValueError(
             "cv must give at least one fold, and hold out only rows that it does not "
             "train on. (A generator is used up by one fit: pass a list.)"
         )
+    if min(len(test) for _, test in splits) < 2:
+        raise ValueError(
+            "A fold of cv holds out fewer than two rows, so there is nothing to "
+            f"exchange (n_samples = {len(rows)}). Use fewer, larger folds."
+        )
     if subjects is not None and any(
         np.isin(subjects[test], subjects[train]).any() for train, test in splits
     ):
         warn(
-            "cv trains on some of the groups that it holds out, so a feature that merely "
-            "identifies the subject gets credit. Use cv=GroupKFold(5), for one."
+            "cv trains on some of the groups that it holds out, so a feature that "
+            "merely identifies the subject gets credit. Use cv=GroupKFold(5), for one."
         )
     return splits
+
+
+def warn_about_narrow_folds(study: Study, result: ImportanceResult) -> None:
+    """Values are exchanged within a fold, so what differs between folds goes unseen."""
+    moments = []
+    for fold in study.folds:
+        values = study.table.values[fold.rows.held_out].astype(np.float64)
+        counts = np.full(values.shape[1], values.shape[0])
+        if sparse.issparse(values):
+            values = sparse.csr_array(values)
+        else:
+            counts = np.isfinite(values).sum(axis=0)
+            values[~np.isfinite(values)] = 0
+        moments.append((counts, values.sum(axis=0), (values**2).sum(axis=0)))
+    counts, sums, squares = np.array(moments).transpose(1, 0, 2)
+    n_rows, n_folds = counts.sum(axis=0), (counts > 0).sum(axis=0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        within = np.maximum(np.nansum(squares - sums**2 / counts, axis=0), 0)
+        total = squares.sum(axis=0) - sums.sum(axis=0) ** 2 / n_rows
+        variance = within / (n_rows - n_folds)
+        ratio = (total - within) / (n_folds - 1) / variance
+        narrow = (
+            (total > 1e-13 * squares.sum(axis=0))
+            & (variance < _MIN_SPREAD_IN_FOLDS * total / (n_rows - 1))
+            & (fdtrc(n_folds - 1, n_rows - n_folds, ratio) < _BY_CHANCE)
+        )
+    features = np.unique(study.features.of_column[narrow])
+    # The others are unused, or have a warning of their own.
+    moved = result.permuted_fraction[features] >= MIN_PERMUTED_FRACTION
+    if len(names := result.feature_names[features[moved]]):
+        warn(
+            f"The features {list_names(names)} vary little within the folds of cv, "
+            "where values are exchanged, so their importance is too low. Shuffle "
+            "sorted rows, as with KFold(shuffle=True), or put more groups in a fold."
+        )
+
+
+def _check_has_bags(final: Any, steps: list[Any], bagged: bool) -> None:
+    remedy = "pass cv=5 to judge it on held-out rows"
+    if not bagged:
+        raise TypeError(
+            f"{type(final).__name__} has no out-of-bag rows: only RandomForest, "
+            f"ExtraTrees and Bagging of trees do. For other models, {remedy}."
+        )
+    size = final.max_samples
+    subsamples = size is not None and (isinstance(size, Integral) or size != 1)
+    if not (final.bootstrap or subsamples):
+        raise ValueError(
+            "The model has no out-of-bag rows: with bootstrap=False every tree sees "
+            f"every row. Set bootstrap=True, or {remedy}."
+        )
+    if any(map(has_target_encoder, steps)):
+        raise ValueError(
+            "A TargetEncoder's transform leaks each training row's own target, so "
+            f"out-of-bag rows are not unseen. Instead, {remedy}."
+        )
+
+
+def _will_be_bagged(final: Any) -> bool:
+    if isinstance(final, BaggingClassifier | BaggingRegressor):
+        return final.estimator is None or isinstance(final.estimator, BaseDecisionTree)
+    return is_bagged(final)
 
 
 @dataclass(frozen=True)
@@ -73,6 +172,45 @@ class Training:
     splits: Splits
     features: Features
     settings: Settings
+
+    def check(self, needs_pvalues: bool) -> None:
+        """Refuse now whatever can be known without the fit, which may take hours."""
+        final, n_rows = last_step(self.template), self.X.shape[0]
+        read_labels(self.strata, n_rows, "strata")
+        if not is_settled(self.template, ()):
+            return
+        if is_identity(final) or not (is_classifier(final) or is_regressor(final)):
+            raise TypeError(
+                f"{type(final).__name__} is not supported: it predicts no target. Pass "
+                "a classifier or a regressor, such as a RandomForestRegressor."
+            )
+        loss = self._loss(final)
+        if needs_pvalues and loss.scorer is not None:
+            raise ValueError(
+                "n_features_to_select='auto' needs p-values, which the scoring "
+                f"{loss.name} does not give. Pass a number of features, or a scoring "
+                "with a loss per row, such as the default."
+            )
+        if isinstance(final, FrozenEstimator):
+            return  # there is no fit to wait for
+        bagged = _will_be_bagged(final)
+        if not self.splits and is_settled(self.template, _BAG_PARAMETERS):
+            _check_has_bags(final, first_steps(self.template), bagged)
+        self.settings.resolve_aggregate(bagged, loss.suits_single_trees)
+
+    def _loss(self, final: Any) -> Loss:
+        n_rows = self.X.shape[0]
+        weights = read_weights(self.sample_weight, n_rows)
+        # A dummy learns the classes as the model will.
+        dummy = DummyClassifier() if is_classifier(final) else DummyRegressor()
+        y = check_array(self.y, ensure_2d=False, dtype=None)
+        target = Target.read(y, n_rows, dummy.fit(np.empty((n_rows, 1)), y))
+        if target.classes and not np.ptp(target.values[weights > 0], axis=0).any():
+            raise ValueError(
+                "y has only one class among the rows with weight, so no feature can "
+                "matter. Pass rows of at least two classes."
+            )
+        return Loss.resolve(self.settings.scoring, final, target, weights)
 
     def fit(self, rows: np.ndarray | None = None) -> Any:
         X, others = self.X, [self.y, self.sample_weight, self.groups]
@@ -108,7 +246,8 @@ class Training:
         study = self.study(full_model if self.splits else self.fit(), quiet=True)
         return measure(study, seed, quiet=True)
 
-    def on_features(self, kept: np.ndarray, full_model: Any) -> "Training":
+    def on_features(self, kept: np.ndarray) -> "Training":
+        """The same, with the model and the data cut down to these features."""
         features, settings = self.features, self.settings
         keep = np.isin(features.of_column, kept)
         if isinstance(settings.condition_on, Mapping):
@@ -122,7 +261,7 @@ class Training:
             settings = replace(settings, condition_on=forced)
         return replace(
             self,
-            template=restrict(self.template, full_model, keep),
+            template=restrict(self.template, self.X, self.y, keep),
             X=take_columns(self.X, np.flatnonzero(keep)),
             features=features.subset(kept),
             settings=settings,
