@@ -37,13 +37,17 @@ cdef class RowLoss:
         cdef Py_ssize_t i
         with nogil:
             for i in range(rows.shape[0]):
-                losses[i] = self.of(&predictions[i, 0], rows[i])
+                losses[i] = self.of(&predictions[i, 0], &self.targets[rows[i], 0])
         return np.asarray(losses)
 
-    cdef inline double of(self, const double* predicted, Py_ssize_t row) noexcept nogil:
-        cdef const double* target = &self.targets[row, 0]
+    cdef inline double of(
+        self, const double* predicted, const double* target
+    ) noexcept nogil:
         cdef Py_ssize_t width = self.targets.shape[1], k, first = 0, best
         cdef double loss = 0, error
+        if self.kind == SQUARED and width == 1:
+            error = predicted[0] - target[0]
+            return self.scales[0] * error * error
         if self.kind == SQUARED:
             for k in range(width):
                 error = predicted[k] - target[k]
@@ -76,18 +80,17 @@ cdef class Tally:
     cdef double[:, ::1] predictions
     cdef const double[::1] weights
     cdef Py_ssize_t n_repeats
-    # Of the current tree.
+    # Of the current tree. A line of `before` is a row's weight, loss, target and
+    # prediction, in the order of `rows`, which is the order that they are needed in.
     cdef const double[:, ::1] values
-    cdef int32_t[::1] leaf_of
-    cdef double[::1] loss_of
-    cdef double scale
+    cdef const int32_t[::1] rows
+    cdef double[:, ::1] before
+    cdef double[::1] lost
 
     def __init__(self, RowLoss loss, sums, weights, n_repeats):
         self.loss, self.predictions = loss, sums.predictions
         self.changes, self.squares = sums.changes, sums.squares
         self.weights, self.n_repeats = weights, n_repeats
-        self.leaf_of = np.empty(len(weights), dtype=np.int32)
-        self.loss_of = np.empty(len(weights))
 
     def start_tree(
         self,
@@ -97,16 +100,19 @@ cdef class Tally:
         double scale,
     ):
         """Note where the rows land unchanged. `scale` multiplies their weights."""
-        cdef Py_ssize_t i, k
-        self.values, self.scale = values, scale
+        cdef Py_ssize_t i, k, width = values.shape[1]
+        cdef double[:, ::1] before = np.empty((rows.shape[0], 2 + 2 * width))
+        self.values, self.rows, self.before = values, rows, before
+        self.lost = np.empty(rows.shape[0])
         with nogil:
             for i in range(rows.shape[0]):
-                self.leaf_of[rows[i]] = leaves[i]
-                self.loss_of[rows[i]] = self.loss.of(
-                    &self.values[leaves[i], 0], rows[i]
-                )
-                for k in range(self.values.shape[1]):
+                before[i, 0] = scale * self.weights[rows[i]] / self.n_repeats
+                for k in range(width):
+                    before[i, 2 + k] = self.loss.targets[rows[i], k]
+                    before[i, 2 + width + k] = self.values[leaves[i], k]
                     self.predictions[rows[i], k] += self.values[leaves[i], k]
+            for i in range(rows.shape[0]):
+                before[i, 1] = self.loss.of(&before[i, 2 + width], &before[i, 2])
 
     def add_walk(
         self, Walk walk, Donors donors, const int32_t[::1] features, uint64_t seed
@@ -126,49 +132,50 @@ cdef class Tally:
                     )
                     n_moved = walk.reroute(feature, donors.table[line])
                     totals[slot] += self.add(
-                        slot, walk.moved_rows, walk.moved_leaves, n_moved,
+                        slot, walk.moved, walk.moved_leaves, n_moved,
                         donors.table[line],
                     )
         return np.asarray(totals)
 
     def add_leaves(
-        self,
-        int32_t slot,
-        const int32_t[::1] rows,
-        const int32_t[::1] leaves,
-        const int32_t[::1] donors,
+        self, int32_t slot, const int32_t[::1] leaves, const int32_t[::1] donors
     ):
-        """Add one exchange whose leaves were found by other means."""
+        """Add one exchange, given the new leaf of each of the tree's rows."""
+        cdef const int32_t[::1] everyone = np.arange(leaves.shape[0], dtype=np.int32)
         cdef double total
         with nogil:
-            total = self.add(slot, rows, leaves, rows.shape[0], donors)
+            total = self.add(slot, everyone, leaves, leaves.shape[0], donors)
         return total
 
     cdef double add(
         self,
         int32_t slot,
-        const int32_t[::1] rows,
+        const int32_t[::1] moved,
         const int32_t[::1] leaves,
         Py_ssize_t size,
         const int32_t[::1] donors,
     ) noexcept nogil:
-        cdef double[:, ::1] changes = self.changes[slot]
+        cdef double[:, ::1] changes = self.changes[slot], before = self.before
         cdef const double[:, ::1] values = self.values
-        cdef double share = 1.0 / self.n_repeats, scale = self.scale * share
-        cdef double total = 0, squares = 0, change
-        cdef Py_ssize_t i, k
-        cdef int32_t row, leaf, old_leaf
+        cdef const int32_t[::1] rows = self.rows
+        cdef double[::1] lost = self.lost
+        cdef double share = 1.0 / self.n_repeats, total = 0, squares = 0
+        cdef Py_ssize_t i, k, width = values.shape[1]
         for i in range(size):
-            row, leaf = rows[i], leaves[i]
-            old_leaf = self.leaf_of[row]
-            change = scale * self.weights[row] * (
-                self.loss.of(&values[leaf, 0], row) - self.loss_of[row]
+            lost[i] = before[moved[i], 0] * (
+                self.loss.of(&values[leaves[i], 0], &before[moved[i], 2])
+                - before[moved[i], 1]
             )
-            total += change
-            squares += change * change
-            changes[row, 0] += change
-            changes[donors[row], 0] += change
-            for k in range(values.shape[1]):
-                changes[row, 1 + k] += share * (values[leaf, k] - values[old_leaf, k])
+            total += lost[i]
+            squares += lost[i] * lost[i]
         self.squares[slot] += squares
+        # Short loops let the scattered writes' cache misses overlap.
+        for i in range(size):
+            changes[rows[moved[i]], 0] += lost[i]
+            changes[donors[rows[moved[i]]], 0] += lost[i]
+        for k in range(width):
+            for i in range(size):
+                changes[rows[moved[i]], 1 + k] += share * (
+                    values[leaves[i], k] - before[moved[i], 2 + width + k]
+                )
         return total

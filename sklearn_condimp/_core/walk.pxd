@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, uint8_t
 
 from .matrix cimport Matrix
 
@@ -17,6 +17,7 @@ cdef struct Visit:
     int32_t middle
     int32_t end
     int32_t next_of_feature
+    int32_t column
 
 
 @cython.final
@@ -28,10 +29,10 @@ cdef class Walk:
     cdef int32_t[::1] first_visit
     cdef int32_t[::1] rows
     cdef int32_t[::1] leaves
-    cdef int64_t[::1] turned_at
-    cdef int64_t n_reroutes
-    # What `reroute` leaves behind.
-    cdef int32_t[::1] moved_rows
+    cdef uint8_t[::1] on_path
+    cdef float[::1] donated
+    # What `reroute` leaves behind: positions in `rows`, and their new leaves.
+    cdef int32_t[::1] moved
     cdef int32_t[::1] moved_leaves
 
     cdef void route(self, int32_t[::1] last_visit, int32_t[:, ::1] stack) noexcept nogil

@@ -7,24 +7,18 @@ coin toss to the processor, and a wrong guess costs more than the step.
 import numpy as np
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, uint8_t
 
 from .matrix cimport Matrix, Values, value_at
 from .splits cimport round_down
 
 cdef enum:
     # Rows that descend together: enough to hide memory latency, within the cache.
-    BATCH = 256
-
-
-cdef struct Walker:
-    int32_t node
-    int32_t slot
-    int32_t source[2]  # the row itself, then its donor
+    BATCH = 128
 
 
 NODE = np.dtype([("threshold", "f4"), ("column", "i4"), ("children", "i4", 2)])
-VISIT = np.dtype([(name, "i4") for name in ("node", "start", "middle", "end", "next")])
+VISIT = np.dtype("i4, i4, i4, i4, i4, i4")
 
 
 cdef inline bint goes_right(float x, float threshold, int32_t column) noexcept nogil:
@@ -94,8 +88,9 @@ cdef class Walk:
         self.first_visit = np.full(n_features, -1, dtype=np.int32)
         self.rows = np.array(rows, dtype=np.int32)
         self.leaves = np.zeros(n_rows, dtype=np.int32)
-        self.turned_at = np.zeros(n_rows, dtype=np.int64)
-        self.moved_rows = np.empty(n_rows + 1, dtype=np.int32)
+        self.on_path = np.ones(n_rows, dtype=np.uint8)
+        self.donated = np.empty(n_rows, dtype=np.float32)
+        self.moved = np.empty(n_rows + 1, dtype=np.int32)
         self.moved_leaves = np.empty(n_rows + 1, dtype=np.int32)
         with nogil:
             intact = pack_nodes(
@@ -120,7 +115,7 @@ cdef class Walk:
     ) noexcept nogil:
         """Partition the rows down the tree, and list each feature's visits."""
         cdef Values X = self.X.values
-        cdef int32_t[::1] rows = self.rows, spare = self.moved_rows
+        cdef int32_t[::1] rows = self.rows, spare = self.moved
         cdef Py_ssize_t depth = 1, i, start, middle, end, n_right
         cdef int32_t index, row, feature, n_visits = 0
         cdef bint right
@@ -147,7 +142,7 @@ cdef class Walk:
             for i in range(n_right):
                 rows[middle + i] = spare[i]
 
-            self.visits[n_visits] = Visit(index, start, middle, end, -1)
+            self.visits[n_visits] = Visit(index, start, middle, end, -1, node.column >> 1)
             feature = self.feature_of[node.column >> 1]
             if self.first_visit[feature] < 0:
                 self.first_visit[feature] = n_visits
@@ -169,31 +164,32 @@ cdef class Walk:
         """Count the rows that change leaf when `feature` comes from their donors."""
         cdef Values X = self.X.values
         cdef int32_t[::1] rows = self.rows
-        cdef int32_t[::1] moved_rows = self.moved_rows, nodes = self.moved_leaves
-        cdef int64_t[::1] turned_at = self.turned_at
+        cdef int32_t[::1] moved = self.moved, nodes = self.moved_leaves
+        cdef float[::1] donated = self.donated
+        cdef uint8_t[::1] on_path = self.on_path
         cdef int32_t index = self.first_visit[feature]
         cdef Py_ssize_t i, n_moved = 0
+        cdef Visit visit, fetched = Visit(-1, 0, 0, 0, 0, -1)
         cdef bint right, turns
-        cdef Visit visit
-        cdef Node node
-        self.n_reroutes += 1
-        cdef int64_t now = self.n_reroutes
+        cdef Node* node
         # Visits are listed from the root down, so a row's first turn is met first.
         while index >= 0:
             visit = self.visits[index]
-            node = self.nodes[visit.node]
+            node = &self.nodes[visit.node]
+            if visit.start >= fetched.end or visit.column != fetched.column:
+                fetched = visit
+                for i in range(visit.start, visit.end):
+                    donated[i] = value_at(X, donors[rows[i]], visit.column)
             for i in range(visit.start, visit.end):
-                right = goes_right(
-                    value_at(X, donors[rows[i]], node.column >> 1),
-                    node.threshold,
-                    node.column,
-                )
-                turns = (right ^ (i >= visit.middle)) & (turned_at[i] != now)
-                turned_at[i] += (now - turned_at[i]) & -<int64_t>turns
-                moved_rows[n_moved] = rows[i]
+                right = goes_right(donated[i], node.threshold, node.column)
+                turns = (right ^ (i >= visit.middle)) & on_path[i]
+                on_path[i] ^= turns
+                moved[n_moved] = i
                 nodes[n_moved] = node.children[right]
                 n_moved += turns
             index = visit.next_of_feature
+        for i in range(n_moved):
+            on_path[moved[i]] = 1
         for i in range((n_moved + BATCH - 1) // BATCH):
             self.descend(feature, donors, i * BATCH, min((i + 1) * BATCH, n_moved))
         return n_moved
@@ -208,30 +204,36 @@ cdef class Walk:
         """Take a batch of turned rows to their leaves, one level at a time."""
         cdef Values X = self.X.values
         cdef Node[::1] nodes = self.nodes
-        cdef int32_t[::1] leaves = self.moved_leaves
+        cdef int32_t[::1] leaves = self.moved_leaves[start:end]
         cdef const int32_t[::1] feature_of = self.feature_of
-        cdef Walker walkers[BATCH]
+        cdef int32_t sources[BATCH][2]  # the row itself, then its donor
+        cdef int32_t walking[BATCH + 1]
+        cdef float values[BATCH]
         cdef Py_ssize_t i, n_walking = 0, n_left
-        cdef int32_t column, child, source
+        cdef int32_t walker, column
         cdef const Node* node
-        for i in range(start, end):
-            walkers[n_walking].node = leaves[i]
-            walkers[n_walking].slot = i
-            walkers[n_walking].source[0] = self.moved_rows[i]
-            walkers[n_walking].source[1] = donors[self.moved_rows[i]]
+        for i in range(end - start):
+            sources[i][0] = self.rows[self.moved[start + i]]
+            sources[i][1] = donors[sources[i][0]]
+            walking[n_walking] = i
             n_walking += leaves[i] >= 0
-            leaves[i] = ~leaves[i]
         while n_walking:
+            # A short loop of its own lets many cache misses overlap.
+            for i in range(n_walking):
+                walker = walking[i]
+                column = nodes[leaves[walker]].column >> 1
+                values[i] = value_at(
+                    X, sources[walker][feature_of[column] == feature], column
+                )
             n_left = 0
             for i in range(n_walking):
-                node = &nodes[walkers[i].node]
-                column = node.column >> 1
-                source = walkers[i].source[feature_of[column] == feature]
-                child = node.children[
-                    goes_right(value_at(X, source, column), node.threshold, node.column)
+                walker = walking[i]
+                node = &nodes[leaves[walker]]
+                leaves[walker] = node.children[
+                    goes_right(values[i], node.threshold, node.column)
                 ]
-                leaves[walkers[i].slot] = ~child
-                walkers[n_left] = walkers[i]
-                walkers[n_left].node = child
-                n_left += child >= 0
+                walking[n_left] = walker
+                n_left += leaves[walker] >= 0
             n_walking = n_left
+        for i in range(end - start):
+            leaves[i] = ~leaves[i]

@@ -128,7 +128,7 @@ def _replay(
         X = stack_exchanges(model.X, rows, list(zip(columns_of, drawn, strict=True)))
         leaves = tree.apply(model.transform(X)).reshape(len(batch), -1)
         for (slot, _), own_leaves, own_donors in zip(batch, leaves, drawn, strict=True):
-            totals[slot] += tally.add_leaves(slot, rows, own_leaves, own_donors)
+            totals[slot] += tally.add_leaves(slot, own_leaves, own_donors)
     return totals
 
 
