@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .._features import Features
 from .._model.table import Table
-from .scores import Curve, linear_terms, sparse_scores
+from .scores import Curve, linear_terms, sparse_scores, standardize
 
 _MIN_SAMPLE, _MAX_SAMPLE = 4096, 50_000
 _MAX_INVERTED_TERMS = 1000
@@ -49,29 +49,33 @@ class Basis:
         self.curve_block = {j: self.n_columns + k for k, j in enumerate(self.curves)}
 
     def _read_columns(self) -> list[int]:
-        self._linear, on_sample = [], []
+        linear, untied = [], Curve.untied(self.n_sample)
         for j in range(self.n_columns):
             values = np.ascontiguousarray(self.table.values[:, j])
             terms, n_values = linear_terms(values, self.table.unordered[j])
-            self._linear.append(terms)
-            on_sample.append(terms[:, self.sample])
-            if curve := Curve.fit(on_sample[j][0], n_values):
+            linear.append(terms)
+            is_untied = n_values > 0.99 * self.n_rows
+            if (
+                curve := untied
+                if is_untied
+                else Curve.fit(terms[0, self.sample], n_values)
+            ):
                 self.curves[j] = curve
-        sizes = [len(terms) for terms in on_sample]
+        sizes = [len(terms) for terms in linear]
         sizes += [len(curve.weights) for curve in self.curves.values()]
-        self.terms = np.empty((sum(sizes), self.n_sample), dtype=np.float32)
-        blocks = np.split(self.terms, np.cumsum(sizes)[:-1])
-        for block, terms in zip(blocks, on_sample, strict=False):
-            block[:] = terms
-        for block, j in zip(blocks[self.n_columns :], self.curves, strict=True):
-            block[:] = self.curves[j](on_sample[j][0])
+        starts = np.cumsum([0, *sizes])
+        self._linear = np.concatenate(linear)
+        self.terms = np.empty((starts[-1], self.n_sample), dtype=np.float32)
+        self.terms[: len(self._linear)] = self._linear[:, self.sample]
+        for block, (j, curve) in enumerate(self.curves.items(), self.n_columns):
+            self.terms[starts[block] : starts[block + 1]] = curve(self.terms[starts[j]])
         return sizes
 
     def lines(self, blocks: Any) -> np.ndarray:
         """The positions of the blocks' terms."""
         sizes = self.sizes[blocks]
-        offsets = self.starts[blocks] - (np.cumsum(sizes) - sizes)
-        return np.repeat(offsets, sizes) + np.arange(sizes.sum())
+        lines = (self.starts[blocks] + sizes - sizes.cumsum()).repeat(sizes)
+        return lines + np.arange(len(lines))
 
     def on_sample(self, lines: Any) -> np.ndarray:
         if not self.is_sparse:
@@ -82,14 +86,13 @@ class Basis:
     def on_all_rows(self, lines: np.ndarray) -> np.ndarray:
         if self.n_sample == self.n_rows:
             return self.on_sample(lines)
-        terms = np.empty((len(lines), self.n_rows), dtype=np.float32)
-        blocks = np.searchsorted(self.starts, lines, side="right") - 1
-        for block in np.unique(blocks):
-            own = self._linear[self.column[block]]
-            if block >= self.n_columns:
-                own = self.curves[self.column[block]](own[0])
-            for position in np.flatnonzero(blocks == block):
-                terms[position] = own[lines[position] - self.starts[block]]
+        columns = self.column_of_line[lines]
+        is_curved = lines >= self.n_linear
+        terms = self._linear[np.where(is_curved, self.starts[columns], lines)]
+        for j in set(columns[is_curved]):
+            wanted = np.flatnonzero(is_curved & (columns == j))
+            first = self.starts[self.curve_block[j]]
+            terms[wanted] = self.curves[j](terms[wanted[0]])[lines[wanted] - first]
         return terms
 
     def chi_squared(self, probes: np.ndarray, linear_only: bool) -> np.ndarray:
@@ -105,16 +108,18 @@ class Basis:
     @cached_property
     def skewed(self) -> set[int]:
         """The numeric columns whose values are far from a line in their scores."""
-        rows = np.arange(self.n_rows)[self.sample][:: 1 + self.n_sample // 1024]
-        skewed = set()
-        for j in self.curves:
-            pair = np.vstack([self.table.values[rows, j], self._linear[j][0, rows]])
-            pair = pair[:, np.isfinite(pair[0])].astype(np.float64)
-            pair -= pair.sum(axis=1, keepdims=True) / max(pair.shape[1], 1)
-            gram = pair @ pair.T
-            if gram[0, 1] ** 2 < 0.98 * gram[0, 0] * gram[1, 1]:
-                skewed.add(j)
-        return skewed
+        step, columns = 1 + self.n_sample // 1024, np.array(list(self.curves), np.intp)
+        rows = np.arange(self.n_rows)[self.sample][::step]
+        raw = self.table.values[np.ix_(rows, columns)].T.astype(np.float64)
+        present = np.isfinite(raw)
+        raw[~present] = 0
+        raw -= raw.sum(axis=1, keepdims=True) / present.sum(axis=1, keepdims=True).clip(
+            1
+        )
+        raw *= present / np.abs(raw).max(axis=1, keepdims=True).clip(1e-300)
+        scores = self.terms[self.starts[columns], ::step]
+        correlations = np.mean(standardize(raw) * standardize(scores), axis=1)
+        return set(columns[correlations < 0.99].tolist())
 
     @cached_property
     def partial_chi_squared(self) -> np.ndarray | None:
@@ -130,6 +135,6 @@ class Basis:
         precision = np.linalg.inv(gram + 1e-4 * np.eye(size))
         squared = precision**2 / np.outer(np.diag(precision), np.diag(precision))
         # Two rare values that meet in one row by chance correlate strongly.
-        kurtosis = np.array([np.mean(np.square(term * term)) for term in terms])
+        kurtosis = np.einsum("ij,ij,ij,ij->i", *[terms] * 4) / self.n_sample
         is_reliable = (squared > 0.8) | (np.outer(kurtosis, kurtosis) < self.n_sample)
         return is_reliable * squared * (self.n_sample - size)

@@ -37,7 +37,7 @@ class Index:
     targets: np.ndarray  # the feature's own terms, NaN where it is missing
     unexplained: float
     fitted_share: float  # terms per row: how far in-sample errors flatter
-    residual: np.ndarray
+    residual: np.ndarray | None  # None where a straight line says it all
 
 
 def fit_indices(
@@ -158,14 +158,15 @@ def _start_spread(request: Request, location: Regression) -> Regression | None:
     column, *others = basis.features.columns[request.feature]
     if others or column not in basis.curves:
         return None
-    predicted, present = location.predicted[0], location.present
+    present = location.present
     rows = slice(None) if present is None else present
+    bins = _narrow_bins(location.predicted[0, rows])
     if basis.curves[column].has_levels:
         shape = basis.on_sample(basis.lines([basis.curve_block[column]]))
     else:
         shape = location.residuals[:1]
-        shape[:, rows] = np.abs(_detrend(shape[:, rows], predicted[rows]))
-    shape[:, rows] = _detrend(shape[:, rows], predicted[rows])
+        shape[:, rows] = np.abs(_detrend(shape[:, rows], bins))
+    shape[:, rows] = _detrend(shape[:, rows], bins)
     shape = shape[: None if location.errors[0] > _SETTLED else 0]
     if present is not None:
         shape = np.vstack([shape * present, present])
@@ -174,15 +175,17 @@ def _start_spread(request: Request, location: Regression) -> Regression | None:
     return Regression(basis, standardize(shape), request.allowed, location.threshold)
 
 
-def _detrend(lines: np.ndarray, along: np.ndarray) -> np.ndarray:
-    """Subtract from each line its means in narrow bins of `along`."""
-    low, span = along.min(), np.ptp(along)
-    if span < 1e-6:
-        return lines - lines.mean(axis=1, keepdims=True)
-    bins = ((along - low) * (2 * len(along) ** (1 / 3) / span)).astype(np.intp)
+def _narrow_bins(values: np.ndarray) -> np.ndarray:
+    low = values.min()
+    n_bins = 2 * len(values) ** (1 / 3)
+    return ((values - low) * (n_bins / max(values.max() - low, 1e-3))).astype(np.intp)
+
+
+def _detrend(lines: np.ndarray, bins: np.ndarray) -> np.ndarray:
+    """Subtract from each line its mean in each bin."""
     counts = np.maximum(np.bincount(bins), 1)
     means = np.array([np.bincount(bins, line) / counts for line in lines], np.float32)
-    return lines - means[:, bins]
+    return lines - means.take(bins, axis=1)
 
 
 def _principal(
@@ -200,6 +203,8 @@ def _finish(
     request: Request, location: Regression, spread: Regression | None
 ) -> Index | None:
     basis = location.basis
+    if spread is not None and spread.errors.min() > 1 - _MIN_COMPONENT:
+        spread = None
     if not location.n_terms and spread is None:
         return None
     terms = basis.on_all_rows(_own_lines(basis, request.feature))
@@ -217,7 +222,7 @@ def _finish(
         corrected = correct(basis, columns, targets, present, predicted, fitted_share)
         predicted, errors, fitted_share = corrected or (predicted, errors, fitted_share)
 
-    parts, residual = [], targets[0]
+    parts, residual = [], targets[0] if is_irregular else None
     if predicted.any():
         axes, variances = _principal(predicted, fitted_share, 1)
         components = axes @ predicted
@@ -226,7 +231,8 @@ def _finish(
         )
         left = np.maximum(np.mean(residuals**2, axis=1), DETERMINED)
         parts.append(components / np.sqrt(left)[:, np.newaxis])
-        residual = _detrend(residuals[:1], components[0])[0]
+        if is_irregular:
+            residual = _detrend(residuals[:1], _narrow_bins(components[0]))[0]
     if spread is not None:
         predicted = spread.coefficients @ spread.design(all_rows=True)
         axes, variances = _principal(

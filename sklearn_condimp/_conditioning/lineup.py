@@ -112,10 +112,11 @@ def line_up(
     if len(index.components) > 1:
         cells = _cut(index.components, cells)
     order = np.argsort(main)
+    keys = np.zeros(len(main), dtype=np.int64)
     if cells.any():
         order = order[np.argsort(cells[order], kind="stable")]
+        keys += cells[order].astype(np.int64) << 32
     ordered = main[order]
-    keys = cells[order].astype(np.int64) << 32
     keys[1:] += np.cumsum(ordered[1:] != ordered[:-1])
     lineup = Lineup(order, keys, 2)
     # More neighbours mean less noise, if they are still close compared to the residual.
@@ -127,6 +128,8 @@ def line_up(
 
 def redundancy(index: Index, lineup: Lineup) -> float:
     """The share of the feature that its index explains."""
+    if index.residual is None:
+        return 1 - index.unexplained
     # Neighbours see a step or a curve that the regression only approximates.
     rows = ~np.isnan(index.targets[0, lineup.order])
     targets = index.targets[:, lineup.order[rows]]

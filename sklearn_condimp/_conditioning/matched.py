@@ -99,7 +99,7 @@ class MatchedRule(Rule):
     def _screen(self, index: Index, min_cell: float) -> list[int]:
         """The columns on which a trial grid explains some of the residual."""
         basis = self.basis
-        if basis.is_sparse:
+        if basis.is_sparse or index.residual is None:
             return []
         rows = np.arange(basis.n_rows, dtype=np.int32)[basis.sample]
         rows = rows[:: 1 + (len(rows) - 1) // _SEARCH_ROWS].copy()

@@ -14,6 +14,8 @@ def fill_missing(design: np.ndarray, basis: Basis, blocks: list[int]) -> None:
     more; a flag alone cannot say so. This is EM for a normal law. It never sees the
     regression's target, so the index stays a function of the conditioning columns.
     """
+    if not basis.is_incomplete[basis.column[blocks]].any():
+        return
     sizes = basis.sizes[blocks]
     numeric = [
         (start, basis.is_incomplete[block])

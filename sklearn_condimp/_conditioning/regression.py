@@ -15,6 +15,7 @@ _MAX_BLOCKS_PER_ROUND = 32
 _MAX_PRODUCTS_PER_ROUND = 4
 _N_ANCHORS = 3
 _MAX_PAIRED_TERMS = 32
+_NEGLIGIBLE = 0.015  # of the residual variance
 _MAX_TERMS = 256
 _ROWS_PER_TERM = 4
 _PENALTIES = np.logspace(-5, 1.5, 14)  # in units of a term's variance
@@ -98,8 +99,13 @@ class Regression:
 
     @property
     def is_linear(self) -> bool:
-        curved = any(block >= self.basis.n_columns for block in self.blocks)
-        return not (curved or self.products or self.totals)
+        """Whether curves, products and totals add next to nothing."""
+        bent = np.ones(self.n_terms, dtype=bool)
+        lines = self.basis.lines(self.blocks)
+        bent[: len(lines)] = lines >= self.basis.n_linear
+        return (
+            np.sum(self.coefficients[:, bent] ** 2) <= _NEGLIGIBLE * self.errors.sum()
+        )
 
     @property
     def columns(self) -> list[int]:

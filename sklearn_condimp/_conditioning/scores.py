@@ -15,13 +15,15 @@ _ROWS_PER_LEVEL = 8
 
 def standardize(terms: np.ndarray) -> np.ndarray:
     """Centre and scale each line. A constant one becomes 0."""
-    terms = terms - terms.mean(axis=1, keepdims=True)
-    spread = np.sqrt(np.einsum("ij,ij->i", terms, terms) / terms.shape[1])
-    terms /= np.where(spread > 1e-6, spread, np.inf)[:, np.newaxis]
+    n_rows = terms.shape[1]
+    terms = terms - terms.sum(axis=1, keepdims=True) / n_rows
+    spread = np.sqrt(np.einsum("ij,ij->i", terms, terms) / n_rows)
+    spread[spread <= 1e-6] = np.inf
+    terms /= spread[:, np.newaxis]
     return terms.astype(np.float32, copy=False)
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def _score_of_half_rank(n_rows: int) -> np.ndarray:
     return ndtri(np.arange(1, 2 * n_rows + 1) / (2 * n_rows + 2)).astype(np.float32)
 
@@ -43,7 +45,7 @@ def linear_terms(values: np.ndarray, unordered: bool) -> tuple[np.ndarray, int]:
     )
     if len(bounds) > 2:
         scores = _score_of_half_rank(n_present)[bounds[:-1] + bounds[1:]]
-        terms[0, order[:n_present]] = np.repeat(scores, np.diff(bounds))
+        terms[0][order[:n_present]] = np.repeat(scores, np.diff(bounds))
     terms[1:, order[n_present:]] = 1
     return standardize(terms), len(bounds) - 1
 
@@ -86,11 +88,17 @@ class Curve:
             return None
         raw = _hinges(scores, knots).astype(np.float64)
         gram = raw @ raw.T / n_rows
-        line = np.linalg.pinv(gram[:2, :2], hermitian=True) @ gram[:2, 2:]
+        line = np.linalg.solve(gram[:2, :2] + 1e-12 * np.eye(2), gram[:2, 2:])
         variances, axes = np.linalg.eigh(gram[2:, 2:] - gram[2:, :2] @ line)
         whiten = (axes / np.sqrt(np.maximum(variances, 1e-6)))[:, variances > 1e-6]
         weights = np.vstack([-line @ whiten, whiten]).T.astype(np.float32)
         return cls(knots, weights, has_levels) if len(weights) else None
+
+    @classmethod
+    def untied(cls, n_rows: int) -> "Curve | None":
+        """The curve that serves every column without ties: their scores are alike."""
+        scores = standardize(_score_of_half_rank(n_rows)[np.newaxis, 1::2])
+        return cls.fit(scores[0], n_rows)
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         return self.weights @ _hinges(scores, self.knots)

@@ -67,7 +67,35 @@ cdef inline void cycle(
         donors[other] = rows[i]
 
 
-cdef inline void match_neighbours(
+cdef inline void rotate_blocks(
+    int32_t* donors,
+    const int32_t* rows,
+    Py_ssize_t size,
+    Py_ssize_t window,
+    uint64_t* state,
+) noexcept nogil:
+    """Among untied rows, rotate each block of `window` neighbours by a random step."""
+    # A first block of random size moves all later boundaries.
+    cdef Py_ssize_t first = 2 + random_below(state, window), start, i, other, step
+    if first + 2 > size:
+        first = size
+    cycle(donors, rows, first, state)
+    start = first
+    while start + window + 2 <= size:
+        if window == 2:
+            donors[rows[start]], donors[rows[start + 1]] = rows[start + 1], rows[start]
+        else:
+            step = 1 + random_below(state, window - 1)
+            for i in range(window):
+                other = i + step
+                other -= window & -(other >= window)
+                donors[rows[start + i]] = rows[start + other]
+        start += window
+    if start < size:
+        cycle(donors, rows + start, size - start, state)
+
+
+cdef inline void cycle_blocks(
     int32_t* donors,
     const int32_t* rows,
     const int64_t* keys,
@@ -76,12 +104,11 @@ cdef inline void match_neighbours(
     uint64_t* state,
 ) noexcept nogil:
     """Cycle within blocks of about `window` neighbours. No block splits a tie."""
-    # A first block of random size moves all later boundaries.
-    cdef Py_ssize_t start = 0, end = 2 + random_below(state, window)
-    if keys != NULL and keys[0] == keys[1]:
-        end = 2
+    cdef Py_ssize_t start = 0, end = 2
+    if keys[0] != keys[1]:
+        end += random_below(state, window)
     while start < size:
-        while keys != NULL and end < size and keys[end] == keys[end - 1]:
+        while end < size and keys[end] == keys[end - 1]:
             end += 1
         if end + 1 >= size:
             end = size
@@ -107,7 +134,7 @@ cdef Py_ssize_t exchange_cell(
         if window == 0 or stop == start + 1:
             n_kept += shuffle(&donors[0], &rows[start], stop - start, state)
         else:
-            match_neighbours(
+            cycle_blocks(
                 &donors[0], &rows[start], &keys[start], stop - start, window, state
             )
         start = stop
@@ -162,9 +189,7 @@ cdef class Exchange(Donors):
             )
         else:
             self.line_up(order, False)
-            match_neighbours(
-                &self.donors[0], &self.lined_rows[0], NULL, size, window, &seed
-            )
+            rotate_blocks(&self.donors[0], &self.lined_rows[0], size, window, &seed)
         self.counts[slot, 0] += size - n_kept
         self.counts[slot, 1] += size
         return 0
@@ -174,22 +199,29 @@ cdef class Exchange(Donors):
         cdef int32_t[::1] rows = self.lined_rows
         cdef int64_t[::1] keys = self.lined_keys
         cdef const uint8_t[::1] in_pool = self.in_pool
-        cdef const int32_t[:, ::1] orders = self.orders
-        cdef Py_ssize_t i, size = 0
-        cdef int32_t row
+        cdef const int32_t[::1] everyone
+        cdef Py_ssize_t i, size = 0, taken, also_taken
+        cdef int32_t row, other
         if order < 0:
             for i in range(self.pool.shape[0]):
                 rows[i], keys[i] = self.pool[i], 0
-        elif with_keys:
-            for i in range(orders.shape[1]):
-                row = orders[order, i]
+            return
+        everyone = self.orders[order]
+        if with_keys:
+            for i in range(everyone.shape[0]):
+                row = everyone[i]
                 rows[size], keys[size] = row, self.keys[order, i]
                 size += in_pool[row]
-        else:
-            for i in range(orders.shape[1]):
-                row = orders[order, i]
-                rows[size] = row
-                size += in_pool[row]
+            return
+        # Two at a time, which halves the chain of additions that each write waits for.
+        for i in range(0, everyone.shape[0] - 1, 2):
+            row, other = everyone[i], everyone[i + 1]
+            taken, also_taken = in_pool[row], in_pool[other]
+            rows[size] = row
+            rows[size + taken] = other
+            size += taken + also_taken
+        if everyone.shape[0] % 2:
+            rows[size] = everyone[everyone.shape[0] - 1]
 
     cdef void sort_by_cell(self, int32_t n_cells) noexcept nogil:
         """A counting sort. It is stable, so each cell keeps the line-up's order."""
