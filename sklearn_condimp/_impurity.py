@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 
 from ._core.subtrees import sum_subtrees
+from ._engine.fold import Fold
 from ._engine.prepare import prepare
 from ._features import group_columns
 from ._model.bags import route
 from ._model.model import check_model, input_names
 from ._model.table import as_rows
+from ._model.target import Target
 from ._model.trees import Tree
 from ._result import ImpurityResult
 from ._settings import Settings
@@ -34,19 +36,33 @@ def oob_impurity_importance(
     y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         The training target.
     sample_weight : array-like of shape (n_samples,) or None, default=None
-        The weights of the fit. Out-of-bag rows of zero weight take no part.
+        The weights of the fit. Rows of zero weight take no part. The forest's
+        ``class_weight`` shapes its trees, but does not weigh the out-of-bag rows.
 
     Returns
     -------
     ImpurityResult
         The importances, per tree and on average.
 
+    Notes
+    -----
+    This is Zhou and Hooker's unbiased feature importance. For classes, a node's
+    impurity is ``1 - sum(p_in_bag * p_out_of_bag)``. For numbers, it is the in-bag
+    plus the out-of-bag squared error around the in-bag mean, so a real effect scores
+    about twice the variance that it explains. Nodes count by their in-bag weight,
+    outputs are averaged, and a split is skipped if a child has no out-of-bag row.
+
+    Unequal weights are this library's extension. A child's out-of-bag sums, taken
+    around its parent's mean, are divided by the weight that its in-bag share leads
+    one to expect. Dividing by the weight that it received would bias noise away from 0
+    wherever the weights go with y.
+
     Examples
     --------
     >>> from sklearn.ensemble import RandomForestClassifier
     >>> from sklearn_condimp import oob_impurity_importance
     >>> from sklearn_condimp.datasets import make_mixed_cardinality
-    >>> X, y = make_mixed_cardinality(1000, relevance=0.2, as_frame=True, random_state=0)
+    >>> X, y = make_mixed_cardinality(900, relevance=0.2, as_frame=True, random_state=0)
     >>> forest = RandomForestClassifier(random_state=0).fit(X, y)
     >>> X.columns[forest.feature_importances_.argmax()]
     'normal'
@@ -68,35 +84,27 @@ def oob_impurity_importance(
     )
     (fold,) = study.folds
     model, target = fold.model, study.loss.target
-    trees = (tree.estimator for tree in fold.trees)
-    if not target.classes and any(
-        tree.criterion == "absolute_error" or tree.monotonic_cst is not None
-        for tree in trees
-    ):
-        raise ValueError(
-            "oob_impurity_importance needs nodes that hold their rows' mean, which "
-            "absolute_error and monotonic_cst do not give. Use "
-            "conditional_permutation_importance with conditioning='none'."
-        )
     if not model.traced:
         raise ValueError(
             "A step of the Pipeline mixes columns, so a split belongs to no one input "
             "column. Pass the forest itself with the transformed X."
         )
-    # Each row counts for its weight over all trees, however seldom it is out-of-bag.
     weights = study.weights
-    if study.coverage is not None:
-        weights = weights / np.maximum(study.coverage, 1)
+    unequal = fold.rows.uneven or bool(np.ptp(weights))
+    if unequal:
+        # Each row counts for its weight over all trees, however seldom out-of-bag.
+        weights = weights / np.maximum(fold.coverage(len(weights)), 1)
     importances = np.empty((len(features), len(fold.trees)))
     for position, tree in enumerate(fold.trees):
         rows, leaves = route(model, tree, fold.rows.judged(tree))
         splits, decreases = _decreases(
             tree,
-            model.leaf_values(tree, target),
+            _in_bag_means(fold, tree, target, study.weights),
             leaves,
             target.values[rows],
             weights[rows],
-            len(target.classes),
+            n_class_outputs=len(target.classes),
+            unequal=unequal,
         )
         owners = model.feature_of[tree.split_columns()[splits]]
         importances[:, position] = np.bincount(owners, decreases, len(features))
@@ -107,31 +115,72 @@ def oob_impurity_importance(
     )
 
 
+def _node_means(
+    tree: Tree, leaves: np.ndarray, values: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The weight of these rows in each node, and their mean there (0 without any)."""
+    per_row = np.column_stack([weights, values * weights[:, np.newaxis]])
+    nodes = tree.nodes
+    sums = sum_subtrees(nodes.children_left, nodes.children_right, leaves, per_row)
+    return sums[:, 0], sums[:, 1:] / np.where(sums[:, :1] > 0, sums[:, :1], 1)
+
+
+def _in_bag_means(
+    fold: Fold, tree: Tree, target: Target, weights: np.ndarray
+) -> np.ndarray:
+    """Each node's mean of `target.values`, as the fit weighed the rows."""
+    grown = tree.estimator
+    if grown.criterion != "absolute_error" and grown.monotonic_cst is None:
+        return fold.model.leaf_values(tree, target)
+    # These nodes hold medians or clipped means, so the bag is walked again.
+    kept = fold.rows.kept
+    counts = np.bincount(tree.bag(), minlength=len(kept))[kept]
+    rows, leaves = route(fold.model, tree, np.flatnonzero(counts))
+    # By scikit-learn's version, weights drive the draws or multiply them.
+    for weighed in (counts[rows] * 1.0, counts[rows] * weights[rows]):
+        totals, means = _node_means(tree, leaves, target.values[rows], weighed)
+        if np.allclose(totals, tree.nodes.weighted_n_node_samples, rtol=1e-9, atol=0):
+            return means
+    raise ValueError(
+        "With absolute_error or monotonic_cst, the nodes' means must be computed anew, "
+        "but the trees were grown with other weights than these. Pass the "
+        "sample_weight of the fit, and give class weights through it too."
+    )
+
+
 def _decreases(
     tree: Tree,
-    values: np.ndarray,
+    in_bag: np.ndarray,
     leaves: np.ndarray,
     y: np.ndarray,
     weights: np.ndarray,
+    *,
     n_class_outputs: int,
+    unequal: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The splits with out-of-bag rows on both sides, and the credit for each."""
     nodes = tree.nodes
     left, right = nodes.children_left, nodes.children_right
+    shares = nodes.weighted_n_node_samples / nodes.weighted_n_node_samples[0]
     if not n_class_outputs:
-        y, values = y - values[0], values - values[0]  # squares keep their precision
-    per_row = (
-        np.column_stack([np.ones(len(y)), np.sum(y * y, axis=1), y]) * weights[:, None]
-    )
-    sums = sum_subtrees(left, right, leaves, per_row)
-    reached = sums[:, 0] > 0
-    means = sums[:, 1:] / np.where(reached, sums[:, 0], 1)[:, np.newaxis]
-    agreement = np.sum(values * means[:, 1:], axis=1)
-    if n_class_outputs:
-        impurity = 1 - agreement / n_class_outputs
-    else:
-        # The in-bag squared error is the mean of y², which cancels, less value².
-        impurity = (means[:, 0] - 2 * agreement) / y.shape[1]
-    impurity *= nodes.weighted_n_node_samples / nodes.weighted_n_node_samples[0]
-    splits = np.flatnonzero((left >= 0) & reached[left] & reached[right])
-    return splits, impurity[splits] - impurity[left[splits]] - impurity[right[splits]]
+        y, in_bag = y - in_bag[0], in_bag - in_bag[0]  # squares keep their precision
+    moments = np.column_stack([np.sum(y * y, axis=1), y])
+    totals, means = _node_means(tree, leaves, moments, weights)
+    splits = np.flatnonzero((left >= 0) & (totals[left] > 0) & (totals[right] > 0))
+
+    def impurity(at: np.ndarray, out_of_bag: np.ndarray) -> np.ndarray:
+        agreement = np.sum(in_bag[at] * out_of_bag[:, 1:], axis=1)
+        if n_class_outputs:
+            return shares[at] * (1 - agreement / n_class_outputs)
+        # The in-bag squared error is the mean of y², which cancels, less in_bag².
+        return shares[at] * (out_of_bag[:, 0] - 2 * agreement) / y.shape[1]
+
+    decreases = impurity(splits, means[splits])
+    for children in (left[splits], right[splits]):
+        shift = means[children] - means[splits]
+        if unequal:
+            # A weighted mean of few rows leans toward the plain one. A sum does not.
+            expected = totals[splits] * shares[children] / shares[splits]
+            shift *= (totals[children] / expected)[:, np.newaxis]
+        decreases -= impurity(children, means[splits] + shift)
+    return splits, decreases
