@@ -106,7 +106,8 @@ def _check_separation(
     raise ValueError(
         f"y is separated by {names}: the {outcome} of some or all rows is predicted "
         f"perfectly, so the {family} model has no finite fit. Remove one of those "
-        "features, or merge its rare levels."
+        "features, or merge its rare levels. A value that dwarfs the rest of its "
+        "column, such as a code for missing, can also cause this."
     )
 
 

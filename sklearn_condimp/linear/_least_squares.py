@@ -127,11 +127,16 @@ def _spanning_columns(
     return np.array(columns)[np.sort(pivots[:rank])]
 
 
+def collinear_columns(X: np.ndarray) -> np.ndarray:
+    """The positions of the columns, all of length 1, in any linear dependence."""
+    _, singular, directions = np.linalg.svd(np.linalg.qr(X, mode="r"))
+    null_space = directions[np.count_nonzero(singular**2 >= EXACT_FIT) :]
+    return np.flatnonzero(np.linalg.norm(null_space, axis=0) > 1e-5)
+
+
 def _check_rank(triangle: np.ndarray, names: list[str]) -> None:
-    _, singular, directions = np.linalg.svd(triangle)
-    null_space = directions[singular**2 < EXACT_FIT]
-    if len(null_space):
-        involved = np.flatnonzero(np.linalg.norm(null_space, axis=0) > 1e-5)
+    involved = collinear_columns(triangle)
+    if involved.size:
         raise DegenerateSampleError(
             f"X has collinear columns: {list_names(names[j] for j in involved)}. At "
             "least one is a linear function of the others. Remove it, or, if they "

@@ -14,7 +14,7 @@ METHOD_LABELS = {
     "last": "Gain in R² when added last",
     "standardized_beta": "Standardized coefficient",
     "partial_correlation": "Partial correlation",
-    "elastic_net": "Standardized coefficient (elastic net)",
+    "elastic_net": "Standardized elastic-net coefficient",
 }
 
 

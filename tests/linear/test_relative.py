@@ -185,6 +185,24 @@ def test_elastic_net_splits_a_copied_column_evenly():
     assert_close(beta[0], beta[1], atol=1e-5)
 
 
+def test_tuning_never_splits_copies_by_their_order():
+    X, y = draw()
+    for seed in range(6):
+        beta = measure(X[:, [0, 0, 1]], y, "elastic_net", random_state=seed)
+        assert beta[0] != 0
+        assert_close(beta[0], beta[1], atol=1e-3)
+
+
+def test_the_lasso_refuses_copies_only_if_it_uses_them():
+    X, y = draw()
+    lasso = {"alpha": 0.05, "l1_ratio": 1}
+    with pytest.raises(ValueError, match=r"collinear columns: 'x0', 'x2'\."):
+        measure(X[:, [0, 1, 0]], y, "elastic_net", **lasso)
+    useless = residuals(np.column_stack([X, y]), np.arange(len(y)) % 2.0)
+    beta = measure(np.column_stack([X, useless, useless]), y, "elastic_net", **lasso)
+    assert_close(beta, [*measure(X, y, "elastic_net", **lasso), 0, 0], atol=1e-6)
+
+
 @pytest.mark.parametrize("given", [{}, {"alpha": 0.001}, {"l1_ratio": 0.3}])
 def test_elastic_net_tunes_what_is_not_given(given):
     X, y = draw(n_rows=2000)
