@@ -227,7 +227,7 @@ class ImportanceDisplay:
                 f"ax must hold one Axes per panel: {n_panels}, got {len(axes)}."
             )
 
-        wrap = 60 if n_panels == 1 else 28
+        wrap = 60 if n_panels == 1 else 34
         for i, panel in enumerate(axes):
             has_bars = _draw(panel, points[i, shown], intervals[i][:, shown], kwargs)
             label = _wrap("Importance" if self.labels is None else self.labels[i], wrap)
@@ -235,7 +235,7 @@ class ImportanceDisplay:
                 label += f"\n(bars: {100 * self.level:g}% interval)"
             panel.set_xlabel(label, **_LITERAL)
             if self.titles is not None:
-                panel.set_title(_wrap(self.titles[i], wrap - 4), **_LITERAL)
+                panel.set_title(_wrap(self.titles[i], wrap - 10), **_LITERAL)
             # Every panel gets the names, hidden or not: the caller's Axes may share y.
             panel.set_yticks(range(len(shown)), names[shown], **_LITERAL)
             starts_row = i == 0 or not _in_line(axes[i - 1], panel)
@@ -359,7 +359,7 @@ def _draw(ax: Any, points: np.ndarray, ends: np.ndarray, style: dict[str, Any]) 
     ax.set_ylim(len(points) - 0.5, -0.5)
     ax.grid(axis="y", color="0.5", alpha=0.2)
     ax.set_axisbelow(True)
-    ax.locator_params(axis="x", nbins=5)
+    ax.locator_params(axis="x", nbins=4)
     return bool(known.any())
 
 
