@@ -134,11 +134,11 @@ def flag_once(case: Callable, n_trees: int, seed: int) -> tuple[np.ndarray, np.n
     return flagged[useless], flagged[useful]
 
 
-def cover_once(design: Design, seed: int) -> np.ndarray:
+def cover_once(design: Design, seed: int, n_trees: int = 100) -> np.ndarray:
     """Whether each interval holds the forest's exact importance on many new rows."""
     rng = np.random.default_rng(seed)
     X, y = design.draw(design.n_rows, rng)
-    forest = design.fit(X, y, 100, seed)
+    forest = design.fit(X, y, n_trees, seed)
     low, high = importance(forest, X, y, random_state=seed).confidence_interval(0.95)
     new_X, new_y = design.draw(20 * design.n_rows, rng)
     exact = exact_importances(design, forest, new_X, new_y, rng, held_out=True)
