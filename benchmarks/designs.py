@@ -294,6 +294,14 @@ HARDER = {
         proxies=[4],
         **FEW,
     ),
+    "narrow stripes": network(
+        [NORMAL],
+        [noisy(lambda x: np.floor(4 * x[0]) % 2 + x[0])] * 2,
+        lambda x: 2 * (np.floor(4 * x[0]) % 2) + 2 * x[1],
+        used=[1],
+        proxies=[2],
+        **FEW,
+    ),
     "one factor, 80 columns": gaussian(
         0.4 * np.eye(80) + 0.6,
         2.0 * (np.arange(80) < 3),

@@ -11,17 +11,20 @@ from .matrix cimport Matrix, value_at
 from .splits cimport Cutpoints, count_below, sort_thresholds
 
 cdef enum:
-    MAX_CUTS = 16  # per column; the last is +inf, which parts NaN from the rest
+    MAX_CUTS = 48  # per column; the last is +inf, which parts NaN from the rest
     MAX_DEPTH = 8
     MIN_SAMPLE = 8
+    # An interaction shows in no single cut, so this many in a row are made on trial.
+    TRIAL_CUTS = 2
 
 # With twice the log of the number of candidates, the chi-squared that a cut needs.
-cdef double CRITICAL_BASE = 5.0
+cdef double CRITICAL_BASE = 6.0
 
 
 cdef struct Cut:
-    int32_t column  # -1 if no cut is significant
+    int32_t column  # -1 if there is no room for a cut
     int32_t bin
+    double gain  # 0 for a cut on trial
 
 
 @cython.final
@@ -80,7 +83,7 @@ cdef class GreedyGrid(Grid):
         for i in range(self.pool.shape[0]):
             self.pool_order[i] = i
         self.n_cells = 0
-        self.grow(slot, cells, 0, self.sample.shape[0], 0, self.pool.shape[0], 0)
+        self.grow(slot, cells, 0, self.sample.shape[0], 0, self.pool.shape[0], 0, 0)
         return self.n_cells
 
     cdef void bin_column(self, int32_t searched) noexcept nogil:
@@ -103,7 +106,7 @@ cdef class GreedyGrid(Grid):
                 ),
             )
 
-    cdef void grow(
+    cdef bint grow(
         self,
         int32_t slot,
         int32_t[::1] cells,
@@ -112,13 +115,17 @@ cdef class GreedyGrid(Grid):
         Py_ssize_t pool_start,
         Py_ssize_t pool_end,
         int depth,
+        int n_trials,
     ) noexcept nogil:
+        """Label one cell's pool rows, and tell whether it was worth cutting."""
         cdef Py_ssize_t i, middle = start, pool_middle = pool_start
-        cdef int32_t position
-        cdef Cut cut = Cut(-1, 0)
+        cdef int32_t position, first_cell = self.n_cells
+        cdef Cut cut = Cut(-1, 0, 0)
+        cdef bint is_kept
         if depth < MAX_DEPTH and pool_end - pool_start >= 2 * self.min_cell[slot]:
             cut = self.best_cut(slot, start, end)
-        if cut.column >= 0:
+        n_trials = 0 if cut.gain else n_trials + 1
+        if cut.column >= 0 and n_trials <= TRIAL_CUTS:
             for i in range(pool_start, pool_end):
                 position = self.pool_order[i]
                 self.pool_order[i] = self.pool_order[pool_middle]
@@ -127,22 +134,30 @@ cdef class GreedyGrid(Grid):
                     self.X.values, self.pool[position], self.columns[cut.column]
                 ) <= self.cuts[cut.column, cut.bin]
         # A row that is alone in its cell could not move.
-        if min(pool_middle - pool_start, pool_end - pool_middle) < 2:
-            for i in range(pool_start, pool_end):
-                cells[self.pool_order[i]] = self.n_cells
-            self.n_cells += 1
-            return
-        for i in range(start, end):
-            position = self.sample_order[i]
-            self.sample_order[i] = self.sample_order[middle]
-            self.sample_order[middle] = position
-            middle += self.bins[cut.column, position] <= cut.bin
-        self.grow(slot, cells, start, middle, pool_start, pool_middle, depth + 1)
-        self.grow(slot, cells, middle, end, pool_middle, pool_end, depth + 1)
+        if min(pool_middle - pool_start, pool_end - pool_middle) >= 2:
+            for i in range(start, end):
+                position = self.sample_order[i]
+                self.sample_order[i] = self.sample_order[middle]
+                self.sample_order[middle] = position
+                middle += self.bins[cut.column, position] <= cut.bin
+            is_kept = self.grow(
+                slot, cells, start, middle, pool_start, pool_middle, depth + 1, n_trials
+            )
+            is_kept |= self.grow(
+                slot, cells, middle, end, pool_middle, pool_end, depth + 1, n_trials
+            )
+            if is_kept or cut.gain:
+                self.gains[cut.column] += max(cut.gain, 1e-9)
+                return True
+        for i in range(pool_start, pool_end):
+            cells[self.pool_order[i]] = first_cell
+        self.n_cells = first_cell + 1
+        return False
 
     cdef Cut best_cut(
         self, int32_t slot, Py_ssize_t start, Py_ssize_t end
     ) noexcept nogil:
+        """The best cut if it is significant, and else the best near the middle."""
         cdef double sums[MAX_CUTS + 1]
         cdef int32_t counts[MAX_CUTS + 1]
         cdef double size = end - start, total = 0, squares = 0, left, n_left, gain
@@ -152,8 +167,7 @@ cdef class GreedyGrid(Grid):
         )
         cdef Py_ssize_t i, j, n_candidates = 0
         cdef int32_t column, position
-        cdef Cut best = Cut(-1, 0)
-        cdef double best_gain = 0
+        cdef Cut best = Cut(-1, 0, 0), central = Cut(-1, 0, -1)
         if size < 2 * smallest:
             return best
         for i in range(start, end):
@@ -176,11 +190,12 @@ cdef class GreedyGrid(Grid):
                     n_candidates += 1
                     gain = left - total * n_left / size
                     gain = gain * gain * size / (n_left * (size - n_left))
-                    if gain > best_gain:
-                        best, best_gain = Cut(column, i), gain
-        if best.column < 0 or best_gain * size <= (
+                    if gain > best.gain:
+                        best = Cut(column, i, gain)
+                    if gain > central.gain and 0.25 * size < n_left < 0.75 * size:
+                        central = Cut(column, i, gain)
+        if best.column >= 0 and best.gain * size > 1e-6 * size + (
             (CRITICAL_BASE + 2 * log(n_candidates)) * (squares - total * total / size)
-        ) + 1e-6 * size:
-            return Cut(-1, 0)
-        self.gains[best.column] += best_gain
-        return best
+        ):
+            return best
+        return Cut(central.column, central.bin, 0)

@@ -1,0 +1,97 @@
+import warnings
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.ensemble import RandomForestRegressor
+
+from sklearn_condimp import ImportanceWarning, conditional_permutation_importance
+from sklearn_condimp._conditioning import matched
+from sklearn_condimp._conditioning.regression import ridge
+from sklearn_condimp._conditioning.scores import standardize
+from sklearn_condimp.datasets import make_correlated_regression
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def describe(X, y=None, n_trees=2, **options):
+    y = np.nan_to_num(X[:, 0]) if y is None else y
+    forest = RandomForestRegressor(n_trees, max_features=1, random_state=0).fit(X, y)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ImportanceWarning)
+        return conditional_permutation_importance(
+            forest, X, y, random_state=0, **options
+        )
+
+
+def test_ridge_approaches_least_squares(rng):
+    design = standardize(rng.normal(size=(4, 5000)))
+    noise = rng.normal(size=(1, 5000))
+    targets = standardize([[2, 1, 0, -1]] @ design + noise)
+    coefficients, errors = ridge(design, targets)
+    assert_allclose(
+        coefficients[0], np.linalg.lstsq(design.T, targets[0], -1)[0], atol=0.005
+    )
+    assert errors[0] == pytest.approx(1 / 7, abs=0.01)
+
+
+@pytest.mark.parametrize("n_rows", [2000, 12_000])
+@pytest.mark.parametrize("rule", ["matched", "party"])
+def test_redundancy_is_the_squared_multiple_correlation(n_rows, rule):
+    X, y = make_correlated_regression(n_rows, random_state=0)
+    result = describe(X, y, conditioning=rule)
+    # For k others that all correlate r: k r² / (1 + (k - 1) r).
+    assert_allclose(result.redundancy, [5 * 0.81 / 4.6] * 6 + [0] * 6, atol=0.02)
+    assert {"x1", "x2", "x3", "x4", "x5"} <= set(result.conditioned_on["x0"])
+
+
+def test_a_monotone_change_of_a_column_changes_no_conditioning():
+    X, y = make_correlated_regression(500, random_state=0)
+    plain, bent = describe(X, y), describe(np.exp(X), y)
+    assert plain.conditioned_on == bent.conditioned_on
+    assert_allclose(plain.redundancy, bent.redundancy, atol=1e-4)
+
+
+def test_independent_columns_are_seldom_conditioned_on(rng):
+    sets = describe(rng.normal(size=(400, 200))).conditioned_on.values()
+    assert np.mean([bool(others) for others in sets]) < 0.2
+
+
+def test_thresholds_of_0_and_1_condition_on_all_and_on_nothing(rng):
+    X = rng.normal(size=(300, 3))
+    X[:, 1] += X[:, 0]
+    assert describe(X, association_threshold=0).conditioned_on["x0"] == ["x1", "x2"]
+    assert describe(X, association_threshold=1).conditioned_on["x0"] == []
+
+
+def test_dummies_that_add_up_to_one_are_determined_though_no_pair_shows_it(rng):
+    dummies = np.eye(30)[rng.integers(30, size=900)]
+    result = describe(np.column_stack([dummies, rng.normal(size=900)]))
+    assert result.redundancy[:30].min() > 0.999
+    assert result.redundancy[30] < 0.05
+
+
+def test_a_skewed_total_and_a_ratio_are_determined(rng):
+    a, b, c, d = rng.lognormal(size=(4, 1000))
+    assert (
+        describe(np.column_stack([a, b, a + b, c, d, c / d])).redundancy.min() > 0.999
+    )
+
+
+def test_rare_values_that_meet_by_chance_are_no_association(rng):
+    X = (rng.random((2000, 150)) < 0.002).astype(float)
+    assert describe(X).redundancy.max() < 0.05
+
+
+def test_the_grid_cuts_where_the_index_missed_a_step(rng, monkeypatch):
+    # The stripes are finer than the index's hinges, but not than a tree's cutpoints.
+    x = rng.uniform(size=4000)
+    stripes = (x * 24).astype(int) % 2
+    X = np.column_stack([x, stripes + 2 * x**3 + 0.1 * rng.normal(size=4000)])
+    y = stripes + 0.1 * rng.normal(size=4000)
+    false_credit = describe(X, y, 20).importances_mean[1]  # its exact value is 0
+    monkeypatch.setattr(matched, "_WORTH_SEARCHING", np.inf)
+    assert false_credit < 0.5 * describe(X, y, 20).importances_mean[1]
