@@ -51,7 +51,11 @@ def medians(*calls: Callable, repeats: int = 5) -> list[float]:
 
 def shape(design: Any, n_rows: int, n_trees: int, max_features: Any) -> Shape:
     X, y = design.draw(n_rows, np.random.default_rng(0))
-    return RandomForestRegressor(n_trees, max_features=max_features, random_state=0), X, y
+    return (
+        RandomForestRegressor(n_trees, max_features=max_features, random_state=0),
+        X,
+        y,
+    )
 
 
 def main_shapes() -> dict[str, Shape]:
@@ -109,16 +113,26 @@ def time_in_r(X: np.ndarray, y: np.ndarray) -> dict[str, float]:
 
 
 def against_fit() -> None:
-    cancer = RandomForestClassifier(500, random_state=0), *load_breast_cancer(return_X_y=True)
-    small = {"chain 2,000 x 500": shape(chain(500), 2000, 500, "sqrt"), "breast cancer": cancer}
+    cancer = (
+        RandomForestClassifier(500, random_state=0),
+        *load_breast_cancer(return_X_y=True),
+    )
+    small = {
+        "chain 2,000 x 500": shape(chain(500), 2000, 500, "sqrt"),
+        "breast cancer": cancer,
+    }
     for name, (forest, X, y) in small.items():
-        fit, call = medians(partial(forest.fit, X, y), partial(ours, forest, X, y), repeats=3)
+        fit, call = medians(
+            partial(forest.fit, X, y), partial(ours, forest, X, y), repeats=3
+        )
         print(f"{name}: fit {fit:.2f} s; the function {call / fit:.2f} of it")
     for name, (forest, X, y) in main_shapes().items():
         wrap = partial(ConditionalPermutationImportance, forest, random_state=0)
         models = forest, wrap(), wrap(n_features_to_select="auto")
         fit, plain, auto = medians(*(partial(m.fit, X, y) for m in models), repeats=1)
-        print(f"{name}: fit {fit:.1f} s; estimator {plain / fit:.2f}, auto {auto / fit:.2f}")
+        print(
+            f"{name}: fit {fit:.1f} s; estimator {plain / fit:.2f}, auto {auto / fit:.2f}"
+        )
 
 
 def threads() -> None:
@@ -144,14 +158,20 @@ def scale() -> None:
         print(f"block, n = {n_rows}, 50 trees: {call / predict:.2f} times predict")
     forest, X, y = fitted(*shape(chain(20), 1_000_000, 8, 4))
     peak = peak_bytes(partial(ours, forest, X, y))
-    print(f"chain 1,000,000 x 20: extra peak memory {peak / (4 * X.size):.1f} times X as float32")
+    print(
+        f"chain 1,000,000 x 20: extra peak memory {peak / (4 * X.size):.1f} times X as float32"
+    )
 
     rng = np.random.default_rng(0)
-    X = np.repeat(rng.normal(size=(100, 2000)), 10, axis=1) + rng.normal(0, 0.5, (100, 20_000))
+    X = np.repeat(rng.normal(size=(100, 2000)), 10, axis=1) + rng.normal(
+        0, 0.5, (100, 20_000)
+    )
     forest = RandomForestRegressor(500, max_features="sqrt", random_state=0)
     wide = partial(ours, *fitted(forest, X, X[:, 0] + X[:, 10] + rng.normal(size=100)))
     (seconds,) = medians(wide, repeats=1)
-    print(f"100 x 20,000, 500 trees: {seconds:.0f} s, peak {peak_bytes(wide) / 1e6:.0f} MB")
+    print(
+        f"100 x 20,000, 500 trees: {seconds:.0f} s, peak {peak_bytes(wide) / 1e6:.0f} MB"
+    )
 
 
 def main() -> None:

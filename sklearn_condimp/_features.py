@@ -22,7 +22,9 @@ def list_names(names: Iterable[Any], limit: int = 8) -> str:
 
 def column_names(X: Any, n_columns: int) -> list[str]:
     """A frame's column names if any is a string, else x0, x1, ..."""
-    labels = list(getattr(X, "column_names", getattr(X, "columns", [])))
+    # Asked of the type, since a pandas column is an attribute of its frame too.
+    is_arrow = hasattr(type(X), "column_names")
+    labels = list(X.column_names if is_arrow else getattr(X, "columns", []))
     if not any(isinstance(label, str) for label in labels):
         return [f"x{j}" for j in range(n_columns)]
     names = [str(label) for label in labels]

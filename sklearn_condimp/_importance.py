@@ -124,8 +124,8 @@ def conditional_permutation_importance(
     check_scalar(oob, "oob", (bool, np.bool_))
     if oob and groups is not None:
         raise ValueError(
-            "groups needs oob=False: out-of-bag rows share their subjects with the bag, "
-            "and no standard error repairs that. Pass the rows of held-out subjects."
+            "groups needs oob=False: out-of-bag rows share their subjects with the "
+            "bag, and no standard error repairs that. Pass held-out subjects' rows."
         )
     seed = draw_seed(check_random_state(random_state))
     check_model(estimator)

@@ -1,5 +1,6 @@
 """The losses behind scikit-learn's scorer names, each defined per row."""
 
+import inspect
 from dataclasses import dataclass
 from typing import Any
 
@@ -100,6 +101,11 @@ class Loss:
         self, estimator: Any, X: Any, rows: np.ndarray, weights: np.ndarray
     ) -> float:
         weighted = {"sample_weight": weights} if np.ptp(weights) else {}
+        if weighted and not _takes_weights(self.scorer):
+            raise TypeError(
+                f"The scorer {self.name} takes no sample_weight, but the rows count "
+                "unequally. Give it that parameter."
+            )
         score = self.scorer(estimator, X, self.target.y[rows], **weighted)
         if np.ndim(score) or isinstance(score, dict) or not np.isfinite(score):
             raise ValueError(
@@ -111,10 +117,15 @@ class Loss:
     def score_predictions(
         self, predictions: np.ndarray, rows: np.ndarray, weights: np.ndarray
     ) -> float:
-        """Score predictions that no model's `predict` gives, such as out-of-bag ones."""
+        """Score predictions that no `predict` gives, such as out-of-bag ones."""
         stand_in = _StoredClassifier if self.target.classes else _StoredRegressor
         estimator = stand_in(predictions, self.target.classes)
         return self.score(estimator, estimator.X, rows, weights)
+
+
+def _takes_weights(scorer: Any) -> bool:
+    parameters = inspect.signature(scorer).parameters.values()
+    return any(p.name == "sample_weight" or p.kind == p.VAR_KEYWORD for p in parameters)
 
 
 def _check_applies(name: str, known: dict, estimator: Any, target: Target) -> None:
@@ -158,6 +169,10 @@ def _auc_losses(
     return 1 - auc - (placement - auc) / np.where(positive, share, 1 - share)
 
 
+class _UnavailableError(TypeError, AttributeError):
+    """Also an AttributeError, so that `hasattr` goes on working."""
+
+
 class _Unavailable:
     """Stands for X where a scorer may only hand it on to the model."""
 
@@ -168,12 +183,12 @@ class _Unavailable:
         return self.shape[0]
 
     def refuse(self, *_: Any, **__: Any) -> Any:
-        raise TypeError(
+        raise _UnavailableError(
             "Out-of-bag or per tree, a scorer must pass X to the model untouched. For "
             "this scorer, pass held-out rows with oob=False and aggregate='forest'."
         )
 
-    __array__ = __getitem__ = refuse
+    __array__ = __getattr__ = __getitem__ = refuse
 
 
 class _StoredPredictions(BaseEstimator):

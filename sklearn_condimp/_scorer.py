@@ -4,6 +4,8 @@ import inspect
 from typing import Any
 
 from sklearn.metrics import check_scoring
+from sklearn.utils import check_random_state
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from ._importance import conditional_permutation_importance
 from ._settings import Settings
@@ -30,6 +32,12 @@ class _ImportanceScorer:
             scores[f"importance_{name}"] = float(value)
         return scores
 
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Ask for the fold's weights, which routing would otherwise withhold."""
+        request = MetadataRequest(owner=repr(self))
+        request.score.add_request(param="sample_weight", alias=True)
+        return request
+
     def __repr__(self) -> str:
         options = ", ".join(f"{key}={value!r}" for key, value in self.options.items())
         return f"make_importance_scorer({options})"
@@ -48,7 +56,8 @@ def make_importance_scorer(**options: Any) -> _ImportanceScorer:
     -------
     callable
         A scorer that returns ``{"score": ..., "importance_<name>": ...}``. The score
-        is by ``scoring``, or else the model's own ``score``.
+        is by ``scoring``, or else the model's own ``score``. With metadata routing
+        on, it requests ``sample_weight``.
 
     Examples
     --------
@@ -67,8 +76,10 @@ def make_importance_scorer(**options: Any) -> _ImportanceScorer:
     allowed = [name for name in parameters if name not in _SET_BY_THE_FOLD]
     if refused := [name for name in options if name not in allowed]:
         raise TypeError(
-            f"make_importance_scorer does not take {refused}; its options are {allowed}. "
-            "For values per row, use ConditionalPermutationImportance with cv=."
+            f"make_importance_scorer does not take {refused}; its options are "
+            f"{allowed}. For values per row, use ConditionalPermutationImportance "
+            "with cv=."
         )
     Settings.pick(options)
+    check_random_state(options.get("random_state"))
     return _ImportanceScorer(options)

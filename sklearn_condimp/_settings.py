@@ -100,7 +100,8 @@ class Settings:
             isinstance(value, str) and value == "all"
         ):
             raise ValueError(
-                f"condition_on must be 'all' or a dict {{feature: [features]}}, got {value!r}."
+                f"condition_on must be 'all' or a dict {{feature: [features]}}, got "
+                f"{value!r}."
             )
         if self.conditioning == "none":
             raise ValueError(
@@ -112,9 +113,10 @@ class Settings:
             self.aggregate == "tree" or self.conditioning in PUBLISHED_RULES
         ):
             raise ValueError(
-                "aggregate='tree', conditioning='party' and conditioning='permimp' work "
-                "per tree, and need a RandomForest, ExtraTrees or Bagging of trees. "
-                "For this model, leave aggregate and conditioning at their defaults."
+                "aggregate='tree', conditioning='party' and conditioning='permimp' "
+                "work per tree, and need a RandomForest, ExtraTrees or Bagging of "
+                "trees. For this model, leave aggregate and conditioning at their "
+                "defaults."
             )
         if self.aggregate is not None:
             return self.aggregate
@@ -139,6 +141,11 @@ class Settings:
         forced = {}
         for key, others in self.condition_on.items():
             (feature,) = features.find([key], "condition_on")
+            if feature in forced:
+                raise ValueError(
+                    f"condition_on has two entries for {features.names[feature]!r} (a "
+                    "column stands for its group). Merge them into one."
+                )
             forced[feature] = np.array(features.find(others, "condition_on"), np.intp)
             if feature in forced[feature]:
                 raise ValueError(

@@ -49,8 +49,9 @@ def check_coverage(
     lost = np.average(coverage == 0, weights=weights)
     if lost > by_chance + _MAX_LOST_WEIGHT and not (seldom and np.ptp(weights) == 0):
         raise ValueError(
-            f"Rows with {lost:.0%} of the weight are never out-of-bag, as heavy "
-            f"sample_weight draws a row into every bag. {_REMEDY}"
+            f"Rows with {lost:.0%} of the weight are never out-of-bag, as a heavy "
+            "sample_weight or class_weight draws a row into every bag. More trees help "
+            f"if the weights are mild. Or: {_REMEDY}"
         )
 
 
@@ -67,6 +68,7 @@ def warn_rare_classes(target: Target, weights: np.ndarray) -> None:
 
 
 def warn_about_result(result: ImportanceResult, exchanged: np.ndarray) -> None:
+    """Only the features in the mask `exchanged` can have been underrated."""
     names = result.feature_names
     stuck = exchanged & (result.permuted_fraction < MIN_PERMUTED_FRACTION)
     if stuck.any():
@@ -78,12 +80,13 @@ def warn_about_result(result: ImportanceResult, exchanged: np.ndarray) -> None:
             )
         warn(
             f"The grid is too fine for {list_names(names[stuck])}: most rows are alone "
-            f"in their cell and keep their value, so the importance is too low. {remedy}"
+            f"in their cell and keep their value, so the importance is too low. "
+            f"{remedy}"
         )
-    if (determined := result.redundancy > MAX_REDUNDANCY).any():
+    if (determined := exchanged & (result.redundancy > MAX_REDUNDANCY)).any():
         warn(
             f"The features {list_names(names[determined])} are all but determined by "
-            "others (copies, totals or one-hot columns), so each scores about 0 however "
-            "much they matter together. Join them with feature_groups, or drop the "
-            "redundant ones."
+            "others (copies, totals or one-hot columns) or by the strata, so each "
+            "scores about 0 however much they matter together. Join them with "
+            "feature_groups, or drop the redundant ones."
         )

@@ -57,7 +57,8 @@ class Fold:
         model = self.model
         used = np.zeros(n_features, dtype=bool)
         if not model.traced:
-            return ~used
+            used[model.visible] = True
+            return used
         for tree in self.trees:
             columns = tree.split_columns()
             used[model.feature_of[columns[columns >= 0]]] = True

@@ -95,7 +95,7 @@ def measure(study: Study, seed: int, quiet: bool) -> ImportanceResult:
         aggregate=study.aggregate,
     )
     if not quiet:
-        warn_about_result(result, exchanged)
+        warn_about_result(result, exchanged & rule.context.used)
     return result
 
 
@@ -103,7 +103,7 @@ def _make_rule(study: Study, seed: int) -> Rule:
     n_features, settings = len(study.features), study.settings
     visible, used = np.zeros((2, n_features), dtype=bool)
     for fold in study.folds:
-        visible[fold.model.feature_of] = True
+        visible[fold.model.visible] = True
         used |= fold.used_features(n_features)
     context = Context(
         table=study.table,
@@ -137,7 +137,7 @@ class _Runner:
             self.shares = weights / weights.sum() / np.maximum(coverage, 1)
 
     def run(self, rule: Rule) -> tuple[np.ndarray, Sums]:
-        """Importances with a column per tree, repeat or fold, and the sums behind them."""
+        """Importances with a column per tree, repeat or fold, and their sums."""
         study, sums, parts = self.study, None, []
         rng = np.random.default_rng(self.seed)
         for fold in study.folds:

@@ -74,9 +74,9 @@ def prepare(
     coverage = None
     is_plain = aggregate == "tree" and loss.in_kernel and not folds[0].rows.uneven
     if not (oob and is_plain) or np.ptp(loss.row_weights(weights)):
-        coverage = sum(fold.coverage(len(weights)) for fold in folds)
+        coverage = np.sum([fold.coverage(len(weights)) for fold in folds], axis=0)
     _check_rows_to_judge(folds)
-    if folds[0].rows.uneven:
+    if coverage is not None and folds[0].rows.uneven:
         check_coverage(coverage, len(folds[0].trees), target, weights)
     if settings.scoring is None and not quiet:
         warn_rare_classes(target, weights)
@@ -106,6 +106,7 @@ def _check_rows_to_judge(folds: list[Fold]) -> None:
                 )
         elif not any(len(fold.rows.judged(tree)) > 1 for tree in fold.trees):
             raise ValueError(
-                "No tree has two out-of-bag rows to exchange. Use more rows or a smaller "
-                "max_samples, or held-out rows: cv= on the estimator, or oob=False."
+                "No tree has two out-of-bag rows to exchange. Use more rows or a "
+                "smaller max_samples, or held-out rows: cv= on the estimator, or "
+                "oob=False."
             )

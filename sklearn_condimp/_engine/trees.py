@@ -77,9 +77,7 @@ def _run_chunk(
     n_rows, width = target.values.shape
     sums = Sums.zeros(plan, n_rows, width)
     shares = np.ones(n_rows) if job.shares is None else job.shares
-    tally = Tally(
-        job.loss.compiled(), sums, shares, job.n_repeats
-    )
+    tally = Tally(job.loss.compiled(), sums, shares, job.n_repeats)
     X = Matrix(model.space.values)
     totals = np.zeros((len(trees), len(plan.features)))
     for position, (tree, seed) in enumerate(zip(trees, seeds, strict=True)):

@@ -51,7 +51,7 @@ def run_whole(
         (fold.model.input_columns[feature], own)
         for feature, own in zip(plan.features, donors, strict=True)
     ]
-    # `predict` would count trees that were grown on the row, or that are not the fold's.
+    # `predict` would count trees that were grown on the row, or are not the fold's.
     by_predict = fold.estimator is not None
     if by_predict and loss.scorer is not None:
         scores = _map(
@@ -121,7 +121,7 @@ def _map(
     *arguments: object,
 ) -> np.ndarray:
     """The results of `function` with nothing exchanged, and then for each exchange."""
-    work = [([], np.arange(X.shape[0])), *exchanges]
+    work: list = [([], np.arange(X.shape[0])), *exchanges]
     results: list = []
     for batch in Parallel(n_jobs, prefer="threads", return_as="generator")(
         delayed(function)(fold.estimator, X, rows, batch, *arguments)

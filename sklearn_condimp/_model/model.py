@@ -4,14 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._core.splits import Cutpoints
 from .._features import Features, column_names, list_names
-from .pipeline import chain_sources, is_identity, unwrap
+from .pipeline import chain_sources, is_identity, reached_inputs, unwrap
 from .table import Table, kernel_layout, take_rows
 from .target import Target, class_lists
 from .trees import Tree, is_bagged, read_trees
@@ -37,6 +36,11 @@ def check_model(estimator: Any) -> None:
             "classifier or a regressor, such as a RandomForestRegressor."
         )
     check_is_fitted(final)
+    if not hasattr(final, "predict") or getattr(final, "refit", True) is False:
+        raise TypeError(
+            f"{type(final).__name__} cannot predict. Pass a model that can; a search "
+            "needs refit=True."
+        )
 
 
 def input_names(estimator: Any, X: Any) -> list[str]:
@@ -72,6 +76,7 @@ class Model:
     feature_of: np.ndarray
     input_columns: list[list[int]]  # of each feature, in the user's table
     traced: bool
+    visible: np.ndarray  # the features that reach the last step
     classes: list[np.ndarray]
 
     @property
@@ -126,10 +131,10 @@ class Model:
 
 
 def quantile_cutpoints(table: Table) -> Cutpoints:
-    """Cutpoints at 15 quantiles of each column of a dense table."""
+    """Cutpoints at 47 quantiles of each column of a dense table."""
     n_rows, n_columns = table.values.shape
     ordered = np.sort(table.values[:: max(1, n_rows // 1024)], axis=0)
-    cuts = ordered[np.arange(1, 16) * len(ordered) // 16].astype(np.float64)
+    cuts = ordered[np.arange(1, 48) * len(ordered) // 48].astype(np.float64)
     columns = np.where(np.isnan(cuts), -2, np.arange(n_columns)).astype(np.intp)
     return Cutpoints(columns.ravel(), cuts.ravel(), n_columns)
 
@@ -149,15 +154,18 @@ def read_model(
     sources = chain_sources(steps, X.shape[1]) if trees else None
     traced = sources is not None and len(sources) == final.n_features_in_
     categorical = any(tree.categorical.size for tree in trees)
-    space = None
+    space, inputs = None, X
+    if traced and steps:
+        # A step with copy=False would otherwise write into the caller's table.
+        inputs = _transform(steps, take_rows(X, np.arange(X.shape[0])))
     if traced and categorical:
-        space = Table.encode(_transform(steps, X))
+        space = Table.encode(inputs, exact=True)
         for tree in trees:
             space.unordered[tree.categorical] = True
     elif traced:
         values = validate_data(
             final,
-            _transform(steps, X),
+            inputs,
             reset=False,
             dtype=np.float32,
             accept_sparse="csr",
@@ -166,6 +174,7 @@ def read_model(
         space = Table.of_numbers(kernel_layout(values))
     if table is None:
         table = Table.encode(X) if steps or space is None else space
+    reached = sources if traced else reached_inputs(steps, X.shape[1])
     model = Model(
         steps=steps,
         X=None if traced and not categorical and is_bagged(final) else X,
@@ -173,6 +182,7 @@ def read_model(
         feature_of=features.of_column[sources] if traced else features.of_column,
         input_columns=features.columns,
         traced=traced,
+        visible=np.unique(features.of_column[reached]),
         classes=class_lists(final),
     )
     return model, trees, table
@@ -186,7 +196,9 @@ def respond(estimator: Any, X: Any, target: Target, by_label: bool) -> np.ndarra
         shares = estimator.predict_proba(X)
     else:
         margin = np.asarray(estimator.decision_function(X))
-        shares = expit(np.column_stack([-margin, margin]))
+        # Unlike the logistic function, this does not round large margins into ties.
+        squashed = margin / (1 + np.abs(margin))
+        shares = np.column_stack([1 - squashed, 1 + squashed]) / 2
     values = np.zeros((X.shape[0], target.values.shape[1]))
     values[:, target.columns_of(class_lists(estimator))] = np.hstack(
         shares if isinstance(shares, list) else [shares]

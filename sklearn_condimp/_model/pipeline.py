@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import preprocessing
+from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
@@ -53,6 +54,33 @@ def chain_sources(steps: list[Any], n_inputs: int) -> np.ndarray | None:
             return None
         sources = sources[local]
     return sources
+
+
+def reached_inputs(steps: list[Any], n_inputs: int) -> np.ndarray:
+    """The input columns that no step drops, even where a step mixes the others."""
+    sources = np.arange(n_inputs)
+    for step in steps:
+        local = step_sources(step, len(sources))
+        if local is None:
+            return np.unique(sources[_inputs_read(step, len(sources))])
+        sources = sources[local]
+    return np.unique(sources)
+
+
+def _inputs_read(step: Any, n_inputs: int) -> np.ndarray:
+    if isinstance(step, FrozenEstimator):
+        return _inputs_read(step.estimator, n_inputs)
+    if isinstance(step, Pipeline):
+        return reached_inputs([inner for _, inner in step.steps], n_inputs)
+    if type(step) is not ColumnTransformer:
+        return np.arange(n_inputs)
+    return np.concatenate(
+        [
+            selected_columns(step, selection)
+            for name, _, selection in step.transformers_
+            if step.output_indices_[name].stop > step.output_indices_[name].start
+        ]
+    )
 
 
 def step_sources(step: Any, n_inputs: int) -> np.ndarray | None:
@@ -140,9 +168,10 @@ def selected_columns(transformer: ColumnTransformer, selection: Any) -> np.ndarr
     return positions[[position_of.get(key, key) for key in keys.tolist()]]
 
 
-def has_target_encoder(steps: list[Any]) -> bool:
-    return any(
-        isinstance(part, preprocessing.TargetEncoder)
-        for step in steps
-        for part in (step, *step.get_params().values())
+def has_target_encoder(step: Any) -> bool:
+    if isinstance(step, FrozenEstimator):
+        return has_target_encoder(step.estimator)  # its `get_params` is not deep
+    parts = step.get_params().values() if isinstance(step, BaseEstimator) else []
+    return isinstance(step, preprocessing.TargetEncoder) or any(
+        map(has_target_encoder, parts)
     )

@@ -1,7 +1,9 @@
 """The user's table: as numbers for conditioning, and as it is for the model."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from datetime import date, time, timedelta
 from numbers import Number
 from typing import Any
 
@@ -29,11 +31,16 @@ def as_rows(X: Any) -> Any:
         # NumPy would turn the numbers in a list that also holds text into text.
         mixed = array.dtype.kind == "U" and not isinstance(X, np.ndarray)
         X = np.array(X, dtype=object) if mixed else array
-    shape = getattr(X, "shape", ())
+    shape: tuple[int, ...] = getattr(X, "shape", ())
     if len(shape) != 2:
         raise ValueError(
             f"X must be a table of rows and columns, got {type(X).__name__} of shape "
             f"{shape}. Reshape your data to 2D, or collect a lazy frame."
+        )
+    if 0 in shape:
+        raise ValueError(
+            f"X is empty: found {shape[0]} sample(s) and {shape[1]} feature(s) "
+            f"(shape={shape}) while a minimum of 1 is required."
         )
     return X
 
@@ -58,17 +65,18 @@ def stack_exchanges(
     stacked = take_rows(X, tiled)
     if is_pandas(X):
         stacked = stacked.reset_index(drop=True)
+    # Several copies may exchange the same column, each from donors of its own.
+    sources_of: dict[int, np.ndarray] = defaultdict(tiled.copy)
     for copy, (columns, donors) in enumerate(exchanges):
-        sources = tiled.copy()
-        sources[copy * len(rows) : (copy + 1) * len(rows)] = donors[rows]
         for column in columns:
-            if is_pandas(X):
-                values = X.iloc[sources, column].reset_index(drop=True)
-                stacked.isetitem(column, values)
-            elif is_polars(X):
-                stacked = stacked.with_columns(X.to_series(column).gather(sources))
-            else:
-                stacked[:, column] = X[sources, column]
+            sources_of[column][copy * len(rows) : (copy + 1) * len(rows)] = donors[rows]
+    for column, sources in sources_of.items():
+        if is_pandas(X):
+            stacked.isetitem(column, X.iloc[sources, column].reset_index(drop=True))
+        elif is_polars(X):
+            stacked = stacked.with_columns(X.to_series(column).gather(sources))
+        else:
+            stacked[:, column] = X[sources, column]
     return stacked
 
 
@@ -104,17 +112,36 @@ class Table:
         return cls(values, np.zeros(values.shape[1], dtype=bool))
 
     @classmethod
-    def encode(cls, X: Any) -> "Table":
-        """Read any table. Missing values of every kind become NaN."""
-        if sparse.issparse(X) or (isinstance(X, np.ndarray) and X.dtype.kind in "biuf"):
-            return cls.of_numbers(kernel_layout(X))
+    def encode(cls, X: Any, exact: bool = False) -> "Table":
+        """Read any table. Missing values of every kind become NaN.
+
+        Unless `exact`, a column that float32 cannot hold is shifted and scaled.
+        """
+        if sparse.issparse(X):
+            if X.shape[0] * X.shape[1] > MAX_DENSIFIED_CELLS:
+                return cls.of_numbers(kernel_layout(X))
+            X = X.toarray()
         table = cls.of_numbers(np.empty(X.shape, dtype=np.float32))
         for j in range(X.shape[1]):
-            table.values[:, j], table.unordered[j] = _encode_column(X, j)
+            values, table.unordered[j] = _encode_column(X, j)
+            table.values[:, j] = values if exact else _fit_float32(values)
         return table
 
     def take(self, rows: np.ndarray) -> "Table":
         return Table(self.values[rows], self.unordered)
+
+
+def _fit_float32(values: np.ndarray) -> np.ndarray:
+    """The values in the same order, finite, and told apart by float32."""
+    values = values.astype(np.float64)
+    finite = values[np.isfinite(values)]
+    low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
+    size = max(-low, high)
+    # Timestamps, for one, differ only in digits that float32 would drop.
+    if size and not (1e-15 < size < 1e15 and high - low > 1e-3 * size):
+        values = (values - low) / (high - low or 1)
+        size = 1
+    return np.clip(values, -2 * size - 1, 2 * size + 1)
 
 
 def _encode_column(X: Any, j: int) -> tuple[np.ndarray, bool]:
@@ -133,11 +160,15 @@ def _encode_column(X: Any, j: int) -> tuple[np.ndarray, bool]:
         values = X[:, j]
     if values.dtype.kind in "biuf":
         return values, False
+    if values.dtype.kind in "mM":
+        # Ranks, as for the date objects that a frame gives, whatever the unit.
+        ranks = np.unique(values, return_inverse=True)[1]
+        return np.where(np.isnat(values), np.nan, ranks), False
     codes, levels = factorize(values)
     if not is_category and all(isinstance(v, Number | np.bool_) for v in levels):
         return np.array([*levels, np.nan], dtype=np.float64)[codes], False
-    is_text = is_category or any(isinstance(v, str | bytes) for v in levels)
-    return np.where(codes < 0, np.nan, codes), is_text
+    is_time = all(isinstance(v, date | time | timedelta) for v in levels)
+    return np.where(codes < 0, np.nan, codes), is_category or not is_time
 
 
 def _is_missing(value: Any) -> bool:
@@ -148,12 +179,16 @@ def _is_missing(value: Any) -> bool:
 
 def factorize(values: np.ndarray) -> tuple[np.ndarray, list[Any]]:
     """Codes into the sorted distinct values, with -1 for missing ones."""
-    if values.dtype.kind in "biuUS":
+    if values.dtype.kind in "biuUS" or (
+        values.dtype.kind == "f" and not np.isnan(values).any()
+    ):
         distinct, codes = np.unique(values, return_inverse=True)
         return codes, distinct.tolist()
-    items = values.tolist()
-    levels = [value for value in set(items) if not _is_missing(value)]
-    comparable = len({type(value) for value in levels}) == 1
-    levels.sort(key=None if comparable else repr)
+    items = [v if isinstance(v, Hashable) else repr(v) for v in values.tolist()]
+    levels: list[Any] = [value for value in set(items) if not _is_missing(value)]
+    try:
+        levels.sort()
+    except TypeError:  # mixed types, or one with no order
+        levels.sort(key=repr)
     code_of = {value: code for code, value in enumerate(levels)}
     return np.array([code_of.get(value, -1) for value in items], dtype=np.intp), levels

@@ -9,6 +9,7 @@ from sklearn.base import is_classifier
 
 from .._features import list_names
 from .table import factorize
+from .trees import is_bagged
 
 
 def class_lists(model: Any) -> list[np.ndarray]:
@@ -44,7 +45,9 @@ class Target:
         if columns.shape[1] == 1:
             y = columns[:, 0]
         classes = class_lists(model)
-        n_outputs = len(classes) or getattr(model, "n_outputs_", columns.shape[1])
+        # Bagging does not count its outputs, but its trees do.
+        counter = model.estimators_[0] if is_bagged(model) else model
+        n_outputs = len(classes) or getattr(counter, "n_outputs_", columns.shape[1])
         if columns.shape[1] != n_outputs:
             raise ValueError(
                 f"y has {columns.shape[1]} columns but the model predicts {n_outputs}. "

@@ -67,8 +67,9 @@ class Tree:
 
 def is_bagged(model: Any) -> bool:
     """Whether the model is a plain average of trees, each on its own rows."""
-    return isinstance(model, _FORESTS) or (
-        isinstance(model, _BAGGING) and isinstance(model.estimator_, _TREES)
+    return isinstance(model, _FORESTS) or any(
+        isinstance(model, bagging) and isinstance(model.estimator_, tree)
+        for bagging, tree in zip(_BAGGING, _TREES, strict=True)
     )
 
 

@@ -1,0 +1,20 @@
+import matplotlib as mpl
+import pytest
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+
+from .cases import make_data
+
+mpl.use("agg")
+
+
+@pytest.fixture(scope="session")
+def regression():
+    """A fitted forest with its X and y. Tests must change none of them."""
+    X, y = make_data()
+    return RandomForestRegressor(12, max_features=2, random_state=0).fit(X, y), X, y
+
+
+@pytest.fixture(scope="session")
+def classification():
+    X, y = make_data(n_classes=2)
+    return RandomForestClassifier(12, random_state=0).fit(X, y), X, y

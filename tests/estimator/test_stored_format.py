@@ -1,0 +1,105 @@
+"""Users' pickles must open in later releases, so they may hold nothing private."""
+
+import dataclasses
+import io
+import pickle
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from sklearn.compose import make_column_transformer
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+import sklearn_condimp
+from sklearn_condimp import linear
+
+from .cases import mixed, regressor, wrap
+
+FOLDER = Path(__file__).parents[1] / "data" / "pickles"
+STORED = sorted(FOLDER.glob("*/*.pkl"))
+
+
+class Recorder(pickle.Unpickler):
+    def __init__(self, stored):
+        super().__init__(io.BytesIO(stored))
+        self.found = set()
+
+    def find_class(self, module, name):
+        self.found.add((module, name))
+        return super().find_class(module, name)
+
+
+def classes_in(value, besides):
+    """The classes and functions that a pickle needs, from outside these packages."""
+    recorder = Recorder(pickle.dumps(value))
+    recorder.load()
+    return {pair for pair in recorder.found if pair[0].split(".")[0] not in besides}
+
+
+@pytest.fixture(scope="module")
+def fresh():
+    results = runpy.run_path(str(FOLDER / "make.py"))["make_results"]()
+    return {type(result).__name__: result for result in results}
+
+
+@pytest.mark.parametrize("cv", [None, KFold(2)])
+def test_a_fitted_estimator_holds_only_public_things(cv):
+    steps = make_column_transformer(
+        (OneHotEncoder(), ["town", "colour"]), remainder="passthrough"
+    )
+    search = GridSearchCV(regressor(3), {"max_depth": [5]}, cv=2)
+    selector = wrap(
+        make_pipeline(steps, search),
+        cv=cv,
+        feature_groups={"pair": ["noise", "other"]},
+        n_features_to_select=2,
+    ).fit(*mixed())
+    assert classes_in(selector, ("builtins", "collections", "numpy", "sklearn")) == {
+        ("sklearn_condimp._estimator", "ConditionalPermutationImportance"),
+        ("sklearn_condimp._result", "ImportanceResult"),
+    }
+    assert set(vars(selector)) - set(selector.get_params(deep=False)) == {
+        "estimator_",
+        "feature_importances_",
+        "feature_names_in_",
+        "n_features_in_",
+        "ranking_",
+        "reduced_estimator_",
+        "result_",
+    }
+
+
+def test_results_hold_only_plain_data(fresh):
+    for name, result in fresh.items():
+        assert classes_in(result, ("numpy",)) == {(type(result).__module__, name)}
+
+
+def test_every_public_result_class_is_stored(fresh):
+    names = sklearn_condimp.__all__ + linear.__all__
+    public = {name for name in names if name.endswith("Result")}
+    assert {path.stem for path in STORED} == set(fresh) == public
+
+
+@pytest.mark.parametrize("path", STORED, ids=lambda p: f"{p.parent.name}-{p.stem}")
+def test_a_stored_result_opens_whole(path, fresh):
+    old, new = pickle.loads(path.read_bytes()), fresh[path.stem]
+    assert type(old) is type(new)
+    fields = {field.name for field in dataclasses.fields(new)}
+    assert set(vars(old)) <= fields
+    for name in fields:
+        value, expected = getattr(old, name), getattr(new, name)
+        assert type(value) is type(expected)
+        assert np.shape(value) == np.shape(expected)
+
+    table = old.to_frame()
+    assert table.index.tolist() == ["native_speaker", "age", "shoe_size"]
+    assert table.columns.tolist() == new.to_frame().columns.tolist()
+    assert table["importance"].idxmax() == new.to_frame()["importance"].idxmax()
+    if type(old).__module__.startswith("sklearn_condimp.linear"):
+        np.testing.assert_allclose(old.importances_mean, new.importances_mean)
+    assert "shoe_size" in repr(old)
+    assert old.plot(ax=Figure().subplots()).labels == [new.label]

@@ -1,0 +1,114 @@
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+from sklearn_condimp._result import benjamini_hochberg
+
+from .cases import assert_same_result, importance
+
+
+@pytest.fixture(scope="module")
+def result(regression):
+    return importance(*regression)
+
+
+def test_fields(result):
+    assert result.feature_names.tolist() == ["x0", "x1", "x2", "x3"]
+    assert result.importances.shape == (4, 12)
+    assert_allclose(result.importances_mean, result.importances.mean(axis=1))
+    assert_allclose(result.importances_std, result.importances.std(axis=1))
+    assert (result.scoring, result.conditioning, result.aggregate) == (
+        "neg_mean_squared_error",
+        "matched",
+        "tree",
+    )
+    assert list(result.conditioned_on) == result.feature_names.tolist()
+    assert_array_equal(result.permuted_fraction, 1)
+
+
+def test_a_uniform_permutation_leaves_one_row_in_place_on_average(regression):
+    result = importance(*regression, conditioning="none", oob=False, n_repeats=50)
+    assert_allclose(200 * (1 - result.permuted_fraction), 1, atol=4 / np.sqrt(600))
+
+
+@pytest.mark.parametrize("level", [0.5, 0.95])
+def test_the_interval_is_students(result, level):
+    expected = stats.t.interval(
+        level,
+        result.degrees_of_freedom,
+        result.importances_mean,
+        result.standard_errors,
+    )
+    assert_allclose(result.confidence_interval(level), expected)
+
+
+@pytest.mark.parametrize("level", [0, 1, 95, np.nan, "0.9"])
+def test_a_bad_level(result, level):
+    with pytest.raises((ValueError, TypeError), match="level"):
+        result.confidence_interval(level)
+
+
+@pytest.mark.parametrize("size", [1, 7, 200])
+def test_benjamini_hochberg_equals_scipys(size):
+    pvalues = (np.random.default_rng(size).random(size) ** 3).round(2)
+    assert_allclose(benjamini_hochberg(pvalues), stats.false_discovery_control(pvalues))
+
+
+def test_to_frame(result):
+    frame = result.to_frame()
+    assert frame.index.tolist() == result.feature_names.tolist()
+    assert frame.pop("conditioned_on").to_dict() == result.conditioned_on
+    low, high = result.confidence_interval(0.95)
+    expected = {
+        "importance": result.importances_mean,
+        "standard_error": result.standard_errors,
+        "ci_low": low,
+        "ci_high": high,
+        "pvalue": result.pvalues,
+        "pvalue_adjusted": stats.false_discovery_control(result.pvalues),
+        "redundancy": result.redundancy,
+        "permuted_fraction": result.permuted_fraction,
+    }
+    assert list(frame) == list(expected)
+    assert_allclose(frame.T, list(expected.values()))
+
+
+def test_a_result_without_a_test_still_prints_and_tabulates(regression):
+    result = importance(*regression, scoring="explained_variance")
+    assert result.to_frame()[["ci_low", "pvalue_adjusted"]].isna().all(axis=None)
+    assert "nan" in repr(result)
+
+
+def test_repr_lists_the_largest_first(result):
+    title, header, *rows = repr(result).splitlines()
+    assert "conditioning='matched'" in title
+    assert header.split() == ["importance", "standard_error", "pvalue", "redundancy"]
+    order = np.argsort(-np.abs(result.importances_mean))
+    assert [row.split()[0] for row in rows] == result.feature_names[order].tolist()
+    assert_allclose(
+        [float(row.split()[1]) for row in rows],
+        result.importances_mean[order],
+        rtol=1e-3,
+    )
+
+
+def test_repr_of_wide_data_is_cut_short(result):
+    names = (
+        "feature_names",
+        "importances_mean",
+        "standard_errors",
+        "pvalues",
+        "redundancy",
+    )
+    wide = replace(
+        result, **{name: np.tile(getattr(result, name), 25) for name in names}
+    )
+    assert repr(wide).endswith("... and 70 more: see to_frame()")
+
+
+def test_pickle(result):
+    assert_same_result(pickle.loads(pickle.dumps(result)), result)
