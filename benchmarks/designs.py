@@ -17,7 +17,7 @@ Rng = np.random.Generator
 
 @dataclass(frozen=True)
 class Design:
-    """`used` are the dependent columns that y uses, `proxies` those that it does not."""
+    """y uses the dependent columns in `used`, and not those in `proxies`."""
 
     draw: Callable[[int, Rng], tuple[np.ndarray, np.ndarray]]
     redraw: Callable[[np.ndarray, int, Rng], np.ndarray]

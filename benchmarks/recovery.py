@@ -1,6 +1,6 @@
 """How close each rule comes to the exact importance, and how the tests behave.
 
-    python benchmarks/recovery.py [recovery | tests | coverage | selection] [--only TEXT]
+    python benchmarks/recovery.py [recovery | tests | coverage | selection]
 
 Needs the `test` extra. Data set k of each row is drawn with seed k.
 """

@@ -131,7 +131,8 @@ def against_fit() -> None:
         models = forest, wrap(), wrap(n_features_to_select="auto")
         fit, plain, auto = medians(*(partial(m.fit, X, y) for m in models), repeats=1)
         print(
-            f"{name}: fit {fit:.1f} s; estimator {plain / fit:.2f}, auto {auto / fit:.2f}"
+            f"{name}: fit {fit:.1f} s; "
+            f"estimator {plain / fit:.2f}, auto {auto / fit:.2f}"
         )
 
 
@@ -158,9 +159,7 @@ def scale() -> None:
         print(f"block, n = {n_rows}, 50 trees: {call / predict:.2f} times predict")
     forest, X, y = fitted(*shape(chain(20), 1_000_000, 8, 4))
     peak = peak_bytes(partial(ours, forest, X, y))
-    print(
-        f"chain 1,000,000 x 20: extra peak memory {peak / (4 * X.size):.1f} times X as float32"
-    )
+    print(f"chain 1,000,000 x 20: peak {peak / (4 * X.size):.1f} times X as float32")
 
     rng = np.random.default_rng(0)
     X = np.repeat(rng.normal(size=(100, 2000)), 10, axis=1) + rng.normal(
@@ -169,9 +168,7 @@ def scale() -> None:
     forest = RandomForestRegressor(500, max_features="sqrt", random_state=0)
     wide = partial(ours, *fitted(forest, X, X[:, 0] + X[:, 10] + rng.normal(size=100)))
     (seconds,) = medians(wide, repeats=1)
-    print(
-        f"100 x 20,000, 500 trees: {seconds:.0f} s, peak {peak_bytes(wide) / 1e6:.0f} MB"
-    )
+    print(f"100 x 20,000: {seconds:.0f} s, peak {peak_bytes(wide) / 1e6:.0f} MB")
 
 
 def main() -> None:

@@ -30,7 +30,7 @@ def row_loss(name, predicted, target):
 
 
 def exchange_effects(nodes, X, targets, rows, columns, donors, loss):
-    """Per row: the change in loss, and in prediction, when `columns` are its donor's."""
+    """Per row: the change in loss and prediction when `columns` are its donor's."""
     values = nodes.value.reshape(nodes.node_count, -1)
     losses, shifts = np.zeros(len(X)), np.zeros(targets.shape)
     for i in rows:
@@ -45,7 +45,7 @@ def exchange_effects(nodes, X, targets, rows, columns, donors, loss):
 
 
 def bins(nodes, X, columns):
-    """Per row: on which side of every cutpoint of `columns` it lies, or that it is NaN."""
+    """Per row: its side of every cutpoint of `columns`, or that it is NaN."""
     splits = [n for n in range(nodes.node_count) if nodes.feature[n] in columns]
     labels = []
     for row in X:

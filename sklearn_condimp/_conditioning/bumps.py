@@ -59,7 +59,7 @@ def correct(
     predicted: np.ndarray,
     fitted_share: float,
 ) -> tuple[np.ndarray, np.ndarray, float] | None:
-    """Better predictions on all rows, their errors and terms per row, if there are any."""
+    """Better predictions on all rows, if any, with errors and terms per row."""
     lines = basis.lines(columns)[:_MAX_COORDINATES]
     n_centres = min(_MAX_CENTRES, basis.n_sample // _ROWS_PER_CENTRE)
     if len(lines) < 2 or n_centres < 4:

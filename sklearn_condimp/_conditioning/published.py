@@ -1,6 +1,7 @@
 """The published rules: Strobl et al. (2008), and Debeer and Strobl (2020)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -120,7 +121,7 @@ class PublishedRule(Rule):
         )
 
 
-def _pearson_statistics(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def _pearson_statistics(values: Any, columns: np.ndarray) -> np.ndarray:
     """(n - 1) r² for each pair of columns. A missing value counts as the mean."""
     n_rows = values.shape[0]
     step = max(1, _CHUNK_CELLS // max(1, len(columns)))

@@ -46,7 +46,7 @@ def ridge(design: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarr
 def fit(
     design: np.ndarray, targets: np.ndarray, present: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A ridge fit on the `present` rows: coefficients, all rows' predictions, errors."""
+    """Fit the `present` rows: coefficients, all rows' predictions, and errors."""
     if present is None:
         coefficients, errors = ridge(design, targets)
         return coefficients, coefficients @ design, errors
@@ -63,7 +63,7 @@ def _critical_values(threshold: float, n_tests: int, most_degrees: int) -> np.nd
 
 
 class Regression:
-    """Standardized `targets`, on the basis's sample, fitted from the `allowed` features.
+    """Standardized `targets` on the basis's sample, fitted from `allowed` features.
 
     Only the `present` rows are fitted. `anchors` are the terms that may be multiplied
     with any linear term.
@@ -103,7 +103,7 @@ class Regression:
         bent = np.ones(self.n_terms, dtype=bool)
         lines = self.basis.lines(self.blocks)
         bent[: len(lines)] = lines >= self.basis.n_linear
-        return (
+        return bool(
             np.sum(self.coefficients[:, bent] ** 2) <= _NEGLIGIBLE * self.errors.sum()
         )
 

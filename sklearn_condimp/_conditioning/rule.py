@@ -17,7 +17,7 @@ from .lineup import Lineups
 
 @dataclass(frozen=True)
 class Context:
-    """What a rule is told. `forced` maps a feature to those it must be conditioned on."""
+    """What a rule is told. `forced` maps a feature to its conditioning set."""
 
     table: Table
     features: Features
@@ -73,7 +73,7 @@ class Rule:
         return Plan(self.block, self.lineups)
 
     def describe(self, pairs: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
-        """For the block: the features that each was conditioned on, and its redundancy."""
+        """The conditioning set and the redundancy of each feature in the block."""
         return [np.arange(0)] * len(self.block), np.zeros(len(self.block))
 
     def given(self, feature: int, conditioned_on: np.ndarray) -> np.ndarray:

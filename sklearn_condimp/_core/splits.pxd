@@ -12,6 +12,8 @@ cdef inline float round_down(double threshold) noexcept nogil:
     """The float32 t for which x <= t exactly when x <= threshold."""
     cdef float nearest = <float>threshold
     cdef uint32_t bits
+    if nearest != nearest:
+        return -INFINITY  # nothing is at or below NaN
     if nearest == 0:
         return nextafterf(0, -INFINITY) if threshold < 0 else 0
     # Half of all thresholds round up: step the bits rather than branch.

@@ -142,7 +142,9 @@ cdef class Walk:
             for i in range(n_right):
                 rows[middle + i] = spare[i]
 
-            self.visits[n_visits] = Visit(index, start, middle, end, -1, node.column >> 1)
+            self.visits[n_visits] = Visit(
+                index, start, middle, end, -1, node.column >> 1
+            )
             feature = self.feature_of[node.column >> 1]
             if self.first_visit[feature] < 0:
                 self.first_visit[feature] = n_visits

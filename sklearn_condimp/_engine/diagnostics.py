@@ -2,13 +2,16 @@
 
 import numpy as np
 
+from .._conditioning.basis import Basis
+from .._conditioning.rule import Rule
 from .._exceptions import warn
 from .._features import list_names
 from .._model.target import Target
 from .._result import ImportanceResult
 
 MIN_PERMUTED_FRACTION = 0.5
-MAX_REDUNDANCY = 0.99
+_MAX_REDUNDANCY = 0.999
+_MAX_CORRELATION = 0.995  # a near-copy is worth a warning sooner: it is easily removed
 _RARE_CLASS = 0.2  # of an equal share: 10% for two classes
 _SELDOM_OUT_OF_BAG = 0.1  # of the rate of the class that is out-of-bag most often
 _MAX_LOST_WEIGHT = 0.05
@@ -46,13 +49,21 @@ def check_coverage(
             f"importances say little about it, {cause}"
         )
     by_chance = (1 - coverage.mean() / n_trees) ** n_trees
-    lost = np.average(coverage == 0, weights=weights)
-    if lost > by_chance + _MAX_LOST_WEIGHT and not (seldom and np.ptp(weights) == 0):
+    lost = weights * (coverage == 0) / weights.sum()
+    allowed = by_chance + _MAX_LOST_WEIGHT
+    if lost.sum() <= allowed or (seldom and np.ptp(weights) == 0):
+        return
+    if lost.sum() - lost.max() > allowed:
         raise ValueError(
-            f"Rows with {lost:.0%} of the weight are never out-of-bag, as a heavy "
-            "sample_weight or class_weight draws a row into every bag. More trees help "
-            f"if the weights are mild. Or: {_REMEDY}"
+            f"Rows with {lost.sum():.0%} of the weight are never out-of-bag, as a "
+            "heavy sample_weight or class_weight draws a row into every bag. More "
+            f"trees help if the weights are mild. Or: {_REMEDY}"
         )
+    # Nothing can be learned about a population from one row, however heavy.
+    warn(
+        f"One row has {lost.max():.0%} of the weight and is never out-of-bag, so the "
+        f"importances describe the other rows alone. Cap sample_weight. Or: {_REMEDY}"
+    )
 
 
 def warn_rare_classes(target: Target, weights: np.ndarray) -> None:
@@ -67,7 +78,19 @@ def warn_rare_classes(target: Target, weights: np.ndarray) -> None:
         )
 
 
-def warn_about_result(result: ImportanceResult, exchanged: np.ndarray) -> None:
+def _has_near_copy(result: ImportanceResult, feature: int, basis: Basis) -> bool:
+    names, columns = basis.features.names, basis.features.columns
+    given = np.flatnonzero(np.isin(names, result.conditioned_on[names[feature]]))
+    if not len(given):
+        return False
+    own = basis.on_sample(basis.lines(columns[feature]))
+    others = basis.on_sample(basis.lines([j for k in given for j in columns[k]]))
+    return bool(np.abs(own @ others.T).max() > _MAX_CORRELATION * basis.n_sample)
+
+
+def warn_about_result(
+    result: ImportanceResult, exchanged: np.ndarray, rule: Rule
+) -> None:
     """Only the features in the mask `exchanged` can have been underrated."""
     names = result.feature_names
     stuck = exchanged & (result.permuted_fraction < MIN_PERMUTED_FRACTION)
@@ -83,7 +106,10 @@ def warn_about_result(result: ImportanceResult, exchanged: np.ndarray) -> None:
             f"in their cell and keep their value, so the importance is too low. "
             f"{remedy}"
         )
-    if (determined := exchanged & (result.redundancy > MAX_REDUNDANCY)).any():
+    determined = exchanged & (result.redundancy > _MAX_CORRELATION**2)
+    for feature in np.flatnonzero(determined & (result.redundancy <= _MAX_REDUNDANCY)):
+        determined[feature] = _has_near_copy(result, int(feature), rule.basis)
+    if determined.any():
         warn(
             f"The features {list_names(names[determined])} are all but determined by "
             "others (copies, totals or one-hot columns) or by the strata, so each "

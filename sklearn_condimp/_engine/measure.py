@@ -95,7 +95,7 @@ def measure(study: Study, seed: int, quiet: bool) -> ImportanceResult:
         aggregate=study.aggregate,
     )
     if not quiet:
-        warn_about_result(result, exchanged & rule.context.used)
+        warn_about_result(result, exchanged & rule.context.used, rule)
     return result
 
 

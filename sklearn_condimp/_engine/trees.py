@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -130,8 +131,8 @@ def _replay(
     return totals
 
 
-def batches(work: list, n_rows: int, X: np.ndarray) -> Iterator[list]:
-    """Exchanges in groups whose stacked tables are small, to spare calls to the model."""
+def batches(work: list, n_rows: int, X: Any) -> Iterator[list]:
+    """Group exchanges into small stacked tables, to spare calls to the model."""
     width = X.nnz / X.shape[0] if sparse.issparse(X) else X.shape[1]
     size = max(1, int(_STACKED_CELLS // (n_rows * max(width, 1))))
     return (work[start : start + size] for start in range(0, len(work), size))

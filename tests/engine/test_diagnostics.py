@@ -84,6 +84,14 @@ def test_a_strong_correlation_is_not_a_copy():
     importance(*regressor(X[:, :3], y))
 
 
+def test_a_near_copy_is_named_sooner_than_a_near_total():
+    X, y = make_data(1000)
+    X[:, 1] = X[:, 0] + 0.07 * X[:, 3]
+    warns_once("'x0', 'x1' are all but determined", *regressor(X[:, :3], y))
+    # Cholesterol is nearly the sum of its parts here, which is ordinary data.
+    assert importance(*regressor(*load_diabetes(return_X_y=True))).redundancy[4] > 0.9
+
+
 def test_one_hot_columns():
     X, y = make_data(300)
     X = np.column_stack([np.eye(3)[np.digitize(X[:, 0], [-0.5, 0.5])], X[:, 2:]])

@@ -7,6 +7,8 @@ from sklearn import config_context
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.metrics import make_scorer, mean_squared_error
 
+from sklearn_condimp import ImportanceWarning
+
 from ..cases import assert_same_result, importance, make_data, needs_weighted_bootstrap
 
 
@@ -53,6 +55,17 @@ def test_weight_that_is_never_out_of_bag_is_refused():
     forest = RandomForestRegressor(30, random_state=0).fit(X, y, sample_weight=weights)
     with pytest.raises(ValueError, match=r"of the weight are never out-of-bag.*cv="):
         importance(forest, X, y, sample_weight=weights)
+
+
+@needs_weighted_bootstrap
+def test_one_heavy_row_that_is_never_out_of_bag_is_left_out_with_a_warning():
+    X, y, weights = two_regimes(500, heavy=1, seed=0)
+    weights[0] = 499
+    forest = RandomForestRegressor(50, random_state=0).fit(X, y, sample_weight=weights)
+    with pytest.warns(ImportanceWarning, match="One row has 50% of the weight"):
+        result = importance(forest, X, y, sample_weight=weights)
+    share = X[1:, 2].mean()
+    assert_allclose(result.importances_mean[:2], [2 - 2 * share, 2 * share], atol=0.2)
 
 
 @pytest.mark.parametrize(
