@@ -74,23 +74,20 @@ cdef inline void rotate_blocks(
     Py_ssize_t window,
     uint64_t* state,
 ) noexcept nogil:
-    """Among untied rows, rotate each block of `window` neighbours by a random step."""
+    """Among untied rows, rotate the blocks of `window` neighbours by a random step."""
     # A first block of random size moves all later boundaries.
-    cdef Py_ssize_t first = 2 + random_below(state, window), start, i, other, step
+    cdef Py_ssize_t first = 2 + random_below(state, window)
+    cdef Py_ssize_t step = 1 + random_below(state, window - 1), start, place, i, offset
     if first + 2 > size:
         first = size
     cycle(donors, rows, first, state)
-    start = first
-    while start + window + 2 <= size:
-        if window == 2:
-            donors[rows[start]], donors[rows[start + 1]] = rows[start + 1], rows[start]
-        else:
-            step = 1 + random_below(state, window - 1)
-            for i in range(window):
-                other = i + step
-                other -= window & -(other >= window)
-                donors[rows[start + i]] = rows[start + other]
-        start += window
+    start = first + max(size - first - 2, 0) // window * window
+    # Place by place, so that the inner loop is long and has no remainder to take.
+    for place in range(window):
+        i, offset = first + place, (place + step) % window - place
+        while i < start:
+            donors[rows[i]] = rows[i + offset]
+            i += window
     if start < size:
         cycle(donors, rows + start, size - start, state)
 

@@ -78,6 +78,7 @@ cdef class Tally:
     cdef double[:, :, ::1] changes
     cdef double[::1] squares
     cdef double[:, ::1] predictions
+    cdef double[::1] n_judged, shares
     cdef const double[::1] weights
     cdef Py_ssize_t n_repeats
     # Of the current tree. A line of `before` is a row's weight, loss, target and
@@ -91,6 +92,23 @@ cdef class Tally:
         self.loss, self.predictions = loss, sums.predictions
         self.changes, self.squares = sums.changes, sums.squares
         self.weights, self.n_repeats = weights, n_repeats
+        self.n_judged, self.shares = sums.n_judged, sums.shares
+
+    def count_rows(
+        self, const int32_t[::1] rows, const int32_t[::1] pool, double scale
+    ):
+        """Note that a tree is judged on `rows`, with donors from `pool`."""
+        cdef Py_ssize_t i
+        cdef double share, total = 0
+        with nogil:
+            for i in range(rows.shape[0]):
+                share = scale * self.weights[rows[i]]
+                self.n_judged[rows[i]] += 1
+                self.shares[rows[i]] += share
+                total += share
+            share = total / pool.shape[0]
+            for i in range(pool.shape[0]):
+                self.shares[pool[i]] += share
 
     def start_tree(
         self,

@@ -15,9 +15,7 @@ class Sums:
     squares: np.ndarray  # per slot: the single weighted changes in loss, squared
     predictions: np.ndarray  # rows x outputs, before any exchange
     n_judged: np.ndarray  # per row: how many predictions those two sum over
-    shares: (
-        np.ndarray
-    )  # per row: its weight in the importance as receiver plus as donor
+    shares: np.ndarray  # per row: its weight as receiver plus that as donor
     moved: np.ndarray  # per slot: rows that received another's value, and all rows
     pairs: np.ndarray  # see `Plan.new_pairs`
 

@@ -86,14 +86,11 @@ def _run_chunk(
         if not len(rows):
             continue
         scale = 1 / len(rows) if job.shares is None else 1.0
-        sums.n_judged[rows] += 1
+        pool = job.rows.everyone() if job.rows.uneven else rows
+        tally.count_rows(rows, pool, scale)
         if job.donors is None:
-            pool = job.rows.everyone() if job.rows.uneven else rows
             grid = plan.grid(model, X, [tree], pool, seed, sums.pairs)
             donors: Donors = Exchange(pool, n_rows, plan.lineups, grid, sums.moved)
-            own = scale * shares[rows]
-            sums.shares[rows] += own
-            sums.shares[pool] += own.sum() / len(pool)
         else:
             donors = Donors(job.donors)
         values = model.leaf_values(tree, target)

@@ -20,7 +20,7 @@ _HELD_OUT = "pass held-out rows with oob=False, or set cv= on the estimator"
 
 def out_of_bag(tree: Tree, n_rows: int) -> np.ndarray:
     mask = np.ones(n_rows, dtype=bool)
-    mask[tree.bag()] = False
+    mask[tree.bag().astype(np.intp)] = False
     return mask
 
 

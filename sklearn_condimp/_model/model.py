@@ -93,9 +93,10 @@ class Model:
     def leaf_values(self, tree: Tree, target: Target) -> np.ndarray:
         """Each node's prediction, in the form of `target.values`."""
         value = tree.nodes.value
-        own = class_lists(tree.estimator)
-        if list(map(len, own)) == list(map(len, target.classes)):
+        sizes = list(map(len, target.classes))
+        if not sizes or sizes == tree.nodes.n_classes.tolist():
             return value.reshape(len(value), -1)
+        own = class_lists(tree.estimator)
         # Some class was not among the training rows. A tree's labels are positions.
         seen = [
             ours[at.astype(int)] for ours, at in zip(self.classes, own, strict=True)

@@ -60,8 +60,8 @@ class Tree:
 
     def _alone(self) -> Any:
         # `estimators_samples_` of the whole forest would draw every tree's bag.
-        forest = copy.copy(self.forest)
-        forest.estimators_ = [self.estimator]
+        forest = object.__new__(type(self.forest))  # far quicker than `copy.copy`
+        vars(forest).update(vars(self.forest), estimators_=[self.estimator])
         return forest
 
 

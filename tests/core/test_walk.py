@@ -38,7 +38,10 @@ def check_tally(case):
     weights = case.rng.random(n_rows)
     changes = np.zeros((n_features, n_rows, 1 + width))
     predicted, squares = np.zeros((n_rows, width)), np.zeros(n_features)
-    sums = SimpleNamespace(changes=changes, predictions=predicted, squares=squares)
+    per_row = {"n_judged": np.zeros(n_rows), "shares": np.zeros(n_rows)}
+    sums = SimpleNamespace(
+        changes=changes, predictions=predicted, squares=squares, **per_row
+    )
     loss = RowLoss(Kind[case.loss], case.targets, np.full(width, 1 / width), width)
     tally, walk = Tally(loss, sums, weights, 2), walk_of(case)
     values = case.nodes.value.reshape(-1, width)
