@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ._conditioning.basis import Basis
-from ._conditioning.regression import ridge
+from ._conditioning.ridge import ridge
 from ._result import ImportanceResult, benjamini_hochberg
 
 # A round may not make this many times more of a dropped feature its own: its low

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .basis import Basis
-from .regression import fit
+from sklearn.utils import gen_batches
+
+from .regression import Regression
+from .ridge import fit
 
 _MAX_COORDINATES = 10
 _MAX_CENTRES = 64
@@ -52,7 +54,7 @@ def _closeness(centres: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def correct(
-    basis: Basis,
+    location: Regression,
     columns: list[int],
     targets: np.ndarray,
     present: np.ndarray | None,
@@ -60,31 +62,53 @@ def correct(
     fitted_share: float,
 ) -> tuple[np.ndarray, np.ndarray, float] | None:
     """Better predictions on all rows, if any, with errors and terms per row."""
-    lines = basis.lines(columns)[:_MAX_COORDINATES]
-    n_centres = min(_MAX_CENTRES, basis.n_sample // _ROWS_PER_CENTRE)
-    if len(lines) < 2 or n_centres < 4:
-        return None
-    points = basis.on_sample(lines)
-    bumps = Bumps.place(points, n_centres)
-    shares = bumps(points)
-    means = shares.mean(axis=1, keepdims=True)
-    scale = np.float32(np.sqrt(n_centres))
+    basis = location.basis
     so_far, wanted = predicted[:, basis.sample], targets[:, basis.sample]
     rows = None if present is None else present[basis.sample]
-    design = np.concatenate([_TRUST * so_far, scale * (shares - means)])
-    coefficients, improved, errors = fit(design, wanted, rows)
-    before = np.mean(((wanted - so_far) * (True if rows is None else rows)) ** 2)
-    if errors.mean() > (1 - _MIN_GAIN) * before:
+    left = (wanted - so_far) * (True if rows is None else rows)
+    n_units = basis.n_sample / basis.design_effect(left)
+    n_centres = min(_MAX_CENTRES, int(n_units // _ROWS_PER_CENTRE))
+    # A noisy proxy stands in for what the index missed, so its slope is fitted again.
+    straight = basis.lines(columns)[:_MAX_COORDINATES]
+    if len(straight) < 2 or n_centres < 4:
         return None
+    known = np.concatenate(
+        [_TRUST * so_far, _TRUST * basis.within_strata(basis.on_sample(straight))]
+    )
+    scale = np.float32(np.sqrt(n_centres))
+    unseen = n_centres / n_units - n_centres / basis.n_sample
+    best, least = None, (1 - _MIN_GAIN) * (1 - unseen) ** 2 * np.mean(left**2)
+    for lines in _coordinates(location, straight):
+        points = basis.on_sample(lines)
+        bumps = Bumps.place(points, n_centres)
+        shares = bumps(points)
+        means = shares.mean(axis=1, keepdims=True)
+        design = np.concatenate([known, scale * (shares - means)])
+        coefficients, improved, errors = fit(design, wanted, rows)
+        if errors.mean() < least:
+            least = errors.mean()
+            best = lines, bumps, means, coefficients, improved, errors
+    if best is None:
+        return None
+    lines, bumps, means, coefficients, improved, errors = best
     if basis.n_sample < basis.n_rows:
         points = basis.on_all_rows(lines)
-        improved = coefficients[:, : len(predicted)] @ (_TRUST * predicted)
-        for start in range(0, basis.n_rows, _CHUNK_ROWS):
-            chunk = slice(start, start + _CHUNK_ROWS)
+        known = _TRUST * np.concatenate(
+            [predicted, basis.within_strata(basis.on_all_rows(straight))]
+        )
+        improved = coefficients[:, : len(known)] @ known
+        for chunk in gen_batches(basis.n_rows, _CHUNK_ROWS):
             shares = scale * (bumps(points[:, chunk]) - means)
-            improved[:, chunk] += coefficients[:, len(predicted) :] @ shares
+            improved[:, chunk] += coefficients[:, len(known) :] @ shares
     return (
         improved,
         errors / (1 - fitted_share) ** 2,
         fitted_share + n_centres / basis.n_rows,
     )
+
+
+def _coordinates(location: Regression, lines: np.ndarray) -> list[np.ndarray]:
+    """All of `lines`, and the two or three that bend most: a surface needs few."""
+    bent = location.basis.starts[location.bent_columns()]
+    sizes = [size for size in (2, 3) if size <= len(bent) and size < len(lines)]
+    return [lines] + [bent[:size] for size in sizes]

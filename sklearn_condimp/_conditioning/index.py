@@ -7,14 +7,19 @@ import numpy as np
 
 from .basis import Basis
 from .bumps import correct
-from .regression import DETERMINED, Regression, fit, grow
+from .levels import fit_levels
+from .regression import DETERMINED, Regression, grow
+from .ridge import fit
 from .scores import MAX_DUMMIES, standardize
 from .totals import find_total
 
 _BATCH_CELLS = 2**21
 _MAX_COMPONENTS = 8
 _MIN_COMPONENT = 0.01  # a further component must explain this share of a target
-_MAX_PARTIAL_BLOCKS = 64
+_MAX_LEVEL_COLUMNS = 2
+_MIN_GAIN = 0.03  # of the residual variance
+_MIN_Z = 4
+_CLUSTERED = 1.5  # a design effect
 _SETTLED = 0.01  # with less left unexplained, the spread cannot matter
 _MIN_PRESENT = 30
 
@@ -38,6 +43,7 @@ class Index:
     unexplained: float
     fitted_share: float  # terms per row: how far in-sample errors flatter
     residual: np.ndarray | None  # None where a straight line says it all
+    is_clustered: bool  # a subject's rows share what the index leaves unexplained
 
 
 def fit_indices(
@@ -116,6 +122,61 @@ def _grow_locations(requests: list[Request], locations: list[Regression]) -> Non
         ):
             extended.append(location)
     grow(extended)
+    for request, location in zip(requests, locations, strict=True):
+        _add_all(request, location)
+    _add_levels(locations)
+
+
+def _add_levels(regressions: list[Regression]) -> None:
+    """Give each regression the level means of the columns that its residual follows."""
+    for _ in range(_MAX_LEVEL_COLUMNS):
+        regressions = [r for r in regressions if r.errors.mean() > 10 * DETERMINED]
+        if not regressions:
+            return
+        basis = regressions[0].basis
+        probes = [standardize(r.residuals) for r in regressions]
+        columns, chi_squared, degrees = basis.level_chi_squared(np.concatenate(probes))
+        if not len(columns):
+            return
+        extended, start = [], 0
+        for regression, own in zip(regressions, probes, strict=True):
+            excess = chi_squared[start : start + len(own)].mean(axis=0)
+            start += len(own)
+            excess = excess / basis.design_effect(own) - degrees
+            excess *= regression.allowed[basis.features.of_column[columns]]
+            excess *= excess > _MIN_Z * np.sqrt(2 * degrees)
+            if excess.max() > _MIN_GAIN * regression.n_units and _try_levels(
+                regression, columns[excess.argmax()]
+            ):
+                extended.append(regression)
+        regressions = extended
+
+
+def _try_levels(regression: Regression, column: int) -> bool:
+    basis, present = regression.basis, regression.present
+    rows = slice(None) if present is None else present
+    design, targets = regression.design(all_rows=False), regression.targets
+    values = basis.table.values[basis.sample, column][rows]
+    if np.isnan(values).all():
+        return False
+    levels, error = fit_levels(
+        int(column),
+        values,
+        basis.table.unordered[column],
+        design[:, rows],
+        targets[:, rows],
+        regression.predicted[:, rows],
+    )
+    n_degrees = regression.n_level_degrees + levels.degrees
+    error *= len(values) / basis.n_sample  # as in `fit`
+    error /= (1 - regression.n_level_degrees / basis.n_sample) ** 2
+    if error > (1 - _MIN_GAIN) * regression.errors.mean() or 2 * n_degrees > len(
+        values
+    ):
+        return False
+    regression.levels.append(levels)
+    regression.refit()
+    return True
 
 
 def _add_partial(request: Request, location: Regression) -> bool:
@@ -126,10 +187,25 @@ def _add_partial(request: Request, location: Regression) -> bool:
     by_column = np.maximum.reduceat(by_term, basis.starts[: basis.n_columns])
     excess = by_column - location.critical(1) - 4
     blocks = np.flatnonzero(location.open[: basis.n_columns] & (excess > 0))
-    if not location.take_strongest(blocks, excess[blocks], _MAX_PARTIAL_BLOCKS):
+    if not location.take_strongest(blocks, excess[blocks], location.room(2)):
         return False
     location.refit()
     return True
+
+
+def _add_all(request: Request, location: Regression) -> None:
+    """Take in every column where many help, each too little to be seen alone."""
+    basis, lines = location.basis, _own_lines(location.basis, request.feature)
+    if basis.precision is None or len(lines) > 1:
+        return
+    share = basis.n_linear / location.n_units
+    given_all = 1 / basis.precision[lines[0], lines[0]]
+    gain = location.errors[0] * max(1 - share, 0) ** 2 - given_all
+    blocks = np.flatnonzero(location.open[: basis.n_columns])
+    is_clear = gain > _MIN_GAIN * location.errors[0] > DETERMINED
+    if is_clear and basis.sizes[blocks].sum() <= location.room(2):
+        location.add_blocks(blocks.tolist())
+        location.refit()
 
 
 def _add_total(request: Request, location: Regression) -> bool:
@@ -149,6 +225,7 @@ def _grow_spreads(
 ) -> list[Regression | None]:
     spreads = [_start_spread(*pair) for pair in zip(requests, locations, strict=True)]
     grow([spread for spread in spreads if spread is not None])
+    _add_levels([spread for spread in spreads if spread and spread.n_terms])
     return [spread if spread and spread.n_terms else None for spread in spreads]
 
 
@@ -205,21 +282,26 @@ def _finish(
     basis = location.basis
     if spread is not None and spread.errors.min() > 1 - _MIN_COMPONENT:
         spread = None
-    if not location.n_terms and spread is None:
+    if not location.n_terms and spread is None and basis.strata is None:
         return None
     terms = basis.on_all_rows(_own_lines(basis, request.feature))
-    targets, present = _targets(basis, request.feature, terms)
+    own, present = _targets(basis, request.feature, terms)
+    targets = basis.within_strata(own, present)
     columns = list(dict.fromkeys(location.columns + (spread.columns if spread else [])))
-    fitted_share = location.n_terms / basis.n_rows
+    level_share = location.n_level_degrees / basis.n_rows
+    fitted_share = location.n_terms / basis.n_rows + level_share
     predicted, errors = np.zeros_like(targets), location.errors
     if location.n_terms and basis.n_sample < basis.n_rows:
         _, predicted, errors = fit(location.design(all_rows=True), targets, present)
+        errors /= (1 - level_share) ** 2
     elif location.n_terms:
         predicted = location.predicted
     # Normal columns show neither curves nor a varying spread, and are spared the cost.
     is_irregular = spread is not None or not location.is_linear
     if is_irregular and errors.mean() > _SETTLED and fitted_share < 0.5:
-        corrected = correct(basis, columns, targets, present, predicted, fitted_share)
+        corrected = correct(
+            location, columns, targets, present, predicted, fitted_share
+        )
         predicted, errors, fitted_share = corrected or (predicted, errors, fitted_share)
 
     parts, residual = [], targets[0] if is_irregular else None
@@ -236,19 +318,24 @@ def _finish(
     if spread is not None:
         predicted = spread.coefficients @ spread.design(all_rows=True)
         axes, variances = _principal(
-            predicted, spread.n_terms / basis.n_sample, not parts
+            predicted,
+            (spread.n_terms + spread.n_level_degrees) / basis.n_sample,
+            not parts,
         )
         parts.append(
             axes @ predicted / np.sqrt(np.maximum(1 - variances, 0.05))[:, None]
         )
-    if not parts:
+    if not parts and basis.strata is None:
         return None
-    components, varying = np.concatenate(parts), targets.any(axis=1)
+    components, varying = np.concatenate(parts or [predicted[:1]]), own.any(axis=1)
+    is_clustered = basis.design_effect(location.residuals) > _CLUSTERED
     return Index(
         components=components[np.argsort(-components.var(axis=1), kind="stable")],
         columns=columns,
-        targets=targets if present is None else np.where(present, targets, np.nan),
+        targets=own if present is None else np.where(present, own, np.nan),
         unexplained=min(1.0, float(errors[varying].mean())) if varying.any() else 1.0,
         fitted_share=fitted_share,
-        residual=residual,
+        # A grid would find nothing in a clustered residual but the subjects.
+        residual=None if is_clustered else residual,
+        is_clustered=is_clustered,
     )

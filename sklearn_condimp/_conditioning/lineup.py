@@ -9,6 +9,7 @@ from .index import Index
 _OUT_OF_BAG = 0.37  # the usual share of the rows that one exchange draws on
 _MIN_ROWS_TO_CUT = 40
 _MAX_WINDOW = 6
+_FAR = 4  # the few rows in the tails are always far from their neighbours
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Lineups:
         self.has_keys = np.ones(n_own + 1, dtype=np.uint8)
         self.order_of = np.full(n_slots, -1, dtype=np.int32)
         self.windows = np.full(n_slots, window, dtype=np.int32)
+        self.is_paired = np.zeros(n_slots, dtype=bool)  # only with next neighbours
         self._n_filled = 0
         if strata is not None:
             order = np.argsort(strata, kind="stable")
@@ -60,6 +62,7 @@ class Lineups:
         self.orders[line], self.keys[line] = lineup.order, lineup.keys
         self.has_keys[line] = lineup.n_strata > 1 or lineup.tied_share > 0.02
         self.order_of[slot], self.windows[slot] = line, lineup.window
+        self.is_paired[slot] = lineup.window == 2 and lineup.tied_share < 0.5
         self._n_filled += 1
 
     def trim(self) -> None:
@@ -107,7 +110,7 @@ def line_up(
     """Sort by the main component, within strata that are narrow in the others."""
     main = index.components[0]
     cells = np.zeros(len(main), dtype=np.intp) if strata is None else strata
-    if subjects is not None and _is_constant_within(main, subjects):
+    if subjects is not None and index.is_clustered:
         cells = _renumber(cells * len(main) + _layers(subjects))
     if len(index.components) > 1:
         cells = _cut(index.components, cells)
@@ -142,13 +145,19 @@ def redundancy(index: Index, lineup: Lineup) -> float:
     return 1 - index.unexplained
 
 
+def mismatch(components: np.ndarray, lineup: Lineup, pool_share: float) -> float:
+    """Half the squared distance to a donor: about the importance's relative excess."""
+    lag = max(1, round(1 / max(pool_share, 1e-3)))
+    at = np.arange(0, len(lineup.order) - lag, 1 + len(lineup.order) // 1024)
+    at = at[lineup.keys[at] >> 32 == lineup.keys[at + lag] >> 32]
+    if not len(at):
+        return 0.0
+    first, second = (components[:, lineup.order[at + k]] for k in (0, lag))
+    return float(np.minimum((first - second) ** 2 / 2, _FAR).sum(axis=0).mean())
+
+
 def _renumber(labels: np.ndarray) -> np.ndarray:
     return np.unique(labels, return_inverse=True)[1]
-
-
-def _is_constant_within(values: np.ndarray, subjects: np.ndarray) -> bool:
-    means = np.bincount(subjects, values) / np.maximum(np.bincount(subjects), 1)
-    return bool(np.var(values - means[subjects]) < 0.01 * values.var())
 
 
 def _layers(subjects: np.ndarray) -> np.ndarray:

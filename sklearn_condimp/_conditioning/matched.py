@@ -13,7 +13,7 @@ from .._core.splits import Cutpoints
 from .._model.model import Model, quantile_cutpoints
 from .._model.trees import Tree
 from .index import Index, Request, fit_indices
-from .lineup import Lineup, Lineups, Search, line_up, redundancy
+from .lineup import Lineup, Lineups, Search, line_up, mismatch, redundancy
 from .rule import Plan, Rule
 
 DEFAULT_THRESHOLD = 0.95
@@ -59,7 +59,7 @@ class MatchedRule(Rule):
         n_rows = context.table.values.shape[0]
         self.lineups = Lineups(len(block), len(block), n_rows, context.strata, window=2)
         self._sets = [context.forced.get(feature, np.arange(0)) for feature in block]
-        self._redundancy = np.zeros(len(block))
+        self._redundancy, self.mismatch = np.zeros((2, len(block)))
         self._searched: list[list[int]] = [[] for _ in block]
         self._min_cell = np.ones(len(block))
         owner, residuals = context.features.of_column, []
@@ -70,6 +70,7 @@ class MatchedRule(Rule):
                 continue
             lineup = line_up(index, context.strata, context.subjects)
             self._redundancy[slot] = redundancy(index, lineup)
+            self.mismatch[slot] = self._mismatch(block[slot], index, lineup)
             if block[slot] not in context.forced:
                 self._sets[slot] = np.unique(owner[index.columns])
             # A smaller cell loses more by distant neighbours than a cut can gain.
@@ -82,6 +83,15 @@ class MatchedRule(Rule):
             self.lineups.set(slot, lineup)
         self.lineups.trim()
         self._residuals = np.array(residuals, dtype=np.float32)
+
+    def _mismatch(self, feature: int, index: Index, lineup: Lineup) -> float:
+        """How far the user's groups or strata keep donors from being alike."""
+        context, components = self.context, index.components
+        if len(context.features.columns[feature]) == 1:
+            if context.strata is None and not index.is_clustered:
+                return 0.0
+            components = components[:1]  # the spread and the like matter far less
+        return mismatch(components, lineup, context.pool_share) / len(index.targets)
 
     def _requests(self) -> Iterator[Request]:
         for feature in self.block:

@@ -6,7 +6,9 @@ import numpy as np
 from scipy.special import chdtri
 
 from .basis import Basis
+from .levels import Levels
 from .missing import fill_missing
+from .ridge import fit
 from .scores import standardize
 from .totals import Total
 
@@ -18,41 +20,7 @@ _MAX_PAIRED_TERMS = 32
 _NEGLIGIBLE = 0.015  # of the residual variance
 _MAX_TERMS = 256
 _ROWS_PER_TERM = 4
-_PENALTIES = np.logspace(-5, 1.5, 14)  # in units of a term's variance
 DETERMINED = 1e-4  # below this unexplained share, the residual is rounding error
-
-
-def ridge(design: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Coefficients, and each standardized target's cross-validated error.
-
-    Generalized cross-validation picks the penalty, per target.
-    """
-    n_rows = design.shape[1]
-    variances, axes = np.linalg.eigh((design @ design.T).astype(np.float64) / n_rows)
-    variances = np.maximum(variances, 0)
-    loadings = (targets @ design.T).astype(np.float64) @ axes / n_rows
-    inverse = 1 / (variances + _PENALTIES[:, np.newaxis])
-    explained = loadings**2 @ (inverse * (2 - variances * inverse)).T
-    fitted_share = inverse @ variances / n_rows
-    total = np.einsum("ij,ij->i", targets, targets)[:, np.newaxis] / n_rows
-    errors = np.maximum(total - explained, 0) / np.maximum(1 - fitted_share, 0.5) ** 2
-    # Near interpolation the error estimate breaks down.
-    errors[:, :-1][:, fitted_share[:-1] > 0.5] = np.inf
-    best = errors.argmin(axis=1)
-    coefficients = (loadings * inverse[best]) @ axes.T
-    return coefficients.astype(np.float32), errors.min(axis=1)
-
-
-def fit(
-    design: np.ndarray, targets: np.ndarray, present: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Fit the `present` rows: coefficients, all rows' predictions, and errors."""
-    if present is None:
-        coefficients, errors = ridge(design, targets)
-        return coefficients, coefficients @ design, errors
-    design = design - design[:, present].mean(axis=1, keepdims=True)
-    coefficients, errors = ridge(design[:, present], targets[:, present])
-    return coefficients, coefficients @ design, errors * present.mean()
 
 
 @lru_cache(maxsize=256)
@@ -78,28 +46,39 @@ class Regression:
         present: np.ndarray | None = None,
     ) -> None:
         self.present = present
-        self.basis, self.targets, self.threshold = basis, targets, threshold
-        self.open = allowed[basis.owner]
+        self.basis, self.threshold = basis, threshold
+        self.targets = basis.within_strata(targets, present)
+        self.allowed, self.open = allowed, allowed[basis.owner]
         linear = slice(basis.n_columns)
         self.factors = np.repeat(self.open[linear], basis.sizes[linear])
         self.n_tests = max(1, np.count_nonzero(self.open))
         self.blocks: list[int] = []
+        self._n_lines = 0
         self.products: list[tuple[int, int]] = []
         self.totals: list[Total] = []
+        self.levels: list[Levels] = []
         self.anchors: list[int] = []
         self.predicted = np.zeros_like(targets)
         self.coefficients = np.zeros((len(targets), 0), dtype=np.float32)
         self.errors = np.ones(len(targets))
+        if basis.strata is not None:
+            rows = slice(None) if present is None else present
+            self.errors = np.sum(self.targets[:, rows] ** 2, axis=1) / basis.n_sample
+        self.n_units = basis.n_sample / basis.design_effect(self.targets)
 
     @property
     def n_terms(self) -> int:
-        return (
-            self.basis.sizes[self.blocks].sum() + len(self.products) + len(self.totals)
-        )
+        n_others = len(self.products) + len(self.totals)
+        return self._n_lines + n_others + len(self.levels) * len(self.targets)
+
+    @property
+    def n_level_degrees(self) -> float:
+        """What the level means have fitted, unseen by the ridge's cross-validation."""
+        return sum(levels.degrees for levels in self.levels)
 
     @property
     def is_linear(self) -> bool:
-        """Whether curves, products and totals add next to nothing."""
+        """Whether all but the linear terms add next to nothing."""
         bent = np.ones(self.n_terms, dtype=bool)
         lines = self.basis.lines(self.blocks)
         bent[: len(lines)] = lines >= self.basis.n_linear
@@ -111,7 +90,19 @@ class Regression:
     def columns(self) -> list[int]:
         """The columns in use, the most strongly associated first."""
         factors = self.basis.column_of_line[self.products].ravel()
-        return list(dict.fromkeys([*self.basis.column[self.blocks], *factors]))
+        own = [*self.basis.column[self.blocks].tolist(), *factors.tolist()]
+        return list(dict.fromkeys(own + [levels.column for levels in self.levels]))
+
+    def bent_columns(self) -> np.ndarray:
+        """The columns in curves and products, the weightiest first."""
+        lines = self.basis.lines(self.blocks)
+        weights = np.sum(self.coefficients**2, axis=0)
+        totals = np.zeros(self.basis.n_columns)
+        bends = weights[: len(lines)] * (lines >= self.basis.n_linear)
+        np.add.at(totals, self.basis.column_of_line[lines], bends)
+        for pair, weight in zip(self.products, weights[len(lines) :], strict=False):
+            totals[self.basis.column_of_line[list(pair)]] += weight
+        return np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)]
 
     def term_columns(self) -> list[set[int]]:
         """The columns behind each block's and product's terms."""
@@ -130,19 +121,21 @@ class Regression:
         if self.products:
             first, second = np.transpose(self.products)
             extra += list(read(first) * read(second))
+        rows = slice(None) if all_rows else basis.sample
         for total in self.totals:
-            extra.append(
-                total(basis.table.values[slice(None) if all_rows else basis.sample])
-            )
-        return (
-            np.concatenate([design, standardize(np.array(extra))]) if extra else design
-        )
+            extra.append(total(basis.table.values[rows]))
+        for levels in self.levels:
+            extra += list(levels(basis.table.values[rows, levels.column]))
+        if extra:
+            design = np.concatenate([design, standardize(np.array(extra))])
+        return basis.within_strata(design)
 
     def refit(self) -> None:
         design = self.design(all_rows=False)
         self.coefficients, self.predicted, self.errors = fit(
             design, self.targets, self.present
         )
+        self.errors /= (1 - self.n_level_degrees / self.basis.n_sample) ** 2
 
     @property
     def residuals(self) -> np.ndarray:
@@ -151,6 +144,7 @@ class Regression:
 
     def add_blocks(self, blocks: list[int]) -> None:
         self.blocks += blocks
+        self._n_lines += int(self.basis.sizes[blocks].sum())
         self.open[blocks] = False
 
     def add_anchors(self, columns: list[int]) -> bool:
@@ -161,20 +155,22 @@ class Regression:
         return bool(new)
 
     def critical(self, degrees: np.ndarray | int) -> np.ndarray:
-        most = int(np.max(degrees))
-        return _critical_values(self.threshold, self.n_tests, most)[degrees]
+        most = self.basis.largest_block * len(self.targets)
+        return _critical_values(float(self.threshold), int(self.n_tests), most)[degrees]
 
-    def room(self) -> int:
-        limit = min(_MAX_TERMS, max(2, self.basis.n_sample // _ROWS_PER_TERM))
-        return limit - self.n_terms
+    def room(self, rows_per_term: int = _ROWS_PER_TERM) -> int:
+        n_rows = min(self.n_units, _MAX_TERMS * _ROWS_PER_TERM)
+        return max(2, int(n_rows // rows_per_term)) - self.n_terms
 
-    def take_strongest(self, blocks: np.ndarray, excess: np.ndarray, most: int) -> bool:
+    def take_strongest(self, blocks: np.ndarray, excess: np.ndarray, room: int) -> bool:
         """Add the blocks whose `excess` over the critical value is largest."""
-        chosen, room = [], self.room()
-        for position in np.argsort(-excess, kind="stable")[:most]:
-            size = self.basis.sizes[blocks[position]]
-            if excess[position] > 0 and size <= room:
-                chosen.append(blocks[position])
+        chosen = []
+        order = np.argsort(-excess, kind="stable")[: np.count_nonzero(excess > 0)]
+        blocks = blocks[order]
+        sizes = self.basis.sizes[blocks]
+        for block, size in zip(blocks.tolist(), sizes.tolist(), strict=True):
+            if size <= room:
+                chosen.append(block)
                 room -= size
         self.add_blocks(chosen)
         return bool(chosen)
@@ -188,9 +184,9 @@ class Regression:
             return False
         blocks = blocks[np.argsort(-excess[blocks])[:_MAX_BLOCKS_PER_ROUND]]
         lines, sizes = basis.lines(blocks), basis.sizes[blocks]
-        guarded = _guard(probes, basis.on_sample(lines), chi_squared[:, lines])
+        guarded = self._guard(probes, basis.on_sample(lines), chi_squared[:, lines])
         excess = np.add.reduceat(guarded.sum(axis=0), np.cumsum(sizes) - sizes)
-        return self.take_strongest(blocks, excess - critical[blocks], len(blocks))
+        return self.take_strongest(blocks, excess - critical[blocks], self.room())
 
     def screen_all_pairs(self) -> bool:
         """Find products whose factors show nothing alone, if the pairs are few."""
@@ -215,7 +211,7 @@ class Regression:
             anchor = anchors[probe % len(anchors)]
             pair = (min(anchor, line), max(anchor, line))
             terms = self.basis.on_sample([line])
-            guarded = _guard(probes[[probe]], terms, chi_squared[probe, line])
+            guarded = self._guard(probes[[probe]], terms, chi_squared[probe, line])
             if guarded.item() > critical and pair not in self.products:
                 self.products.append(pair)
         return len(self.products) > n_before
@@ -233,21 +229,21 @@ class Regression:
                 continue
             terms = standardize(basis.on_sample(lines) * basis.on_sample([kept]))
             chi_squared = (probes @ terms.T) ** 2 / basis.n_sample
-            if _guard(probes, terms, chi_squared).sum() > self.critical(
+            if self._guard(probes, terms, chi_squared).sum() > self.critical(
                 chi_squared.size
             ):
                 self.products += [(kept, line) for line in lines]
         return len(self.products) > n_before
 
-
-def _guard(
-    probes: np.ndarray, terms: np.ndarray, chi_squared: np.ndarray
-) -> np.ndarray:
-    """Deflate the statistics that rest on a few rows, such as rare values that meet."""
-    second_moment = np.square(probes) @ np.square(terms).T
-    return chi_squared / np.maximum(
-        1, (second_moment - chi_squared) / (2 * terms.shape[1])
-    )
+    def _guard(
+        self, probes: np.ndarray, terms: np.ndarray, chi_squared: np.ndarray
+    ) -> np.ndarray:
+        """Deflate statistics that rest on few subjects, or on rare values that meet."""
+        second_moment = np.square(probes) @ np.square(terms).T
+        inflation = np.maximum(1, (second_moment - chi_squared) / (2 * terms.shape[1]))
+        if self.basis.subjects is not None:
+            inflation = inflation * self.basis.subjects.inflation(probes, terms)
+        return chi_squared / inflation
 
 
 def grow(regressions: list[Regression]) -> None:

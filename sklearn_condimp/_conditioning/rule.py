@@ -27,6 +27,7 @@ class Context:
     forced: dict[int, np.ndarray]
     strata: np.ndarray | None
     subjects: np.ndarray | None
+    pool_share: float
     seed: int
 
 
@@ -62,10 +63,11 @@ class Rule:
 
     @cached_property
     def basis(self) -> Basis:
-        return Basis(self.context.table, self.context.features, self.context.seed)
+        c = self.context
+        return Basis(c.table, c.features, c.seed, c.strata, c.subjects)
 
     def start(self, block: np.ndarray) -> None:
-        self.block = block
+        self.block, self.mismatch = block, np.zeros(len(block))
         n_rows = self.context.table.values.shape[0]
         self.lineups = Lineups(len(block), 0, n_rows, self.context.strata, window=0)
 

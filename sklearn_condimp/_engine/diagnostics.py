@@ -15,6 +15,8 @@ _MAX_CORRELATION = 0.995  # a near-copy is worth a warning sooner: it is easily 
 _RARE_CLASS = 0.2  # of an equal share: 10% for two classes
 _SELDOM_OUT_OF_BAG = 0.1  # of the rate of the class that is out-of-bag most often
 _MAX_LOST_WEIGHT = 0.05
+_MAX_COPIES = 0.2  # of the rows
+_MAX_MISMATCH = 0.4
 _REMEDY = "Use held-out rows: cv= on the estimator, or oob=False."
 
 
@@ -78,6 +80,16 @@ def warn_rare_classes(target: Target, weights: np.ndarray) -> None:
         )
 
 
+def warn_about_copies(labels: np.ndarray, is_unseen: bool) -> None:
+    share = 1 - (labels.max() + 1) / len(labels)
+    if share > _MAX_COPIES and not is_unseen:
+        warn(
+            f"{share:.0%} of the rows of X are copies of others, so the model has seen "
+            "rows that it is judged on, and useless features get credit. Drop the "
+            "copies, or hold them out together: pass groups with cv=GroupKFold(5)."
+        )
+
+
 def _has_near_copy(result: ImportanceResult, feature: int, basis: Basis) -> bool:
     names, columns = basis.features.names, basis.features.columns
     given = np.flatnonzero(np.isin(names, result.conditioned_on[names[feature]]))
@@ -89,7 +101,7 @@ def _has_near_copy(result: ImportanceResult, feature: int, basis: Basis) -> bool
 
 
 def warn_about_result(
-    result: ImportanceResult, exchanged: np.ndarray, rule: Rule
+    result: ImportanceResult, exchanged: np.ndarray, mismatch: np.ndarray, rule: Rule
 ) -> None:
     """Only the features in the mask `exchanged` can have been underrated."""
     names = result.feature_names
@@ -115,4 +127,10 @@ def warn_about_result(
             "others (copies, totals or one-hot columns) or by the strata, so each "
             "scores about 0 however much they matter together. Join them with "
             "feature_groups, or drop the redundant ones."
+        )
+    if (distant := exchanged & ~stuck & ~determined & (mismatch > _MAX_MISMATCH)).any():
+        warn(
+            f"Too few rows are alike to condition {list_names(names[distant])} well, "
+            "so the importance is too high and the p-value may be too low. Use smaller "
+            "feature_groups, coarser strata, or more held-out groups."
         )

@@ -19,6 +19,11 @@ class Rows:
     kept: np.ndarray
     # Where heavy rows are rarely out-of-bag, the others are no fair sample of donors.
     uneven: bool = False
+    borrows: bool = False  # whether all rows serve as donors, and not only the judged
+
+    @property
+    def has_fixed_pool(self) -> bool:
+        return self.borrows or self.held_out is not None
 
     def judged(self, tree: Tree) -> np.ndarray:
         if self.held_out is not None:
@@ -32,6 +37,12 @@ class Rows:
         """The rows that any tree may be judged on."""
         if self.held_out is not None:
             return self.held_out
+        return np.arange(np.count_nonzero(self.kept), dtype=np.int32)
+
+    def pool(self, judged: np.ndarray) -> np.ndarray:
+        """The rows among which values are exchanged."""
+        if not self.borrows:
+            return judged
         return np.arange(np.count_nonzero(self.kept), dtype=np.int32)
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy.special import stdtr
+from sklearn.utils import gen_batches
 
 from .._conditioning.regression import Regression, grow
 from .._conditioning.rule import Rule
@@ -13,8 +14,10 @@ from .._losses import Loss
 from .sums import Sums
 
 # Averaging over M donors leaves the second test unbiased at 2 / (M + 1). Taking M = 2,
-# fewer than there are, leaves a margin for an inexact index.
+# fewer than there are, leaves a margin for an inexact index. Where a row does have
+# only two, M is taken as 1.
 _CAUTION = 2 / 3
+_CHUNK_ROWS = 8192
 _SCREENED_OUTPUTS = 8
 _SCREEN_THRESHOLD = 0.5  # a needless term costs little here, and a missed one much
 
@@ -25,6 +28,8 @@ class Inference:
     loss: Loss
     weights: np.ndarray
     subjects: np.ndarray | None
+    has_fixed_pool: bool  # whether all exchanges draw on the same rows
+    has_few_draws: bool
 
     def n_units(self, judged: np.ndarray) -> int:
         if self.subjects is None:
@@ -56,15 +61,21 @@ class Inference:
             shift = sums.changes[slot, :, 1:] / counts
             left_out = residuals - shift
             given = self.rule.given(feature, conditioned_on[slot])
+            left_out = self.rule.basis.within_strata(left_out.T, judged).T
             if len(given):
                 adjustment = adjustment or _Adjustment(*self._target_terms, weights)
                 left_out -= adjustment.fit(left_out, set(given) - {feature})
             # With a factor of 1, this is the squared error that the feature saves.
-            gains = (-2 * left_out * shift - _CAUTION * shift**2) @ self.loss.scales
+            factor = 1 if self._has_two_donors(slot) else _CAUTION
+            gains = (-2 * left_out * shift - factor * shift**2) @ self.loss.scales
             gain = weights @ gains
             error = np.sqrt(self._variance(weights * (gains - gain), n_units))
             pvalues[slot] = max(pvalues[slot], _upper_tail(gain, error, n_units))
         return errors, pvalues
+
+    def _has_two_donors(self, slot: int) -> bool:
+        in_pairs = self.rule.lineups.is_paired[slot]
+        return self.has_few_draws or (self.has_fixed_pool and bool(in_pairs))
 
     def _variance(self, influence: np.ndarray, n_units: int) -> float:
         if self.subjects is not None:
@@ -100,8 +111,9 @@ class _Adjustment:
     ) -> None:
         self.design, self.owners = design, owners
         self.weights = (weights * len(weights)).astype(np.float32)
-        self.gram = np.array([design @ (term * self.weights) for term in design], float)
-        self.gram += 1e-5 * len(weights) * np.eye(len(design))
+        self.gram = 1e-5 * len(weights) * np.eye(len(design))
+        for rows in gen_batches(len(weights), _CHUNK_ROWS):
+            self.gram += (design[:, rows] * self.weights[rows]) @ design[:, rows].T
 
     def fit(self, values: np.ndarray, given: set[int]) -> np.ndarray:
         terms = np.flatnonzero([owners <= given for owners in self.owners])

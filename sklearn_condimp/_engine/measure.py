@@ -42,6 +42,7 @@ class Study:
     aggregate: str
     by_fold: bool  # one column of importances per fold, not per tree or repeat
     coverage: np.ndarray | None  # trees per row; None where no row's weight needs it
+    pool_share: float  # of the rows: those that one exchange draws on
 
 
 def measure(study: Study, seed: int, quiet: bool) -> ImportanceResult:
@@ -54,15 +55,23 @@ def measure(study: Study, seed: int, quiet: bool) -> ImportanceResult:
         active = np.arange(1)
     n_blocks = min(len(active), -(-len(active) * n_rows * (1 + width) // _BLOCK_CELLS))
     runner = _Runner(study, seed, Progress(n_blocks, settings.verbose))
-    inference = Inference(rule, study.loss, study.weights, study.subjects)
+    inference = Inference(
+        rule,
+        study.loss,
+        study.weights,
+        study.subjects,
+        has_fixed_pool=study.folds[0].rows.has_fixed_pool or not runner.per_tree,
+        has_few_draws=not runner.per_tree and runner.n_repeats <= 2,
+    )
 
     importances = None
     errors, pvalues = np.zeros(n_features), np.ones(n_features)
-    redundancy, permuted = np.zeros((2, n_features))
+    redundancy, permuted, mismatch = np.zeros((3, n_features))
     exchanged = np.zeros(n_features, dtype=bool)
     conditioned_on: dict[str, list[str]] = {name: [] for name in features.names}
     for block in np.array_split(active.astype(np.int32), n_blocks):
         rule.start(block)
+        mismatch[block] = rule.mismatch
         columns, sums = runner.run(rule)
         if importances is None:
             importances = np.zeros((n_features, columns.shape[1]))
@@ -95,7 +104,7 @@ def measure(study: Study, seed: int, quiet: bool) -> ImportanceResult:
         aggregate=study.aggregate,
     )
     if not quiet:
-        warn_about_result(result, exchanged & rule.context.used, rule)
+        warn_about_result(result, exchanged & rule.context.used, mismatch, rule)
     return result
 
 
@@ -114,6 +123,7 @@ def _make_rule(study: Study, seed: int) -> Rule:
         forced=settings.forced_sets(study.features),
         strata=study.strata,
         subjects=study.subjects,
+        pool_share=study.pool_share,
         seed=seed,
     )
     if settings.conditioning == "none":

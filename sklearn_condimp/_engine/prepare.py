@@ -5,18 +5,23 @@ from typing import Any
 
 import numpy as np
 
+from .._conditioning.partition import Partition
 from .._features import Features
 from .._losses import Loss
 from .._model.bags import check_has_bags, check_training_data
 from .._model.model import read_model
 from .._model.pipeline import unwrap
-from .._model.table import take_rows
+from .._model.table import label_copies, take_rows
 from .._model.target import Target, read_labels, read_weights
 from .._model.trees import is_bagged
 from .._settings import Settings
-from .diagnostics import check_coverage, warn_rare_classes
+from .diagnostics import check_coverage, warn_about_copies, warn_rare_classes
 from .fold import Fold, Rows
 from .measure import Study
+
+# Among fewer rows even neighbours are far apart, which inflates the importance more
+# than donors that the tree was grown on deflate it.
+_FEW_DONORS = 45
 
 
 def prepare(
@@ -49,15 +54,18 @@ def prepare(
             f"(n_samples = {n_rows}). Pass more rows."
         )
 
-    folds, table = [], None
+    folds, shares, table = [], [], None
     for fitted, held_out in refits or [(estimator, np.arange(n_rows))]:
         model, trees, table = read_model(fitted, X, features, table, with_bags=oob)
         if oob:
             uneven = check_training_data(final, model, trees, target, weights)
-            rows = Rows(None, kept, uneven)
+            rows = Rows(None, kept, uneven, borrows=uneven)
+            n_judged = len(rows.judged(trees[0]))
         else:
             position = (np.cumsum(kept) - 1).astype(np.int32)
-            rows = Rows(position[np.unique(held_out[kept[held_out]])], kept)
+            judged = position[np.unique(held_out[kept[held_out]])]
+            rows, n_judged = Rows(judged, kept), len(judged)
+        shares.append(n_judged / kept.sum())
         folds.append(Fold(fitted, model, trees, rows))
     assert table is not None
     if not kept.all():
@@ -67,6 +75,14 @@ def prepare(
         weights = weights[at]
         strata, subjects = (None if a is None else a[at] for a in (strata, subjects))
         folds = [replace(fold, model=fold.model.take(at)) for fold in folds]
+
+    pool_share = float(np.mean(shares))
+    n_rows = len(weights)
+    per_stratum = n_rows if strata is None else Partition(strata).typical_size
+    if settings.conditioning == "matched" and pool_share * per_stratum < _FEW_DONORS:
+        folds = [replace(f, rows=replace(f.rows, borrows=True)) for f in folds]
+    if subjects is None and (subjects := label_copies(table)) is not None and not quiet:
+        warn_about_copies(subjects, is_unseen=not oob and refits is None)
 
     loss = Loss.resolve(settings.scoring, estimator, target, weights)
     all_bagged = all(is_bagged(unwrap(fold.estimator)[1]) for fold in folds)
@@ -93,6 +109,7 @@ def prepare(
         aggregate=aggregate,
         by_fold=refits is not None,
         coverage=coverage,
+        pool_share=1.0 if folds[0].rows.borrows else pool_share,
     )
 
 

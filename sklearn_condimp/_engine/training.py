@@ -99,6 +99,8 @@ def make_splits(
 
 def warn_about_narrow_folds(study: Study, result: ImportanceResult) -> None:
     """Values are exchanged within a fold, so what differs between folds goes unseen."""
+    if study.folds[0].rows.borrows:
+        return
     moments = []
     for fold in study.folds:
         values = study.table.values[fold.rows.held_out].astype(np.float64)

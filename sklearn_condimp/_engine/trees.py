@@ -86,7 +86,7 @@ def _run_chunk(
         if not len(rows):
             continue
         scale = 1 / len(rows) if job.shares is None else 1.0
-        pool = job.rows.everyone() if job.rows.uneven else rows
+        pool = job.rows.pool(rows)
         tally.count_rows(rows, pool, scale)
         if job.donors is None:
             grid = plan.grid(model, X, [tree], pool, seed, sums.pairs)

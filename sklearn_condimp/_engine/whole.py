@@ -33,10 +33,8 @@ def run_whole(
     """
     plan, loss, shares = job.plan, job.loss, job.shares
     assert shares is not None
-    rows = pool = fold.rows.everyone()
-    if per_tree:
-        rows = fold.rows.judged(fold.trees[0])
-        pool = pool if fold.rows.uneven else rows
+    rows = fold.rows.judged(fold.trees[0]) if per_tree else fold.rows.everyone()
+    pool = fold.rows.pool(rows)
     rows = rows[shares[rows] > 0]
     if not len(rows):
         advance(1)

@@ -12,6 +12,8 @@ from scipy import sparse
 
 # A sparse matrix of up to this many cells is faster, and small enough, when dense.
 MAX_DENSIFIED_CELLS = 2**24
+_FEW_COPIES = 0.05  # of the rows
+_MIN_DISTINCT = 30
 
 
 def is_pandas(X: Any) -> bool:
@@ -129,6 +131,22 @@ class Table:
 
     def take(self, rows: np.ndarray) -> "Table":
         return Table(self.values[rows], self.unordered)
+
+
+def label_copies(table: Table) -> np.ndarray | None:
+    """A label per distinct row, if many rows are copies, and not by coincidence."""
+    if sparse.issparse(table.values):
+        return None
+    bits = table.values.view(np.uint32)
+    salt = np.random.default_rng(0).integers(2**63, size=bits.shape[1], dtype=np.uint64)
+    hashes = np.einsum("ij,j->i", bits, 2 * salt + 1)
+    ordered = np.sort(hashes)
+    if np.mean(ordered[1:] == ordered[:-1]) < _FEW_COPIES:
+        return None
+    _, first, labels = np.unique(hashes, return_index=True, return_inverse=True)
+    # Rows may be equal by chance, unless some column alone tells most rows apart.
+    n_values = max(len(np.unique(column)) for column in table.values[first].T)
+    return labels if n_values >= max(_MIN_DISTINCT, 0.7 * len(first)) else None
 
 
 def _fit_float32(values: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 from sklearn_condimp import ImportanceWarning, conditional_permutation_importance
 from sklearn_condimp._conditioning import matched
-from sklearn_condimp._conditioning.regression import ridge
+from sklearn_condimp._conditioning.ridge import ridge
 from sklearn_condimp._conditioning.scores import standardize
 from sklearn_condimp.datasets import make_correlated_regression
 
