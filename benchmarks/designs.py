@@ -157,6 +157,7 @@ NORMAL = Root(ndtri((np.arange(2000) + 0.5) / 2000))
 LOGNORMAL = Root(np.exp(0.7 * NORMAL.values))
 ORDER = np.array([0, 3, 1, 4, 2])
 SHUFFLED = np.array([5, 0, 9, 3, 11, 7, 1, 8, 4, 10, 2, 6]) / 3
+OFFSETS = np.random.default_rng(0).normal(size=100)
 FEW = {"forest": {"max_features": 1}, "n_rows": 2000}
 
 
@@ -300,6 +301,38 @@ HARDER = {
         lambda x: 2 * (np.floor(4 * x[0]) % 2) + 2 * x[1],
         used=[1],
         proxies=[2],
+        **FEW,
+    ),
+    "offsets of 100 sites": network(
+        [levels_of(100)],
+        [noisy(lambda x: OFFSETS[x[0].astype(int)])] * 2,
+        lambda x: 2 * OFFSETS[x[0].astype(int)] + 2 * x[1],
+        used=[1],
+        proxies=[2],
+        **FEW,
+    ),
+    "seasons": network(
+        [levels_of(1000)],
+        [noisy(lambda x: np.sin(x[0] / 16))] * 2,
+        lambda x: 2 * np.sin(x[0] / 16) + 2 * x[1],
+        used=[1],
+        proxies=[2],
+        **FEW,
+    ),
+    "surface over a map": network(
+        [NORMAL] * 2,
+        [noisy(lambda x: np.sin(3 * x[0]) * np.cos(3 * x[1]), 0.2)] * 2,
+        lambda x: 2 * np.sin(3 * x[0]) * np.cos(3 * x[1]) + 2 * x[2],
+        used=[2],
+        proxies=[3],
+        **FEW,
+    ),
+    "absolute difference": network(
+        [NORMAL] * 2,
+        [noisy(lambda x: np.abs(x[0] - x[1]), 0.2)] * 2,
+        lambda x: 2 * np.abs(x[0] - x[1]) + 2 * x[2],
+        used=[2],
+        proxies=[3],
         **FEW,
     ),
     "one factor, 80 columns": gaussian(

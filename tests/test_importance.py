@@ -47,7 +47,7 @@ def per_tree_by_definition(forest, X, y):
     subsets = getattr(forest, "estimators_features_", [slice(None)] * changes.shape[1])
     for t, oob in enumerate(out_of_bag_masks(forest, len(y))):
         losses = []
-        for table in (X, *(swapped(X, [j], oob) for j in range(X.shape[1]))):
+        for table in (X, *(swapped(X, [j]) for j in range(X.shape[1]))):
             predicted = forest.estimators_[t].predict(table[:, subsets[t]])
             errors = (predicted.reshape(y.shape) - y)[oob]
             losses.append(
@@ -275,7 +275,8 @@ def test_subjects_are_the_unit_of_the_standard_error(regression):
     copies = regression[0], np.repeat(X, 9, axis=0), np.repeat(y, 9)
     options = {"oob": False, "conditioning": "none"}
     grouped = importance(*copies, groups=np.arange(1800) // 9, **options)
-    naive = importance(*copies, **options)
+    naive = importance(*copies, groups=np.arange(1800), **options)
+    assert_same_result(importance(*copies, **options), grouped, 1e-12)  # copies show
     assert_array_equal(grouped.importances, naive.importances)
     assert (grouped.degrees_of_freedom, naive.degrees_of_freedom) == (199, 1799)
     ratios = grouped.standard_errors / naive.standard_errors

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-
 from sklearn.utils import gen_batches
 
 from .regression import Regression

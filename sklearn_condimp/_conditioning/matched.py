@@ -12,7 +12,8 @@ from .._core.matrix import Matrix
 from .._core.splits import Cutpoints
 from .._model.model import Model, quantile_cutpoints
 from .._model.trees import Tree
-from .index import Index, Request, fit_indices
+from .index import Index, fit_indices
+from .laws import Request
 from .lineup import Lineup, Lineups, Search, line_up, mismatch, redundancy
 from .rule import Plan, Rule
 

@@ -20,6 +20,7 @@ _MAX_PAIRED_TERMS = 32
 _NEGLIGIBLE = 0.015  # of the residual variance
 _MAX_TERMS = 256
 _ROWS_PER_TERM = 4
+_MANY_TERMS, _WORTH_A_ROUND = 100, 0.1  # a dear refit stops sooner
 DETERMINED = 1e-4  # below this unexplained share, the residual is rounding error
 
 
@@ -159,7 +160,7 @@ class Regression:
         return _critical_values(float(self.threshold), int(self.n_tests), most)[degrees]
 
     def room(self, rows_per_term: int = _ROWS_PER_TERM) -> int:
-        n_rows = min(self.n_units, _MAX_TERMS * _ROWS_PER_TERM)
+        n_rows = min(float(self.n_units), _MAX_TERMS * _ROWS_PER_TERM)
         return max(2, int(n_rows // rows_per_term)) - self.n_terms
 
     def take_strongest(self, blocks: np.ndarray, excess: np.ndarray, room: int) -> bool:
@@ -269,10 +270,13 @@ def grow(regressions: list[Regression]) -> None:
                     crossed[i], on_products[i], regression.anchors
                 )
             if grew:
+                before = regression.errors.mean()
                 regression.refit()
                 if not regression.anchors:
                     regression.add_anchors(regression.columns)
-                extended.append(regression)
+                gain = 1 - regression.errors.mean() / before
+                if regression.n_terms < _MANY_TERMS or gain > _WORTH_A_ROUND:
+                    extended.append(regression)
         regressions = extended
 
 

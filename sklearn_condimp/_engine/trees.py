@@ -22,7 +22,7 @@ from .._model.trees import Tree
 from .fold import Rows
 from .sums import Sums
 
-_TREES_PER_CHUNK = 25
+_TREES_PER_CHUNK = 32
 _MIN_CHUNKS = 8
 _STACKED_CELLS = 2**21
 
