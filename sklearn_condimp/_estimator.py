@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -22,7 +23,14 @@ from ._engine.training import (
     read_target,
     warn_about_narrow_folds,
 )
-from ._features import FeatureGroups, Features, column_names, group_columns, list_names
+from ._features import (
+    FeatureGroups,
+    Features,
+    check_positions,
+    column_names,
+    group_columns,
+    list_names,
+)
 from ._model.model import check_estimator_type, check_model
 from ._model.refit import (
     FROZEN_SELECTION,
@@ -82,8 +90,8 @@ class ConditionalPermutationImportance(
     association_threshold : float or None, default=None
         How associated a feature must be to be conditioned on, as ``1 - p``.
     condition_on : dict, "all" or None, default=None
-        Conditioning sets that replace the automatic ones. Prefer names to positions,
-        which shift under RFE.
+        Conditioning sets that replace the automatic ones. Neither this nor
+        ``feature_groups`` suits RFE, which drops the names and shifts the positions.
     feature_groups : dict or None, default=None
         ``{name: [features]}``: permuted, reported and selected together.
     scoring : str, scorer or None, default=None
@@ -217,6 +225,7 @@ class ConditionalPermutationImportance(
             sample_weight = read_weights(sample_weight, X.shape[0])
         if groups is not None:
             groups = np.asarray(groups)
+        check_positions(X, self.feature_groups, self.condition_on)
         features = group_columns(column_names(X, X.shape[1]), self.feature_groups)
         settings.forced_sets(features)  # a wrong name should not wait for the fit
         n_to_keep = self._n_to_keep(len(features))
@@ -245,7 +254,11 @@ class ConditionalPermutationImportance(
 
         if n_to_keep != len(features):
             basis = Basis(study.table, features, seed)
-            ranking = eliminate(result, basis, n_to_keep, self.alpha, refit)
+            plain = replace(settings, conditioning="none", condition_on=None)
+            alone = measure(replace(study, settings=plain), seed, quiet=True)
+            ranking = eliminate(
+                result, alone.importances_mean, basis, n_to_keep, self.alpha, refit
+            )
         if len(kept := np.flatnonzero(ranking == 1)) < len(features):
             with _naming_the_selection(features, kept):
                 reduced = training.on_features(kept).fit()

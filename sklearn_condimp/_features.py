@@ -1,7 +1,7 @@
 """Names of columns, and the features (columns or groups) that get an importance."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -32,6 +32,22 @@ def column_names(X: Any, n_columns: int) -> list[str]:
     return names
 
 
+def check_positions(X: Any, feature_groups: Any, condition_on: Any = None) -> None:
+    """Refuse a number that is one column's position and another's label."""
+    keys = list(condition_on) if isinstance(condition_on, Mapping) else []
+    for mapping in (feature_groups, condition_on):
+        for listed in mapping.values() if isinstance(mapping, Mapping) else []:
+            keys += list(listed) if isinstance(listed, Collection) else []
+    numbers = {key for key in keys if isinstance(key, Integral)}
+    for position, label in enumerate(getattr(X, "columns", []) if numbers else []):
+        if isinstance(label, Integral) and label != position and label in numbers:
+            raise ValueError(
+                f"The feature {label} is ambiguous: numbers are positions, but X has a "
+                "column with that label elsewhere. Use X.rename(columns=str), and give "
+                "features by name."
+            )
+
+
 def _check_unique(names: Iterable[str], problem: str) -> None:
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if repeated:
@@ -57,7 +73,8 @@ def find_columns(keys: Any, names: Sequence[str], argument: str) -> list[int]:
         else:
             raise ValueError(
                 f"{argument} names the unknown feature {key!r}. Use a position from "
-                f"0 to {len(names) - 1}, or one of {list_names(names)}."
+                f"0 to {len(names) - 1}, or one of {list_names(names)}. (RFE, and "
+                "Pipeline steps without set_output, drop the names of columns.)"
             )
     return sorted(set(positions))
 

@@ -7,7 +7,7 @@ from sklearn.utils import check_random_state, check_scalar
 
 from ._engine.measure import measure
 from ._engine.prepare import prepare
-from ._features import FeatureGroups, group_columns
+from ._features import FeatureGroups, check_positions, group_columns
 from ._model.model import check_model, input_names
 from ._model.table import as_rows
 from ._result import ImportanceResult
@@ -130,6 +130,7 @@ def conditional_permutation_importance(
     seed = draw_seed(check_random_state(random_state))
     check_model(estimator)
     X = as_rows(X)
+    check_positions(X, feature_groups, condition_on)
     study = prepare(
         estimator,
         X,

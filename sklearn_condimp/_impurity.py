@@ -72,16 +72,24 @@ def oob_impurity_importance(
     check_model(forest)
     X = as_rows(X)
     features = group_columns(input_names(forest, X), None)
-    study = prepare(
-        forest,
-        X,
-        y,
-        features,
-        Settings(),
-        oob=True,
-        sample_weight=sample_weight,
-        quiet=True,
-    )
+    try:
+        study = prepare(
+            forest,
+            X,
+            y,
+            features,
+            Settings(),
+            oob=True,
+            sample_weight=sample_weight,
+            quiet=True,
+        )
+    except (TypeError, ValueError) as error:
+        if "oob=False" in str(error):
+            error.add_note(
+                "oob_impurity_importance has no held-out form. For held-out rows, "
+                "call conditional_permutation_importance."
+            )
+        raise
     (fold,) = study.folds
     model, target = fold.model, study.loss.target
     if not model.traced:

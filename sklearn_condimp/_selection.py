@@ -1,6 +1,7 @@
 """Backward elimination that never drops a feature together with its stand-in."""
 
 from collections.abc import Callable
+from itertools import count
 
 import numpy as np
 
@@ -18,6 +19,7 @@ _HOPELESS = 0.25  # a p-value that the removal of other weak features will not r
 
 def eliminate(
     result: ImportanceResult,
+    unconditional: np.ndarray,
     basis: Basis,
     n_to_keep: int | None,
     alpha: float,
@@ -31,11 +33,17 @@ def eliminate(
     position_of = {name: j for j, name in enumerate(result.feature_names)}
     kept = np.arange(n_features)
     dropped: list[int] = []
-    while True:
+    lowest = np.ones(n_features)  # each feature's p-value in its best round
+    for n_rounds in count(1):
+        order = _weakest_first(result, unconditional[kept])
         if n_to_keep is None:
-            candidates = _insignificant(result, n_features, alpha)
+            # A feature that matters given more features still does given fewer, though
+            # a model of few features may be too noisy to show it.
+            pvalues = np.minimum(result.pvalues, n_rounds * lowest[kept])
+            lowest[kept] = np.minimum(lowest[kept], result.pvalues)
+            candidates = _insignificant(pvalues, order, n_features, alpha)
         else:
-            candidates = _weakest_first(result)[: (len(kept) - n_to_keep + 1) // 2]
+            candidates = order[: (len(kept) - n_to_keep + 1) // 2]
         in_round: dict[int, _Cover] = {}
         for at in candidates:
             feature = int(kept[at])
@@ -57,15 +65,20 @@ def eliminate(
     return ranking
 
 
-def _weakest_first(result: ImportanceResult) -> np.ndarray:
+def _weakest_first(result: ImportanceResult, unconditional: np.ndarray) -> np.ndarray:
+    # Importances near 0 differ by noise alone. Going by what each feature is worth on
+    # its own keeps the total that y rests on, and not its parts.
+    is_hopeless = result.pvalues > _HOPELESS
+    worth = np.where(is_hopeless, unconditional, result.importances_mean)
     # What the model ignores goes before any negative importance, or a Pipeline could
     # be left with nothing but the columns that it drops.
-    return np.lexsort((result.importances_mean, result.importances.any(axis=1)))
+    return np.lexsort((worth, ~is_hopeless, result.importances.any(axis=1)))
 
 
-def _insignificant(result: ImportanceResult, n_tested: int, alpha: float) -> np.ndarray:
-    """The features to drop next, the weakest first. One always stays."""
-    pvalues = result.pvalues
+def _insignificant(
+    pvalues: np.ndarray, order: np.ndarray, n_tested: int, alpha: float
+) -> np.ndarray:
+    """The features to drop next, in the given order. One always stays."""
     if np.isnan(pvalues).any():
         raise ValueError(
             "n_features_to_select='auto' needs p-values, and those need at least two "
@@ -73,7 +86,6 @@ def _insignificant(result: ImportanceResult, n_tested: int, alpha: float) -> np.
         )
     # Those dropped earlier were tested too, so they stay in the count.
     padded = np.pad(pvalues, (0, n_tested - len(pvalues)), constant_values=1)
-    order = _weakest_first(result)
     failing = order[benjamini_hochberg(padded)[order] > alpha]
     in_weaker_half = np.arange(len(failing)) < len(failing) / 2
     return failing[in_weaker_half | (pvalues[failing] > _HOPELESS)][: len(pvalues) - 1]

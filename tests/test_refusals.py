@@ -217,3 +217,13 @@ def test_scorings_that_do_not_fit_the_target():
     ]:
         with pytest.raises(ValueError, match=message):
             importance(model.fit(X, target), X, target, oob=False, scoring=scoring)
+
+
+def test_a_number_that_is_both_a_label_and_a_position():
+    X, y = make_data()
+    table = pd.DataFrame(X, columns=[1, 2, 3, 4])
+    forest = RandomForestRegressor(3, random_state=0).fit(table, y)
+    for options in ({"feature_groups": {"g": [1, 2]}}, {"condition_on": {1: [0]}}):
+        with pytest.raises(ValueError, match=r"feature 1 is ambiguous.*rename"):
+            importance(forest, table, y, **options)
+        importance(forest, pd.DataFrame(X), y, **options)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._conditioning.basis import Basis
+from .._conditioning.ridge import ridge
 from .._conditioning.rule import Rule
 from .._exceptions import warn
 from .._features import list_names
@@ -90,14 +91,25 @@ def warn_about_copies(labels: np.ndarray, is_unseen: bool) -> None:
         )
 
 
+def warn_about_selectors(names: set[str]) -> None:
+    if names:
+        warn(
+            f"The step {list_names(sorted(names))} chose columns by y, on the "
+            "out-of-bag rows too, so useless ones that it kept get credit and p-values "
+            f"that are too low. {_REMEDY}"
+        )
+
+
 def _has_near_copy(result: ImportanceResult, feature: int, basis: Basis) -> bool:
     names, columns = basis.features.names, basis.features.columns
     given = np.flatnonzero(np.isin(names, result.conditioned_on[names[feature]]))
-    if not len(given):
-        return False
     own = basis.on_sample(basis.lines(columns[feature]))
-    others = basis.on_sample(basis.lines([j for k in given for j in columns[k]]))
-    return bool(np.abs(own @ others.T).max() > _MAX_CORRELATION * basis.n_sample)
+    stand_ins = (basis.on_sample(basis.lines(columns[k])) for k in given)
+    return any(
+        ridge(lines, own)[1].min() < 1 - _MAX_CORRELATION**2
+        for lines in stand_ins
+        if len(lines)
+    )
 
 
 def warn_about_result(
@@ -124,8 +136,8 @@ def warn_about_result(
     if determined.any():
         warn(
             f"The features {list_names(names[determined])} are all but determined by "
-            "others (copies, totals or one-hot columns) or by the strata, so each "
-            "scores about 0 however much they matter together. Join them with "
+            "others (copies, totals, one-hot columns or an ID) or by the strata, so "
+            "each scores about 0 however much they matter together. Join them with "
             "feature_groups, or drop the redundant ones."
         )
     if (distant := exchanged & ~stuck & ~determined & (mismatch > _MAX_MISMATCH)).any():

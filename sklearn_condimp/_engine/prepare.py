@@ -10,12 +10,17 @@ from .._features import Features
 from .._losses import Loss
 from .._model.bags import check_has_bags, check_training_data
 from .._model.model import read_model
-from .._model.pipeline import unwrap
+from .._model.pipeline import supervised_selectors, unwrap
 from .._model.table import label_copies, take_rows
 from .._model.target import Target, read_labels, read_weights
 from .._model.trees import is_bagged
 from .._settings import Settings
-from .diagnostics import check_coverage, warn_about_copies, warn_rare_classes
+from .diagnostics import (
+    check_coverage,
+    warn_about_copies,
+    warn_about_selectors,
+    warn_rare_classes,
+)
 from .fold import Fold, Rows
 from .measure import Study
 
@@ -94,6 +99,8 @@ def prepare(
     _check_rows_to_judge(folds)
     if coverage is not None and folds[0].rows.uneven:
         check_coverage(coverage, len(folds[0].trees), target, weights)
+    if oob and not quiet:
+        warn_about_selectors(supervised_selectors(steps))
     if settings.scoring is None and not quiet:
         warn_rare_classes(target, weights)
     return Study(

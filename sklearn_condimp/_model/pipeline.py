@@ -1,13 +1,14 @@
 """Which input column each output of a fitted preprocessing step comes from."""
 
 from collections import UserList
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from sklearn import preprocessing
 from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
-from sklearn.feature_selection import SelectorMixin
+from sklearn.feature_selection import SelectorMixin, VarianceThreshold
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
@@ -168,10 +169,26 @@ def selected_columns(transformer: ColumnTransformer, selection: Any) -> np.ndarr
     return positions[[position_of.get(key, key) for key in keys.tolist()]]
 
 
-def has_target_encoder(step: Any) -> bool:
+def _parts(step: Any) -> Iterator[Any]:
+    """The step, and every estimator inside it."""
     if isinstance(step, FrozenEstimator):
-        return has_target_encoder(step.estimator)  # its `get_params` is not deep
-    parts = step.get_params().values() if isinstance(step, BaseEstimator) else []
-    return isinstance(step, preprocessing.TargetEncoder) or any(
-        map(has_target_encoder, parts)
-    )
+        yield from _parts(step.estimator)  # its `get_params` is not deep
+    elif isinstance(step, BaseEstimator):
+        yield step
+        for inner in step.get_params().values():
+            yield from _parts(inner)
+
+
+def has_target_encoder(step: Any) -> bool:
+    return any(isinstance(part, preprocessing.TargetEncoder) for part in _parts(step))
+
+
+def supervised_selectors(steps: list[Any]) -> set[str]:
+    """The class names of the selectors that chose columns by looking at y."""
+    return {
+        type(part).__name__
+        for step in steps
+        if not (isinstance(step, SelectorMixin) and step.get_support().all())
+        for part in _parts(step)
+        if isinstance(part, SelectorMixin) and not isinstance(part, VarianceThreshold)
+    }

@@ -8,7 +8,14 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import issparse
 
-from .._features import FeatureGroups, Features, column_names, group_columns, list_names
+from .._features import (
+    FeatureGroups,
+    Features,
+    check_positions,
+    column_names,
+    group_columns,
+    list_names,
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,7 @@ def read_sample(
     """Check the arguments. With `binary`, y holds two labels and is coded 0 or 1."""
     columns = _split_columns(X)
     names = column_names(X, len(columns))
+    check_positions(X, feature_groups)
     features = group_columns(names, feature_groups)
     converted = [_as_floats(column) for column in columns]
     if odd := [name for name, c in zip(names, converted, strict=True) if c is None]:

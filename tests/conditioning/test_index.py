@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.ensemble import RandomForestRegressor
 
 from sklearn_condimp import ImportanceWarning, conditional_permutation_importance
-from sklearn_condimp._conditioning import matched
+from sklearn_condimp._conditioning import laws, matched
 from sklearn_condimp._conditioning.ridge import ridge
 from sklearn_condimp._conditioning.scores import standardize
 from sklearn_condimp.datasets import make_correlated_regression
@@ -88,6 +88,7 @@ def test_rare_values_that_meet_by_chance_are_no_association(rng):
 
 def test_the_grid_cuts_where_the_index_missed_a_step(rng, monkeypatch):
     # The stripes are finer than the index's hinges, but not than a tree's cutpoints.
+    monkeypatch.setattr(laws, "_MAX_LEVEL_COLUMNS", 0)
     x = rng.uniform(size=4000)
     stripes = (x * 24).astype(int) % 2
     X = np.column_stack([x, stripes + 2 * x**3 + 0.1 * rng.normal(size=4000)])

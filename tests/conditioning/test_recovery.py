@@ -26,6 +26,7 @@ N_SETS = {
     "useless product of factors": 2,
     "exclusive or": 2,
     "8 clusters": 6,
+    "offsets of 100 sites": 3,
 }
 
 

@@ -4,9 +4,14 @@ Warnings are errors in these tests, so a bare call asserts that there is none.
 """
 
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_diabetes, load_iris, load_wine
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.feature_selection import SelectKBest, VarianceThreshold, f_regression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OrdinalEncoder
 
 from sklearn_condimp import ImportanceWarning
 from sklearn_condimp.datasets import make_correlated_regression
@@ -65,8 +70,52 @@ def test_a_grid_that_is_too_fine(rule):
 
 
 def test_strata_that_are_too_fine(regression):
-    warns_once("too fine.*coarser strata", *regression, strata=np.arange(200) // 2)
-    importance(*regression, strata=np.arange(200) // 10)
+    options = {"conditioning": "none"}
+    pairs = np.arange(200) // 2
+    warns_once("too fine.*coarser strata", *regression, strata=pairs, **options)
+    importance(*regression, strata=np.arange(200) // 10, **options)
+
+
+def test_strata_that_leave_no_rows_alike(regression):
+    pairs = np.arange(200) // 2
+    warns_once("Too few rows are alike.*'x0', 'x1'", *regression, strata=pairs)
+    importance(*regression, strata=np.arange(200) // 50)
+
+
+def test_rows_that_are_copies():
+    X, y = make_data()
+    twice, a_few = np.arange(400) % 200, np.arange(220) % 200
+    warns_once("50% of the rows of X are copies", *regressor(X[twice], y[twice]))
+    importance(*regressor(X[a_few], y[a_few]))
+
+
+def test_a_selector_that_saw_the_out_of_bag_rows():
+    X, y = make_data()
+
+    def behind(selector):
+        forest = RandomForestRegressor(10, random_state=0)
+        return make_pipeline(selector, forest).fit(X, y), X, y
+
+    leaky = behind(SelectKBest(f_regression, k=3))
+    warns_once("'SelectKBest' chose columns by y.*cv=", *leaky)
+    importance(*leaky, oob=False)
+    importance(*behind(SelectKBest(f_regression, k="all")))
+    importance(*behind(VarianceThreshold()))
+
+
+def test_a_number_that_a_category_all_but_determines():
+    X, y = make_data(1000)
+    grade = np.digitize(X[:, 0], np.linspace(-1.5, 1.5, 11))
+    encode = make_column_transformer((OrdinalEncoder(), [0]), remainder="passthrough")
+    model = make_pipeline(encode, RandomForestRegressor(10, random_state=0))
+
+    def with_exceptions(share):
+        table = pd.DataFrame({"grade": grade.astype(str), "other": X[:, 2]})
+        table["rate"] = grade + (np.arange(1000) < 1000 * share)
+        return model.fit(table, y), table, y
+
+    warns_once("'rate' are all but determined", *with_exceptions(0.03))
+    importance(*with_exceptions(0.5))
 
 
 @pytest.mark.parametrize("copy", [lambda x: x, np.exp, lambda x: -3 * x])

@@ -175,14 +175,15 @@ def panel(n_subjects, seed):
     return table, 2 * trait + varying + level + 0.3 * noise, subjects
 
 
-@pytest.mark.parametrize("conditioning", ["matched", "none"])
-def test_one_subject_a_fold_is_warned_of(conditioning):
-    table, target, subjects = panel(12, 0)
-    selector = wrap(
-        LinearRegression(), cv=folds.LeaveOneGroupOut(), conditioning=conditioning
-    )
+def test_one_subject_a_fold_is_warned_of_unless_other_subjects_donate():
+    table, target, subjects = panel(30, 0)
+    selector = wrap(LinearRegression(), cv=folds.LeaveOneGroupOut())
+    result = selector.fit(table, target, groups=subjects).result_
+    # Twice the variance that the trait explains.
+    exact = 2 * 4 * table["trait"].var()
+    assert result.importances_mean[0] == pytest.approx(exact, rel=0.35)
     with pytest.warns(ImportanceWarning, match="'trait', 'label'.*too low") as caught:
-        selector.fit(table, target, groups=subjects)
+        selector.set_params(conditioning="none").fit(table, target, groups=subjects)
     assert len(caught) == 1
 
 
@@ -225,7 +226,8 @@ def test_psid_noise_that_is_constant_within_a_person():
     table["noise"] = np.random.default_rng(0).standard_normal(596)[data["id"]]
     target = np.log(data["wage"])
     forest = regressor(15, max_features=0.33)
-    out_of_bag = wrap(forest).fit(table, target).result_.to_frame()
+    with pytest.warns(ImportanceWarning, match="'education'.*an ID"):
+        out_of_bag = wrap(forest).fit(table, target).result_.to_frame()
     selector = wrap(forest, cv=folds.GroupKFold(5))
     by_person = selector.fit(table, target, groups=data["id"]).result_.to_frame()
     assert out_of_bag.loc["noise", "pvalue"] < 1e-6
