@@ -52,7 +52,7 @@ class Regression:
         self.allowed, self.open = allowed, allowed[basis.owner]
         linear = slice(basis.n_columns)
         self.factors = np.repeat(self.open[linear], basis.sizes[linear])
-        self.n_tests = max(1, np.count_nonzero(self.open))
+        self.n_tests = max(1, int(np.count_nonzero(self.open)))
         self.blocks: list[int] = []
         self._n_lines = 0
         self.products: list[tuple[int, int]] = []
@@ -157,7 +157,7 @@ class Regression:
 
     def critical(self, degrees: np.ndarray | int) -> np.ndarray:
         most = self.basis.largest_block * len(self.targets)
-        return _critical_values(float(self.threshold), int(self.n_tests), most)[degrees]
+        return _critical_values(float(self.threshold), self.n_tests, most)[degrees]
 
     def room(self, rows_per_term: int = _ROWS_PER_TERM) -> int:
         n_rows = min(float(self.n_units), _MAX_TERMS * _ROWS_PER_TERM)

@@ -1,6 +1,6 @@
 """The trees of an ensemble, and the rows that each was grown on."""
 
-import copy
+import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,22 @@ _FORESTS = (
 )
 _BAGGING = (ensemble.BaggingClassifier, ensemble.BaggingRegressor)
 _TREES = (DecisionTreeClassifier, DecisionTreeRegressor)
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        # Making one from each tree's seed takes longer than walking a small tree.
+        self.generator = np.random.RandomState()
+
+
+_per_thread = _PerThread()
+
+
+def _with(model: Any, **attributes: Any) -> Any:
+    """A shallow copy with other attributes, far quicker than by `copy.copy`."""
+    other = object.__new__(type(model))
+    vars(other).update(vars(model), **attributes)
+    return other
 
 
 @dataclass(frozen=True)
@@ -47,22 +63,20 @@ class Tree:
 
     def bag(self) -> np.ndarray:
         """The training rows that were drawn for this tree, with repeats."""
-        return (
-            self._alone().estimators_samples_[0] if self.drawn is None else self.drawn
-        )
+        if self.drawn is not None:
+            return self.drawn
+        _per_thread.generator.seed(self.estimator.random_state)
+        tree = _with(self.estimator, random_state=_per_thread.generator)
+        # `estimators_samples_` of the whole forest would draw every tree's bag.
+        return _with(self.forest, estimators_=[tree]).estimators_samples_[0]
 
     def apply(self, X: Any) -> np.ndarray:
         """The leaf of each row of the model's input, by scikit-learn's own walk."""
         if self.forest is not None:
-            return self._alone().apply(X)[:, 0].astype(np.int32)
+            alone = _with(self.forest, estimators_=[self.estimator])
+            return alone.apply(X)[:, 0].astype(np.int32)
         X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
         return self.estimator.apply(X[:, self.subset]).astype(np.int32)
-
-    def _alone(self) -> Any:
-        # `estimators_samples_` of the whole forest would draw every tree's bag.
-        forest = object.__new__(type(self.forest))  # far quicker than `copy.copy`
-        vars(forest).update(vars(self.forest), estimators_=[self.estimator])
-        return forest
 
 
 def is_bagged(model: Any) -> bool:
@@ -76,8 +90,7 @@ def is_bagged(model: Any) -> bool:
 def read_trees(model: Any, with_bags: bool) -> list[Tree]:
     """The trees of a bagged or boosted model, of a single tree, or else none."""
     if isinstance(model, _FORESTS):
-        forest = copy.copy(model)
-        forest.estimators_, forest.n_jobs, forest.verbose = [], 1, 0
+        forest = _with(model, estimators_=[], n_jobs=1, verbose=0)
         return [Tree(tree, forest) for tree in model.estimators_]
     if is_bagged(model):
         trees, subsets = model.estimators_, model.estimators_features_
