@@ -77,7 +77,8 @@ class ConditionalPermutationImportance(
 
     It is a feature selector and, through the model that it wraps, a predictor.
     ``predict`` and its kin use exactly the columns that ``transform`` keeps, and a
-    DataFrame stays a DataFrame, with its dtypes.
+    DataFrame stays a DataFrame, with its dtypes. ``set_output`` and metadata routing
+    work as for scikit-learn's own selectors.
 
     Parameters
     ----------
@@ -123,17 +124,17 @@ class ConditionalPermutationImportance(
         The model fitted on all rows and columns.
     result_ : ImportanceResult
         The importances of all features, before any selection.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         The importance of each column, or of its group, clipped at 0 because
         SelectFromModel and RFE ignore the sign.
-    ranking_ : ndarray of shape (n_features_in_,)
+    ranking_ : ndarray of shape (n_features,)
         1 for the kept columns. The earlier a column was dropped, the higher.
     reduced_estimator_ : estimator
         The model fitted on the kept columns: ``estimator_`` if that is all of them.
         It takes what ``transform`` returns.
     n_features_in_ : int
         The number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had any.
 
     Examples
