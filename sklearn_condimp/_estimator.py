@@ -216,11 +216,6 @@ class ConditionalPermutationImportance(
         settings = Settings.pick(self.get_params(deep=False))
         self._check_parameters(groups)
         X = as_rows(X)
-        if not all(X.shape):
-            raise ValueError(
-                f"X has {X.shape[0]} sample(s) and {X.shape[1]} feature(s) "
-                f"(shape={X.shape}) while a minimum of 1 is required."
-            )
         y = read_target(y, X, self.estimator)
         if sample_weight is not None:
             sample_weight = read_weights(sample_weight, X.shape[0])

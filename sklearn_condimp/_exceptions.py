@@ -7,7 +7,7 @@ import warnings
 class ImportanceWarning(UserWarning):
     """An importance was computed, but taken at face value it would mislead.
 
-    The message names the cause, the features or classes concerned, and a remedy.
+    The message names the cause, any features or classes concerned, and a remedy.
 
     Examples
     --------

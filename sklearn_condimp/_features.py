@@ -1,7 +1,7 @@
 """Names of columns, and the features (columns or groups) that get an importance."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -56,9 +56,14 @@ def _check_unique(names: Iterable[str], problem: str) -> None:
 
 def find_columns(keys: Any, names: Sequence[str], argument: str) -> list[int]:
     """Positions of the columns that `keys` gives by name or by position."""
-    if isinstance(keys, str) or not isinstance(keys, Iterable):
+    if isinstance(keys, str) or not isinstance(keys, Collection):
         raise TypeError(
-            f"{argument} needs a list of features, got {keys!r}. Write [{keys!r}]."
+            f"{argument} needs a list of features, got {keys!r}. "
+            + (
+                "Wrap it in list()."
+                if isinstance(keys, Iterator)
+                else f"Write [{keys!r}]."
+            )
         )
     positions = []
     for key in keys:
@@ -92,7 +97,7 @@ class Features:
 
     def find(self, keys: Any, argument: str) -> list[int]:
         """The features that `keys` gives: by name, or by one of their columns."""
-        if isinstance(keys, Iterable) and not isinstance(keys, str):
+        if isinstance(keys, Collection) and not isinstance(keys, str):
             first = {
                 name: own[0] for name, own in zip(self.names, self.columns, strict=True)
             }
@@ -122,18 +127,20 @@ class Features:
         return owner
 
 
-def group_columns(names: list[str], feature_groups: FeatureGroups | None) -> Features:
-    """One feature per group, at its first column, and one per other column."""
-    if feature_groups is None:
-        feature_groups = {}
-    if not isinstance(feature_groups, Mapping):
+def read_groups(feature_groups: FeatureGroups | None) -> FeatureGroups:
+    if not isinstance(feature_groups, Mapping | None):
         raise TypeError(
             "feature_groups must be a dict of the form {name: [features]}, got "
             f"{type(feature_groups).__name__}."
         )
+    return feature_groups or {}
+
+
+def group_columns(names: list[str], feature_groups: FeatureGroups | None) -> Features:
+    """One feature per group, at its first column, and one per other column."""
     entries = [
         (find_columns(keys, names, f"feature_groups[{name!r}]"), str(name))
-        for name, keys in feature_groups.items()
+        for name, keys in read_groups(feature_groups).items()
     ]
     if empty := [name for columns, name in entries if not columns]:
         raise ValueError(

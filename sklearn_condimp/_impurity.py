@@ -81,7 +81,6 @@ def oob_impurity_importance(
             Settings(),
             oob=True,
             sample_weight=sample_weight,
-            quiet=True,
         )
     except (TypeError, ValueError) as error:
         if "oob=False" in str(error):

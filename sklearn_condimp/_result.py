@@ -58,7 +58,8 @@ class ImportanceResult(Report):
         The share of rows that received another row's value. It is 0 for a feature
         that was never exchanged because no tree splits on it.
     degrees_of_freedom : int
-        The rows or groups behind the standard errors, less one.
+        The rows or groups behind the standard errors, less one. Copies of a row count
+        once.
     scoring, conditioning, aggregate : str
         The settings, as resolved.
 

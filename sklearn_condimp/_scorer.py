@@ -7,6 +7,7 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import check_random_state
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from ._features import read_groups
 from ._importance import conditional_permutation_importance
 from ._settings import Settings
 
@@ -81,5 +82,6 @@ def make_importance_scorer(**options: Any) -> _ImportanceScorer:
             "with cv=."
         )
     Settings.pick(options)
+    read_groups(options.get("feature_groups"))
     check_random_state(options.get("random_state"))
     return _ImportanceScorer(options)

@@ -227,3 +227,11 @@ def test_a_number_that_is_both_a_label_and_a_position():
         with pytest.raises(ValueError, match=r"feature 1 is ambiguous.*rename"):
             importance(forest, table, y, **options)
         importance(forest, pd.DataFrame(X), y, **options)
+
+
+@pytest.mark.parametrize("option", ["condition_on", "feature_groups"])
+def test_an_iterator_of_features_would_be_used_up(option):
+    X, y = make_data()
+    forest = RandomForestRegressor(3, random_state=0).fit(X, y)
+    with pytest.raises(TypeError, match=r"needs a list.*list\(\)"):
+        importance(forest, X, y, **{option: {1: iter([0])}})

@@ -98,3 +98,8 @@ def test_repr():
         repr(make_importance_scorer(n_repeats=2))
         == "make_importance_scorer(n_repeats=2)"
     )
+
+
+def test_feature_groups_of_the_wrong_type_are_refused_before_the_folds():
+    with pytest.raises(TypeError, match="must be a dict"):
+        make_importance_scorer(feature_groups=[1, 2])

@@ -91,12 +91,12 @@ def warn_about_copies(labels: np.ndarray, is_unseen: bool) -> None:
         )
 
 
-def warn_about_selectors(names: set[str]) -> None:
+def warn_about_supervised_steps(names: set[str]) -> None:
     if names:
         warn(
-            f"The step {list_names(sorted(names))} chose columns by y, on the "
-            "out-of-bag rows too, so useless ones that it kept get credit and p-values "
-            f"that are too low. {_REMEDY}"
+            f"The step {list_names(sorted(names))} learned from y. If it was fitted on "
+            "these rows, the out-of-bag ones are not unseen, and useless features get "
+            f"credit. {_REMEDY}"
         )
 
 

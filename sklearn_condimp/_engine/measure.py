@@ -15,7 +15,7 @@ from .._model.table import Table
 from .._progress import Progress
 from .._result import ImportanceResult
 from .._settings import Settings
-from .diagnostics import warn_about_result
+from .diagnostics import warn_about_result, warn_rare_classes
 from .fold import Fold
 from .inference import Inference
 from .sums import Sums
@@ -49,6 +49,8 @@ def measure(study: Study, seed: int, quiet: bool) -> ImportanceResult:
     features, settings = study.features, study.settings
     n_features = len(features)
     n_rows, width = study.loss.target.values.shape
+    if settings.scoring is None and not quiet:
+        warn_rare_classes(study.loss.target, study.weights)
     rule = _make_rule(study, seed)
     active = np.flatnonzero(rule.context.used | (n_features <= _MAX_IDLE_FEATURES))
     if not len(active):

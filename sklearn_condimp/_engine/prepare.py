@@ -10,7 +10,7 @@ from .._features import Features
 from .._losses import Loss
 from .._model.bags import check_has_bags, check_training_data
 from .._model.model import read_model
-from .._model.pipeline import supervised_selectors, unwrap
+from .._model.pipeline import supervised_steps, unwrap
 from .._model.table import label_copies, take_rows
 from .._model.target import Target, read_labels, read_weights
 from .._model.trees import is_bagged
@@ -18,8 +18,7 @@ from .._settings import Settings
 from .diagnostics import (
     check_coverage,
     warn_about_copies,
-    warn_about_selectors,
-    warn_rare_classes,
+    warn_about_supervised_steps,
 )
 from .fold import Fold, Rows
 from .measure import Study
@@ -47,7 +46,7 @@ def prepare(
     n_rows = X.shape[0]
     steps, final = unwrap(estimator)
     if oob:
-        check_has_bags(final, steps)
+        check_has_bags(final, steps, is_bagged(final))
     target = Target.read(y, n_rows, final)
     weights = read_weights(sample_weight, n_rows)
     strata = read_labels(strata, n_rows, "strata")
@@ -97,12 +96,10 @@ def prepare(
     if not (oob and is_plain) or np.ptp(loss.row_weights(weights)):
         coverage = np.sum([fold.coverage(len(weights)) for fold in folds], axis=0)
     _check_rows_to_judge(folds)
-    if coverage is not None and folds[0].rows.uneven:
+    if coverage is not None and folds[0].rows.uneven and not quiet:
         check_coverage(coverage, len(folds[0].trees), target, weights)
     if oob and not quiet:
-        warn_about_selectors(supervised_selectors(steps))
-    if settings.scoring is None and not quiet:
-        warn_rare_classes(target, weights)
+        warn_about_supervised_steps(supervised_steps(steps))
     return Study(
         X=X,
         table=table,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.special import fdtrc
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import BaggingClassifier, BaggingRegressor
 from sklearn.frozen import FrozenEstimator
@@ -22,7 +22,8 @@ from sklearn.utils.parallel import Parallel, delayed
 from .._exceptions import warn
 from .._features import Features, list_names
 from .._losses import Loss
-from .._model.pipeline import has_target_encoder, is_identity
+from .._model.bags import check_has_bags
+from .._model.model import check_predicts
 from .._model.refit import (
     first_steps,
     fit_clone,
@@ -136,22 +137,13 @@ def warn_about_narrow_folds(study: Study, result: ImportanceResult) -> None:
 
 def _check_has_bags(final: Any, steps: list[Any], bagged: bool) -> None:
     remedy = "pass cv=5 to judge it on held-out rows"
-    if not bagged:
-        raise TypeError(
-            f"{type(final).__name__} has no out-of-bag rows: only RandomForest, "
-            f"ExtraTrees and Bagging of trees do. For other models, {remedy}."
-        )
+    check_has_bags(final, steps, bagged, remedy)
     size = final.max_samples
     subsamples = size is not None and (isinstance(size, Integral) or size != 1)
     if not (final.bootstrap or subsamples):
         raise ValueError(
             "The model has no out-of-bag rows: with bootstrap=False every tree sees "
             f"every row. Set bootstrap=True, or {remedy}."
-        )
-    if any(map(has_target_encoder, steps)):
-        raise ValueError(
-            "A TargetEncoder's transform leaks each training row's own target, so "
-            f"out-of-bag rows are not unseen. Instead, {remedy}."
         )
 
 
@@ -181,11 +173,7 @@ class Training:
         read_labels(self.strata, n_rows, "strata")
         if not is_settled(self.template, ()):
             return
-        if is_identity(final) or not (is_classifier(final) or is_regressor(final)):
-            raise TypeError(
-                f"{type(final).__name__} is not supported: it predicts no target. Pass "
-                "a classifier or a regressor, such as a RandomForestRegressor."
-            )
+        check_predicts(final)
         loss = self._loss(final)
         if needs_pvalues and loss.scorer is not None:
             raise ValueError(

@@ -11,7 +11,7 @@ from .pipeline import has_target_encoder
 from .replay import Replay, may_be_misplaced
 from .table import take_rows
 from .target import Target
-from .trees import Tree, is_bagged
+from .trees import Tree
 
 _N_CHECKED_TREES = 4
 _N_CHECKED_INEXACT = 16  # where each tree's evidence is weaker
@@ -24,16 +24,19 @@ def out_of_bag(tree: Tree, n_rows: int) -> np.ndarray:
     return mask
 
 
-def check_has_bags(final: Any, steps: list[Any]) -> None:
-    if not is_bagged(final):
+def check_has_bags(
+    final: Any, steps: list[Any], bagged: bool, remedy: str = _HELD_OUT
+) -> None:
+    """Refuse a model, fitted or not, whose kind leaves no row unseen."""
+    if not bagged:
         raise TypeError(
             f"{type(final).__name__} has no out-of-bag rows: only RandomForest, "
-            f"ExtraTrees and Bagging of trees do. For other models, {_HELD_OUT}."
+            f"ExtraTrees and Bagging of trees do. For other models, {remedy}."
         )
     if any(map(has_target_encoder, steps)):
         raise ValueError(
             "A TargetEncoder's transform leaks each training row's own target, so "
-            f"out-of-bag rows are not unseen. Instead, {_HELD_OUT}."
+            f"out-of-bag rows are not unseen. Instead, {remedy}."
         )
 
 

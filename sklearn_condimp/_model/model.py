@@ -26,15 +26,19 @@ def check_estimator_type(estimator: Any) -> None:
         )
 
 
-def check_model(estimator: Any) -> None:
-    """Refuse all but a fitted classifier or regressor."""
-    check_estimator_type(estimator)
-    final = unwrap(estimator)[1]
+def check_predicts(final: Any) -> None:
     if is_identity(final) or not (is_classifier(final) or is_regressor(final)):
         raise TypeError(
             f"{type(final).__name__} is not supported: it predicts no target. Pass a "
             "classifier or a regressor, such as a RandomForestRegressor."
         )
+
+
+def check_model(estimator: Any) -> None:
+    """Refuse all but a fitted classifier or regressor."""
+    check_estimator_type(estimator)
+    final = unwrap(estimator)[1]
+    check_predicts(final)
     check_is_fitted(final)
     if not hasattr(final, "predict") or getattr(final, "refit", True) is False:
         raise TypeError(

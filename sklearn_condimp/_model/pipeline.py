@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 from sklearn import preprocessing
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_regressor
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin, VarianceThreshold
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.utils import get_tags
 
 # Matched by exact type: a subclass may do anything in `transform`.
 _ONE_TO_ONE = (
@@ -76,12 +77,18 @@ def _inputs_read(step: Any, n_inputs: int) -> np.ndarray:
     if type(step) is not ColumnTransformer:
         return np.arange(n_inputs)
     return np.concatenate(
-        [
-            selected_columns(step, selection)
-            for name, _, selection in step.transformers_
-            if step.output_indices_[name].stop > step.output_indices_[name].start
-        ]
+        [selected_columns(step, selection) for _, selection in _live_branches(step)]
     )
+
+
+def _live_branches(transformer: ColumnTransformer) -> list[tuple[Any, Any]]:
+    """The fitted step and the columns of each branch that has an output."""
+    outputs = transformer.output_indices_
+    return [
+        (step, selection)
+        for name, step, selection in transformer.transformers_
+        if outputs[name].stop > outputs[name].start
+    ]
 
 
 def step_sources(step: Any, n_inputs: int) -> np.ndarray | None:
@@ -169,26 +176,35 @@ def selected_columns(transformer: ColumnTransformer, selection: Any) -> np.ndarr
     return positions[[position_of.get(key, key) for key in keys.tolist()]]
 
 
-def _parts(step: Any) -> Iterator[Any]:
-    """The step, and every estimator inside it."""
-    if isinstance(step, FrozenEstimator):
-        yield from _parts(step.estimator)  # its `get_params` is not deep
-    elif isinstance(step, BaseEstimator):
-        yield step
-        for inner in step.get_params().values():
-            yield from _parts(inner)
-
-
 def has_target_encoder(step: Any) -> bool:
-    return any(isinstance(part, preprocessing.TargetEncoder) for part in _parts(step))
+    if isinstance(step, FrozenEstimator):
+        return has_target_encoder(step.estimator)  # its `get_params` is not deep
+    parts = step.get_params().values() if isinstance(step, BaseEstimator) else []
+    return isinstance(step, preprocessing.TargetEncoder) or any(
+        map(has_target_encoder, parts)
+    )
 
 
-def supervised_selectors(steps: list[Any]) -> set[str]:
-    """The class names of the selectors that chose columns by looking at y."""
-    return {
-        type(part).__name__
-        for step in steps
-        if not (isinstance(step, SelectorMixin) and step.get_support().all())
-        for part in _parts(step)
-        if isinstance(part, SelectorMixin) and not isinstance(part, VarianceThreshold)
-    }
+def supervised_steps(steps: list[Any]) -> set[str]:
+    """The class names of the fitted steps, at any depth, that y is known to shape."""
+    return {type(step).__name__ for step in _innermost(steps) if _is_supervised(step)}
+
+
+def _innermost(steps: list[Any]) -> Iterator[BaseEstimator]:
+    for step in steps:
+        if isinstance(step, FrozenEstimator):
+            yield from _innermost([step.estimator])
+        elif isinstance(step, Pipeline):
+            yield from _innermost([inner for _, inner in step.steps])
+        elif isinstance(step, FeatureUnion):
+            yield from _innermost([inner for _, inner in step.transformer_list])
+        elif isinstance(step, ColumnTransformer):
+            yield from _innermost([inner for inner, _ in _live_branches(step)])
+        elif isinstance(step, BaseEstimator):
+            yield step
+
+
+def _is_supervised(step: BaseEstimator) -> bool:
+    if isinstance(step, SelectorMixin):
+        return not (isinstance(step, VarianceThreshold) or step.get_support().all())
+    return is_regressor(step) or get_tags(step).target_tags.required

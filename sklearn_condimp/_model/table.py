@@ -189,7 +189,7 @@ def _encode_column(X: Any, j: int) -> tuple[np.ndarray, bool]:
     return np.where(codes < 0, np.nan, codes), is_category or not is_time
 
 
-def _is_missing(value: Any) -> bool:
+def is_missing(value: Any) -> bool:
     # pandas' NA is the one value whose comparison with itself is not a bool.
     differs = value != value
     return value is None or not isinstance(differs, bool | np.bool_) or bool(differs)
@@ -203,7 +203,7 @@ def factorize(values: np.ndarray) -> tuple[np.ndarray, list[Any]]:
         distinct, codes = np.unique(values, return_inverse=True)
         return codes, distinct.tolist()
     items = [v if isinstance(v, Hashable) else repr(v) for v in values.tolist()]
-    levels: list[Any] = [value for value in set(items) if not _is_missing(value)]
+    levels: list[Any] = [value for value in set(items) if not is_missing(value)]
     try:
         levels.sort()
     except TypeError:  # mixed types, or one with no order

@@ -16,6 +16,7 @@ from .._features import (
     group_columns,
     list_names,
 )
+from .._model.table import is_missing
 
 
 @dataclass(frozen=True)
@@ -95,10 +96,6 @@ def _as_array(values: Any) -> np.ndarray:
     return np.asarray(values, dtype=object if isinstance(values, list) else None)
 
 
-def _is_missing(value: Any) -> bool:
-    return value is None or type(value).__name__ == "NAType" or value != value
-
-
 def _as_floats(column: Any) -> np.ndarray | None:
     """The column with NaN for what is missing, or None if it is not numeric."""
     # Integer codes of categories would pass for quantities.
@@ -108,7 +105,7 @@ def _as_floats(column: Any) -> np.ndarray | None:
     values = _as_array(column)
     if values.dtype.kind in "biuf":
         return values.astype(float).ravel()
-    cells = [np.nan if _is_missing(value) else value for value in values.flat]
+    cells = [np.nan if is_missing(value) else value for value in values.flat]
     if values.dtype.kind == "O" and all(
         isinstance(cell, Real | Decimal | np.bool_) for cell in cells
     ):
@@ -144,7 +141,7 @@ def _read_numbers(values: Any, argument: str, n_rows: int) -> np.ndarray:
 def _read_classes(y: Any, n_rows: int) -> np.ndarray:
     _check_vector(y, "y", n_rows)
     labels = _as_array(y).ravel().tolist()
-    if any(_is_missing(label) for label in labels):
+    if any(is_missing(label) for label in labels):
         raise ValueError("y has missing (NaN) values. Drop those rows.")
     classes = list(dict.fromkeys(labels))
     if len(classes) != 2:

@@ -8,12 +8,13 @@ import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_diabetes, load_iris, load_wine
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
-from sklearn.feature_selection import SelectKBest, VarianceThreshold, f_regression
+from sklearn.feature_selection import SelectKBest, VarianceThreshold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
-from sklearn_condimp import ImportanceWarning
+from sklearn_condimp import ImportanceWarning, oob_impurity_importance
 from sklearn_condimp.datasets import make_correlated_regression
 
 from ..cases import importance, make_data, needs_weighted_bootstrap, out_of_bag_masks
@@ -89,18 +90,31 @@ def test_rows_that_are_copies():
     importance(*regressor(X[a_few], y[a_few]))
 
 
-def test_a_selector_that_saw_the_out_of_bag_rows():
+def behind(step):
     X, y = make_data()
+    forest = RandomForestRegressor(10, random_state=0)
+    return make_pipeline(step, forest).fit(X, (y > 0) * 1), X, (y > 0) * 1
 
-    def behind(selector):
-        forest = RandomForestRegressor(10, random_state=0)
-        return make_pipeline(selector, forest).fit(X, y), X, y
 
-    leaky = behind(SelectKBest(f_regression, k=3))
-    warns_once("'SelectKBest' chose columns by y.*cv=", *leaky)
-    importance(*leaky, oob=False)
-    importance(*behind(SelectKBest(f_regression, k="all")))
-    importance(*behind(VarianceThreshold()))
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_step_that_saw_the_out_of_bag_rows(nested):
+    def case(step):
+        return behind(make_column_transformer((step, [0, 1, 2])) if nested else step)
+
+    for step in (SelectKBest(k=2), LinearDiscriminantAnalysis()):
+        warns_once(f"'{type(step).__name__}' learned from y.*cv=", *case(step))
+        importance(*case(step), oob=False)
+    for step in (SelectKBest(k="all"), VarianceThreshold()):
+        importance(*case(step))
+
+
+def test_oob_impurity_importance_warns_of_seen_rows_too():
+    with pytest.warns(ImportanceWarning, match="learned from y"):
+        oob_impurity_importance(*behind(SelectKBest(k=2)))
+    X, y = make_data()
+    with pytest.warns(ImportanceWarning, match="are copies"):
+        oob_impurity_importance(*regressor(np.tile(X, (2, 1)), np.tile(y, 2)))
+    oob_impurity_importance(*with_positives(0.05))
 
 
 def test_a_number_that_a_category_all_but_determines():
