@@ -11,10 +11,12 @@ from .ridge import fit
 _MAX_COORDINATES = 10
 _MAX_CENTRES = 64
 _ROWS_PER_CENTRE = 20
+_MAX_FINE_CENTRES, _ROWS_PER_FINE_CENTRE = 192, 12
 _MIN_GAIN = 0.03
 _CHUNK_ROWS = 8192
 _TRUST = 10  # scales the prediction so far, so that the penalty spares it
 _WIDTH = 1.5  # of the variance within a cell
+_FINE_WIDTH = 4  # the same, per coordinate
 
 
 @dataclass(frozen=True)
@@ -23,10 +25,13 @@ class Bumps:
 
     centres: np.ndarray
     width: float
+    is_fine: bool  # overlapping enough to draw a smooth curve or surface
 
     @classmethod
-    def place(cls, points: np.ndarray, n_centres: int) -> "Bumps":
+    def place(cls, points: np.ndarray, n_centres: int, is_fine: bool) -> "Bumps":
         points = points[:, :: 1 + points.shape[1] // (32 * n_centres)]
+        if is_fine:
+            points = _even_out(points[:, np.argsort(points[0])])
         centres = points[:, np.arange(n_centres) * points.shape[1] // n_centres].T
         for _ in range(4):
             nearest = _closeness(centres, points).argmax(axis=0)
@@ -35,16 +40,23 @@ class Bumps:
             moved = (sums / np.maximum(counts, 1)).T.astype(np.float32)
             centres = np.where(counts[:, np.newaxis] > 0, moved, centres)
         width = float(np.mean((points - centres[nearest].T) ** 2))
-        return cls(centres, _WIDTH * max(width, 0.01))
+        if is_fine:
+            return cls(centres, _FINE_WIDTH ** len(points) * max(width, 1e-5), True)
+        return cls(centres, _WIDTH * max(width, 0.01), False)
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        shares = _closeness(self.centres, points)
+        shares = _closeness(self.centres, _even_out(points) if self.is_fine else points)
         shares -= shares.max(axis=0)
         shares /= self.width
         # The floor keeps clear of subnormal numbers, which are slow.
         np.exp(np.maximum(shares, -20, out=shares), out=shares)
         shares /= shares.sum(axis=0)
         return shares
+
+
+def _even_out(scores: np.ndarray) -> np.ndarray:
+    """Pull in the tails of normal scores, so that one width suits all cells."""
+    return np.tanh(0.8 / len(scores) * scores)
 
 
 def _closeness(centres: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -55,6 +67,7 @@ def _closeness(centres: np.ndarray, points: np.ndarray) -> np.ndarray:
 def correct(
     location: Regression,
     columns: list[int],
+    pair: list[int],
     targets: np.ndarray,
     present: np.ndarray | None,
     predicted: np.ndarray,
@@ -74,22 +87,28 @@ def correct(
     known = np.concatenate(
         [_TRUST * so_far, _TRUST * basis.within_strata(basis.on_sample(straight))]
     )
-    scale = np.float32(np.sqrt(n_centres))
-    unseen = n_centres / n_units - n_centres / basis.n_sample
-    best, least = None, (1 - _MIN_GAIN) * (1 - unseen) ** 2 * np.mean(left**2)
-    for lines in _coordinates(location, straight):
+    trials = [(lines, n_centres, False) for lines in _coordinates(location, straight)]
+    # In one or two columns that were seen to hold fine detail, more centres pay.
+    n_fine = min(_MAX_FINE_CENTRES, int(n_units // _ROWS_PER_FINE_CENTRE))
+    stepped = [[own.column] for own in location.levels if own.column in basis.curves]
+    for detailed in filter(None, [pair, *stepped]):
+        trials.append((basis.starts[detailed], n_fine * len(detailed) // 2, True))
+    best, least = None, (1 - _MIN_GAIN) * np.mean(left**2)
+    for lines, count, is_fine in trials:
         points = basis.on_sample(lines)
-        bumps = Bumps.place(points, n_centres)
+        bumps = Bumps.place(points, count, is_fine)
         shares = bumps(points)
         means = shares.mean(axis=1, keepdims=True)
-        design = np.concatenate([known, scale * (shares - means)])
+        design = np.concatenate([known, count**0.5 * (shares - means)])
         coefficients, improved, errors = fit(design, wanted, rows)
-        if errors.mean() < least:
-            least = errors.mean()
+        unseen = count / n_units - count / basis.n_sample
+        if (error := errors.mean() / (1 - unseen) ** 2) < least:
+            least = error
             best = lines, bumps, means, coefficients, improved, errors
     if best is None:
         return None
     lines, bumps, means, coefficients, improved, errors = best
+    n_centres = len(means)
     if basis.n_sample < basis.n_rows:
         points = basis.on_all_rows(lines)
         known = _TRUST * np.concatenate(
@@ -97,7 +116,7 @@ def correct(
         )
         improved = coefficients[:, : len(known)] @ known
         for chunk in gen_batches(basis.n_rows, _CHUNK_ROWS):
-            shares = scale * (bumps(points[:, chunk]) - means)
+            shares = n_centres**0.5 * (bumps(points[:, chunk]) - means)
             improved[:, chunk] += coefficients[:, len(known) :] @ shares
     return (
         improved,

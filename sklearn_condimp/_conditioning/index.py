@@ -18,6 +18,7 @@ from .laws import (
     own_lines,
     start_location,
 )
+from .pairs import find_pairs
 from .regression import DETERMINED, Regression, grow
 from .ridge import fit
 
@@ -73,8 +74,8 @@ def _fit_batch(
     )
     for i, spread in zip(changed, redone, strict=True):
         spreads[i] = spread
-    for request, location, spread in zip(requests, locations, spreads, strict=True):
-        yield _finish(request, location, spread)
+    for parts in zip(requests, locations, spreads, find_pairs(locations), strict=True):
+        yield _finish(*parts)
 
 
 def _principal(
@@ -89,17 +90,18 @@ def _principal(
 
 
 def _finish(
-    request: Request, location: Regression, spread: Regression | None
+    request: Request, location: Regression, spread: Regression | None, pair: list[int]
 ) -> Index | None:
     basis = location.basis
     if spread is not None and spread.errors.min() > 1 - _MIN_COMPONENT:
         spread = None
-    if not location.n_terms and spread is None and basis.strata is None:
+    if not (location.n_terms or pair) and spread is None and basis.strata is None:
         return None
     terms = basis.on_all_rows(own_lines(basis, request.feature))
     own, present = choose_targets(basis, request.feature, terms)
     targets = basis.within_strata(own, present)
-    columns = list(dict.fromkeys(location.columns + (spread.columns if spread else [])))
+    columns = location.columns + pair + (spread.columns if spread else [])
+    columns = list(dict.fromkeys(columns))
     level_share = location.n_level_degrees / basis.n_rows
     fitted_share = location.n_terms / basis.n_rows + level_share
     predicted, errors = np.zeros_like(targets), location.errors
@@ -109,10 +111,10 @@ def _finish(
     elif location.n_terms:
         predicted = location.predicted
     # Normal columns show neither curves nor a varying spread, and are spared the cost.
-    is_irregular = spread is not None or not location.is_linear
+    is_irregular = spread is not None or bool(pair) or not location.is_linear
     if is_irregular and errors.mean() > SETTLED and fitted_share < 0.5:
         corrected = correct(
-            location, columns, targets, present, predicted, fitted_share
+            location, columns, pair, targets, present, predicted, fitted_share
         )
         predicted, errors, fitted_share = corrected or (predicted, errors, fitted_share)
 

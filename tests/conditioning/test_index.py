@@ -96,3 +96,12 @@ def test_the_grid_cuts_where_the_index_missed_a_step(rng, monkeypatch):
     false_credit = describe(X, y, 20).importances_mean[1]  # its exact value is 0
     monkeypatch.setattr(matched, "_WORTH_SEARCHING", np.inf)
     assert false_credit < 0.5 * describe(X, y, 20).importances_mean[1]
+
+
+def test_a_surface_is_found_though_neither_coordinate_shows_it_alone(rng):
+    east, north, *others = rng.uniform(size=(5, 3000))
+    surface = np.sin(4 * np.pi * east) * np.sin(6 * np.pi * north)  # variance 1/4
+    X = np.column_stack([surface + rng.normal(0, 0.25, 3000), east, north, *others])
+    result = describe(X)
+    assert {"x1", "x2"} <= set(result.conditioned_on["x0"])
+    assert result.redundancy[0] == pytest.approx(0.25 / (0.25 + 0.25**2), abs=0.04)

@@ -27,6 +27,8 @@ N_SETS = {
     "exclusive or": 2,
     "8 clusters": 6,
     "offsets of 100 sites": 3,
+    "seasons": 4,
+    "absolute difference": 4,
 }
 
 
