@@ -65,9 +65,10 @@ class Basis:
         self.starts = np.concatenate([[0], np.cumsum(sizes)])
         self.n_linear = self.starts[self.n_columns]
         self.column = np.array([*range(self.n_columns), *self.curves], dtype=np.intp)
-        self.column_of_line = np.repeat(self.column, self.sizes)
+        self.block_of_line = np.repeat(np.arange(len(sizes)), self.sizes)
+        self.column_of_line = self.column[self.block_of_line]
         self.is_incomplete = (self.sizes[: self.n_columns] == 2) & ~table.unordered
-        self.owner = features.of_column[self.column]
+        self.owner = features.of_column[self.column].astype(np.intp)
         self.curve_block = {j: self.n_columns + k for k, j in enumerate(self.curves)}
 
     def _read_columns(self) -> list[int]:

@@ -49,9 +49,8 @@ class Regression:
         self.present = present
         self.basis, self.threshold = basis, threshold
         self.targets = basis.within_strata(targets, present)
-        self.allowed, self.open = allowed, allowed[basis.owner]
-        linear = slice(basis.n_columns)
-        self.factors = np.repeat(self.open[linear], basis.sizes[linear])
+        self.allowed, self.open = allowed, allowed.take(basis.owner)
+        self.factors = self.open.take(basis.block_of_line[: basis.n_linear])
         self.n_tests = max(1, int(np.count_nonzero(self.open)))
         self.blocks: list[int] = []
         self._n_lines = 0
@@ -105,13 +104,11 @@ class Regression:
             totals[self.basis.column_of_line[list(pair)]] += weight
         return np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)]
 
-    def term_columns(self) -> list[set[int]]:
-        """The columns behind each block's and product's terms."""
-        column = self.basis.column_of_line
-        own = [{column[line]} for line in self.basis.lines(self.blocks)]
-        return own + [
-            {column[first], column[second]} for first, second in self.products
-        ]
+    def term_columns(self) -> np.ndarray:
+        """The two columns behind each block's and product's terms."""
+        own = [(line, line) for line in self.basis.lines(self.blocks)]
+        lines = np.array(own + self.products, dtype=np.intp).reshape(-1, 2)
+        return self.basis.column_of_line[lines]
 
     def design(self, all_rows: bool) -> np.ndarray:
         basis = self.basis
@@ -178,22 +175,36 @@ class Regression:
 
     def screen_blocks(self, probes: np.ndarray, chi_squared: np.ndarray) -> bool:
         basis = self.basis
-        critical = self.critical(basis.sizes * len(probes))
-        excess = np.add.reduceat(chi_squared.sum(axis=0), basis.starts[:-1]) - critical
-        blocks = np.flatnonzero(self.open & (excess > 0))
-        if not len(blocks):
+        by_line = chi_squared.sum(axis=0)
+        # Only a block with a strong term can pass, which spares a wide table the sums.
+        sizes = np.arange(1, basis.largest_block + 1)
+        least = np.min(self.critical(sizes * len(probes)) / sizes)
+        blocks = np.unique(basis.block_of_line[np.flatnonzero(by_line > least)])
+        blocks = blocks[self.open[blocks]]
+        excess = self._excess(blocks, by_line[basis.lines(blocks)], len(probes))
+        n_passing = min(int(np.count_nonzero(excess > 0)), _MAX_BLOCKS_PER_ROUND)
+        if not n_passing:
             return False
-        blocks = blocks[np.argsort(-excess[blocks])[:_MAX_BLOCKS_PER_ROUND]]
-        lines, sizes = basis.lines(blocks), basis.sizes[blocks]
+        blocks = blocks[np.argsort(-excess)[:n_passing]]
+        lines = basis.lines(blocks)
         guarded = self._guard(probes, basis.on_sample(lines), chi_squared[:, lines])
-        excess = np.add.reduceat(guarded.sum(axis=0), np.cumsum(sizes) - sizes)
-        return self.take_strongest(blocks, excess - critical[blocks], self.room())
+        excess = self._excess(blocks, guarded.sum(axis=0), len(probes))
+        return self.take_strongest(blocks, excess, self.room())
+
+    def _excess(
+        self, blocks: np.ndarray, by_line: np.ndarray, n_probes: int
+    ) -> np.ndarray:
+        """How far each block's chi-squared is above its critical value."""
+        sizes = self.basis.sizes[blocks]
+        sums = np.add.reduceat(by_line, np.cumsum(sizes) - sizes)
+        return sums - self.critical(sizes * n_probes)
 
     def screen_all_pairs(self) -> bool:
         """Find products whose factors show nothing alone, if the pairs are few."""
-        anchors = np.flatnonzero(self.factors).tolist()
-        if not 2 <= len(anchors) <= _MAX_PAIRED_TERMS or len(self.targets) > 2:
+        n_factors = np.count_nonzero(self.factors)
+        if not 2 <= n_factors <= _MAX_PAIRED_TERMS or len(self.targets) > 2:
             return False
+        anchors = np.flatnonzero(self.factors).tolist()
         probes = _cross(self.basis, standardize(self.residuals), anchors)
         chi_squared = self.basis.chi_squared(probes, linear_only=True)
         if found := self.screen_products(probes, chi_squared, anchors):
@@ -205,7 +216,8 @@ class Regression:
     ) -> bool:
         critical = self.critical(1) + 2 + 2 * np.log(len(probes))  # for several anchors
         n_before = len(self.products)
-        crossed, lines = np.nonzero((chi_squared > critical) & self.factors)
+        passing = np.flatnonzero((chi_squared > critical) & self.factors)
+        crossed, lines = np.divmod(passing, len(self.factors))
         strongest = np.argsort(-chi_squared[crossed, lines])
         for at in strongest[: max(0, min(_MAX_PRODUCTS_PER_ROUND, self.room()))]:
             probe, line = crossed[at], lines[at]

@@ -63,8 +63,10 @@ class Inference:
             given = self.rule.given(feature, conditioned_on[slot])
             left_out = self.rule.basis.within_strata(left_out.T, judged).T
             if len(given):
-                adjustment = adjustment or _Adjustment(*self._target_terms, weights)
-                left_out -= adjustment.fit(left_out, set(given) - {feature})
+                adjustment = adjustment or _Adjustment(self._target_regression, weights)
+                is_given = np.zeros(len(self.rule.basis.features), dtype=bool)
+                is_given[given], is_given[feature] = True, False
+                left_out -= adjustment.fit(left_out, is_given)
             # With a factor of 1, this is the squared error that the feature saves.
             factor = 1 if self._has_two_donors(slot) else _CAUTION
             gains = (-2 * left_out * shift - factor * shift**2) @ self.loss.scales
@@ -83,8 +85,8 @@ class Inference:
         return float(np.sum(influence**2) * n_units / (n_units - 1))
 
     @cached_property
-    def _target_terms(self) -> tuple[np.ndarray, list[set[int]]]:
-        """Terms that predict y, and the features behind each."""
+    def _target_regression(self) -> Regression:
+        """Chooses the terms that predict y."""
         basis, target = self.rule.basis, self.loss.target
         values = target.values[basis.sample].T[int(target.n_classes == 2) :]
         values = values[np.argsort(-values.var(axis=1))[:_SCREENED_OUTPUTS]]
@@ -94,29 +96,27 @@ class Inference:
             basis, standardize(values), everything, _SCREEN_THRESHOLD
         )
         grow([regression])
-        owner = basis.features.of_column
-        design = np.ones((1, basis.n_rows), dtype=np.float32)
-        if regression.n_terms:
-            design = np.concatenate([design, regression.design(all_rows=True)])
-        return design, [set()] + [
-            set(owner[list(c)]) for c in regression.term_columns()
-        ]
+        return regression
 
 
 class _Adjustment:
     """Weighted least squares on whichever terms rest on the given features alone."""
 
-    def __init__(
-        self, design: np.ndarray, owners: list[set[int]], weights: np.ndarray
-    ) -> None:
-        self.design, self.owners = design, owners
+    def __init__(self, regression: Regression, weights: np.ndarray) -> None:
+        owner = regression.basis.features.of_column
+        design = np.ones((1, len(weights)), dtype=np.float32)
+        if regression.n_terms:
+            design = np.concatenate([design, regression.design(all_rows=True)])
+        self.design = design
+        # The two features behind each term but the constant: one twice, or a product's.
+        self.owners = owner[regression.term_columns()]
         self.weights = (weights * len(weights)).astype(np.float32)
         self.gram = 1e-5 * len(weights) * np.eye(len(design))
         for rows in gen_batches(len(weights), _CHUNK_ROWS):
             self.gram += (design[:, rows] * self.weights[rows]) @ design[:, rows].T
 
-    def fit(self, values: np.ndarray, given: set[int]) -> np.ndarray:
-        terms = np.flatnonzero([owners <= given for owners in self.owners])
+    def fit(self, values: np.ndarray, is_given: np.ndarray) -> np.ndarray:
+        terms = np.flatnonzero([True, *is_given[self.owners].all(axis=1)])
         size = np.abs(values).max() or 1.0  # keeps any unit of y within float32
         moments = self.design @ (
             (values / size).astype(np.float32) * self.weights[:, None]
