@@ -56,6 +56,12 @@ class LeastSquares:
         return np.array([np.sum((target @ basis) ** 2) for basis in bases])
 
 
+def triangular_factor(matrices: np.ndarray) -> np.ndarray:
+    """R of the QR decomposition of a matrix, or of each in a stack."""
+    # Some releases of NumPy annotate this mode as returning both factors.
+    return np.asarray(np.linalg.qr(matrices, mode="r"))
+
+
 def standardize(sample: Sample) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """X and y at weighted mean 0 and variance 1, and weights that sum to 1.
 
@@ -99,7 +105,7 @@ def fit_least_squares(sample: Sample) -> LeastSquares:
     _check_rows(len(y), len(kept))
 
     X = X[:, kept]
-    factor = np.linalg.qr(root * np.column_stack([X, y]), mode="r")
+    factor = triangular_factor(root * np.column_stack([X, y]))
     _check_rank(factor[:-1, :-1], [features.column_names[j] for j in kept])
     residual = float(factor[-1, -1] ** 2)
     factor[-1, -1] = 0
@@ -129,7 +135,7 @@ def _spanning_columns(
 
 def collinear_columns(X: np.ndarray) -> np.ndarray:
     """The positions of the columns, all of length 1, in any linear dependence."""
-    _, singular, directions = np.linalg.svd(np.linalg.qr(X, mode="r"))
+    _, singular, directions = np.linalg.svd(triangular_factor(X))
     null_space = directions[np.count_nonzero(singular**2 >= EXACT_FIT) :]
     return np.flatnonzero(np.linalg.norm(null_space, axis=0) > 1e-5)
 

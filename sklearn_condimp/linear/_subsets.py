@@ -7,7 +7,7 @@ from math import comb
 
 import numpy as np
 
-from ._least_squares import LeastSquares
+from ._least_squares import LeastSquares, triangular_factor
 
 # A table of this many features takes 128 MB, and each further one doubles it.
 MAX_FEATURES = 24
@@ -37,7 +37,7 @@ def tabulate_lost_r2(fit: LeastSquares) -> np.ndarray:
 
     # A batch of partial subsets, each with the triangular factor of what it leaves
     # of the undecided columns and of y.
-    factors = np.linalg.qr(fit.factor[:, columns], mode="r")[None]
+    factors = triangular_factor(fit.factor[:, columns])[None]
     stack = [(0, np.zeros(1, dtype=np.intp), factors)]
     while stack:
         depth, subsets, factors = stack.pop()
@@ -50,7 +50,7 @@ def tabulate_lost_r2(fit: LeastSquares) -> np.ndarray:
             continue
         children = [
             (subsets | 1 << feature, taken),
-            (subsets, np.linalg.qr(skipped, mode="r")),
+            (subsets, triangular_factor(skipped)),
         ]
         if taken.size < _BATCH_NUMBERS:
             subsets, factors = map(np.concatenate, zip(*children, strict=True))
