@@ -59,7 +59,8 @@ def flags(case, n_sets):
         ("noise, classes", 15, 0.9),
         ("block, n=300", 20, 0.5),
         ("College, planted", 6, 0.8),
-        ("Boston, planted", 12, 0.8),
+        # Power varies by 0.18 between data sets, so its mean needs many.
+        ("Boston, planted", 80, 0.8),
     ],
 )
 def test_pvalues_seldom_flag_useless_features(name, n_sets, power):
