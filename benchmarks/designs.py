@@ -124,6 +124,22 @@ class Child:
         )
 
 
+@dataclass(frozen=True)
+class Gapped(Child):
+    """A positive child, recorded with a `chance` and otherwise given as `fill`."""
+
+    chance: Callable[[np.ndarray], np.ndarray]
+    fill: float
+
+    def draw(self, x: np.ndarray, rng: Rng) -> np.ndarray:
+        is_recorded = rng.random(x.shape[1:]) < self.chance(x)
+        return np.where(is_recorded, super().draw(x, rng), self.fill)
+
+    def log_density(self, value: np.ndarray, x: Any) -> np.ndarray:
+        recorded = np.log(self.chance(x)) + super().log_density(value, x)
+        return np.where(value > 0, recorded, np.log1p(-self.chance(x)))
+
+
 def network(
     roots: list[Root], children: list[Child], signal: Callable, **rest: Any
 ) -> Design:
@@ -159,6 +175,29 @@ ORDER = np.array([0, 3, 1, 4, 2])
 SHUFFLED = np.array([5, 0, 9, 3, 11, 7, 1, 8, 4, 10, 2, 6]) / 3
 OFFSETS = np.random.default_rng(0).normal(size=100)
 FEW = {"forest": {"max_features": 1}, "n_rows": 2000}
+
+
+def gapped(fill: float) -> Design:
+    """One root sets two children's values, and the other whether they are recorded."""
+    child = Gapped(lambda x: 6 + x[0], lambda x: 0.3, lambda x: expit(3 * x[1]), fill)
+    return network(
+        [NORMAL] * 2,
+        [child] * 2,
+        lambda x: x[0] + 2 * x[1] + np.where(x[2] > 0, x[2] - 5, 0),
+        used=[0, 1, 2],
+        proxies=[3],
+        **FEW,
+    )
+
+
+def long_totals(n_parts: int, **rest: Any) -> Design:
+    """Columns 0 and 1 are noisy sums of all the others, and y uses column 0 alone."""
+    correlation = np.eye(n_parts + 2)
+    correlation[:2, 2:] = correlation[2:, :2] = np.sqrt(0.9 / n_parts)
+    correlation[0, 1] = correlation[1, 0] = 0.9
+    slopes = 3.0 * (np.arange(n_parts + 2) == 0)
+    forest = {"max_features": 1 / 3}
+    return gaussian(correlation, slopes, used=[0], proxies=[1], forest=forest, **rest)
 
 
 def levels_of(count: int) -> Root:
@@ -342,6 +381,10 @@ HARDER = {
         proxies=list(range(3, 15)),
         forest={"max_features": "sqrt"},
     ),
+    "zeros set by another column": gapped(0),
+    "gaps set by another column": gapped(np.nan),
+    "totals of 100, n=400": long_totals(100, n_rows=400),
+    "totals of 100, n=2000": long_totals(100, n_rows=2000),
     "8 clusters": clusters(8, 6, forest={"max_features": 2}),
     "30 clusters": clusters(30, 8, forest={"max_features": 3}, n_rows=2000),
 }
