@@ -102,6 +102,9 @@ class Basis:
         lines = (self.starts[blocks] + sizes - sizes.cumsum()).repeat(sizes)
         return lines + np.arange(len(lines))
 
+    def has_gaps(self, blocks: list[int]) -> bool:
+        return bool(self.is_incomplete[self.column[blocks]].any())
+
     def on_sample(self, lines: Any) -> np.ndarray:
         if not self.is_sparse:
             return self.terms[lines]

@@ -7,20 +7,25 @@ from .basis import Basis
 _N_SWEEPS = 5
 
 
-def fill_missing(design: np.ndarray, basis: Basis, blocks: list[int]) -> None:
+def fill_missing(
+    design: np.ndarray, basis: Basis, blocks: list[int], sources: np.ndarray
+) -> None:
     """Overwrite the missing scores in `design`, whose lines are those of `blocks`.
 
     Where one of several correlated columns is missing, the others must count for
     more; a flag alone cannot say so. This is EM for a normal law. It never sees the
     regression's target, so the index stays a function of the conditioning columns.
+    Only the features in the mask `sources` take part.
     """
-    if not basis.is_incomplete[basis.column[blocks]].any():
+    if not basis.has_gaps(blocks):
         return
     sizes = basis.sizes[blocks]
     numeric = [
         (start, basis.is_incomplete[block])
         for block, start in zip(blocks, np.cumsum(sizes) - sizes, strict=True)
-        if block < basis.n_columns and not basis.table.unordered[block]
+        if block < basis.n_columns
+        and sources[basis.owner[block]]
+        and not basis.table.unordered[block]
     ]
     gaps = {
         position: np.flatnonzero(design[start + 1] > 0)

@@ -110,11 +110,13 @@ class Regression:
         lines = np.array(own + self.products, dtype=np.intp).reshape(-1, 2)
         return self.basis.column_of_line[lines]
 
-    def design(self, all_rows: bool) -> np.ndarray:
+    def design(self, all_rows: bool, sources: np.ndarray | None = None) -> np.ndarray:
+        """The terms, with gaps filled from the features in the mask `sources`."""
         basis = self.basis
         read = basis.on_all_rows if all_rows else basis.on_sample
         design = read(basis.lines(self.blocks))
-        fill_missing(design, basis, self.blocks)
+        sources = self.allowed if sources is None else sources
+        fill_missing(design, basis, self.blocks, sources)
         extra = []
         if self.products:
             first, second = np.transpose(self.products)

@@ -103,27 +103,35 @@ class _Adjustment:
     """Weighted least squares on whichever terms rest on the given features alone."""
 
     def __init__(self, regression: Regression, weights: np.ndarray) -> None:
-        owner = regression.basis.features.of_column
-        design = np.ones((1, len(weights)), dtype=np.float32)
-        if regression.n_terms:
-            design = np.concatenate([design, regression.design(all_rows=True)])
-        self.design = design
+        self.regression = regression
         # The two features behind each term but the constant: one twice, or a product's.
-        self.owners = owner[regression.term_columns()]
+        self.owners = regression.basis.features.of_column[regression.term_columns()]
+        self.has_gaps = regression.basis.has_gaps(regression.blocks)
         self.weights = (weights * len(weights)).astype(np.float32)
-        self.gram = 1e-5 * len(weights) * np.eye(len(design))
-        for rows in gen_batches(len(weights), _CHUNK_ROWS):
-            self.gram += (design[:, rows] * self.weights[rows]) @ design[:, rows].T
+        self.shared = self._design_and_gram(regression.allowed)
+
+    def _design_and_gram(self, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        n_rows = len(self.weights)
+        design = np.ones((1, n_rows), dtype=np.float32)
+        if self.regression.n_terms:
+            design = np.concatenate([design, self.regression.design(True, sources)])
+        gram = 1e-5 * n_rows * np.eye(len(design))
+        for rows in gen_batches(n_rows, _CHUNK_ROWS):
+            gram += (design[:, rows] * self.weights[rows]) @ design[:, rows].T
+        return design, gram
 
     def fit(self, values: np.ndarray, is_given: np.ndarray) -> np.ndarray:
-        terms = np.flatnonzero([True, *is_given[self.owners].all(axis=1)])
+        is_usable = is_given[self.owners].all(axis=1)
+        design, gram = self.shared
+        if self.has_gaps and not is_usable.all():
+            # Gaps that were filled from the tested feature would explain it away.
+            design, gram = self._design_and_gram(is_given)
+        terms = np.flatnonzero([True, *is_usable])
         size = np.abs(values).max() or 1.0  # keeps any unit of y within float32
-        moments = self.design @ (
-            (values / size).astype(np.float32) * self.weights[:, None]
-        )
+        moments = design @ ((values / size).astype(np.float32) * self.weights[:, None])
         slopes = np.zeros_like(moments)
-        slopes[terms] = np.linalg.solve(self.gram[np.ix_(terms, terms)], moments[terms])
-        return size * (self.design.T @ slopes).astype(np.float64)
+        slopes[terms] = np.linalg.solve(gram[np.ix_(terms, terms)], moments[terms])
+        return size * (design.T @ slopes).astype(np.float64)
 
 
 def _upper_tail(estimate: float, error: float, n_units: int) -> float:

@@ -29,6 +29,7 @@ N_SETS = {
     "offsets of 100 sites": 3,
     "seasons": 4,
     "absolute difference": 4,
+    "gaps set by another column": 3,
 }
 
 
@@ -58,6 +59,8 @@ def flags(case, n_sets):
     [
         ("noise, classes", 15, 0.9),
         ("block, n=300", 20, 0.5),
+        # Column 0 predicts what the gaps hide, and must not be adjusted for itself.
+        ("gaps set by another column", 10, 0.9),
         ("College, planted", 6, 0.8),
         # Power varies by 0.18 between data sets, so its mean needs many.
         ("Boston, planted", 80, 0.8),
