@@ -148,6 +148,22 @@ def test_labels_of_any_type(classification, relabel):
         )
 
 
+@pytest.mark.parametrize("options", [{}, {"oob": False}], ids=repr)
+@pytest.mark.parametrize(
+    ("case", "scoring"),
+    [("classification", "f1_macro"), ("regression", "neg_median_absolute_error")],
+)
+def test_scorers_take_a_target_of_numbers_held_as_objects(
+    request, case, scoring, options
+):
+    forest, X, y = request.getfixturevalue(case)
+    options = {"scoring": scoring, "n_repeats": 1, **options}
+    assert_same_result(
+        importance(forest, X, y.astype(object), **options),
+        importance(forest, X, y, **options),
+    )
+
+
 class Formula(RegressorMixin, BaseEstimator):
     def fit(self, X, y):
         self.slope_ = 2

@@ -54,6 +54,9 @@ class Target:
                 "Pass the kind of target that it was fitted on."
             )
         values = _one_hot(columns, classes) if classes else _finite(columns, "y")
+        if y.dtype == object:
+            # Scorers and classifiers refuse numbers that are held as objects.
+            y = (_decode(values, classes) if classes else values).reshape(y.shape)
         return cls(y, values, classes)
 
     @property
@@ -119,6 +122,12 @@ def _one_hot(columns: np.ndarray, classes: list[np.ndarray]) -> np.ndarray:
         positions = np.array([position[label] for label in labels])
         values[np.arange(n_rows), output, positions[codes]] = 1
     return values.reshape(n_rows, -1)
+
+
+def _decode(values: np.ndarray, classes: list[np.ndarray]) -> np.ndarray:
+    """The model's own labels for one-hot `values`, a column per output."""
+    codes = values.reshape(len(values), len(classes), -1).argmax(axis=2)
+    return np.column_stack([known[codes[:, k]] for k, known in enumerate(classes)])
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:

@@ -27,7 +27,7 @@ FORMS = {
     "nullable": lambda X: pd.DataFrame(X, columns=NAMES).astype(
         {"a": "boolean", "b": "Int64", "c": "double[pyarrow]", "d": object}
     ),
-    "decimal": lambda X: pd.DataFrame(X, columns=NAMES).map(Decimal),
+    "decimal": lambda X: pd.DataFrame(np.vectorize(Decimal)(X), columns=NAMES),
     "polars": lambda X: pl.DataFrame(X, schema=NAMES).cast({"a": bool, "b": pl.Int8}),
     "arrow": lambda X: pa.table(list(X.T), names=NAMES),
 }
