@@ -15,6 +15,8 @@ exclude_patterns = ["_build", "_templates", "examples"]
 templates_path = ["_templates"]
 default_role = "literal"
 html_theme = "furo"
+html_static_path = ["_static"]
+html_css_files = ["manual.css"]
 html_title = project
 
 autodoc_typehints = "none"
