@@ -9,18 +9,21 @@ from pathlib import Path
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import sklearn_condimp
 from sklearn_condimp import linear
 
-from .cases import mixed, regressor, wrap
+from ..estimator.cases import mixed, regressor, wrap
 
 FOLDER = Path(__file__).parents[1] / "data" / "pickles"
-STORED = sorted(FOLDER.glob("*/*.pkl"))
+STORED = sorted(FOLDER.glob("*/*Result.pkl"))
+RELEASES = sorted(path.parent for path in FOLDER.glob("*/estimator.pkl"))
+MAKE = runpy.run_path(str(FOLDER / "make.py"))
 
 
 class Recorder(pickle.Unpickler):
@@ -42,7 +45,7 @@ def classes_in(value, besides):
 
 @pytest.fixture(scope="module")
 def fresh():
-    results = runpy.run_path(str(FOLDER / "make.py"))["make_results"]()
+    results = MAKE["make_results"]()
     return {type(result).__name__: result for result in results}
 
 
@@ -103,3 +106,34 @@ def test_a_stored_result_opens_whole(path, fresh):
         np.testing.assert_allclose(old.importances_mean, new.importances_mean)
     assert "shoe_size" in repr(old)
     assert old.plot(ax=Figure().subplots()).labels == [new.label]
+
+
+def load(path):
+    return MAKE["Unpickler"](io.BytesIO(path.read_bytes())).load()
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+def test_a_stored_estimator_has_all_that_a_new_one_has_and_works(release):
+    old, new = load(release / "estimator.pkl"), MAKE["make_tools"]()["estimator"]
+    X, y = MAKE["X"], MAKE["y"]
+    assert [name for name in vars(new) if not hasattr(old, name)] == []
+    assert repr(old) == repr(new)
+    assert old.get_params().keys() == new.get_params().keys()
+    kept = X[["native_speaker", "age"]]
+    assert old.transform(X).equals(kept)
+    np.testing.assert_allclose(old.predict(X), old.reduced_estimator_.predict(kept))
+    assert old.result_.to_frame()["importance"].idxmax() == "age"
+    for again in (clone(old), pickle.loads(pickle.dumps(old))):
+        np.testing.assert_array_equal(
+            again.fit(X, y).result_.importances, new.result_.importances
+        )
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+def test_a_stored_scorer_works(release):
+    scorer, forest = load(release / "scorer.pkl"), regressor(random_state=0)
+    assert repr(scorer) == repr(MAKE["make_tools"]()["scorer"])
+    scores = cross_validate(forest, MAKE["X"], MAKE["y"], scoring=scorer, cv=2)
+    plain = cross_validate(forest, MAKE["X"], MAKE["y"], scoring="r2", cv=2)
+    np.testing.assert_allclose(scores["test_score"], plain["test_score"])
+    assert (scores["test_importance_growth"] > 0.5).all()

@@ -1,0 +1,28 @@
+"""A call that a release accepted means the same in every later one."""
+
+import json
+
+import pytest
+
+from .test_pickles import MAKE, RELEASES
+
+NOW = MAKE["signatures"]()
+RELEASED = [
+    pytest.param(name, parameters, id=f"{folder.name}-{name}")
+    for folder in RELEASES
+    for name, parameters in json.loads((folder / "signatures.json").read_text()).items()
+]
+
+
+def positional(parameters):
+    return [name for name, kind, _ in parameters if kind == "POSITIONAL_OR_KEYWORD"]
+
+
+@pytest.mark.parametrize(("name", "released"), RELEASED)
+def test_a_released_name_takes_the_same_arguments(name, released):
+    now = NOW[name]
+    assert (now is None) == (released is None)
+    if released is not None:
+        assert [parameter for parameter in released if parameter not in now] == []
+        assert positional(now)[: len(positional(released))] == positional(released)
+        assert [new for new in now if new not in released and new[2] is None] == []
