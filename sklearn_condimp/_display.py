@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 from sklearn.utils import check_scalar
 
+from ._data.features import list_names
 from ._extras import import_extra
-from ._features import list_names
 
 # A name such as "US$ per $ spent" or "a_b" must reach neither mathtext nor TeX.
 _LITERAL = {"parse_math": False, "usetex": False}

@@ -16,14 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._conditioning.basis import Basis
-from ._engine.measure import measure
-from ._engine.training import (
-    Training,
-    make_splits,
-    read_target,
-    warn_about_narrow_folds,
-)
-from ._features import (
+from ._data.features import (
     FeatureGroups,
     Features,
     check_positions,
@@ -31,8 +24,12 @@ from ._features import (
     group_columns,
     list_names,
 )
-from ._model.model import check_estimator_type, check_model
-from ._model.refit import (
+from ._data.table import as_rows, is_pandas, is_polars, take_columns
+from ._data.target import read_weights
+from ._engine.measure import measure
+from ._engine.narrow import warn_about_narrow_folds
+from ._models.checks import check_estimator_type, check_model
+from ._models.refit import (
     FROZEN_SELECTION,
     first_steps,
     is_search,
@@ -41,11 +38,14 @@ from ._model.refit import (
     seeded,
     weighted_score,
 )
-from ._model.table import as_rows, is_pandas, is_polars, take_columns
-from ._model.target import read_weights
 from ._result import ImportanceResult
 from ._selection import eliminate
 from ._settings import Settings, check_number, draw_seed
+from ._splits import make_splits
+from ._training import (
+    Training,
+    read_target,
+)
 
 
 def _delegated(method: str) -> Any:

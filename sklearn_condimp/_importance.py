@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state, check_scalar
 
+from ._data.features import FeatureGroups, check_positions, group_columns
+from ._data.table import as_rows
 from ._engine.measure import measure
 from ._engine.prepare import prepare
-from ._features import FeatureGroups, check_positions, group_columns
-from ._model.model import check_model, input_names
-from ._model.table import as_rows
+from ._models.checks import check_model, input_names
 from ._result import ImportanceResult
 from ._settings import Settings, draw_seed
 

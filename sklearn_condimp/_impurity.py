@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from ._core.subtrees import sum_subtrees
+from ._data.features import group_columns
+from ._data.table import as_rows
+from ._data.target import Target
 from ._engine.fold import Fold
 from ._engine.prepare import prepare
-from ._features import group_columns
-from ._model.bags import route
-from ._model.model import check_model, input_names
-from ._model.table import as_rows
-from ._model.target import Target
-from ._model.trees import Tree
+from ._models.bags import route
+from ._models.checks import check_model, input_names
+from ._models.trees import Tree
 from ._result import ImpurityResult
 from ._settings import Settings
 

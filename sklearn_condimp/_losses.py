@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
 from ._core.tally import Kind, RowLoss
-from ._model.target import Target
+from ._data.target import Target
 
 _CLASSIFICATION = {
     "accuracy": Kind.MISCLASSIFICATION,

@@ -7,7 +7,7 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import check_random_state
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from ._features import read_groups
+from ._data.features import read_groups
 from ._importance import conditional_permutation_importance
 from ._settings import Settings
 

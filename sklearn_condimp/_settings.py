@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.metrics import get_scorer_names
 from sklearn.utils import check_scalar
 
-from ._features import Features
+from ._data.features import Features
 
 PUBLISHED_RULES = ("permimp", "party")
 MAX_FORCED_COLUMNS = 1000  # the index inverts a matrix of this size per feature

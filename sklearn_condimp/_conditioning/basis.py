@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._features import Features
-from .._model.table import Table
+from .._data.features import Features
+from .._data.table import Table
 from .levels import ROWS_PER_BIN, bins_of, narrow_edges
 from .partition import Partition
 from .scores import MAX_DUMMIES, Curve, linear_terms, sparse_scores, standardize

@@ -10,8 +10,8 @@ from .._core.exchange import Grid
 from .._core.greedy_grid import GreedyGrid
 from .._core.matrix import Matrix
 from .._core.splits import Cutpoints
-from .._model.model import Model, quantile_cutpoints
-from .._model.trees import Tree
+from .._models.model import Model, quantile_cutpoints
+from .._models.trees import Tree
 from .index import Index, fit_indices
 from .laws import Request
 from .lineup import Lineup, Lineups, Search, line_up, mismatch, redundancy

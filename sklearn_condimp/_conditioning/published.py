@@ -10,8 +10,8 @@ from scipy.special import chdtrc
 from .._core.exchange import Grid
 from .._core.full_grid import FullGrid
 from .._core.matrix import Matrix
-from .._model.model import Model
-from .._model.trees import Tree
+from .._models.model import Model
+from .._models.trees import Tree
 from .index import Request, fit_indices
 from .lineup import line_up, redundancy
 from .matched import DEFAULT_THRESHOLD

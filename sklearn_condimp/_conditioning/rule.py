@@ -7,10 +7,10 @@ import numpy as np
 
 from .._core.exchange import Grid
 from .._core.matrix import Matrix
-from .._features import Features
-from .._model.model import Model
-from .._model.table import Table
-from .._model.trees import Tree
+from .._data.features import Features
+from .._data.table import Table
+from .._models.model import Model
+from .._models.trees import Tree
 from .basis import Basis
 from .lineup import Lineups
 

@@ -5,9 +5,9 @@ import numpy as np
 from .._conditioning.basis import Basis
 from .._conditioning.ridge import ridge
 from .._conditioning.rule import Rule
+from .._data.features import list_names
+from .._data.target import Target
 from .._exceptions import warn
-from .._features import list_names
-from .._model.target import Target
 from .._result import ImportanceResult
 
 MIN_PERMUTED_FRACTION = 0.5

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._model.bags import out_of_bag
-from .._model.model import Model
-from .._model.trees import Tree
+from .._models.bags import out_of_bag
+from .._models.model import Model
+from .._models.trees import Tree
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import numpy as np
 from .._conditioning.matched import MatchedRule
 from .._conditioning.published import PublishedRule
 from .._conditioning.rule import Context, Rule
-from .._features import Features
+from .._data.features import Features
+from .._data.table import Table
 from .._losses import Loss
-from .._model.table import Table
 from .._progress import Progress
 from .._result import ImportanceResult
 from .._settings import Settings

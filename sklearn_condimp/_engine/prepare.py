@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from .._conditioning.partition import Partition
-from .._features import Features
+from .._data.features import Features
+from .._data.table import label_copies, take_rows
+from .._data.target import Target, read_labels, read_weights
 from .._losses import Loss
-from .._model.bags import check_has_bags, check_training_data
-from .._model.model import read_model
-from .._model.pipeline import supervised_steps, unwrap
-from .._model.table import label_copies, take_rows
-from .._model.target import Target, read_labels, read_weights
-from .._model.trees import is_bagged
+from .._models.bags import check_has_bags, check_training_data
+from .._models.model import read_model
+from .._models.pipeline import supervised_steps, unwrap
+from .._models.trees import is_bagged
 from .._settings import Settings
 from .diagnostics import (
     check_coverage,

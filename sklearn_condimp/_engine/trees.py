@@ -14,11 +14,11 @@ from .._core.exchange import Donors, Exchange
 from .._core.matrix import Matrix
 from .._core.tally import Tally
 from .._core.walk import Walk
+from .._data.table import stack_exchanges
 from .._losses import Loss
-from .._model.bags import route
-from .._model.model import Model
-from .._model.table import stack_exchanges
-from .._model.trees import Tree
+from .._models.bags import route
+from .._models.model import Model
+from .._models.trees import Tree
 from .fold import Rows
 from .sums import Sums
 

@@ -8,9 +8,9 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from .._core.exchange import Exchange
 from .._core.matrix import Matrix
+from .._data.table import stack_exchanges
 from .._losses import Loss
-from .._model.model import respond
-from .._model.table import stack_exchanges
+from .._models.model import respond
 from .fold import Fold
 from .sums import Sums
 from .trees import Job, batches, run_trees

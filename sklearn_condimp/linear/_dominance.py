@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._features import FeatureGroups
+from .._data.features import FeatureGroups
 from ._inputs import read_sample
 from ._least_squares import fit_least_squares
 from ._results import DominanceResult

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.linear_model import ElasticNet, ElasticNetCV
 from sklearn.model_selection import KFold
 
-from .._features import list_names
+from .._data.features import list_names
 from ._inputs import Sample
 from ._least_squares import DegenerateSampleError, collinear_columns, standardize
 

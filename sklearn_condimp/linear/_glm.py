@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import linprog
 from scipy.special import expit, logit
 
-from .._features import list_names
+from .._data.features import list_names
 from ._inputs import Sample
 from ._least_squares import LeastSquares
 

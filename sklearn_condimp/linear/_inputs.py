@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import issparse
 
-from .._features import (
+from .._data.features import (
     FeatureGroups,
     Features,
     check_positions,
@@ -16,7 +16,7 @@ from .._features import (
     group_columns,
     list_names,
 )
-from .._model.table import is_missing
+from .._data.table import is_missing
 
 
 @dataclass(frozen=True)

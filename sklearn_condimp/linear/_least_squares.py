@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import qr, solve_triangular
 
-from .._features import list_names
+from .._data.features import list_names
 from ._inputs import Sample
 
 # A column counts as a linear function of others when they leave less than this share

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._features import FeatureGroups, list_names
+from .._data.features import FeatureGroups, list_names
 from ._glm import MAX_GLM_FEATURES, tabulate_glm_losses
 from ._inputs import Sample, read_sample
 from ._least_squares import EXACT_FIT, LeastSquares, fit_least_squares

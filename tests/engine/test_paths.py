@@ -16,11 +16,11 @@ from sklearn.ensemble import (
 from sklearn.metrics import get_scorer
 from sklearn.tree import DecisionTreeRegressor
 
+from sklearn_condimp._data.features import group_columns
+from sklearn_condimp._data.target import Target
 from sklearn_condimp._engine import measure, prepare
-from sklearn_condimp._features import group_columns
-from sklearn_condimp._model.bags import route
-from sklearn_condimp._model.model import read_model
-from sklearn_condimp._model.target import Target
+from sklearn_condimp._models.bags import route
+from sklearn_condimp._models.model import read_model
 
 from ..cases import (
     assert_same_result,

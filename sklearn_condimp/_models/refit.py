@@ -12,9 +12,9 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from .._features import column_names
+from .._data.features import column_names
+from .._data.table import take_columns
 from .pipeline import is_identity, selected_columns, step_sources
-from .table import take_columns
 
 # Parameters that may hold an entry per column, and those that may count columns.
 _PER_COLUMN = ("categories", "drop", "monotonic_cst", "n_bins")

@@ -7,7 +7,7 @@ import sklearn
 from scipy import sparse
 
 from .._core.subtrees import sum_subtrees
-from .target import Target
+from .._data.target import Target
 from .trees import Tree
 
 # Until 1.8, a split on a column with NaN could put a row or two on the wrong side.

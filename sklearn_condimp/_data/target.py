@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
 
-from .._features import list_names
+from .._models.trees import is_bagged
+from .features import list_names
 from .table import factorize
-from .trees import is_bagged
 
 
 def class_lists(model: Any) -> list[np.ndarray]:

@@ -4,65 +4,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import get_tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
 from .._core.splits import Cutpoints
-from .._features import Features, column_names, list_names
-from .pipeline import chain_sources, is_identity, reached_inputs, unwrap
-from .table import Table, kernel_layout, take_rows
-from .target import Target, class_lists
+from .._data.features import Features
+from .._data.table import Table, kernel_layout, take_rows
+from .._data.target import Target, class_lists
+from .pipeline import chain_sources, reached_inputs, unwrap
 from .trees import Tree, is_bagged, read_trees
 
 _POOLED_NODES = 50_000  # enough to cover every column's range
-
-
-def check_estimator_type(estimator: Any) -> None:
-    if isinstance(estimator, type) or not hasattr(estimator, "__sklearn_tags__"):
-        raise TypeError(
-            f"estimator must be an instance of a scikit-learn estimator, got "
-            f"{estimator!r}. A model of your own can inherit from BaseEstimator."
-        )
-
-
-def check_predicts(final: Any) -> None:
-    if is_identity(final) or not (is_classifier(final) or is_regressor(final)):
-        raise TypeError(
-            f"{type(final).__name__} is not supported: it predicts no target. Pass a "
-            "classifier or a regressor, such as a RandomForestRegressor."
-        )
-
-
-def check_model(estimator: Any) -> None:
-    """Refuse all but a fitted classifier or regressor."""
-    check_estimator_type(estimator)
-    final = unwrap(estimator)[1]
-    check_predicts(final)
-    check_is_fitted(final)
-    if not hasattr(final, "predict") or getattr(final, "refit", True) is False:
-        raise TypeError(
-            f"{type(final).__name__} cannot predict. Pass a model that can; a search "
-            "needs refit=True."
-        )
-
-
-def input_names(estimator: Any, X: Any) -> list[str]:
-    """The names of X's columns, which must be those that the model was fitted on."""
-    n_expected = getattr(estimator, "n_features_in_", X.shape[1])
-    if X.shape[1] != n_expected:
-        raise ValueError(
-            f"X has {X.shape[1]} features, but the model is expecting {n_expected} "
-            "features as input. Pass the columns that it was fitted on."
-        )
-    names = column_names(X, X.shape[1])
-    fitted = list(getattr(estimator, "feature_names_in_", names))
-    if hasattr(X, "columns") and names != fitted:
-        raise ValueError(
-            f"X has the feature names {list_names(names)}, but the model was fitted on "
-            f"{list_names(fitted)}. Pass the same columns in the same order."
-        )
-    return fitted
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ import numpy as np
 
 from .._core.matrix import Matrix
 from .._core.walk import Walk
+from .._data.table import take_rows
+from .._data.target import Target
 from .model import Model
 from .pipeline import has_target_encoder
 from .replay import Replay, may_be_misplaced
-from .table import take_rows
-from .target import Target
 from .trees import Tree
 
 _N_CHECKED_TREES = 4

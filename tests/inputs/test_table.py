@@ -19,8 +19,8 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from sklearn_condimp._model import table
-from sklearn_condimp._model.table import Table, stack_exchanges
+from sklearn_condimp._data import table
+from sklearn_condimp._data.table import Table, stack_exchanges
 
 from ..cases import assert_same_result, importance, in_pairs, make_data
 

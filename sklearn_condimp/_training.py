@@ -1,51 +1,41 @@
 """The estimator's fits: on all rows, per fold, and on subsets of the features."""
 
-import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.special import fdtrc
 from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import BaggingClassifier, BaggingRegressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 from sklearn.tree import BaseDecisionTree
 from sklearn.utils import _safe_indexing, check_array, check_consistent_length
-from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._exceptions import warn
-from .._features import Features, list_names
-from .._losses import Loss
-from .._model.bags import check_has_bags
-from .._model.model import check_predicts
-from .._model.refit import (
+from ._data.features import Features
+from ._data.table import take_columns, take_rows
+from ._data.target import Target, read_labels, read_weights
+from ._engine.measure import Study, measure
+from ._engine.prepare import prepare
+from ._losses import Loss
+from ._models.bags import check_has_bags
+from ._models.checks import check_predicts
+from ._models.refit import (
     first_steps,
     fit_clone,
     is_settled,
     last_step,
     restrict,
-    takes_groups,
 )
-from .._model.table import take_columns, take_rows
-from .._model.target import Target, read_labels, read_weights
-from .._model.trees import is_bagged
-from .._result import ImportanceResult
-from .._settings import Settings
-from .diagnostics import MIN_PERMUTED_FRACTION
-from .measure import Study, measure
-from .prepare import prepare
-
-Splits = list[tuple[np.ndarray, np.ndarray]]
+from ._models.trees import is_bagged
+from ._result import ImportanceResult
+from ._settings import Settings
+from ._splits import Splits
 
 _BAG_PARAMETERS = ("bootstrap", "max_samples")
-_MIN_SPREAD_IN_FOLDS = 0.5  # of a column's variance; importances shrink with it
-_BY_CHANCE = 1e-5
 
 
 def read_target(y: Any, X: Any, estimator: Any) -> Any:
@@ -57,82 +47,6 @@ def read_target(y: Any, X: Any, estimator: Any) -> Any:
     if is_classifier(estimator):
         check_classification_targets(values)
     return y if hasattr(y, "iloc") else values
-
-
-def make_splits(
-    cv: Any, estimator: Any, X: Any, y: Any, groups: Any, seed: int
-) -> Splits:
-    """The training and held-out rows of each fold. None of them without `cv`."""
-    if cv is None:
-        return []
-    subjects = read_labels(groups, X.shape[0], "groups")
-    stratify = is_classifier(estimator) and type_of_target(y).endswith(
-        ("binary", "multiclass")
-    )
-    if isinstance(cv, Integral) and groups is not None:
-        cv = StratifiedGroupKFold(cv) if stratify else GroupKFold(cv)
-    # A copy, as splitting would advance a RandomState in the user's parameter.
-    splitter = copy.deepcopy(check_cv(cv, y, classifier=stratify))
-    if getattr(splitter, "random_state", 0) is None:
-        splitter.random_state = seed
-    rows = np.arange(X.shape[0])
-    folds = splitter.split(X, y, groups if takes_groups(splitter) else None)
-    splits = [(rows[train], rows[test]) for train, test in folds]
-    if not splits or any(np.isin(test, train).any() for train, test in splits):
-        raise ValueError(
-            "cv must give at least one fold, and hold out only rows that it does not "
-            "train on. (A generator is used up by one fit: pass a list.)"
-        )
-    if min(len(test) for _, test in splits) < 2:
-        raise ValueError(
-            "A fold of cv holds out fewer than two rows, so there is nothing to "
-            f"exchange (n_samples = {len(rows)}). Use fewer, larger folds."
-        )
-    if subjects is not None and any(
-        np.isin(subjects[test], subjects[train]).any() for train, test in splits
-    ):
-        warn(
-            "cv trains on some of the groups that it holds out, so a feature that "
-            "merely identifies the subject gets credit. Use cv=GroupKFold(5), for one."
-        )
-    return splits
-
-
-def warn_about_narrow_folds(study: Study, result: ImportanceResult) -> None:
-    """Values are exchanged within a fold, so what differs between folds goes unseen."""
-    if study.folds[0].rows.borrows:
-        return
-    moments = []
-    for fold in study.folds:
-        values = study.table.values[fold.rows.held_out].astype(np.float64)
-        counts = np.full(values.shape[1], values.shape[0])
-        if sparse.issparse(values):
-            values = sparse.csr_array(values)
-        else:
-            counts = np.isfinite(values).sum(axis=0)
-            values[~np.isfinite(values)] = 0
-        moments.append((counts, values.sum(axis=0), (values**2).sum(axis=0)))
-    counts, sums, squares = np.array(moments).transpose(1, 0, 2)
-    n_rows, n_folds = counts.sum(axis=0), (counts > 0).sum(axis=0)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        within = np.maximum(np.nansum(squares - sums**2 / counts, axis=0), 0)
-        total = squares.sum(axis=0) - sums.sum(axis=0) ** 2 / n_rows
-        variance = within / (n_rows - n_folds)
-        ratio = (total - within) / (n_folds - 1) / variance
-        narrow = (
-            (total > 1e-13 * squares.sum(axis=0))
-            & (variance < _MIN_SPREAD_IN_FOLDS * total / (n_rows - 1))
-            & (fdtrc(n_folds - 1, n_rows - n_folds, ratio) < _BY_CHANCE)
-        )
-    features = np.unique(study.features.of_column[narrow])
-    # The others are unused, or have a warning of their own.
-    moved = result.permuted_fraction[features] >= MIN_PERMUTED_FRACTION
-    if len(names := result.feature_names[features[moved]]):
-        warn(
-            f"The features {list_names(names)} vary little within the folds of cv, "
-            "where values are exchanged, so their importance is too low. Shuffle "
-            "sorted rows, as with KFold(shuffle=True), or put more groups in a fold."
-        )
 
 
 def _check_has_bags(final: Any, steps: list[Any], bagged: bool) -> None:

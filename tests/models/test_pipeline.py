@@ -24,7 +24,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
 
 from sklearn_condimp._engine import trees
-from sklearn_condimp._model.pipeline import chain_sources
+from sklearn_condimp._models.pipeline import chain_sources
 
 from ..cases import (
     SKLEARN,

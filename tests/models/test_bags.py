@@ -13,11 +13,11 @@ from sklearn.ensemble import (
     RandomForestRegressor,
 )
 
-from sklearn_condimp._features import group_columns
-from sklearn_condimp._model.bags import check_training_data
-from sklearn_condimp._model.model import read_model
-from sklearn_condimp._model.target import Target
-from sklearn_condimp._model.trees import read_trees
+from sklearn_condimp._data.features import group_columns
+from sklearn_condimp._data.target import Target
+from sklearn_condimp._models.bags import check_training_data
+from sklearn_condimp._models.model import read_model
+from sklearn_condimp._models.trees import read_trees
 
 from ..cases import SKLEARN, importance, make_data
 

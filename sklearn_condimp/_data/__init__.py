@@ -1,0 +1,1 @@
+"""The user's table, target and feature names, as checked arrays."""

@@ -1,0 +1,56 @@
+"""Refuse a model that cannot be measured, or a table that is not its own."""
+
+from typing import Any
+
+from sklearn.base import is_classifier, is_regressor
+from sklearn.utils.validation import check_is_fitted
+
+from .._data.features import column_names, list_names
+from .pipeline import is_identity, unwrap
+
+
+def check_estimator_type(estimator: Any) -> None:
+    if isinstance(estimator, type) or not hasattr(estimator, "__sklearn_tags__"):
+        raise TypeError(
+            f"estimator must be an instance of a scikit-learn estimator, got "
+            f"{estimator!r}. A model of your own can inherit from BaseEstimator."
+        )
+
+
+def check_predicts(final: Any) -> None:
+    if is_identity(final) or not (is_classifier(final) or is_regressor(final)):
+        raise TypeError(
+            f"{type(final).__name__} is not supported: it predicts no target. Pass a "
+            "classifier or a regressor, such as a RandomForestRegressor."
+        )
+
+
+def check_model(estimator: Any) -> None:
+    """Refuse all but a fitted classifier or regressor."""
+    check_estimator_type(estimator)
+    final = unwrap(estimator)[1]
+    check_predicts(final)
+    check_is_fitted(final)
+    if not hasattr(final, "predict") or getattr(final, "refit", True) is False:
+        raise TypeError(
+            f"{type(final).__name__} cannot predict. Pass a model that can; a search "
+            "needs refit=True."
+        )
+
+
+def input_names(estimator: Any, X: Any) -> list[str]:
+    """The names of X's columns, which must be those that the model was fitted on."""
+    n_expected = getattr(estimator, "n_features_in_", X.shape[1])
+    if X.shape[1] != n_expected:
+        raise ValueError(
+            f"X has {X.shape[1]} features, but the model is expecting {n_expected} "
+            "features as input. Pass the columns that it was fitted on."
+        )
+    names = column_names(X, X.shape[1])
+    fitted = list(getattr(estimator, "feature_names_in_", names))
+    if hasattr(X, "columns") and names != fitted:
+        raise ValueError(
+            f"X has the feature names {list_names(names)}, but the model was fitted on "
+            f"{list_names(fitted)}. Pass the same columns in the same order."
+        )
+    return fitted
