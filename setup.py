@@ -1,12 +1,15 @@
 """Build the Cython extensions. CONDIMP_BOUNDSCHECK=1 turns index checks on."""
 
 import os
+import sysconfig
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 checked = os.environ.get("CONDIMP_BOUNDSCHECK") == "1"
-macros = [("Py_LIMITED_API", "0x030B0000")]
+# Free-threaded Python has no limited API, so a wheel for it serves one version.
+limited = not sysconfig.get_config_var("Py_GIL_DISABLED")
+macros = [("Py_LIMITED_API", "0x030B0000")] if limited else []
 if not checked:
     macros.append(("CYTHON_WITHOUT_ASSERTIONS", "1"))
 
@@ -16,7 +19,7 @@ setup(
             "*",
             ["sklearn_condimp/_core/*.pyx"],
             define_macros=macros,
-            py_limited_api=True,
+            py_limited_api=limited,
         ),
         # Separate folders, so that neither build reuses the other's C files.
         build_dir="build/checked" if checked else "build/unchecked",
@@ -27,10 +30,12 @@ setup(
             "wraparound": False,
             "cdivision": True,
             "auto_pickle": False,
+            # The kernels have no global state, and already run without the GIL.
+            "freethreading_compatible": True,
         },
     ),
     options={
-        "bdist_wheel": {"py_limited_api": "cp311"},
+        "bdist_wheel": {"py_limited_api": "cp311"} if limited else {},
         "build_ext": {"force": True, "parallel": True},
     },
 )
