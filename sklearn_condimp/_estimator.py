@@ -16,6 +16,15 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._conditioning.basis import Basis
+from ._data.containers import (
+    Container,
+    as_rows,
+    copy_table,
+    is_arrow,
+    is_frame,
+    is_pandas,
+    take_columns,
+)
 from ._data.features import (
     FeatureGroups,
     Features,
@@ -24,28 +33,19 @@ from ._data.features import (
     group_columns,
     list_names,
 )
-from ._data.table import as_rows, is_pandas, is_polars, take_columns
 from ._data.target import read_weights
 from ._engine.measure import measure
 from ._engine.narrow import warn_about_narrow_folds
 from ._models.checks import check_estimator_type, check_model
-from ._models.refit import (
-    FROZEN_SELECTION,
-    first_steps,
-    is_search,
-    last_step,
-    layers,
-    seeded,
-    weighted_score,
-)
+from ._models.pipeline import is_search, layers, unwrap_template
+from ._models.refit import seeded
+from ._models.restrict import FROZEN_SELECTION
+from ._models.scoring import own_score
 from ._result import ImportanceResult
 from ._selection import eliminate
 from ._settings import Settings, check_number, draw_seed
 from ._splits import make_splits
-from ._training import (
-    Training,
-    read_target,
-)
+from ._training import Training, read_target
 
 
 def _delegated(method: str) -> Any:
@@ -53,6 +53,10 @@ def _delegated(method: str) -> Any:
     return available_if(
         lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
     )
+
+
+def _blank_row(table: Container) -> Container:
+    return type(table).from_pydict({name: [0.0] for name in table.column_names})
 
 
 @contextmanager
@@ -63,7 +67,8 @@ def _naming_the_selection(features: Features, kept: np.ndarray) -> Iterator[None
     except Exception as error:
         error.add_note(
             "n_features_to_select was refitting the model on just "
-            f"{list_names(features.names[j] for j in kept)}. If a step needs certain "
+            f"{list_names(features.names[j] for j in kept)}. A step that may refer "
+            "to columns gets constants in place of the others. If a step needs certain "
             "columns, let a ColumnTransformer pick them, and join them with "
             "feature_groups."
         )
@@ -131,7 +136,9 @@ class ConditionalPermutationImportance(
         1 for the kept columns. The earlier a column was dropped, the higher.
     reduced_estimator_ : estimator
         The model fitted on the kept columns: ``estimator_`` if that is all of them.
-        It takes what ``transform`` returns.
+        It takes what ``transform`` returns. A step that may refer to columns in ways
+        of its own, such as a booster with constraints or a class of yours, comes
+        after a Pipeline step that puts constants in the places of the dropped ones.
     n_features_in_ : int
         The number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -201,7 +208,8 @@ class ConditionalPermutationImportance(
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The target.
         sample_weight : array-like of shape (n_samples,) or None, default=None
-            Weighs the fit of the model's last step, and the loss.
+            Weighs the loss, and the fit of the model's last step. With metadata
+            routing, the steps that request weights get them, and none that declines.
         groups : array-like of shape (n_samples,) or None, default=None
             A subject per row, for the splitter and as the unit of the standard
             errors. Needs ``cv``.
@@ -282,18 +290,19 @@ class ConditionalPermutationImportance(
                 "groups needs cv: out-of-bag rows share their subjects with the bag, "
                 "and no standard error repairs that. Pass cv=GroupKFold(5), for one."
             )
-        if any(is_search(m) and not m.refit for _, m in layers(self.estimator)):
+        models = [layer.model for layer in layers(self.estimator, fitted=False)]
+        if any(is_search(model) and not model.refit for model in models):
             raise ValueError(
                 "A search with refit=False leaves no model to measure. Set refit=True."
             )
-        final = last_step(self.estimator)
+        steps, final = unwrap_template(self.estimator)
         if self.cv is not None and isinstance(final, FrozenEstimator):
             raise ValueError(
                 "cv refits the model, which a FrozenEstimator forbids. Unfreeze it, or "
                 "call conditional_permutation_importance with held-out rows and "
                 "oob=False."
             )
-        ends = [*first_steps(self.estimator)[:1], final]
+        ends = [*steps[:1], final]
         if self.n_features_to_select is not None and any(
             isinstance(step, FrozenEstimator) for step in ends
         ):
@@ -327,7 +336,8 @@ class ConditionalPermutationImportance(
         kept = self.get_support(indices=True)
         X = as_rows(X)
         validate_data(self, X, reset=False, skip_check_array=True)
-        return X if len(kept) == X.shape[1] else take_columns(X, kept)
+        # pandas may give a view, through which a step with copy=False would write.
+        return copy_table(X if len(kept) == X.shape[1] else take_columns(X, kept))
 
     def transform(self, X: Any) -> Any:
         """Reduce X to the kept columns.
@@ -344,11 +354,14 @@ class ConditionalPermutationImportance(
         """
         check_is_fitted(self)
         X = as_rows(X)
-        if not (is_pandas(X) or is_polars(X)):
+        if not is_frame(X):
             return super().transform(X)
         # As one array of objects, it would be of no use to `reduced_estimator_`.
-        validate_data(self, X, reset=False, skip_check_array=True)
-        return take_columns(X, self.get_support(indices=True))
+        kept = self._kept_columns(X)
+        # set_output("pandas") cannot convert Arrow. One row shows whether it is on.
+        if is_arrow(X) and is_pandas(super().transform(_blank_row(X))):
+            return kept.to_pandas()
+        return kept
 
     @property
     def classes_(self) -> Any:
@@ -383,9 +396,7 @@ class ConditionalPermutationImportance(
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the model's own score on the kept columns of X."""
         X = self._kept_columns(X)
-        if sample_weight is None:
-            return self.reduced_estimator_.score(X, y)
-        return weighted_score(self.reduced_estimator_, X, y, sample_weight)
+        return own_score(self.reduced_estimator_, X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -398,7 +409,7 @@ class ConditionalPermutationImportance(
         tags.input_tags.sparse = inner.input_tags.sparse
         tags.input_tags.positive_only = inner.input_tags.positive_only
         # A Pipeline or a search does not say whether it takes NaN, so let it decide.
-        is_composite = last_step(self.estimator) is not self.estimator
+        is_composite = unwrap_template(self.estimator)[1] is not self.estimator
         tags.input_tags.allow_nan = inner.input_tags.allow_nan or is_composite
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

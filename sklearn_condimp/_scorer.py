@@ -7,8 +7,11 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import check_random_state
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from ._data.containers import copy_table
 from ._data.features import read_groups
 from ._importance import conditional_permutation_importance
+from ._models.routing import declines_weights
+from ._models.scoring import call_scorer
 from ._settings import Settings
 
 _SET_BY_THE_FOLD = ("estimator", "X", "y", "oob", "strata", "groups", "sample_weight")
@@ -24,9 +27,11 @@ class _ImportanceScorer:
         result = conditional_permutation_importance(
             estimator, X, y, oob=False, sample_weight=sample_weight, **self.options
         )
-        weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
         scorer = check_scoring(estimator, self.options.get("scoring"))
-        scores = {"score": float(scorer(estimator, X, y, **weighted))}
+        weights = None if declines_weights(scorer, "score") else sample_weight
+        # The next scorer gets the same X, which a step with copy=False would alter.
+        score = call_scorer(scorer, estimator, copy_table(X), y, weights)
+        scores = {"score": float(score)}
         for name, value in zip(
             result.feature_names, result.importances_mean, strict=True
         ):

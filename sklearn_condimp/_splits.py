@@ -11,9 +11,7 @@ from sklearn.utils.multiclass import type_of_target
 
 from ._data.target import read_labels
 from ._exceptions import warn
-from ._models.refit import (
-    takes_groups,
-)
+from ._models.refit import takes_groups
 
 Splits = list[tuple[np.ndarray, np.ndarray]]
 
@@ -50,8 +48,20 @@ def make_splits(
     if subjects is not None and any(
         np.isin(subjects[test], subjects[train]).any() for train, test in splits
     ):
+        remedy = (
+            "To judge on new subjects, end each fold's training rows where a group ends"
+            if is_forward(splits)
+            else "Use cv=GroupKFold(5), for one"
+        )
         warn(
             "cv trains on some of the groups that it holds out, so a feature that "
-            "merely identifies the subject gets credit. Use cv=GroupKFold(5), for one."
+            f"merely identifies the subject gets credit. {remedy}."
         )
     return splits
+
+
+def is_forward(splits: Splits) -> bool:
+    """Whether every fold trains only on rows before those it holds out, to forecast."""
+    return bool(splits) and all(
+        train.max(initial=-1) < test.min() for train, test in splits
+    )

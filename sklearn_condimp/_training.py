@@ -15,27 +15,25 @@ from sklearn.utils import _safe_indexing, check_array, check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.parallel import Parallel, delayed
 
+from ._data.containers import take_columns, take_rows
 from ._data.features import Features
-from ._data.table import take_columns, take_rows
 from ._data.target import Target, read_labels, read_weights
 from ._engine.measure import Study, measure
 from ._engine.prepare import prepare
 from ._losses import Loss
 from ._models.bags import check_has_bags
 from ._models.checks import check_predicts
-from ._models.refit import (
-    first_steps,
-    fit_clone,
-    is_settled,
-    last_step,
-    restrict,
-)
+from ._models.pipeline import check_keeps_rows, resamplers, unwrap_template
+from ._models.refit import fit_clone, is_settled
+from ._models.restrict import restrict
+from ._models.routing import declines_weights
 from ._models.trees import is_bagged
 from ._result import ImportanceResult
 from ._settings import Settings
 from ._splits import Splits
 
 _BAG_PARAMETERS = ("bootstrap", "max_samples")
+_USE_CV = "pass cv=5 to judge it on held-out rows"
 
 
 def read_target(y: Any, X: Any, estimator: Any) -> Any:
@@ -50,14 +48,13 @@ def read_target(y: Any, X: Any, estimator: Any) -> Any:
 
 
 def _check_has_bags(final: Any, steps: list[Any], bagged: bool) -> None:
-    remedy = "pass cv=5 to judge it on held-out rows"
-    check_has_bags(final, steps, bagged, remedy)
+    check_has_bags(final, steps, bagged, _USE_CV)
     size = final.max_samples
     subsamples = size is not None and (isinstance(size, Integral) or size != 1)
     if not (final.bootstrap or subsamples):
         raise ValueError(
             "The model has no out-of-bag rows: with bootstrap=False every tree sees "
-            f"every row. Set bootstrap=True, or {remedy}."
+            f"every row. Set bootstrap=True, or {_USE_CV}."
         )
 
 
@@ -83,11 +80,12 @@ class Training:
 
     def check(self, needs_pvalues: bool) -> None:
         """Refuse now whatever can be known without the fit, which may take hours."""
-        final, n_rows = last_step(self.template), self.X.shape[0]
-        read_labels(self.strata, n_rows, "strata")
+        steps, final = unwrap_template(self.template)
+        read_labels(self.strata, self.X.shape[0], "strata")
         if not is_settled(self.template, ()):
             return
         check_predicts(final)
+        self._check_resamplers(final)
         loss = self._loss(final)
         if needs_pvalues and loss.scorer is not None:
             raise ValueError(
@@ -99,8 +97,21 @@ class Training:
             return  # there is no fit to wait for
         bagged = _will_be_bagged(final)
         if not self.splits and is_settled(self.template, _BAG_PARAMETERS):
-            _check_has_bags(final, first_steps(self.template), bagged)
+            _check_has_bags(final, steps, bagged)
         self.settings.resolve_aggregate(bagged, loss.suits_single_trees)
+
+    def _check_resamplers(self, final: Any) -> None:
+        if not self.splits:
+            check_keeps_rows(self.template, _USE_CV)
+        is_weighted = self.sample_weight is not None
+        names = resamplers(self.template)
+        if names and is_weighted and not declines_weights(final, "fit"):
+            raise ValueError(
+                f"The rows are resampled by {' and '.join(names)}, so sample_weight "
+                "does not match those that the last step is fitted on. To weigh only "
+                "the loss, enable metadata routing and call "
+                "set_fit_request(sample_weight=False) on that step."
+            )
 
     def _loss(self, final: Any) -> Loss:
         n_rows = self.X.shape[0]
@@ -131,6 +142,8 @@ class Training:
                 delayed(self.fit)(train) for train, _ in self.splits
             )
             refits = list(zip(fitted, [test for _, test in self.splits], strict=True))
+        else:
+            check_keeps_rows(model, _USE_CV)  # a search may have chosen a resampler
         return prepare(
             model,
             self.X,

@@ -1,8 +1,8 @@
-"""Which input column each output of a fitted preprocessing step comes from."""
+"""The steps of a model, and which input column each of their outputs comes from."""
 
 from collections import UserList
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import preprocessing
@@ -13,6 +13,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import get_tags
+
+from .._restore import RestoreColumns
 
 # Matched by exact type: a subclass may do anything in `transform`.
 _ONE_TO_ONE = (
@@ -31,20 +33,72 @@ def is_identity(step: Any) -> bool:
     return step is None or (isinstance(step, str) and step == "passthrough")
 
 
-def unwrap(estimator: Any) -> tuple[list[Any], Any]:
-    """The preprocessing steps of a fitted model, and the predictor they lead to."""
+def is_search(estimator: Any) -> bool:
+    # A FrozenEstimator forwards every attribute, but searches no more.
+    return (
+        not isinstance(estimator, FrozenEstimator)
+        and hasattr(estimator, "refit")
+        and hasattr(estimator, "estimator")
+    )
+
+
+class Layer(NamedTuple):
+    """A wrapper or the predictor, with its fit's keyword prefix and the steps ahead."""
+
+    model: Any
+    prefix: str
+    steps: list[Any]
+
+
+def layers(estimator: Any, *, fitted: bool) -> Iterator[Layer]:
+    """Each Pipeline and search from the outside in, and last the predictor.
+
+    A `fitted` search leads to its best model, and any other to its template. Only a
+    `fitted` FrozenEstimator is entered, since a fit stops at it.
+    """
+    prefix = ""
     steps: list[Any] = []
     while True:
-        if isinstance(estimator, FrozenEstimator):
+        yield Layer(estimator, prefix, steps)
+        if isinstance(estimator, Pipeline):
+            *first, (name, estimator) = estimator.steps
+            steps = steps + [step for _, step in first if not is_identity(step)]
+            prefix += f"{name}__"
+        elif isinstance(estimator, FrozenEstimator) if fitted else is_search(estimator):
             estimator = estimator.estimator
-        elif isinstance(estimator, Pipeline):
-            steps += [step for _, step in estimator.steps[:-1] if not is_identity(step)]
-            estimator = estimator.steps[-1][1]
-        elif hasattr(estimator, "best_estimator_"):
+        elif fitted and hasattr(estimator, "best_estimator_"):
             estimator = estimator.best_estimator_
         else:
-            # A resampler acts during the fit alone.
-            return [step for step in steps if hasattr(step, "transform")], estimator
+            return
+
+
+def unwrap(estimator: Any) -> tuple[list[Any], Any]:
+    """The preprocessing steps of a fitted model, and the predictor they lead to."""
+    *_, last = layers(estimator, fitted=True)
+    # A resampler acts during the fit alone.
+    return [step for step in last.steps if hasattr(step, "transform")], last.model
+
+
+def unwrap_template(estimator: Any) -> tuple[list[Any], Any]:
+    """The steps, resamplers too, and the predictor that a clone would fit."""
+    *_, last = layers(estimator, fitted=False)
+    return last.steps, last.model
+
+
+def resamplers(estimator: Any) -> list[str]:
+    """The class names of the steps that change the rows in a fit, done or to come."""
+    *_, last = layers(estimator, fitted=True)
+    steps = last.steps + unwrap_template(last.model)[0]
+    return [type(step).__name__ for step in steps if hasattr(step, "fit_resample")]
+
+
+def check_keeps_rows(estimator: Any, remedy: str) -> None:
+    """Refuse to judge out-of-bag a model whose trees are grown on other rows than X."""
+    if names := resamplers(estimator):
+        raise ValueError(
+            f"The rows are resampled by {' and '.join(names)}, so the trees' "
+            f"out-of-bag rows are not rows of X. Instead, {remedy}."
+        )
 
 
 def chain_sources(steps: list[Any], n_inputs: int) -> np.ndarray | None:
@@ -105,6 +159,9 @@ def step_sources(step: Any, n_inputs: int) -> np.ndarray | None:
     if kind is FeatureUnion:
         branches = [inner for _, inner in step.transformer_list if inner != "drop"]
         return _join([step_sources(inner, n_inputs) for inner in branches])
+    if kind is RestoreColumns:
+        # No exchange alters a constant, so it may count as part of any column.
+        return np.maximum(np.cumsum(step.places(n_inputs)) - 1, 0)
     if isinstance(step, SelectorMixin):
         return step.get_support(indices=True)
     if kind is preprocessing.FunctionTransformer:

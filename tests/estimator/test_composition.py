@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -114,6 +115,14 @@ def test_set_output(given, output):
     assert_array_equal(reduced.to_numpy(), X[["b", "d"]])
 
 
+@pytest.mark.parametrize("output", ["pandas", "polars"])
+def test_set_output_from_arrow(output):
+    selector = wrap(n_features_to_select=2).set_output(transform=output)
+    reduced = selector.fit_transform(pa.table(X), y)
+    assert isinstance(reduced, pd.DataFrame if output == "pandas" else pl.DataFrame)
+    assert_array_equal(reduced.to_numpy(), X[["b", "d"]])
+
+
 def test_a_frame_keeps_its_index_and_dtypes():
     table = X.astype({"b": "float32", "d": "Float64"}).set_index(X.index[::-1])
     reduced = wrap(n_features_to_select=2).fit_transform(table, y)
@@ -126,11 +135,12 @@ def test_a_frame_keeps_its_index_and_dtypes():
     [
         pd.DataFrame,
         pl.from_pandas,
+        pa.table,
         np.array,
         sparse.coo_array,
         lambda X: X.values.tolist(),
     ],
-    ids=["pandas", "polars", "array", "sparse", "list"],
+    ids=["pandas", "polars", "arrow", "array", "sparse", "list"],
 )
 def test_predict_uses_exactly_what_transform_returns(convert, n_kept):
     forest = classifier(random_state=0)

@@ -218,8 +218,13 @@ def test_counts_of_columns_shrink_and_other_counts_do_not():
 
 
 def test_a_step_that_needs_a_dropped_column_is_explained():
-    model = then_forest(FunctionTransformer(lambda X: X[["b", "d", "e"]]))
-    with pytest.raises(KeyError) as caught:
+    def require_spread(X):
+        if (X.nunique() == 1).any():
+            raise ZeroDivisionError
+        return X
+
+    model = then_forest(FunctionTransformer(require_spread))
+    with pytest.raises(ZeroDivisionError) as caught:
         wrap(model, n_features_to_select=2).fit(*linear())
     assert "n_features_to_select" in caught.value.__notes__[0]
 

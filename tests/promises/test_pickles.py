@@ -13,11 +13,12 @@ from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 import sklearn_condimp
 from sklearn_condimp import linear
 
+from ..estimator.cases import linear as table
 from ..estimator.cases import mixed, regressor, wrap
 
 FOLDER = Path(__file__).parents[1] / "data" / "pickles"
@@ -73,6 +74,15 @@ def test_a_fitted_estimator_holds_only_public_things(cv):
         "ranking_",
         "reduced_estimator_",
         "result_",
+    }
+
+
+def test_the_step_that_restores_columns_stays_where_pickles_look_for_it():
+    model = make_pipeline(FunctionTransformer(np.asarray), regressor(3))
+    X, y = table()
+    reduced = wrap(model, n_features_to_select=2).fit(X.values, y).reduced_estimator_
+    assert classes_in(reduced, ("builtins", "collections", "numpy", "sklearn")) == {
+        ("sklearn_condimp._restore", "RestoreColumns")
     }
 
 
