@@ -32,8 +32,8 @@ def routing():
         yield
 
 
-def request_of(model):
-    return get_routing_for_object(model).fit.requests["sample_weight"]
+def asks(model):
+    return bool(get_routing_for_object(model).consumes("fit", ["sample_weight"]))
 
 
 def requesting(model, fit):
@@ -48,7 +48,7 @@ def requesting(model, fit):
 def test_each_step_gets_weights_as_it_asked(first, last, in_branch, n_kept):
     scaler, ridge = requesting(StandardScaler(), first), requesting(Ridge(100), last)
     # From scikit-learn 1.10, a step that was told nothing may ask of its own accord.
-    first, last = request_of(scaler), request_of(ridge)
+    first, asked = asks(scaler), asks(ridge)
     if in_branch:
         scaler = make_column_transformer((scaler, list(X)))
     model = make_pipeline(scaler, ridge)
@@ -57,7 +57,7 @@ def test_each_step_gets_weights_as_it_asked(first, last, in_branch, n_kept):
     scaled = StandardScaler().fit(few, None, WEIGHTS if first else None).transform(few)
     by_hand = Ridge(100).fit(scaled, y, None if last is False else WEIGHTS)
     assert_allclose(selector.predict(X), by_hand.predict(scaled))
-    assert request_of(ridge) is last
+    assert asks(ridge) == asked
 
 
 @pytest.mark.usefixtures("routing")
