@@ -1,13 +1,15 @@
 """Names of columns, and the features (columns or groups) that get an importance."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+
+from .containers import is_arrow
 
 Key = str | int
 FeatureGroups = Mapping[Any, Sequence[Key]]
@@ -20,11 +22,14 @@ def list_names(names: Iterable[Any], limit: int = 8) -> str:
     return ", ".join(quoted[:limit]) + rest
 
 
+def column_labels(X: Any) -> list[Hashable]:
+    """A frame's labels as they are. An array has none."""
+    return list(X.column_names if is_arrow(X) else getattr(X, "columns", []))
+
+
 def column_names(X: Any, n_columns: int) -> list[str]:
     """A frame's column names if any is a string, else x0, x1, ..."""
-    # Asked of the type, since a pandas column is an attribute of its frame too.
-    is_arrow = hasattr(type(X), "column_names")
-    labels = list(X.column_names if is_arrow else getattr(X, "columns", []))
+    labels = column_labels(X)
     if not any(isinstance(label, str) for label in labels):
         return [f"x{j}" for j in range(n_columns)]
     names = [str(label) for label in labels]
@@ -39,7 +44,7 @@ def check_positions(X: Any, feature_groups: Any, condition_on: Any = None) -> No
         for listed in mapping.values() if isinstance(mapping, Mapping) else []:
             keys += list(listed) if isinstance(listed, Collection) else []
     numbers = {key for key in keys if isinstance(key, Integral)}
-    for position, label in enumerate(getattr(X, "columns", []) if numbers else []):
+    for position, label in enumerate(column_labels(X) if numbers else []):
         if isinstance(label, Integral) and label != position and label in numbers:
             raise ValueError(
                 f"The feature {label} is ambiguous: numbers are positions, but X has a "

@@ -6,17 +6,50 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
+from sklearn.multioutput import ClassifierChain
+from sklearn.neural_network import MLPClassifier
 
+from .._models.pipeline import unwrap
 from .._models.trees import is_bagged
+from .columns import factorize, ranks, read_column
+from .containers import is_frame
 from .features import list_names
-from .table import factorize
 
 
 def class_lists(model: Any) -> list[np.ndarray]:
     """The classes of each output, or nothing for a regressor."""
     if not is_classifier(model):
         return []
-    return model.classes_ if isinstance(model.classes_, list) else [model.classes_]
+    final, classes = unwrap(model)[1], model.classes_
+    if isinstance(final, ClassifierChain):
+        # Its lists are in the order of the chain, and its predictions in that of y.
+        return [classes[link] for link in np.argsort(final.order_)]
+    if isinstance(classes, list) and np.ndim(classes[0]):
+        return classes
+    is_multilabel = getattr(final, "multilabel_", False) or (
+        isinstance(final, MLPClassifier)
+        and final.out_activation_ == "logistic"
+        and final.n_outputs_ > 1
+    )
+    return _binary_outputs(len(classes)) if is_multilabel else [np.asarray(classes)]
+
+
+def _binary_outputs(n_labels: int) -> list[np.ndarray]:
+    return [np.arange(2) for _ in range(n_labels)]
+
+
+def _may_be_multilabel(columns: np.ndarray, classes: list[np.ndarray]) -> bool:
+    """Whether y has a column of 0 and 1 for each class, and those are 0, 1, 2, ...
+
+    RidgeClassifier and XGBoost show no other sign of a multilabel fit. A multiclass
+    model that passes for one is refused when it predicts a single column.
+    """
+    n_labels = columns.shape[1]
+    return (
+        n_labels > 1
+        and [known.tolist() for known in classes] == [list(range(n_labels))]
+        and set(factorize(columns.ravel())[1]) <= {0, 1}
+    )
 
 
 def _check_length(values: np.ndarray, n_rows: int, name: str) -> None:
@@ -37,6 +70,8 @@ class Target:
 
     @classmethod
     def read(cls, y: Any, n_rows: int, model: Any) -> "Target":
+        if sparse.issparse(y) and is_classifier(model):
+            y = y.toarray()  # an indicator of labels
         if y is None or sparse.issparse(y):
             raise ValueError("y must be the target, as a dense array or a column.")
         y = np.asarray(y)
@@ -45,6 +80,8 @@ class Target:
         if columns.shape[1] == 1:
             y = columns[:, 0]
         classes = class_lists(model)
+        if _may_be_multilabel(columns, classes):
+            classes = _binary_outputs(columns.shape[1])
         # Bagging does not count its outputs, but its trees do.
         counter = model.estimators_[0] if is_bagged(model) else model
         n_outputs = len(classes) or getattr(counter, "n_outputs_", columns.shape[1])
@@ -69,6 +106,8 @@ class Target:
 
     def columns_of(self, classes: list[np.ndarray]) -> np.ndarray:
         """Where in `values` a model's own classes go, output after output."""
+        if len(classes) == 1 < len(self.classes):
+            classes = _binary_outputs(len(classes[0]))  # see `_may_be_multilabel`
         return np.concatenate(
             [
                 output * self.n_classes + np.flatnonzero(np.isin(ours, theirs))
@@ -80,14 +119,17 @@ class Target:
 
     def encode(self, predictions: Any) -> np.ndarray:
         """Predicted labels or numbers in the form of `values`."""
+        if sparse.issparse(predictions):
+            predictions = predictions.toarray()
         columns = np.asarray(predictions).reshape(len(predictions), -1)
-        if self.classes:
-            return _one_hot(columns, self.classes)
-        if columns.shape[1] != self.values.shape[1]:
+        n_outputs = len(self.classes) or self.values.shape[1]
+        if columns.shape[1] != n_outputs:
             raise ValueError(
-                f"y has {self.values.shape[1]} columns but the model predicts "
+                f"y has {n_outputs} columns but the model predicts "
                 f"{columns.shape[1]}. Pass the kind of target that it was fitted on."
             )
+        if self.classes:
+            return _one_hot(columns, self.classes)
         return _finite(columns, "The model's prediction")
 
 
@@ -147,6 +189,10 @@ def read_labels(labels: Any, n_rows: int, name: str) -> np.ndarray | None:
     """Codes from 0 for a label per row. Missing labels form one more class."""
     if labels is None:
         return None
+    if is_frame(labels) and not hasattr(labels, "columns"):
+        # As an array, integers with a gap would be floats, which merge long ids.
+        column = read_column(labels)
+        labels = column.spread(ranks(column.values).astype(np.float64))
     values = np.asarray(labels)
     _check_length(values, n_rows, name)
     if values.size != n_rows:
@@ -154,4 +200,4 @@ def read_labels(labels: Any, n_rows: int, name: str) -> np.ndarray | None:
             f"{name} must be one label per row, got shape {values.shape}. "
             "Combine its columns into one label."
         )
-    return np.unique(factorize(values.ravel())[0], return_inverse=True)[1]
+    return ranks(factorize(values.ravel())[0])

@@ -1,13 +1,13 @@
 """The caller's table, target and weights, checked and copied into float arrays."""
 
 from dataclasses import dataclass, replace
-from decimal import Decimal
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import issparse
 
+from .._data.columns import Kind, is_missing, read_column
+from .._data.containers import get_column, is_frame
 from .._data.features import (
     FeatureGroups,
     Features,
@@ -16,7 +16,6 @@ from .._data.features import (
     group_columns,
     list_names,
 )
-from .._data.table import is_missing
 
 
 @dataclass(frozen=True)
@@ -76,17 +75,15 @@ def _split_columns(X: Any) -> list[Any]:
     """Frames are split first: as a whole, a mixed one is cast to a common type."""
     if issparse(X):
         raise TypeError("X is sparse, and centring it would fill it. Pass X.toarray().")
-    if not hasattr(X, "columns"):
+    if not is_frame(X):
         X = _as_array(X)
-    if len(X.shape) != 2 or 0 in X.shape:
+    shape: tuple[int, ...] = getattr(X, "shape", ())
+    if len(shape) != 2 or 0 in shape:
         raise ValueError(
             "X must be a table with a row per sample and a column per feature, got "
-            f"the shape {X.shape}."
+            f"the shape {shape}."
         )
-    if hasattr(X, "column_names"):
-        return list(X.columns)
-    table = getattr(X, "iloc", X)
-    return [table[:, j] for j in range(X.shape[1])]
+    return [get_column(X, j) for j in range(shape[1])]
 
 
 def _as_array(values: Any) -> np.ndarray:
@@ -98,19 +95,12 @@ def _as_array(values: Any) -> np.ndarray:
 
 def _as_floats(column: Any) -> np.ndarray | None:
     """The column with NaN for what is missing, or None if it is not numeric."""
-    # Integer codes of categories would pass for quantities.
-    dtype = str(getattr(column, "dtype", getattr(column, "type", "")))
-    if dtype.startswith(("category", "dictionary")):
-        return None
-    values = _as_array(column)
-    if values.dtype.kind in "biuf":
-        return values.astype(float).ravel()
-    cells = [np.nan if is_missing(value) else value for value in values.flat]
-    if values.dtype.kind == "O" and all(
-        isinstance(cell, Real | Decimal | np.bool_) for cell in cells
-    ):
-        return np.array(cells, dtype=float)
-    return None
+    if not is_frame(column):
+        column = _as_array(column).ravel()
+    elif hasattr(column, "columns"):
+        column = get_column(column, 0)
+    read = read_column(column)
+    return read.spread(read.values.astype(float)) if read.kind is Kind.NUMBER else None
 
 
 def _check_vector(values: Any, argument: str, n_rows: int) -> None:

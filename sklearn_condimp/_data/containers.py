@@ -1,0 +1,222 @@
+"""Rows and columns of the user's table, in the container and dtypes that it came in.
+
+Tables are told apart by their looks, so that no library is imported to ask.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+# An array, a CSR matrix, a pandas or polars frame, or an Arrow table or record batch.
+Container: TypeAlias = Any
+# One column of a container. That of an array is an array.
+Series: TypeAlias = Any
+
+
+def is_pandas(X: object) -> bool:
+    return hasattr(X, "iloc")
+
+
+def _comes_from(X: object, library: str) -> bool:
+    return any(base.__module__.split(".")[0] == library for base in type(X).__mro__)
+
+
+def is_polars(X: object) -> bool:
+    return _comes_from(X, "polars")
+
+
+def is_arrow(X: object) -> bool:
+    return _comes_from(X, "pyarrow")
+
+
+def is_frame(X: object) -> bool:
+    """Whether X's columns have names and dtypes of their own."""
+    return is_pandas(X) or is_polars(X) or is_arrow(X)
+
+
+def as_rows(X: Any) -> Container:
+    """X as a frame, CSR matrix or array, with its values and dtypes untouched."""
+    if sparse.issparse(X):
+        X = X.tocsr()
+    elif not is_frame(X):
+        array = np.asarray(X)
+        # NumPy would turn the numbers in a list that also holds text into text.
+        mixed = array.dtype.kind == "U" and not isinstance(X, np.ndarray)
+        X = np.array(X, dtype=object) if mixed else array
+    shape: tuple[int, ...] = getattr(X, "shape", ())
+    if len(shape) != 2:
+        raise ValueError(
+            f"X must be a table of rows and columns, got {type(X).__name__} of shape "
+            f"{shape}. Reshape your data to 2D, or collect a lazy frame."
+        )
+    if 0 in shape:
+        raise ValueError(
+            f"X is empty: found {shape[0]} sample(s) and {shape[1]} feature(s) "
+            f"(shape={shape}) while a minimum of 1 is required."
+        )
+    return X
+
+
+def get_column(X: Container, j: int) -> Series:
+    """A column of a dense table, not copied."""
+    if is_pandas(X):
+        return X.iloc[:, j]
+    if is_polars(X):
+        return X.to_series(j)
+    return X.column(j) if is_arrow(X) else X[:, j]
+
+
+def take_rows(X: Container, rows: np.ndarray) -> Container:
+    """Those rows, in a table that a model may overwrite without harm to X."""
+    if is_pandas(X):
+        # Asked for all rows in order, pandas 3 returns a view, and scikit-learn
+        # writes through it in spite of copy-on-write.
+        return X.iloc[rows].copy()
+    if is_arrow(X):
+        columns = [_take_arrow(column, rows) for column in X.columns]
+        return type(X).from_arrays(columns, schema=X.schema)
+    if is_polars(X) and any(str(dtype) == "Object" for dtype in X.dtypes):
+        # Taking Python objects from a whole frame can deadlock polars 1.10.
+        return type(X)({column.name: column[rows] for column in X})
+    return X[rows]
+
+
+def _take_arrow(column: Series, rows: np.ndarray) -> Series:
+    import pyarrow
+
+    try:
+        return column.take(rows)
+    except NotImplementedError:  # as for string views and run-end encoding
+        cells = column.to_pylist()
+        return pyarrow.array([cells[row] for row in rows], type=column.type)
+
+
+def take_columns(X: Container, columns: np.ndarray) -> Container:
+    if is_pandas(X):
+        return X.iloc[:, columns]
+    if is_polars(X):
+        return X.select(X.to_series(j) for j in columns.tolist())
+    return X.select(columns.tolist()) if is_arrow(X) else X[:, columns.tolist()]
+
+
+def copy_table(X: Container) -> Container:
+    """X in memory of its own. A cell that is a Python object stays the same object."""
+    if is_polars(X) or is_arrow(X):
+        return take_rows(X, np.arange(X.shape[0]))
+    # The order in memory decides how a model's sums are rounded.
+    return X.copy(order="K") if isinstance(X, np.ndarray) else X.copy()
+
+
+class Replacement(NamedTuple):
+    """Row i gets `columns` from row `donors[i]`, plus `shifts[column][i]` if given.
+
+    Only a dense column of a float dtype can be shifted.
+    """
+
+    columns: list[int]
+    donors: np.ndarray
+    shifts: Mapping[int, np.ndarray] | None = None
+
+
+def stack_exchanges(
+    X: Container,
+    rows: np.ndarray,
+    exchanges: Sequence[Replacement | tuple[list[int], np.ndarray]],
+) -> Container:
+    """One copy of X[rows] per exchange, sharing no memory with X."""
+    replacements = [Replacement(*exchange) for exchange in exchanges]
+    if sparse.issparse(X):
+        copies = [_replace_sparse(X, rows, each) for each in replacements]
+        return type(X)(sparse.vstack(copies, "csr"))
+    tiled = np.tile(rows, len(replacements))
+    # Several copies may exchange the same column, each from donors of its own.
+    sources_of: dict[int, np.ndarray] = defaultdict(tiled.copy)
+    shifts_of: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(len(tiled)))
+    for copy, (columns, donors, shifts) in enumerate(replacements):
+        part = slice(copy * len(rows), (copy + 1) * len(rows))
+        for column in columns:
+            sources_of[column][part] = donors[rows]
+            if shifts and column in shifts:
+                shifts_of[column][part] = shifts[column][rows]
+    stacked = take_rows(X, tiled)
+    if is_pandas(X):
+        stacked.index = range(len(tiled))
+    for column, sources in sources_of.items():
+        values = _take_cells(get_column(X, column), sources)
+        if column in shifts_of:
+            values = _shift(values, shifts_of[column])
+        stacked = _set_column(stacked, column, values)
+    return stacked
+
+
+def _take_cells(column: Series, rows: np.ndarray) -> Series:
+    if is_pandas(column):
+        # Without the dtype, pandas 2 turns objects that look like times into times.
+        return type(column)(column.array.take(rows), dtype=column.dtype)
+    if is_polars(column):
+        return column.gather(rows)
+    return _take_arrow(column, rows) if is_arrow(column) else column[rows]
+
+
+def _set_column(X: Container, j: int, values: Series) -> Container:
+    if is_arrow(X):
+        columns = [*X.columns[:j], values, *X.columns[j + 1 :]]
+        return type(X).from_arrays(columns, schema=X.schema)
+    if is_pandas(X):
+        X.isetitem(j, values)
+    elif is_polars(X):
+        X.replace_column(j, values)
+    else:
+        X[:, j] = values
+    return X
+
+
+def has_float_dtype(column: Series) -> bool:
+    """Whether the column is dense and of a float dtype, so that it can be shifted."""
+    if is_polars(column):
+        return column.dtype.is_float()
+    if is_arrow(column):
+        import pyarrow
+
+        return pyarrow.types.is_floating(column.type)
+    return column.dtype.kind == "f" and not column.dtype.name.startswith("Sparse")
+
+
+def _shift(column: Series, shifts: np.ndarray) -> Series:
+    """The sums, rounded once to the column's dtype. Missing cells stay as they are."""
+    if not has_float_dtype(column):
+        raise TypeError("Only a dense column of a float dtype can be shifted.")
+    if is_polars(column):
+        import polars
+
+        return (column.cast(polars.Float64) + polars.Series(shifts)).cast(column.dtype)
+    if is_arrow(column):
+        import pyarrow
+
+        sums = _shift(column.to_numpy(zero_copy_only=False), shifts)
+        nulls = column.is_null().to_numpy(zero_copy_only=False)
+        return pyarrow.array(sums, type=column.type, mask=nulls)
+    if is_pandas(column):
+        return (column + shifts).astype(column.dtype)
+    # A model that took the column need not take an infinity.
+    largest = np.finfo(column.dtype).max
+    sums = np.clip(column + shifts, -largest, largest).astype(column.dtype)
+    return np.where(np.isfinite(column), sums, column)
+
+
+def _replace_sparse(
+    X: Container, rows: np.ndarray, replacement: Replacement
+) -> Container:
+    """Cells are moved, not added: to XGBoost a stored zero is not an absent cell."""
+    columns, donors, shifts = replacement
+    if shifts:
+        raise TypeError("Only a dense column of a float dtype can be shifted.")
+    own, donated = X[rows].tocoo(), X[donors[rows]].tocoo()
+    stays, comes = ~np.isin(own.col, columns), np.isin(donated.col, columns)
+    data = np.concatenate([own.data[stays], donated.data[comes]])
+    row = np.concatenate([own.row[stays], donated.row[comes]])
+    column = np.concatenate([own.col[stays], donated.col[comes]])
+    return type(X)((data, (row, column)), shape=own.shape)
