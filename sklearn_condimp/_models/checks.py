@@ -1,11 +1,12 @@
 """Refuse a model that cannot be measured, or a table that is not its own."""
 
+from collections.abc import Hashable
 from typing import Any
 
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.features import column_names, list_names
+from .._data.features import column_labels, column_names, list_names
 from .pipeline import is_identity, unwrap
 
 
@@ -31,7 +32,7 @@ def check_model(estimator: Any) -> None:
     final = unwrap(estimator)[1]
     check_predicts(final)
     check_is_fitted(final)
-    if not hasattr(final, "predict") or getattr(final, "refit", True) is False:
+    if not hasattr(final, "predict"):
         raise TypeError(
             f"{type(final).__name__} cannot predict. Pass a model that can; a search "
             "needs refit=True."
@@ -40,17 +41,33 @@ def check_model(estimator: Any) -> None:
 
 def input_names(estimator: Any, X: Any) -> list[str]:
     """The names of X's columns, which must be those that the model was fitted on."""
-    n_expected = getattr(estimator, "n_features_in_", X.shape[1])
+    steps, final = unwrap(estimator)
+    # A Pipeline that starts with "passthrough" does not know its own input.
+    reader = estimator if hasattr(estimator, "n_features_in_") else [*steps, final][0]
+    n_expected = getattr(reader, "n_features_in_", X.shape[1])
     if X.shape[1] != n_expected:
         raise ValueError(
             f"X has {X.shape[1]} features, but the model is expecting {n_expected} "
             "features as input. Pass the columns that it was fitted on."
         )
     names = column_names(X, X.shape[1])
-    fitted = list(getattr(estimator, "feature_names_in_", names))
-    if hasattr(X, "columns") and names != fitted:
+    fitted = [str(name) for name in getattr(reader, "feature_names_in_", names)]
+    # Some versions of LightGBM make these up for an array.
+    if fitted in (names, [f"Column_{j}" for j in range(len(names))]):
+        return names
+    labels = column_labels(X)
+    if not labels:
+        return fitted
+    spelt = [_as_text(label) for label in labels]
+    # LightGBM stores an underscore for each space.
+    if fitted not in (spelt, [name.replace(" ", "_") for name in spelt]):
         raise ValueError(
-            f"X has the feature names {list_names(names)}, but the model was fitted on "
+            f"X has the feature names {list_names(spelt)}, but the model was fitted on "
             f"{list_names(fitted)}. Pass the same columns in the same order."
         )
-    return fitted
+    return names
+
+
+def _as_text(label: Hashable) -> str:
+    """A label as boosters record it: a number as text, a MultiIndex's levels joined."""
+    return " ".join(map(str, label)) if isinstance(label, tuple) else str(label)
