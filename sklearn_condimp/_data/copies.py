@@ -49,7 +49,7 @@ def _hash_blocks(
         bits = sparse.csr_array((data, values.indices, values.indptr), values.shape)
     n_columns = bits.shape[1]
     rng = np.random.default_rng(seed)
-    salt = rng.integers(2**64, size=n_columns, dtype=np.uint64)
+    salt = np.asarray(rng.integers(2**64, size=n_columns, dtype=np.uint64))
     salt |= 1  # an even factor would drop high bits
     edges = np.arange(n_blocks + 1) * n_columns // n_blocks
     blocks = map(slice, edges[:-1], edges[1:])
