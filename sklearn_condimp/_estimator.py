@@ -15,7 +15,6 @@ from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._conditioning.basis import Basis
 from ._data.containers import (
     Container,
     as_rows,
@@ -34,8 +33,8 @@ from ._data.features import (
     list_names,
 )
 from ._data.target import read_weights
-from ._engine.measure import measure
-from ._engine.narrow import warn_about_narrow_folds
+from ._diagnostics.findings import report
+from ._measure import measure
 from ._models.checks import check_estimator_type, check_model
 from ._models.pipeline import is_search, layers, unwrap_template
 from ._models.refit import seeded
@@ -91,13 +90,15 @@ class ConditionalPermutationImportance(
         A RandomForest, ExtraTrees or Bagging of trees, or a Pipeline or search that
         ends in one. With ``cv``, any classifier or regressor. It is cloned.
     conditioning : {"matched", "permimp", "party", "none"}, default="matched"
-        The rule for which rows are alike. This and the next six parameters are those
+        The rule for which rows are alike. This and the next seven parameters are those
         of :func:`conditional_permutation_importance`.
     association_threshold : float or None, default=None
         How associated a feature must be to be conditioned on, as ``1 - p``.
     condition_on : dict, "all" or None, default=None
         Conditioning sets that replace the automatic ones. Neither this nor
         ``feature_groups`` suits RFE, which drops the names and shifts the positions.
+    conditioning_estimator : regressor or None, default=None
+        Predicts a feature from the others, in place of the built-in learner.
     feature_groups : dict or None, default=None
         ``{name: [features]}``: permuted, reported and selected together.
     scoring : str, scorer or None, default=None
@@ -164,6 +165,7 @@ class ConditionalPermutationImportance(
         conditioning: str = "matched",
         association_threshold: float | None = None,
         condition_on: Any = None,
+        conditioning_estimator: Any = None,
         feature_groups: FeatureGroups | None = None,
         scoring: Any = None,
         aggregate: str | None = None,
@@ -179,6 +181,7 @@ class ConditionalPermutationImportance(
         self.conditioning = conditioning
         self.association_threshold = association_threshold
         self.condition_on = condition_on
+        self.conditioning_estimator = conditioning_estimator
         self.feature_groups = feature_groups
         self.scoring = scoring
         self.aggregate = aggregate
@@ -189,6 +192,10 @@ class ConditionalPermutationImportance(
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # An older release's pickle lacks the parameters that were added since.
+        super().__setstate__(vars(ConditionalPermutationImportance(None)) | state)
 
     def fit(
         self,
@@ -246,10 +253,9 @@ class ConditionalPermutationImportance(
 
         model = reduced = training.fit()
         check_model(model)
-        study = training.study(model, quiet=False)
-        result = measure(study, seed, quiet=False)
-        if splits:
-            warn_about_narrow_folds(study, result)
+        study = training.study(model)
+        result, findings, context = measure(study, seed)
+        report(findings)
         ranking = np.ones(len(features), dtype=int)
 
         def refit(kept: np.ndarray) -> ImportanceResult:
@@ -257,11 +263,15 @@ class ConditionalPermutationImportance(
                 return training.on_features(kept).measure(model, seed)
 
         if n_to_keep != len(features):
-            basis = Basis(study.table, features, seed)
-            plain = replace(settings, conditioning="none", condition_on=None)
-            alone = measure(replace(study, settings=plain), seed, quiet=True)
+            plain = replace(
+                settings,
+                conditioning="none",
+                condition_on=None,
+                conditioning_estimator=None,
+            )
+            alone = measure(replace(study, settings=plain), seed).result
             ranking = eliminate(
-                result, alone.importances_mean, basis, n_to_keep, self.alpha, refit
+                result, alone.importances_mean, context, n_to_keep, self.alpha, refit
             )
         if len(kept := np.flatnonzero(ranking == 1)) < len(features):
             with _naming_the_selection(features, kept):

@@ -7,11 +7,12 @@ from sklearn.utils import check_random_state, check_scalar
 
 from ._data.features import FeatureGroups, check_positions, group_columns
 from ._data.table import as_rows
-from ._engine.measure import measure
-from ._engine.prepare import prepare
+from ._diagnostics.findings import report
+from ._measure import measure
 from ._models.checks import check_model, input_names
 from ._result import ImportanceResult
 from ._settings import Settings, draw_seed
+from ._study import prepare
 
 
 def conditional_permutation_importance(
@@ -23,6 +24,7 @@ def conditional_permutation_importance(
     conditioning: str = "matched",
     association_threshold: float | None = None,
     condition_on: Any = None,
+    conditioning_estimator: Any = None,
     strata: Any = None,
     feature_groups: FeatureGroups | None = None,
     scoring: Any = None,
@@ -45,7 +47,7 @@ def conditional_permutation_importance(
         A RandomForest, ExtraTrees or Bagging of trees, alone or at the end of a
         Pipeline, a fitted search or a FrozenEstimator. With ``oob=False``, any
         classifier or regressor. It is never refitted or changed.
-    X : array, DataFrame or sparse matrix of shape (n_samples, n_features)
+    X : array, DataFrame, Arrow table or sparse matrix of shape (n_samples, n_features)
         The data, as the estimator takes it. Importances are by its columns.
     y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         The target.
@@ -61,6 +63,12 @@ def conditional_permutation_importance(
     condition_on : dict, "all" or None, default=None
         ``{feature: [features]}``, by name or position, replaces the automatic choice
         for those features. "all" conditions each feature on all the others.
+    conditioning_estimator : regressor or None, default=None
+        Predicts a feature from the others, in place of the built-in learner of
+        "matched". It is cloned per feature and cross-fitted. It gets the other columns
+        as an array, in their order and on their own scale, with a category as dummies.
+        Unless it accepts NaN, a gap holds the column's mean and is flagged in a column
+        at the end. It predicts each of the feature's columns, or levels, in turn.
     strata : array-like of shape (n_samples,) or None, default=None
         A label per row. Rows are never exchanged across strata.
     feature_groups : dict or None, default=None
@@ -115,6 +123,7 @@ def conditional_permutation_importance(
         conditioning=conditioning,
         association_threshold=association_threshold,
         condition_on=condition_on,
+        conditioning_estimator=conditioning_estimator,
         scoring=scoring,
         aggregate=aggregate,
         n_repeats=n_repeats,
@@ -142,4 +151,6 @@ def conditional_permutation_importance(
         strata=strata,
         groups=groups,
     )
-    return measure(study, seed, quiet=False)
+    result, findings, _ = measure(study, seed)
+    report(findings)
+    return result

@@ -8,13 +8,13 @@ from ._core.subtrees import sum_subtrees
 from ._data.features import group_columns
 from ._data.table import as_rows
 from ._data.target import Target
-from ._engine.fold import Fold
-from ._engine.prepare import prepare
-from ._models.bags import route
+from ._diagnostics.findings import report
+from ._evaluation.folds import Fold
 from ._models.checks import check_model, input_names
 from ._models.trees import Tree
 from ._result import ImpurityResult
 from ._settings import Settings
+from ._study import prepare
 
 
 def oob_impurity_importance(
@@ -72,48 +72,43 @@ def oob_impurity_importance(
     check_model(forest)
     X = as_rows(X)
     features = group_columns(input_names(forest, X), None)
-    try:
-        study = prepare(
-            forest,
-            X,
-            y,
-            features,
-            Settings(),
-            oob=True,
-            sample_weight=sample_weight,
-        )
-    except (TypeError, ValueError) as error:
-        if "oob=False" in str(error):
-            error.add_note(
-                "oob_impurity_importance has no held-out form. For held-out rows, "
-                "call conditional_permutation_importance."
-            )
-        raise
-    (fold,) = study.folds
-    model, target = fold.model, study.loss.target
-    if not model.traced:
+    study = prepare(
+        forest,
+        X,
+        y,
+        features,
+        Settings(),
+        oob=True,
+        sample_weight=sample_weight,
+        held_out="call conditional_permutation_importance on held-out rows, with "
+        "oob=False",
+    )
+    report(study.findings)
+    (fold,) = study.evaluation.folds
+    model, target = fold.model, study.evaluation.loss.target
+    if not model.space.is_traced:
         raise ValueError(
             "A step of the Pipeline mixes columns, so a split belongs to no one input "
             "column. Pass the forest itself with the transformed X."
         )
-    weights = study.weights
+    weights = study.evaluation.weights
     unequal = fold.rows.uneven or bool(np.ptp(weights))
     if unequal:
         # Each row counts for its weight over all trees, however seldom out-of-bag.
         weights = weights / np.maximum(fold.coverage(len(weights)), 1)
-    importances = np.empty((len(features), len(fold.trees)))
-    for position, tree in enumerate(fold.trees):
-        rows, leaves = route(model, tree, fold.rows.judged(tree))
+    importances = np.empty((len(features), len(model.trees)))
+    for position, tree in enumerate(model.trees):
+        rows, leaves = model.route(tree, fold.rows.judged(tree))
         splits, decreases = _decreases(
             tree,
-            _in_bag_means(fold, tree, target, study.weights),
+            _in_bag_means(fold, tree, target, study.evaluation.weights),
             leaves,
             target.values[rows],
             weights[rows],
             n_class_outputs=len(target.classes),
             unequal=unequal,
         )
-        owners = model.feature_of[tree.split_columns()[splits]]
+        owners = model.space.feature_of[tree.nodes.column[splits]]
         importances[:, position] = np.bincount(owners, decreases, len(features))
     return ImpurityResult(
         feature_names=np.array(features.names, dtype=object),
@@ -128,7 +123,7 @@ def _node_means(
     """The weight of these rows in each node, and their mean there (0 without any)."""
     per_row = np.column_stack([weights, values * weights[:, np.newaxis]])
     nodes = tree.nodes
-    sums = sum_subtrees(nodes.children_left, nodes.children_right, leaves, per_row)
+    sums = sum_subtrees(nodes.left, nodes.right, leaves, per_row)
     return sums[:, 0], sums[:, 1:] / np.where(sums[:, :1] > 0, sums[:, :1], 1)
 
 
@@ -137,16 +132,16 @@ def _in_bag_means(
 ) -> np.ndarray:
     """Each node's mean of `target.values`, as the fit weighed the rows."""
     grown = tree.estimator
-    if grown.criterion != "absolute_error" and grown.monotonic_cst is None:
-        return fold.model.leaf_values(tree, target)
-    # These nodes hold medians or clipped means, so the bag is walked again.
+    if tree.holds_means and grown.monotonic_cst is None:
+        return tree.values(target)
+    # These nodes hold quantiles or clipped means, so the bag is walked again.
     kept = fold.rows.kept
     counts = np.bincount(tree.bag(), minlength=len(kept))[kept]
-    rows, leaves = route(fold.model, tree, np.flatnonzero(counts))
+    rows, leaves = fold.model.route(tree, np.flatnonzero(counts))
     # By scikit-learn's version, weights drive the draws or multiply them.
     for weighed in (counts[rows] * 1.0, counts[rows] * weights[rows]):
         totals, means = _node_means(tree, leaves, target.values[rows], weighed)
-        if np.allclose(totals, tree.nodes.weighted_n_node_samples, rtol=1e-9, atol=0):
+        if np.allclose(totals, grown.tree_.weighted_n_node_samples, rtol=1e-9, atol=0):
             return means
     raise ValueError(
         "With absolute_error or monotonic_cst, the nodes' means must be computed anew, "
@@ -167,8 +162,9 @@ def _decreases(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The splits with out-of-bag rows on both sides, and the credit for each."""
     nodes = tree.nodes
-    left, right = nodes.children_left, nodes.children_right
-    shares = nodes.weighted_n_node_samples / nodes.weighted_n_node_samples[0]
+    left, right = nodes.left, nodes.right
+    sizes = tree.estimator.tree_.weighted_n_node_samples
+    shares = sizes / sizes[0]
     if not n_class_outputs:
         y, in_bag = y - in_bag[0], in_bag - in_bag[0]  # squares keep their precision
     moments = np.column_stack([np.sum(y * y, axis=1), y])

@@ -6,28 +6,11 @@ from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
+from scipy.stats import false_discovery_control
 
+from ._losses import LOSSES
 from ._report import Report
 from ._settings import check_number
-
-_LOSS_LABELS = {
-    "accuracy": "Increase in misclassification rate",
-    "balanced_accuracy": "Decrease in balanced accuracy",
-    "neg_brier_score": "Increase in Brier score",
-    "neg_log_loss": "Increase in log loss",
-    "neg_mean_absolute_error": "Increase in mean absolute error",
-    "neg_mean_squared_error": "Increase in mean squared error",
-    "r2": "Decrease in R²",
-    "roc_auc": "Decrease in ROC AUC",
-}
-
-
-def benjamini_hochberg(pvalues: np.ndarray) -> np.ndarray:
-    order = np.argsort(-pvalues)
-    adjusted = np.empty(len(pvalues))
-    scaled = pvalues[order] * len(pvalues) / np.arange(len(pvalues), 0, -1)
-    adjusted[order] = np.minimum.accumulate(scaled)
-    return adjusted
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -97,7 +80,8 @@ class ImportanceResult(Report):
     @property
     def label(self) -> str:
         """What the importances measure, as on a plot's axis."""
-        return _LOSS_LABELS.get(self.scoring, f"Decrease in {self.scoring}")
+        loss = LOSSES.get(self.scoring)
+        return loss.label if loss else f"Decrease in {self.scoring}"
 
     def confidence_interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """Give a two-sided interval for each importance.
@@ -123,6 +107,11 @@ class ImportanceResult(Report):
         )
         return self.importances_mean - margin, self.importances_mean + margin
 
+    def _adjusted_pvalues(self) -> np.ndarray:
+        if np.isnan(self.pvalues).any():
+            return np.full(len(self.pvalues), np.nan)
+        return np.atleast_1d(false_discovery_control(self.pvalues))
+
     def _columns(self) -> dict[str, Any]:
         low, high = self.confidence_interval()
         return {
@@ -130,7 +119,7 @@ class ImportanceResult(Report):
             "ci_low": low,
             "ci_high": high,
             "pvalue": self.pvalues,
-            "pvalue_adjusted": benjamini_hochberg(self.pvalues),
+            "pvalue_adjusted": self._adjusted_pvalues(),
             "redundancy": self.redundancy,
             "permuted_fraction": self.permuted_fraction,
             "conditioned_on": [self.conditioned_on[n] for n in self.feature_names],

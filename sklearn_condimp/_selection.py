@@ -4,23 +4,24 @@ from collections.abc import Callable
 from itertools import count
 
 import numpy as np
+from scipy.stats import false_discovery_control
 
-from ._conditioning.basis import Basis
-from ._conditioning.ridge import ridge
-from ._result import ImportanceResult, benjamini_hochberg
+from ._learners.columns import unexplained
+from ._result import ImportanceResult
+from ._samplers.sampler import Context
 
 # A round may not make this many times more of a dropped feature its own: its low
 # importance was measured with the help of the others that the round drops.
 _MAX_GROWTH = 2.0
 _ROUNDING = 1e-3  # of a feature's variance: less is no growth, even from 0
-_MAX_TERMS = 192
+_MAX_TERMS = 192  # of the stand-ins; a fit then takes a few milliseconds
 _HOPELESS = 0.25  # a p-value that the removal of other weak features will not rescue
 
 
 def eliminate(
     result: ImportanceResult,
     unconditional: np.ndarray,
-    basis: Basis,
+    context: Context,
     n_to_keep: int | None,
     alpha: float,
     refit: Callable[[np.ndarray], ImportanceResult],
@@ -49,7 +50,7 @@ def eliminate(
             feature = int(kept[at])
             names = result.conditioned_on[result.feature_names[at]]
             given = [position_of[name] for name in names]
-            cover = _Cover(basis, feature, given, result.redundancy[at])
+            cover = _Cover(context, feature, given, result.redundancy[at])
             gone = {*in_round, feature}
             # Both ways: a column stands in for a flag made from it, not the reverse.
             affected = [c for c in in_round.values() if feature in c.given]
@@ -86,7 +87,7 @@ def _insignificant(
         )
     # Those dropped earlier were tested too, so they stay in the count.
     padded = np.pad(pvalues, (0, n_tested - len(pvalues)), constant_values=1)
-    failing = order[benjamini_hochberg(padded)[order] > alpha]
+    failing = order[np.atleast_1d(false_discovery_control(padded))[order] > alpha]
     in_weaker_half = np.arange(len(failing)) < len(failing) / 2
     return failing[in_weaker_half | (pvalues[failing] > _HOPELESS)][: len(pvalues) - 1]
 
@@ -95,20 +96,20 @@ class _Cover:
     """How well the features that one feature was conditioned on stand in for it."""
 
     def __init__(
-        self, basis: Basis, feature: int, given: list[int], redundancy: float
+        self, context: Context, feature: int, given: list[int], redundancy: float
     ) -> None:
-        self.basis, self.given = basis, set()
+        self.given: set[int] = set()
         if not given:
             return
-        columns = basis.features.columns
-        blocks = [column for other in given for column in columns[other]]
-        blocks += [basis.curve_block[j] for j in blocks if j in basis.curves]
-        self.own, self.lines = basis.lines(columns[feature]), basis.lines(blocks)
-        self.owners = np.repeat(basis.owner[blocks], basis.sizes[blocks])
-        if len(self.lines) > _MAX_TERMS:
-            products = basis.on_sample(self.own) @ basis.on_sample(self.lines).T
-            closest = np.argsort(-np.abs(products).max(axis=0))[:_MAX_TERMS]
-            self.lines, self.owners = self.lines[closest], self.owners[closest]
+        encoding = context.encoding
+        columns = np.concatenate([context.columns_of[other] for other in given])
+        terms = encoding.terms_of(np.append(columns, encoding.n_columns + columns))
+        self.own = encoding.read(encoding.terms_of(context.columns_of[feature]))
+        if len(terms) > _MAX_TERMS:
+            products = np.abs(self.own @ encoding.read(terms).T).max(axis=0)
+            terms = terms[np.argsort(-products)[:_MAX_TERMS]]
+        self.encoding, self.terms = encoding, terms
+        self.owners = encoding.feature_of[encoding.column_of[terms]]
         # The rule also sees products and ratios, which this additive fit does not.
         before = np.minimum(self._unexplained(set()), 1 - redundancy)
         self.limit = _MAX_GROWTH * before + _ROUNDING
@@ -122,7 +123,5 @@ class _Cover:
 
     def _unexplained(self, gone: set[int]) -> np.ndarray:
         """A share per term of the feature: a group may have one copied column."""
-        lines = self.lines[~np.isin(self.owners, list(gone))]
-        if not len(lines):
-            return np.ones(len(self.own))
-        return ridge(self.basis.on_sample(lines), self.basis.on_sample(self.own))[1]
+        terms = self.terms[~np.isin(self.owners, list(gone))]
+        return unexplained(self.encoding.read(terms), self.own)

@@ -6,10 +6,12 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_regressor
 from sklearn.metrics import get_scorer_names
 from sklearn.utils import check_scalar
 
 from ._data.features import Features
+from ._losses import LOSSES
 
 PUBLISHED_RULES = ("permimp", "party")
 MAX_FORCED_COLUMNS = 1000  # the index inverts a matrix of this size per feature
@@ -40,6 +42,7 @@ class Settings:
     conditioning: str = "matched"
     association_threshold: float | None = None
     condition_on: Any = None
+    conditioning_estimator: Any = None
     scoring: Any = None
     aggregate: str | None = None
     n_repeats: int | None = None
@@ -66,6 +69,7 @@ class Settings:
         check_scalar(self.verbose, "verbose", Integral, min_val=0)
         self._check_scoring()
         self._check_condition_on()
+        self._check_conditioning_estimator()
         if self.aggregate == "forest" and self.conditioning in PUBLISHED_RULES:
             raise ValueError(
                 f"conditioning={self.conditioning!r} is defined per tree, so it cannot "
@@ -74,7 +78,7 @@ class Settings:
 
     def _check_scoring(self) -> None:
         if isinstance(self.scoring, str):
-            if self.scoring not in get_scorer_names():
+            if self.scoring not in [*LOSSES, *get_scorer_names()]:
                 raise ValueError(
                     f"scoring={self.scoring!r} is not a known name. Use one from "
                     "sklearn.metrics.get_scorer_names(), or a scorer."
@@ -108,6 +112,23 @@ class Settings:
                 "condition_on contradicts conditioning='none'. Drop one of the two."
             )
 
+    def _check_conditioning_estimator(self) -> None:
+        if (value := self.conditioning_estimator) is None:
+            return
+        is_estimator = hasattr(value, "__sklearn_tags__") and not isinstance(
+            value, type
+        )
+        if not (is_estimator and is_regressor(value)):
+            raise TypeError(
+                f"conditioning_estimator must be a regressor, got {value!r}. It "
+                "predicts a category too, level by level."
+            )
+        if self.conditioning != "matched":
+            raise ValueError(
+                f"conditioning={self.conditioning!r} predicts no feature, so it cannot "
+                "take a conditioning_estimator. Use conditioning='matched'."
+            )
+
     def resolve_aggregate(self, is_bagged: bool, suits_single_trees: bool) -> str:
         if not is_bagged and (
             self.aggregate == "tree" or self.conditioning in PUBLISHED_RULES
@@ -115,8 +136,8 @@ class Settings:
             raise ValueError(
                 "aggregate='tree', conditioning='party' and conditioning='permimp' "
                 "work per tree, and need a RandomForest, ExtraTrees or Bagging of "
-                "trees. For this model, leave aggregate and conditioning at their "
-                "defaults."
+                "trees that predicts their mean. For this model, leave aggregate and "
+                "conditioning at their defaults."
             )
         if self.aggregate is not None:
             return self.aggregate

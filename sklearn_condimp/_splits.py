@@ -1,6 +1,7 @@
 """The folds of the estimator's `cv`."""
 
 import copy
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
@@ -10,10 +11,9 @@ from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 from sklearn.utils.multiclass import type_of_target
 
 from ._data.target import read_labels
-from ._exceptions import warn
 from ._models.refit import takes_groups
 
-Splits = list[tuple[np.ndarray, np.ndarray]]
+Splits = Sequence[tuple[np.ndarray, np.ndarray]]
 
 
 def make_splits(
@@ -22,7 +22,7 @@ def make_splits(
     """The training and held-out rows of each fold. None of them without `cv`."""
     if cv is None:
         return []
-    subjects = read_labels(groups, X.shape[0], "groups")
+    read_labels(groups, X.shape[0], "groups")  # its message is the clearer one
     stratify = is_classifier(estimator) and type_of_target(y).endswith(
         ("binary", "multiclass")
     )
@@ -44,18 +44,6 @@ def make_splits(
         raise ValueError(
             "A fold of cv holds out fewer than two rows, so there is nothing to "
             f"exchange (n_samples = {len(rows)}). Use fewer, larger folds."
-        )
-    if subjects is not None and any(
-        np.isin(subjects[test], subjects[train]).any() for train, test in splits
-    ):
-        remedy = (
-            "To judge on new subjects, end each fold's training rows where a group ends"
-            if is_forward(splits)
-            else "Use cv=GroupKFold(5), for one"
-        )
-        warn(
-            "cv trains on some of the groups that it holds out, so a feature that "
-            f"merely identifies the subject gets credit. {remedy}."
         )
     return splits
 

@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import BaggingClassifier, BaggingRegressor
@@ -18,9 +19,8 @@ from sklearn.utils.parallel import Parallel, delayed
 from ._data.containers import take_columns, take_rows
 from ._data.features import Features
 from ._data.target import Target, read_labels, read_weights
-from ._engine.measure import Study, measure
-from ._engine.prepare import prepare
-from ._losses import Loss
+from ._losses import AnyLoss, ScorerLoss, resolve_loss
+from ._measure import measure
 from ._models.bags import check_has_bags
 from ._models.checks import check_predicts
 from ._models.pipeline import check_keeps_rows, resamplers, unwrap_template
@@ -31,6 +31,7 @@ from ._models.trees import is_bagged
 from ._result import ImportanceResult
 from ._settings import Settings
 from ._splits import Splits
+from ._study import Study, prepare
 
 _BAG_PARAMETERS = ("bootstrap", "max_samples")
 _USE_CV = "pass cv=5 to judge it on held-out rows"
@@ -40,6 +41,8 @@ def read_target(y: Any, X: Any, estimator: Any) -> Any:
     """y, checked, in a form whose rows can be taken."""
     if y is None:
         raise ValueError("The model requires y to be passed, but the target y is None.")
+    if sparse.issparse(y) and is_classifier(estimator):
+        y = y.toarray()  # an indicator of labels
     values = check_array(y, ensure_2d=False, dtype=None, input_name="y")
     check_consistent_length(X, values)
     if is_classifier(estimator):
@@ -87,7 +90,7 @@ class Training:
         check_predicts(final)
         self._check_resamplers(final)
         loss = self._loss(final)
-        if needs_pvalues and loss.scorer is not None:
+        if needs_pvalues and isinstance(loss, ScorerLoss):
             raise ValueError(
                 "n_features_to_select='auto' needs p-values, which the scoring "
                 f"{loss.name} does not give. Pass a number of features, or a scoring "
@@ -113,7 +116,7 @@ class Training:
                 "set_fit_request(sample_weight=False) on that step."
             )
 
-    def _loss(self, final: Any) -> Loss:
+    def _loss(self, final: Any) -> AnyLoss:
         n_rows = self.X.shape[0]
         weights = read_weights(self.sample_weight, n_rows)
         # A dummy learns the classes as the model will.
@@ -125,7 +128,7 @@ class Training:
                 "y has only one class among the rows with weight, so no feature can "
                 "matter. Pass rows of at least two classes."
             )
-        return Loss.resolve(self.settings.scoring, final, target, weights)
+        return resolve_loss(self.settings.scoring, final, target, weights)
 
     def fit(self, rows: np.ndarray | None = None) -> Any:
         X, others = self.X, [self.y, self.sample_weight, self.groups]
@@ -134,16 +137,11 @@ class Training:
             others = [None if a is None else _safe_indexing(a, rows) for a in others]
         return fit_clone(self.template, X, *others)
 
-    def study(self, model: Any, quiet: bool) -> Study:
+    def study(self, model: Any) -> Study:
         """Judge `model` out-of-bag. With folds it lends only its classes to theirs."""
-        refits = None
-        if self.splits:
-            fitted = Parallel(self.settings.n_jobs, prefer="threads")(
-                delayed(self.fit)(train) for train, _ in self.splits
-            )
-            refits = list(zip(fitted, [test for _, test in self.splits], strict=True))
-        else:
-            check_keeps_rows(model, _USE_CV)  # a search may have chosen a resampler
+        refits = Parallel(self.settings.n_jobs, prefer="threads")(
+            delayed(self.fit)(train) for train, _ in self.splits
+        )
         return prepare(
             model,
             self.X,
@@ -151,17 +149,18 @@ class Training:
             self.features,
             self.settings,
             oob=not self.splits,
+            splits=self.splits,
             refits=refits,
             sample_weight=self.sample_weight,
             strata=self.strata,
             groups=self.groups,
-            quiet=quiet,
+            held_out=_USE_CV,
         )
 
     def measure(self, full_model: Any, seed: int) -> ImportanceResult:
         """Fit and measure again, without repeating the first round's warnings."""
-        study = self.study(full_model if self.splits else self.fit(), quiet=True)
-        return measure(study, seed, quiet=True)
+        study = self.study(full_model if self.splits else self.fit())
+        return measure(study, seed).result
 
     def on_features(self, kept: np.ndarray) -> "Training":
         """The same, with the model and the data cut down to these features."""

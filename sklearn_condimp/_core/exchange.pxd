@@ -22,8 +22,8 @@ cdef class Exchange(Donors):
     cdef const int32_t[::1] windows
     cdef const uint8_t[::1] has_keys
     cdef int64_t[:, ::1] counts
-    cdef int32_t[::1] cells, cell_of_row, cell_ends, lined_rows, sorted_rows
-    cdef int64_t[::1] lined_keys, sorted_keys
+    cdef int32_t[::1] cells, cell_of_row, cell_ends, ordered_rows, sorted_rows
+    cdef int64_t[::1] ordered_keys, sorted_keys
 
-    cdef void line_up(self, int32_t order, bint with_keys) noexcept nogil
+    cdef void order_pool(self, int32_t order, bint with_keys) noexcept nogil
     cdef void sort_by_cell(self, int32_t n_cells) noexcept nogil

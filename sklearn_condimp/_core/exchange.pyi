@@ -1,6 +1,6 @@
-from typing import Any
-
 import numpy as np
+
+from .records import Orderings
 
 class Grid:
     def cells(self, slot: int, pool_size: int) -> np.ndarray: ...
@@ -14,7 +14,7 @@ class Exchange(Donors):
         self,
         pool: np.ndarray,
         n_rows: int,
-        lineups: Any,
+        orderings: Orderings,
         grid: Grid,
         counts: np.ndarray,
     ) -> None: ...

@@ -28,15 +28,15 @@ cdef class Donors:
         self.table = table
 
     cdef Py_ssize_t draw(self, int32_t slot, uint64_t seed) noexcept nogil:
-        """Return the line of `table` that holds the slot's donors."""
+        """Return the index in `table` of the slot's donors."""
         return slot
 
     def sample(self, int32_t slot, uint64_t feature, uint64_t seed, uint64_t repeat):
-        """The donors that `Tally.add_walk` uses for the same arguments."""
-        cdef Py_ssize_t line
+        """The donors that `Accumulator.add_walk` uses for the same arguments."""
+        cdef Py_ssize_t drawn
         with nogil:
-            line = self.draw(slot, substream(substream(seed, feature), repeat))
-        return np.array(self.table[line])
+            drawn = self.draw(slot, substream(substream(seed, feature), repeat))
+        return np.array(self.table[drawn])
 
 
 cdef inline Py_ssize_t shuffle(
@@ -67,15 +67,15 @@ cdef inline void cycle(
         donors[other] = rows[i]
 
 
-cdef inline void rotate_blocks(
+cdef inline void rotate_runs(
     int32_t* donors,
     const int32_t* rows,
     Py_ssize_t size,
     Py_ssize_t window,
     uint64_t* state,
 ) noexcept nogil:
-    """Among untied rows, rotate the blocks of `window` neighbours by a random step."""
-    # A first block of random size moves all later boundaries.
+    """Among untied rows, rotate the runs of `window` neighbours by a random step."""
+    # A first run of random size moves all later boundaries.
     cdef Py_ssize_t first = 2 + random_below(state, window)
     cdef Py_ssize_t step = 1 + random_below(state, window - 1), start, place, i, offset
     if first + 2 > size:
@@ -92,7 +92,7 @@ cdef inline void rotate_blocks(
         cycle(donors, rows + start, size - start, state)
 
 
-cdef inline void cycle_blocks(
+cdef inline void cycle_runs(
     int32_t* donors,
     const int32_t* rows,
     const int64_t* keys,
@@ -100,7 +100,7 @@ cdef inline void cycle_blocks(
     Py_ssize_t window,
     uint64_t* state,
 ) noexcept nogil:
-    """Cycle within blocks of about `window` neighbours. No block splits a tie."""
+    """Cycle within runs of about `window` neighbours. No run splits a tie."""
     cdef Py_ssize_t start = 0, end = 2
     if keys[0] != keys[1]:
         end += random_below(state, window)
@@ -131,7 +131,7 @@ cdef Py_ssize_t exchange_cell(
         if window == 0 or stop == start + 1:
             n_kept += shuffle(&donors[0], &rows[start], stop - start, state)
         else:
-            cycle_blocks(
+            cycle_runs(
                 &donors[0], &rows[start], &keys[start], stop - start, window, state
             )
         start = stop
@@ -141,24 +141,24 @@ cdef Py_ssize_t exchange_cell(
 cdef class Exchange(Donors):
     """Draws exchanges among the rows of `pool`, within the cells of `grid`.
 
-    `lineups` is a `_conditioning.lineup.Lineups`. Per slot, `counts` adds up the
+    `orderings` is a `records.Orderings`. Per slot, `counts` adds up the
     rows that received another row's value, and the rows in all.
     """
 
-    def __init__(self, pool, Py_ssize_t n_rows, lineups, Grid grid, counts):
+    def __init__(self, pool, Py_ssize_t n_rows, orderings, Grid grid, counts):
         table = np.arange(n_rows, dtype=np.int32)[np.newaxis]
         in_pool = np.zeros(n_rows, dtype=np.uint8)
         in_pool[pool] = 1
         self.table, self.donors = table, table[0]
         self.pool, self.in_pool, self.grid, self.counts = pool, in_pool, grid, counts
-        self.orders, self.keys = lineups.orders, lineups.keys
-        self.order_of, self.windows = lineups.order_of, lineups.windows
-        self.has_keys = lineups.has_keys
+        self.orders, self.keys = orderings.rows, orderings.keys
+        self.order_of, self.windows = orderings.order_of, orderings.windows
+        self.has_keys = orderings.has_keys
         self.cell_of_row = np.empty(n_rows, dtype=np.int32)
-        self.cells, self.cell_ends, self.lined_rows, self.sorted_rows = np.empty(
+        self.cells, self.cell_ends, self.ordered_rows, self.sorted_rows = np.empty(
             (4, len(pool) + 1), dtype=np.int32
         )
-        self.lined_keys, self.sorted_keys = np.empty((2, len(pool) + 1), dtype=np.int64)
+        self.ordered_keys, self.sorted_keys = np.empty((2, len(pool) + 1), np.int64)
 
     cdef Py_ssize_t draw(self, int32_t slot, uint64_t seed) noexcept nogil:
         cdef Py_ssize_t size = self.pool.shape[0], n_kept = 0, start = 0, cell
@@ -167,7 +167,7 @@ cdef class Exchange(Donors):
         if size < 2:
             n_kept = size
         elif n_cells > 1:
-            self.line_up(order, True)
+            self.order_pool(order, True)
             self.sort_by_cell(n_cells)
             for cell in range(n_cells):
                 n_kept += exchange_cell(
@@ -180,21 +180,22 @@ cdef class Exchange(Donors):
         elif order < 0:
             cycle(&self.donors[0], &self.pool[0], size, &seed)
         elif self.has_keys[order]:
-            self.line_up(order, True)
+            self.order_pool(order, True)
             n_kept = exchange_cell(
-                self.donors, self.lined_rows, self.lined_keys, 0, size, window, &seed
+                self.donors, self.ordered_rows, self.ordered_keys,
+                0, size, window, &seed,
             )
         else:
-            self.line_up(order, False)
-            rotate_blocks(&self.donors[0], &self.lined_rows[0], size, window, &seed)
+            self.order_pool(order, False)
+            rotate_runs(&self.donors[0], &self.ordered_rows[0], size, window, &seed)
         self.counts[slot, 0] += size - n_kept
         self.counts[slot, 1] += size
         return 0
 
-    cdef void line_up(self, int32_t order, bint with_keys) noexcept nogil:
+    cdef void order_pool(self, int32_t order, bint with_keys) noexcept nogil:
         """Filter an order of all rows down to the pool, which spares a sort."""
-        cdef int32_t[::1] rows = self.lined_rows
-        cdef int64_t[::1] keys = self.lined_keys
+        cdef int32_t[::1] rows = self.ordered_rows
+        cdef int64_t[::1] keys = self.ordered_keys
         cdef const uint8_t[::1] in_pool = self.in_pool
         cdef const int32_t[::1] everyone
         cdef Py_ssize_t i, size = 0, taken, also_taken
@@ -221,7 +222,7 @@ cdef class Exchange(Donors):
             rows[size] = everyone[everyone.shape[0] - 1]
 
     cdef void sort_by_cell(self, int32_t n_cells) noexcept nogil:
-        """A counting sort. It is stable, so each cell keeps the line-up's order."""
+        """A counting sort. It is stable, so each cell keeps the pool's order."""
         cdef int32_t[::1] ends = self.cell_ends
         cdef Py_ssize_t i, size = self.pool.shape[0]
         cdef int32_t cell
@@ -233,7 +234,7 @@ cdef class Exchange(Donors):
         for i in range(n_cells):
             ends[i + 1] += ends[i]
         for i in range(size):
-            cell = self.cell_of_row[self.lined_rows[i]]
-            self.sorted_rows[ends[cell]] = self.lined_rows[i]
-            self.sorted_keys[ends[cell]] = self.lined_keys[i]
+            cell = self.cell_of_row[self.ordered_rows[i]]
+            self.sorted_rows[ends[cell]] = self.ordered_rows[i]
+            self.sorted_keys[ends[cell]] = self.ordered_keys[i]
             ends[cell] += 1

@@ -1,9 +1,8 @@
-from typing import Any
-
 import numpy as np
 
 from .exchange import Grid
 from .matrix import Matrix
+from .records import Search
 from .splits import Cutpoints
 
 class GreedyGrid(Grid):
@@ -13,6 +12,6 @@ class GreedyGrid(Grid):
         cutpoints: Cutpoints,
         sample: np.ndarray,
         pool: np.ndarray,
-        search: Any,
+        search: Search,
     ) -> None: ...
     def explained(self, slot: int) -> np.ndarray: ...

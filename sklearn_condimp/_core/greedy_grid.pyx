@@ -5,15 +5,17 @@ import numpy as np
 cimport cython
 from libc.math cimport INFINITY, log
 from libc.stdint cimport int32_t, uint8_t
+from libc.string cimport memset
 
 from .exchange cimport Grid
 from .matrix cimport Matrix, value_at
 from .splits cimport Cutpoints, count_below, sort_thresholds
 
 cdef enum:
-    MAX_CUTS = 48  # per column; the last is +inf, which parts NaN from the rest
-    MAX_DEPTH = 8
-    MIN_SAMPLE = 8
+    # Per column, so that a bin fits a byte. The last is +inf, which parts NaN off.
+    MAX_CUTS = 255
+    MAX_DEPTH = 12  # a row of steps is peeled off one at a time
+    MIN_SAMPLE = 8  # with fewer rows on a side, the chi-squared is not to be trusted
     # An interaction shows in no single cut, so this many in a row are made on trial.
     TRIAL_CUTS = 2
 
@@ -27,31 +29,36 @@ cdef struct Cut:
     double gain  # 0 for a cut on trial
 
 
+cdef struct Bin:
+    double count
+    double value
+    double index
+
+
 @cython.final
 cdef class GreedyGrid(Grid):
     """Cuts the `pool` wherever that explains what a feature's index missed.
 
-    Cuts are chosen on the rows in `sample`. `search` is a
-    `_conditioning.lineup.Search`.
+    Cuts are chosen on the rows in `sample`. `search` is a `records.Search`.
     """
 
     cdef Matrix X
     cdef Cutpoints cutpoints
     cdef const int32_t[::1] sample, pool
-    cdef const float[:, ::1] all_residuals
-    cdef const int32_t[::1] residual_of, starts, candidates, columns
+    cdef const float[:, :, ::1] all_values
+    cdef const int32_t[::1] values_of, starts, candidates, columns
     cdef const double[::1] min_cell
     cdef float[:, ::1] cuts
     cdef int32_t[::1] n_cuts  # 0 until the column is binned
     cdef uint8_t[:, ::1] bins
-    cdef float[::1] residuals
+    cdef float[:, ::1] values, detrended
     cdef int32_t[::1] sample_order, pool_order
     cdef double[::1] gains
     cdef int32_t n_cells
 
     def __init__(self, Matrix X, Cutpoints cutpoints, sample, pool, search):
         self.X, self.cutpoints, self.sample, self.pool = X, cutpoints, sample, pool
-        self.all_residuals, self.residual_of = search.residuals, search.residual_of
+        self.all_values, self.values_of = search.values, search.values_of
         self.starts, self.candidates = search.starts, search.candidates
         self.columns, self.min_cell = search.columns, search.min_cell
         n_columns = len(search.columns)
@@ -59,7 +66,7 @@ cdef class GreedyGrid(Grid):
         self.n_cuts = np.zeros(n_columns, dtype=np.int32)
         self.bins = np.empty((n_columns, len(sample)), dtype=np.uint8)
         self.gains = np.zeros(n_columns)
-        self.residuals = np.empty(len(sample), dtype=np.float32)
+        self.values, self.detrended = np.empty((2, len(sample), 2), dtype=np.float32)
         self.sample_order = np.empty(len(sample), dtype=np.int32)
         self.pool_order = np.empty(len(pool), dtype=np.int32)
 
@@ -70,15 +77,16 @@ cdef class GreedyGrid(Grid):
         return np.array(self.gains)
 
     cdef int32_t assign(self, int32_t slot, int32_t[::1] cells) noexcept nogil:
-        cdef int32_t line = self.residual_of[slot]
+        cdef int32_t searched = self.values_of[slot]
         cdef Py_ssize_t i
-        if line < 0:
+        if searched < 0:
             return 1
         for i in range(self.starts[slot], self.starts[slot + 1]):
             if not self.n_cuts[self.candidates[i]]:
                 self.bin_column(self.candidates[i])
         for i in range(self.sample.shape[0]):
-            self.residuals[i] = self.all_residuals[line, self.sample[i]]
+            self.values[i, 0] = self.all_values[searched, 0, self.sample[i]]
+            self.values[i, 1] = self.all_values[searched, 1, self.sample[i]]
             self.sample_order[i] = i
         for i in range(self.pool.shape[0]):
             self.pool_order[i] = i
@@ -158,44 +166,70 @@ cdef class GreedyGrid(Grid):
         self, int32_t slot, Py_ssize_t start, Py_ssize_t end
     ) noexcept nogil:
         """The best cut if it is significant, and else the best near the middle."""
-        cdef double sums[MAX_CUTS + 1]
-        cdef int32_t counts[MAX_CUTS + 1]
-        cdef double size = end - start, total = 0, squares = 0, left, n_left, gain
+        cdef Bin bins[MAX_CUTS + 1]
+        cdef Bin left
+        cdef double size = end - start, gain, spread
         cdef double smallest = max(
             <double>MIN_SAMPLE,
             self.min_cell[slot] * self.sample.shape[0] / self.pool.shape[0],
         )
         cdef Py_ssize_t i, j, n_candidates = 0
-        cdef int32_t column, position
+        cdef int32_t column
+        cdef Bin* own
         cdef Cut best = Cut(-1, 0, 0), central = Cut(-1, 0, -1)
         if size < 2 * smallest:
             return best
-        for i in range(start, end):
-            left = self.residuals[self.sample_order[i]]
-            total += left
-            squares += left * left
+        cdef Bin squares = self.detrend(start, end)
         for j in range(self.starts[slot], self.starts[slot + 1]):
             column = self.candidates[j]
-            for i in range(MAX_CUTS + 1):
-                sums[i], counts[i] = 0, 0
+            memset(bins, 0, (self.n_cuts[column] + 1) * sizeof(Bin))
             for i in range(start, end):
-                position = self.sample_order[i]
-                sums[self.bins[column, position]] += self.residuals[position]
-                counts[self.bins[column, position]] += 1
-            left, n_left = 0, 0
+                own = &bins[self.bins[column, self.sample_order[i]]]
+                own.count += 1
+                own.value += self.detrended[i, 0]
+                own.index += self.detrended[i, 1]
+            left = Bin(0, 0, 0)
             for i in range(self.n_cuts[column]):
-                left += sums[i]
-                n_left += counts[i]
-                if counts[i] and smallest <= n_left <= size - smallest:
+                if not bins[i].count:
+                    continue
+                left.count += bins[i].count
+                left.value += bins[i].value
+                left.index += bins[i].index
+                if smallest <= left.count <= size - smallest:
                     n_candidates += 1
-                    gain = left - total * n_left / size
-                    gain = gain * gain * size / (n_left * (size - n_left))
+                    # Of the step, only what the index does not follow can add to it.
+                    spread = left.count * (size - left.count) / size
+                    spread -= min(left.index ** 2 / squares.index, 0.99 * spread)
+                    gain = left.value * left.value / spread
                     if gain > best.gain:
                         best = Cut(column, i, gain)
-                    if gain > central.gain and 0.25 * size < n_left < 0.75 * size:
+                    if gain > central.gain and 0.25 * size < left.count < 0.75 * size:
                         central = Cut(column, i, gain)
         if best.column >= 0 and best.gain * size > 1e-6 * size + (
-            (CRITICAL_BASE + 2 * log(n_candidates)) * (squares - total * total / size)
+            (CRITICAL_BASE + 2 * log(n_candidates)) * squares.value
         ):
             return best
         return Cut(central.column, central.bin, 0)
+
+    cdef Bin detrend(self, Py_ssize_t start, Py_ssize_t end) noexcept nogil:
+        """Take a cell's own line in the index out of its values. Return the squares."""
+        cdef float[:, ::1] out = self.detrended
+        cdef double size = end - start, value = 0, index = 0, product = 0
+        cdef Bin squares = Bin(size, 0, 1e-12)
+        cdef Py_ssize_t i
+        for i in range(start, end):
+            out[i, 0] = self.values[self.sample_order[i], 0]
+            out[i, 1] = self.values[self.sample_order[i], 1]
+            value += out[i, 0]
+            index += out[i, 1]
+        value, index = value / size, index / size
+        for i in range(start, end):
+            out[i, 0] -= value
+            out[i, 1] -= index
+            product += out[i, 0] * out[i, 1]
+            squares.index += out[i, 1] * out[i, 1]
+        product /= squares.index
+        for i in range(start, end):
+            out[i, 0] -= product * out[i, 1]
+            squares.value += out[i, 0] * out[i, 0]
+        return squares

@@ -16,7 +16,7 @@ cdef void sort_thresholds(float* thresholds, Py_ssize_t size) noexcept nogil:
 
 
 cdef class Cutpoints:
-    """Reads `tree_.feature` and `tree_.threshold`. A negative column is a leaf."""
+    """Reads `Nodes.column` and `Nodes.threshold`. A negative column is a leaf."""
 
     def __init__(
         self,

@@ -24,6 +24,9 @@ cdef struct Visit:
 cdef class Walk:
     cdef Matrix X
     cdef const int32_t[::1] feature_of
+    cdef bint has_shifts
+    cdef const double[:, ::1] fitted
+    cdef const int32_t[::1] fitted_of
     cdef Node[::1] nodes
     cdef Visit[::1] visits
     cdef int32_t[::1] first_visit
@@ -36,6 +39,9 @@ cdef class Walk:
     cdef int32_t[::1] moved_leaves
 
     cdef void route(self, int32_t[::1] last_visit, int32_t[:, ::1] stack) noexcept nogil
+    cdef inline double shift(
+        self, int32_t row, int32_t donor, int32_t column
+    ) noexcept nogil
     cdef Py_ssize_t reroute(
         self, int32_t feature, const int32_t[::1] donors
     ) noexcept nogil

@@ -60,29 +60,32 @@ cdef bint pack_nodes(
 cdef class Walk:
     """The paths of `rows` of X through one tree.
 
-    `columns` is `tree.feature` in X's numbering, and `feature_of` maps each column
-    of X to the feature that it moves with.
+    `tree` is a `records.Nodes`, and `feature_of` maps each column of X to the feature
+    that it moves with. With `records.Shifts`, some columns receive new values.
     """
 
     def __init__(
         self,
         Matrix X,
         tree,
-        const Py_ssize_t[:] columns,
         const int32_t[::1] feature_of,
         Py_ssize_t n_features,
         rows,
+        shifts=None,
     ):
-        cdef const Py_ssize_t[:] left = tree.children_left
-        cdef const Py_ssize_t[:] right = tree.children_right
+        cdef const Py_ssize_t[:] left = tree.left, right = tree.right
+        cdef const Py_ssize_t[:] columns = tree.column
         cdef const double[:] thresholds = tree.threshold
-        cdef const uint8_t[:] missing_left = tree.missing_go_to_left
+        cdef const uint8_t[:] missing_left = tree.missing_left
         cdef Py_ssize_t n_nodes = left.shape[0], n_rows = len(rows)
         cdef int32_t[::1] last_visit = np.empty(n_features, dtype=np.int32)
         cdef int32_t[:, ::1] stack = np.empty((n_nodes + 2, 3), dtype=np.int32)
         cdef bint intact
         self.X = X
         self.feature_of = feature_of
+        self.has_shifts = shifts is not None
+        if self.has_shifts:
+            self.fitted, self.fitted_of = shifts
         self.nodes = np.empty(n_nodes, dtype=NODE)
         self.visits = np.empty(n_nodes, dtype=VISIT)
         self.first_visit = np.full(n_features, -1, dtype=np.int32)
@@ -160,6 +163,12 @@ cdef class Walk:
             stack[depth, 1], stack[depth, 2] = start, middle
             depth += start < middle
 
+    cdef inline double shift(
+        self, int32_t row, int32_t donor, int32_t column
+    ) noexcept nogil:
+        cdef int32_t k = self.fitted_of[column]
+        return 0 if k < 0 else self.fitted[k, row] - self.fitted[k, donor]
+
     cdef Py_ssize_t reroute(
         self, int32_t feature, const int32_t[::1] donors
     ) noexcept nogil:
@@ -182,6 +191,9 @@ cdef class Walk:
                 fetched = visit
                 for i in range(visit.start, visit.end):
                     donated[i] = value_at(X, donors[rows[i]], visit.column)
+                if self.has_shifts:
+                    for i in range(visit.start, visit.end):
+                        donated[i] += self.shift(rows[i], donors[rows[i]], visit.column)
             for i in range(visit.start, visit.end):
                 right = goes_right(donated[i], node.threshold, node.column)
                 turns = (right ^ (i >= visit.middle)) & on_path[i]
@@ -227,6 +239,14 @@ cdef class Walk:
                 values[i] = value_at(
                     X, sources[walker][feature_of[column] == feature], column
                 )
+            if self.has_shifts:
+                for i in range(n_walking):
+                    walker = walking[i]
+                    column = nodes[leaves[walker]].column >> 1
+                    if feature_of[column] == feature:
+                        values[i] += self.shift(
+                            sources[walker][0], sources[walker][1], column
+                        )
             n_left = 0
             for i in range(n_walking):
                 walker = walking[i]

@@ -4,18 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from .._core.matrix import Matrix
-from .._core.walk import Walk
-from .._data.table import take_rows
 from .._data.target import Target
 from .model import Model
 from .pipeline import has_target_encoder
 from .replay import Replay, may_be_misplaced
 from .trees import Tree
 
-_N_CHECKED_TREES = 4
+_N_CHECKED_TREES = 4  # one deep tree is proof enough, and four stumps
 _N_CHECKED_INEXACT = 16  # where each tree's evidence is weaker
-_HELD_OUT = "pass held-out rows with oob=False, or set cv= on the estimator"
+HELD_OUT = "pass held-out rows with oob=False, or set cv= on the estimator"
 
 
 def out_of_bag(tree: Tree, n_rows: int) -> np.ndarray:
@@ -24,9 +21,7 @@ def out_of_bag(tree: Tree, n_rows: int) -> np.ndarray:
     return mask
 
 
-def check_has_bags(
-    final: Any, steps: list[Any], bagged: bool, remedy: str = _HELD_OUT
-) -> None:
+def check_has_bags(final: Any, steps: list[Any], bagged: bool, remedy: str) -> None:
     """Refuse a model, fitted or not, whose kind leaves no row unseen."""
     if not bagged:
         raise TypeError(
@@ -41,11 +36,16 @@ def check_has_bags(
 
 
 def check_training_data(
-    final: Any, model: Model, trees: list[Tree], target: Target, weights: np.ndarray
+    final: Any, model: Model, target: Target, weights: np.ndarray, remedy: str
 ) -> bool:
     """Refuse other data than the fit saw. True if rows were drawn unevenly."""
-    n_rows = len(weights)
-    inexact = may_be_misplaced(model.space.values)
+    n_rows, trees = len(weights), model.trees
+    if not model.is_average:
+        raise TypeError(
+            f"{type(model.estimator).__name__} does not predict the mean of its trees, "
+            f"so their out-of-bag rows say nothing about it. Instead, {remedy}."
+        )
+    inexact = may_be_misplaced(model.space.table.values)
     n_checked = min(len(trees), _N_CHECKED_INEXACT if inexact else _N_CHECKED_TREES)
     if final.warm_start:
         n_checked = len(trees)  # any of them may have been grown on other rows
@@ -54,7 +54,7 @@ def check_training_data(
     draws, highest, n_misfits = np.zeros(n_rows), 0, 0
     for index in np.linspace(0, len(trees) - 1, n_checked).astype(int):
         tree = trees[index]
-        bag = _read_bag(tree, final)
+        bag = _read_bag(tree, final, remedy)
         highest = max(highest, bag.max())
         if highest >= n_rows or (is_whole and len(bag) != n_rows):
             raise _not_training_rows(f"the model was not fitted on {n_rows} rows")
@@ -62,15 +62,15 @@ def check_training_data(
         if not final.bootstrap and counts.all():
             raise ValueError(
                 "The model has no out-of-bag rows: with bootstrap=False every tree saw "
-                f"every row. Fit it with bootstrap=True, or {_HELD_OUT}."
+                f"every row. Fit it with bootstrap=True, or {remedy}."
             )
-        rows, leaves = route(model, tree, np.flatnonzero(counts))
+        rows, leaves = model.route(tree, np.flatnonzero(counts))
         replay = Replay(tree, rows, leaves, counts[rows], inexact)
         if not replay.fits_rows():
             raise _not_training_rows(
                 "in-bag rows do not reach the leaves they were fitted to"
             )
-        values = model.leaf_values(tree, target)
+        values = tree.values(target)
         n_misfits += not replay.fits_target(target, values, weights)
         draws += counts
     # In one small tree, unknown weights can add up just as a wrong guess does.
@@ -88,13 +88,13 @@ def check_training_data(
     return _is_uneven(draws[weights > 0], n_checked, final.bootstrap)
 
 
-def _read_bag(tree: Tree, final: Any) -> np.ndarray:
+def _read_bag(tree: Tree, final: Any, remedy: str) -> np.ndarray:
     try:
         return tree.bag()
     except AttributeError as error:
         raise TypeError(
             f"{type(final).__name__} does not tell its out-of-bag rows through "
-            f"estimators_samples_. Instead, {_HELD_OUT}."
+            f"estimators_samples_. Instead, {remedy}."
         ) from error
 
 
@@ -112,12 +112,3 @@ def _is_uneven(draws: np.ndarray, n_trees: int, with_replacement: bool) -> bool:
     variance = mean if with_replacement else mean * (1 - mean / n_trees)
     spread = np.sqrt((2 + 1 / max(mean, 1e-9)) / len(draws))
     return bool(draws.var() > variance * (1 + 6 * spread))
-
-
-def route(model: Model, tree: Tree, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows, in any order, and the leaf of each."""
-    if not model.walkable:
-        return rows, tree.apply(model.transform(take_rows(model.X, rows)))
-    one_feature = np.zeros_like(model.feature_of)
-    X = Matrix(model.space.values)
-    return Walk(X, tree.nodes, tree.split_columns(), one_feature, 1, rows).routes

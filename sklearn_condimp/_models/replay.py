@@ -45,18 +45,19 @@ class Replay:
     ) -> None:
         self.tree, self.rows, self.leaves = tree, rows, leaves
         self.counts, self.inexact = counts.astype(np.float64), inexact
+        self.nodes = tree.estimator.tree_
         # The rows by which each node may differ from the fit's.
-        self.slack = _slack(tree.nodes) if inexact else np.zeros(tree.nodes.node_count)
+        self.slack = _slack(self.nodes) if inexact else np.zeros(self.nodes.node_count)
 
     def _sums(self, per_row: np.ndarray) -> np.ndarray:
-        nodes = self.tree.nodes
+        nodes = self.nodes
         columns = np.ascontiguousarray(per_row.reshape(len(self.rows), -1))
         return sum_subtrees(
             nodes.children_left, nodes.children_right, self.leaves, columns
         )
 
     def fits_rows(self) -> bool:
-        expected = self.tree.nodes.n_node_samples
+        expected = self.nodes.n_node_samples
         # Bagging may hand a tree its bag as repeated rows instead of as weights.
         repeated = expected[0] == self.counts.sum()
         counted = self.counts if repeated else np.ones(len(self.rows))
@@ -73,7 +74,8 @@ class Replay:
         is_clipped = grown.monotonic_cst is not None
         # The fit's weights are not public, but the nodes' weights confirm a guess.
         guesses = self.counts, self.counts * weights[self.rows]
-        if confirmed := list(filter(self._is_weighed_by, guesses)):
+        is_known = self.tree.holds_means or grown.criterion == "absolute_error"
+        if is_known and (confirmed := list(filter(self._is_weighed_by, guesses))):
             return any(
                 self._fits_moments(y, values, weighed, tolerance, is_clipped)
                 for weighed in confirmed
@@ -89,7 +91,7 @@ class Replay:
     def _is_weighed_by(self, weighed: np.ndarray) -> bool:
         if getattr(self.tree.forest, "class_weight", None) == "balanced_subsample":
             return False  # those weights add up to the bag's size too
-        expected = self.tree.nodes.weighted_n_node_samples
+        expected = self.nodes.weighted_n_node_samples
         tolerance = self.slack * weighed.max() + 1e-9 * expected[0]
         return bool((np.abs(self._sums(weighed)[:, 0] - expected) <= tolerance).all())
 
@@ -104,7 +106,7 @@ class Replay:
         total = weighed.sum()
         if self.tree.estimator.criterion == "absolute_error":
             deviation = weighed @ np.abs(y - values[0]).mean(axis=1) / total
-            return abs(deviation - self.tree.nodes.impurity[0]) <= tolerance.max()
+            return abs(deviation - self.nodes.impurity[0]) <= tolerance.max()
         errors = self._sums(weighed[:, None] * y) - values * self._sums(weighed)
         allowed = total * tolerance + np.outer(
             2 * self.slack * weighed.max(), np.ptp(y, axis=0)
@@ -114,7 +116,7 @@ class Replay:
 
     def _class_counts(self, values: np.ndarray) -> np.ndarray | None:
         """Each node's draws of each class, if the fit's weights went by class alone."""
-        mass = values * self.tree.nodes.weighted_n_node_samples[:, None]
+        mass = values * self.nodes.weighted_n_node_samples[:, None]
         draws = self._sums(self.counts)[:, 0]
         shares = mass / np.where(mass[0] > 0, mass[0], 1)
         per_class, _, rank, _ = np.linalg.lstsq(shares, draws, rcond=1e-9)
@@ -124,7 +126,7 @@ class Replay:
             and np.allclose(counts, counts.round(), rtol=0, atol=1e-6)
             and np.array_equal(counts.round().sum(axis=1), draws)
             # Otherwise some rows had no weight, and their draws are in no class.
-            and self.tree.nodes.n_node_samples[0] == len(self.rows)
+            and self.nodes.n_node_samples[0] == len(self.rows)
         )
         return counts.round() if is_known else None
 

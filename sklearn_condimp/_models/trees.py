@@ -1,13 +1,22 @@
-"""The trees of an ensemble, and the rows that each was grown on."""
+"""The adapter for scikit-learn's trees: their nodes, values and bags."""
 
+import copy
 import threading
 from dataclasses import dataclass
-from typing import Any
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn import ensemble
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.base import BaseEstimator
+from sklearn.tree import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import check_array
+
+from .._core.records import Nodes
+from .._data.containers import Container
+
+if TYPE_CHECKING:
+    from .._data.target import Target
 
 _FORESTS = (
     ensemble.RandomForestClassifier,
@@ -16,7 +25,16 @@ _FORESTS = (
     ensemble.ExtraTreesRegressor,
 )
 _BAGGING = (ensemble.BaggingClassifier, ensemble.BaggingRegressor)
+_BOOSTING = (ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor)
 _TREES = (DecisionTreeClassifier, DecisionTreeRegressor)
+_MEAN_CRITERIA = (
+    "squared_error",
+    "friedman_mse",
+    "poisson",
+    "gini",
+    "entropy",
+    "log_loss",
+)
 
 
 class _PerThread(threading.local):
@@ -28,10 +46,10 @@ class _PerThread(threading.local):
 _per_thread = _PerThread()
 
 
-def _with(model: Any, **attributes: Any) -> Any:
-    """A shallow copy with other attributes, far quicker than by `copy.copy`."""
-    other = object.__new__(type(model))
-    vars(other).update(vars(model), **attributes)
+def _holding(forest: Any, trees: list[Any]) -> Any:
+    """A shallow copy of a forest, with other trees."""
+    other = copy.copy(forest)
+    other.estimators_, other.n_jobs, other.verbose = trees, 1, 0
     return other
 
 
@@ -39,14 +57,25 @@ def _with(model: Any, **attributes: Any) -> Any:
 class Tree:
     """One fitted tree. It pickles without its siblings."""
 
-    estimator: Any
-    forest: Any = None  # in a forest: a shallow copy of it, without trees
+    estimator: BaseDecisionTree
+    classes: list[np.ndarray]  # the ensemble's, per output
+    forest: BaseEstimator | None = None  # in a forest: a copy of it, without trees
     subset: np.ndarray | None = None  # in Bagging: the model columns that it sees
     drawn: np.ndarray | None = None  # in Bagging: its bag
 
     @property
-    def nodes(self) -> Any:
-        return self.estimator.tree_
+    def nodes(self) -> Nodes:
+        tree = self.estimator.tree_
+        columns = tree.feature
+        if self.subset is not None:
+            columns = np.append(self.subset, [-2, -2]).astype(np.intp)[columns]
+        return Nodes(
+            tree.children_left,
+            tree.children_right,
+            columns,
+            tree.threshold,
+            tree.missing_go_to_left,
+        )
 
     @property
     def categorical(self) -> np.ndarray:
@@ -55,43 +84,64 @@ class Tree:
         columns = np.flatnonzero([] if mask is None else mask)
         return columns if self.subset is None else self.subset[columns]
 
-    def split_columns(self) -> np.ndarray:
-        """The model column of each node, and -2 at leaves."""
-        if self.subset is None:
-            return self.nodes.feature
-        return np.append(self.subset, [-2, -2]).astype(np.intp)[self.nodes.feature]
+    @property
+    def holds_means(self) -> bool:
+        """Whether the criterion is known to leave a mean in each node."""
+        return self.estimator.criterion in _MEAN_CRITERIA
+
+    def values(self, target: "Target") -> np.ndarray:
+        """Each node's prediction, in the form of `target.values`."""
+        tree, sizes = self.estimator.tree_, list(map(len, target.classes))
+        if not sizes or sizes == tree.n_classes.tolist():
+            return tree.value.reshape(tree.node_count, -1)
+        own = self.estimator.classes_
+        own = own if isinstance(own, list) else [own]
+        # Some class was not among the training rows. A tree's labels are positions.
+        seen = [
+            ours[at.astype(int)] for ours, at in zip(self.classes, own, strict=True)
+        ]
+        values = np.zeros((tree.node_count, target.values.shape[1]))
+        values[:, target.columns_of(seen)] = np.hstack(
+            [tree.value[:, output, : len(labels)] for output, labels in enumerate(own)]
+        )
+        return values
 
     def bag(self) -> np.ndarray:
         """The training rows that were drawn for this tree, with repeats."""
         if self.drawn is not None:
             return self.drawn
         _per_thread.generator.seed(self.estimator.random_state)
-        tree = _with(self.estimator, random_state=_per_thread.generator)
+        seeded = SimpleNamespace(random_state=_per_thread.generator)
         # `estimators_samples_` of the whole forest would draw every tree's bag.
-        return _with(self.forest, estimators_=[tree]).estimators_samples_[0]
+        return _holding(self.forest, [seeded]).estimators_samples_[0]
 
-    def apply(self, X: Any) -> np.ndarray:
+    def apply(self, X: Container) -> np.ndarray:
         """The leaf of each row of the model's input, by scikit-learn's own walk."""
         if self.forest is not None:
-            alone = _with(self.forest, estimators_=[self.estimator])
+            alone = _holding(self.forest, [self.estimator])
             return alone.apply(X)[:, 0].astype(np.int32)
         X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
         return self.estimator.apply(X[:, self.subset]).astype(np.int32)
 
+    def apply_numbers(self, values: np.ndarray) -> np.ndarray:
+        """The same without any validation, for a dense float32 array."""
+        own = values if self.subset is None else values[:, self.subset]
+        return self.estimator.tree_.apply(own)
+
 
 def is_bagged(model: Any) -> bool:
-    """Whether the model is a plain average of trees, each on its own rows."""
+    """Whether the model's class is a plain average of trees, each on its own rows."""
     return isinstance(model, _FORESTS) or any(
         isinstance(model, bagging) and isinstance(model.estimator_, tree)
         for bagging, tree in zip(_BAGGING, _TREES, strict=True)
     )
 
 
-def read_trees(model: Any, with_bags: bool) -> list[Tree]:
+def read_trees(model: Any, classes: list[np.ndarray], with_bags: bool) -> list[Tree]:
     """The trees of a bagged or boosted model, of a single tree, or else none."""
     if isinstance(model, _FORESTS):
-        forest = _with(model, estimators_=[], n_jobs=1, verbose=0)
-        return [Tree(tree, forest) for tree in model.estimators_]
+        forest = _holding(model, [])
+        return [Tree(tree, classes, forest) for tree in model.estimators_]
     if is_bagged(model):
         trees, subsets = model.estimators_, model.estimators_features_
         bags = model.estimators_samples_ if with_bags else [None] * len(trees)
@@ -101,10 +151,9 @@ def read_trees(model: Any, with_bags: bool) -> list[Tree]:
                 "batch only. Fit it in one go, or pass held-out rows with oob=False."
             )
         return [
-            Tree(tree, None, subset, bag)
+            Tree(tree, classes, None, subset, bag)
             for tree, subset, bag in zip(trees, subsets, bags, strict=True)
         ]
-    boosting = (ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor)
-    if isinstance(model, boosting):
-        return [Tree(tree) for tree in model.estimators_.ravel()]
-    return [Tree(model)] if isinstance(model, _TREES) else []
+    if isinstance(model, _BOOSTING):
+        return [Tree(tree, []) for tree in model.estimators_.ravel()]
+    return [Tree(model, classes)] if isinstance(model, _TREES) else []

@@ -1,1 +1,0 @@
-"""Which rows count as alike in the other features, under each rule."""

@@ -1,0 +1,6 @@
+import numpy as np
+
+def explain_by_columns(
+    bins: np.ndarray, n_bins: np.ndarray, columns: np.ndarray, values: np.ndarray
+) -> np.ndarray: ...
+def explain_by_pairs(bins: np.ndarray, side: int, values: np.ndarray) -> np.ndarray: ...

@@ -1,0 +1,78 @@
+"""The arrays that the kernels read and write, and what each means.
+
+A *slot* is a feature's position among those that are measured together.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Nodes(NamedTuple):
+    """One tree, with an entry per node. Children come after their parent."""
+
+    left: np.ndarray  # intp; -1 at a leaf
+    right: np.ndarray  # intp
+    column: np.ndarray  # intp: the column of X that is split; negative at a leaf
+    threshold: np.ndarray  # float64: a value at or below it goes left
+    missing_left: np.ndarray  # uint8: whether NaN goes left
+
+
+class Orderings(NamedTuple):
+    """Orders of all rows in which neighbours are alike, and each slot's choice."""
+
+    rows: np.ndarray  # int32 (n_orders, n_rows)
+    # int64, beside `rows`. The high half is the stratum, and equal keys are ties.
+    keys: np.ndarray
+    has_keys: np.ndarray  # uint8 (n_orders,): 0 if the keys can be ignored
+    order_of: np.ndarray  # int32 (n_slots,): -1 where all rows are alike
+    # int32 (n_slots,). 0 permutes uniformly. Any other passes values round runs of
+    # about that many neighbours, and leaves no row its own.
+    windows: np.ndarray
+
+
+class Search(NamedTuple):
+    """Where `GreedyGrid` looks for steps that each slot's index missed."""
+
+    values: np.ndarray  # float32 (n_searched, 2, n_rows): the feature, and its index
+    values_of: np.ndarray  # int32 (n_slots,): -1 for a slot that gets no grid
+    columns: np.ndarray  # int32: every column of X that some slot may cut
+    # int32. Slot s may cut columns[candidates[starts[s]:starts[s + 1]]].
+    starts: np.ndarray
+    candidates: np.ndarray
+    min_cell: np.ndarray  # float64 (n_slots,): the fewest rows that a cell may hold
+
+
+class Shifts(NamedTuple):
+    """New values: a row receives its donor's value + fitted[row] - fitted[donor]."""
+
+    fitted: np.ndarray  # float64 (n_shifted, n_rows)
+    fitted_of: np.ndarray  # int32 (n_columns,): -1 where the value passes unchanged
+
+
+class Sums(NamedTuple):
+    """What exchanges add up to, per row. Changes in loss are weighted."""
+
+    # (n_slots, n_rows, 2 + n_outputs): the change in loss that the row suffered, the
+    # change that it caused as a donor, and then the change in its prediction.
+    changes: np.ndarray
+    squares: np.ndarray  # (n_slots,): the single changes in loss, squared
+    predictions: np.ndarray  # (n_rows, n_outputs), before any exchange
+    n_judged: np.ndarray  # (n_rows,): how many predictions were added
+    shares: np.ndarray  # (n_rows, 2): the row's weight as receiver, and as donor
+    n_moved: np.ndarray  # int64 (n_slots, 2): rows given another's value; all rows
+
+    @classmethod
+    def zeros(cls, n_slots: int, n_rows: int, n_outputs: int) -> "Sums":
+        return cls(
+            np.zeros((n_slots, n_rows, 2 + n_outputs)),
+            np.zeros(n_slots),
+            np.zeros((n_rows, n_outputs)),
+            np.zeros(n_rows),
+            np.zeros((n_rows, 2)),
+            np.zeros((n_slots, 2), dtype=np.int64),
+        )
+
+    def add(self, other: "Sums") -> None:
+        for mine, theirs in zip(self, other, strict=True):
+            mine += theirs

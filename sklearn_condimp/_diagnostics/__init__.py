@@ -1,0 +1,1 @@
+"""Where a number would mislead. Checks return findings; only `report` warns."""

@@ -1,1 +1,0 @@
-"""From models, exchanges and a loss to importances and their tests."""

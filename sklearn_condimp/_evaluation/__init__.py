@@ -1,0 +1,1 @@
+"""Run the exchanges through the model, and add up what they do to each row."""

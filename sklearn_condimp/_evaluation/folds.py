@@ -1,0 +1,67 @@
+"""A model and the rows that it is judged on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._models.bags import out_of_bag
+from .._models.model import Model
+from .._models.trees import Tree
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows that a tree is judged on: `held_out`, or else its out-of-bag ones."""
+
+    held_out: np.ndarray | None
+    # Out-of-bag only: which of the training rows have weight, and so are in the table.
+    kept: np.ndarray
+    # Where heavy rows are rarely out-of-bag, the others are no fair sample of donors.
+    uneven: bool = False
+    borrows: bool = False  # whether all rows serve as donors, and not only the judged
+
+    @property
+    def has_fixed_pool(self) -> bool:
+        return self.borrows or self.held_out is not None
+
+    def judged(self, tree: Tree) -> np.ndarray:
+        if self.held_out is not None:
+            return self.held_out
+        mask = out_of_bag(tree, len(self.kept))
+        return np.flatnonzero(mask if self.kept.all() else mask[self.kept]).astype(
+            np.int32
+        )
+
+    def everyone(self) -> np.ndarray:
+        """The rows that any tree may be judged on."""
+        if self.held_out is not None:
+            return self.held_out
+        return np.arange(np.count_nonzero(self.kept), dtype=np.int32)
+
+    def pool(self, judged: np.ndarray) -> np.ndarray:
+        """The rows among which values are exchanged."""
+        if not self.borrows:
+            return judged
+        return np.arange(np.count_nonzero(self.kept), dtype=np.int32)
+
+
+@dataclass(frozen=True)
+class Fold:
+    model: Model
+    rows: Rows
+
+    def coverage(self, n_rows: int) -> np.ndarray:
+        """The number of trees that judge each row (for other models, 0 or 1)."""
+        counts = np.zeros(n_rows, dtype=np.int32)
+        if self.rows.held_out is not None:
+            counts[self.rows.held_out] = max(1, len(self.model.trees))
+        else:
+            for tree in self.model.trees:
+                counts[self.rows.judged(tree)] += 1
+        return counts
+
+    def n_judged(self) -> int:
+        """About how many rows one tree, or else the model, is judged on."""
+        if self.rows.held_out is not None:
+            return len(self.rows.held_out)
+        return len(self.rows.judged(self.model.trees[0]))

@@ -1,0 +1,165 @@
+"""One pass over a fold's trees, in chunks that any joblib backend can run."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.parallel import delayed
+
+from .._core.accumulator import Accumulator
+from .._core.exchange import Donors, Exchange
+from .._core.matrix import Matrix
+from .._core.records import Sums
+from .._core.walk import Walk
+from .._data.containers import Container, take_rows
+from .._losses import Loss
+from .._models.model import Inputs
+from .._models.space import Space
+from .._models.trees import Tree
+from .._parallel import in_order
+from .._samplers.sampler import Plan
+from .folds import Rows
+
+_TREES_PER_CHUNK = 32  # amortizes a chunk's own sums
+_MIN_CHUNKS = 8  # keeps several workers busy
+_CHUNK_WORK = 2**24  # rows x features x repeats: under a second, so Ctrl-C is heard
+_STACKED_CELLS = 2**21  # amortizes a call of the model, and stays within the cache
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that the chunks of one pass share."""
+
+    space: Space
+    inputs: Inputs | None  # for scikit-learn's own walk, where the kernel's won't do
+    n_features: int
+    rows: Rows
+    plan: Plan
+    loss: Loss
+    shares: np.ndarray | None  # each row's weight; None: equal within each tree
+    n_repeats: int = 1
+    donors: np.ndarray | None = None  # one exchange for all trees; None: one each
+
+    def __sizeof__(self) -> int:
+        # Dask sends an argument to its workers just once if it looks large.
+        values = self.space.table.values
+        return (values.data if sparse.issparse(values) else values).nbytes + 2**10
+
+
+class Outcome(NamedTuple):
+    totals: np.ndarray  # (n_slots, n_parts): the weighted change in loss, in parts
+    sums: Sums
+    counts: np.ndarray | int  # see `Plan.grid`
+
+
+def run_trees(
+    job: Job,
+    trees: list[Tree],
+    seeds: list[int],
+    n_jobs: int | None,
+    advance: Callable[[float], None],
+) -> Outcome:
+    """The parts are the trees."""
+    n_slots = len(job.plan.features)
+    sums = Sums.zeros(n_slots, *job.loss.target.values.shape)
+    totals, counts = np.zeros((n_slots, len(trees))), 0
+    # The chunks do not depend on n_jobs and are added in order, so neither do the bits.
+    chunks = _chunks(len(trees), job.n_repeats, n_slots * len(job.rows.everyone()))
+    calls = (delayed(_run_chunk)(job, trees[at], seeds[at], own) for at, own in chunks)
+    for (at, _), outcome in zip(chunks, in_order(calls, n_jobs), strict=True):
+        totals[:, at] += outcome.totals
+        sums.add(outcome.sums)
+        counts = counts + outcome.counts
+        advance(1 / len(chunks))
+        del outcome  # or it would outlive the making of the next
+    return Outcome(totals, sums, counts)
+
+
+def _chunks(n_trees: int, n_repeats: int, work: int) -> list[tuple[slice, range]]:
+    """Each chunk's trees and repeats. `work` is that of one tree and one repeat."""
+    repeats = range(n_repeats)
+    step = min(n_repeats, max(1, _CHUNK_WORK // work))
+    size = min(_TREES_PER_CHUNK, max(1, _CHUNK_WORK // (work * step)))
+    n_chunks = _MIN_CHUNKS * -(-n_trees // (_MIN_CHUNKS * size))
+    bounds = np.unique(np.linspace(0, n_trees, n_chunks + 1).astype(int)).tolist()
+    return [
+        (slice(start, stop), repeats[first : first + step])
+        for start, stop in pairwise(bounds)
+        for first in repeats[::step]
+    ]
+
+
+def _run_chunk(
+    job: Job, trees: list[Tree], seeds: list[int], repeats: range
+) -> Outcome:
+    space, plan, target = job.space, job.plan, job.loss.target
+    n_rows, n_slots = len(target.values), len(plan.features)
+    sums, counts = Sums.zeros(n_slots, *target.values.shape), 0
+    shares = np.ones(n_rows) if job.shares is None else job.shares
+    accumulator = Accumulator(
+        job.loss.for_kernel(), target.values, shares, job.n_repeats, sums
+    )
+    X, shifts = Matrix(space.table.values), space.shifts(plan.fitted)
+    totals = np.zeros((n_slots, len(trees)))
+    for position, (tree, seed) in enumerate(zip(trees, seeds, strict=True)):
+        if not len(rows := job.rows.judged(tree)):
+            continue
+        pool = job.rows.pool(rows)
+        if job.donors is None:
+            grid, noted = plan.grid(space, X, [tree], pool, seed)
+            counts = counts + noted
+            donors: Donors = Exchange(pool, n_rows, plan.orderings, grid, sums.n_moved)
+        else:
+            donors = Donors(job.donors)
+        values, scale = tree.values(target), 1 / len(rows) if job.shares is None else 1
+        if job.inputs is None:
+            walk = Walk(X, tree.nodes, space.feature_of, job.n_features, rows, shifts)
+            accumulator.start_tree(values, *walk.routes, scale)
+            own = accumulator.add_walk(walk, donors, plan.features, seed, repeats)
+        else:
+            leaves = tree.apply(job.inputs.transform(take_rows(job.inputs.X, rows)))
+            accumulator.start_tree(values, rows, leaves, scale)
+            own = np.zeros(n_slots)
+            for slot, *moved in _apply(
+                job, job.inputs, tree, rows, donors, seed, repeats
+            ):
+                own[slot] += accumulator.add_leaves(slot, *moved)
+        totals[:, position] = own
+        if repeats.start == 0:
+            accumulator.count_tree(pool)
+    return Outcome(totals, sums, counts)
+
+
+def _apply(
+    job: Job,
+    inputs: Inputs,
+    tree: Tree,
+    rows: np.ndarray,
+    donors: Donors,
+    seed: int,
+    repeats: range,
+) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """The slot, leaves and donors of the same exchanges, by scikit-learn's own walk."""
+    features, slots = job.plan.features, np.arange(len(job.plan.features))
+    if job.space.is_traced:
+        columns = tree.nodes.column
+        slots = slots[np.isin(features, job.space.feature_of[columns[columns >= 0]])]
+    work = [(slot, repeat) for slot in slots for repeat in repeats]
+    for batch in batches(work, len(rows), inputs.X):
+        drawn = [
+            (features[s], donors.sample(s, features[s], seed, r)) for s, r in batch
+        ]
+        X = inputs.transform(inputs.exchange(rows, [*drawn], job.plan.fitted))
+        leaves = tree.apply(X).reshape(len(batch), -1)
+        for (slot, _), own, (_, own_donors) in zip(batch, leaves, drawn, strict=True):
+            yield slot, own, own_donors
+
+
+def batches(work: list, n_rows: int, X: Container) -> Iterator[list]:
+    """Group exchanges into small stacked tables, to spare calls to the model."""
+    width = X.nnz / X.shape[0] if sparse.issparse(X) else X.shape[1]
+    size = max(1, int(_STACKED_CELLS // (n_rows * max(width, 1))))
+    return (work[start : start + size] for start in range(0, len(work), size))

@@ -1,0 +1,1 @@
+"""Predict a feature from the others. Arrays hold one variable per row."""

@@ -1,0 +1,147 @@
+"""Stages that take in other columns: straight, bent, or with their gaps filled."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from .encoding import Encoding, Rows
+from .regression import Fit, Terms
+
+_MAX_BLOCKS = 32  # per stage: the next one may find that these sufficed
+_N_SWEEPS = 5  # of EM; the filled values have settled by then
+
+
+def block_terms(encoding: Encoding, blocks: np.ndarray) -> Terms:
+    terms = encoding.terms_of(blocks)
+    return Terms(
+        partial(encoding.read, terms),
+        encoding.column_of[terms, np.newaxis],
+        blocks=blocks,
+        is_linear=bool(blocks[0] < encoding.n_columns),
+    )
+
+
+def _strongest(
+    fit: Fit, blocks: np.ndarray, excess: np.ndarray, room: int
+) -> Iterator[Fit]:
+    """Take in the blocks whose `excess` over the critical value is largest."""
+    encoding = fit.problem.encoding
+    blocks = blocks[np.argsort(-excess, kind="stable")[: np.count_nonzero(excess > 0)]]
+    blocks = blocks[encoding.size(blocks) <= room]
+    blocks = blocks[np.cumsum(encoding.size(blocks)) <= room]
+    if len(blocks):
+        yield fit.plus(block_terms(encoding, blocks))
+
+
+def _associated(fit: Fit, blocks: np.ndarray) -> Iterator[Fit]:
+    problem, encoding = fit.problem, fit.problem.encoding
+    if not len(blocks := fit.unused(blocks)):
+        return
+    terms, sizes = encoding.terms_of(blocks), encoding.size(blocks)
+    by_term = fit.chi_squared(encoding.read(terms), encoding.tails[terms])
+    distinct, size_of = np.unique(sizes, return_inverse=True)
+    excess = np.add.reduceat(by_term, np.cumsum(sizes) - sizes)
+    excess -= problem.critical(distinct * len(fit.residuals))[size_of]
+    best = np.argsort(-excess, kind="stable")[:_MAX_BLOCKS]
+    yield from _strongest(fit, blocks[best], excess[best], fit.room())
+
+
+def straight_columns(fit: Fit) -> Iterator[Fit]:
+    """Columns whose scores or dummies go with the residual."""
+    return _associated(fit, fit.problem.candidates)
+
+
+def curves(fit: Fit) -> Iterator[Fit]:
+    """Columns in which the residual bends."""
+    return _associated(fit, fit.problem.encoding.n_columns + fit.problem.candidates)
+
+
+def joint_columns(fit: Fit) -> Iterator[Fit]:
+    """Columns that help only together, like the parts of a long sum, or dummies.
+
+    It proposes those that are significant given all others, and failing that all.
+    """
+    problem, encoding = fit.problem, fit.problem.encoding
+    blocks = fit.unused(np.flatnonzero(problem.allowed))
+    if encoding.precision is None or not len(blocks):
+        return
+    terms = encoding.terms_of(np.flatnonzero(problem.allowed))
+    n_linear = len(encoding.precision)
+    inverse = encoding.precision
+    # The inverse for the allowed terms alone follows from that for all terms.
+    rest = np.setdiff1d(np.arange(n_linear), terms, assume_unique=True)
+    moments = (encoding.terms[:n_linear] @ fit.probes.T).astype(np.float64)
+    moments[rest] = 0
+    carried = np.linalg.solve(inverse[np.ix_(rest, rest)], inverse[rest])
+    slopes = inverse @ moments - carried.T @ (inverse[rest] @ moments)
+    share = np.vdot(slopes, moments) / encoding.n_sample**2 / len(fit.probes)
+    n_new = int(encoding.size(blocks).sum())
+    n_free = max(fit.n_units - len(terms), 1)
+    # Heavy tails spread a chi-squared: see `Fit.chi_squared`.
+    tails = np.mean(encoding.tails[terms] ** 2) * np.mean(fit.tails**2) / problem.n_rows
+    evidence = n_free * share / max(1 - share, 1e-6) - n_new
+    if evidence / np.sqrt(1 + tails / 2) <= problem.critical(n_new) - n_new:
+        return
+    variances = np.diag(inverse) - np.einsum("ij,ij->j", inverse[rest], carried)
+    by_term = (
+        np.square(slopes).mean(axis=1) / variances.clip(1e-9) / encoding.n_sample**2
+    )
+    by_term *= n_free / max(1 - share, 1e-6)
+    by_block = np.maximum.reduceat(by_term, encoding.starts[: encoding.n_columns])[
+        blocks
+    ]
+    yield from _strongest(fit, blocks, by_block - problem.critical(1), fit.room(2))
+    if n_new <= fit.room(2):
+        yield fit.plus(block_terms(encoding, blocks))
+
+
+def filled_gaps(fit: Fit) -> Iterator[Fit]:
+    """For columns with NaN, what the other columns say the missing scores were.
+
+    Where one of several correlated columns is missing, the others must count for more,
+    and a flag alone cannot say so. This is EM for a normal law.
+    """
+    encoding = fit.problem.encoding
+    columns = fit.columns[~encoding.table.unordered[fit.columns]][:_MAX_BLOCKS]
+    gapped = np.flatnonzero(encoding.has_gaps(columns))
+    if not len(gapped) or len(columns) < 2:
+        return
+    firsts = encoding.starts[columns]
+
+    def fill(rows: Rows, precision: np.ndarray) -> np.ndarray:
+        scores = encoding.read(firsts, rows)
+        is_missing = encoding.read(firsts[gapped] + 1, rows) > 0
+        slopes = (precision / np.diag(precision)[:, np.newaxis]).astype(np.float32)
+        for _ in range(_N_SWEEPS):
+            for j, at in zip(gapped, is_missing, strict=True):
+                scores[j] -= at * (slopes[j] @ scores)
+        return scores
+
+    is_known = np.ones((len(columns), encoding.n_sample), dtype=np.float32)
+    is_known[gapped] = encoding.read(firsts[gapped] + 1) <= 0
+    scores = encoding.read(firsts) * is_known
+    # Covariances from the rows where both are known need not be positive definite.
+    variances, axes = np.linalg.eigh(
+        scores @ scores.T / (is_known @ is_known.T).clip(1)
+    )
+    precision = axes / variances.clip(0.05) @ axes.T
+    yield fit.plus(
+        Terms(
+            lambda rows: fill(rows, precision)[gapped],
+            np.tile(columns, (len(gapped), 1)),
+            is_linear=True,
+        )
+    )
+
+
+def unexplained(terms: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The share of each standardized target that least squares leaves on new rows."""
+    n_rows = terms.shape[1]
+    # The penalty is a prior that the terms together explain about half of a target.
+    gram = (terms @ terms.T).astype(np.float64)
+    penalty = 1e-5 * n_rows + len(terms) * (2 * len(terms) > n_rows)
+    inverse = np.linalg.inv(gram + penalty * np.eye(len(terms)))
+    left = targets - (targets @ terms.T @ inverse) @ terms
+    degrees = len(terms) - penalty * inverse.trace()
+    return np.mean(left**2, axis=1) / max(1 - degrees / n_rows, 0.1) ** 2

@@ -1,0 +1,198 @@
+"""The whole table as regression terms, made once and shared by all features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from .._data.partition import Partition
+from .._data.table import Table
+from .scores import Curve, dummies, normal_scores, rank, sparse_scores, standardize
+
+# Regressions see a quarter of the rows within these bounds: their error then stays
+# small beside the test's, and their cost beside the walk's.
+_MIN_SAMPLE, _MAX_SAMPLE = 4096, 50_000
+_ROWS_PER_BIN = 16  # narrow enough for ten seasons in a thousand rows
+MIN_ROWS_PER_LEVEL = 3  # in a smaller level, the mean gives away the row's own value
+_MAX_INVERTED_TERMS = 1000  # a twentieth of a second
+
+Rows = slice | None  # some of all rows, or None for the sample
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """Block j < n_columns holds column j's linear terms, and block n_columns + j its
+    `Curve`, if any. A table that is kept sparse has linear terms alone.
+    """
+
+    table: Table
+    feature_of: np.ndarray  # (n_columns,)
+    sample: np.ndarray | slice  # the rows that regressions are fitted on
+    linear: np.ndarray  # (n_linear, n_rows), standardized
+    terms: np.ndarray  # (n_terms, n_sample): the linear ones, then the curves
+    starts: np.ndarray  # block b is terms[starts[b]:starts[b + 1]]
+    column_of: np.ndarray  # (n_terms,)
+    tails: np.ndarray  # (n_terms,): see `tail_weight`
+    curves: dict[int, Curve]
+    n_levels: np.ndarray  # (n_columns,): distinct values, NaN among them
+    bins: np.ndarray  # (n_columns, n_sample): levels, or else narrow quantile bins
+    n_bins: np.ndarray  # (n_columns,)
+    positions: np.ndarray  # uint8, like `bins`: from the lowest value to the highest
+    precision: np.ndarray | None  # the inverse of the linear terms' correlations
+    strata: Partition | None
+    subjects: Partition | None
+    sample_strata: Partition | None
+    sample_subjects: Partition | None
+
+    @property
+    def n_rows(self) -> int:
+        return self.linear.shape[1]
+
+    @property
+    def n_sample(self) -> int:
+        return self.terms.shape[1]
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.feature_of)
+
+    @property
+    def is_sparse(self) -> bool:
+        return sparse.issparse(self.terms)
+
+    def size(self, blocks: np.ndarray) -> np.ndarray:
+        return self.starts[blocks + 1] - self.starts[blocks]
+
+    def terms_of(self, blocks: np.ndarray) -> np.ndarray:
+        sizes = self.size(blocks)
+        firsts = (self.starts[blocks] + sizes - sizes.cumsum()).repeat(sizes)
+        return firsts + np.arange(len(firsts))
+
+    def has_gaps(self, columns: np.ndarray) -> np.ndarray:
+        """Whether each column is a score followed by a flag for NaN."""
+        return (self.size(columns) == 2) & ~self.table.unordered[columns]
+
+    def read(self, terms: np.ndarray, rows: Rows = None) -> np.ndarray:
+        """The values of these terms: (len(terms), n)."""
+        if self.is_sparse:
+            return standardize(self.terms[terms].toarray())[:, rows or slice(None)]
+        if rows is None:
+            return self.terms[terms]
+        is_curved = terms >= len(self.linear)
+        columns = self.column_of[terms]
+        values = self.linear[:, rows][np.where(is_curved, self.starts[columns], terms)]
+        for j in set(columns[is_curved]):
+            at = np.flatnonzero(is_curved & (columns == j))
+            first = self.starts[self.n_columns + j]
+            values[at] = self.curves[j](values[at[0]])[terms[at] - first]
+        return values
+
+    def raw(self, columns: np.ndarray, rows: Rows = None) -> np.ndarray:
+        """The values of these columns on their own scale: (len(columns), n)."""
+        values = self.table.values[rows or slice(None)][:, columns]
+        values = values.toarray() if self.is_sparse else values
+        return values[self.sample if rows is None else slice(None)].T.astype(np.float64)
+
+
+def tail_weight(terms: np.ndarray) -> np.ndarray:
+    """The root of each centred term's excess kurtosis: 1 / sqrt(p) for a rare flag."""
+    squares = terms * terms
+    variances = np.maximum(squares.sum(axis=1), 1e-12)
+    kurtosis = terms.shape[1] * (squares * squares).sum(axis=1) / variances**2
+    return np.sqrt(np.maximum(kurtosis - 3, 1e-4))
+
+
+def encode(
+    table: Table,
+    feature_of: np.ndarray,
+    seed: int,
+    strata: np.ndarray | None = None,
+    subjects: np.ndarray | None = None,
+) -> Encoding:
+    n_rows, n_columns = table.values.shape
+    sample = _draw_sample(table, seed)
+    n_sample = n_rows if isinstance(sample, slice) else len(sample)
+    curves: dict[int, Curve] = {}
+    n_levels, n_bins = np.ones((2, n_columns), dtype=np.intp)
+    sizes = np.repeat([1, 0], n_columns)
+    if sparse.issparse(table.values):
+        linear = terms = sparse_scores(table.values)
+        bins = positions = np.empty((n_columns, 0))
+    else:
+        bins = np.empty((n_columns, n_sample), dtype=np.int32)
+        positions = np.empty((n_columns, n_sample), dtype=np.uint8)
+        straight, bent, untied = [], [], Curve.untied(n_sample)
+        for j in range(n_columns):
+            values = np.ascontiguousarray(table.values[:, j])
+            levels, counts = rank(values)
+            n_levels[j] = len(counts)
+            bins[j], positions[j] = _bin(levels[sample], counts, table.unordered[j])
+            if table.unordered[j]:
+                straight.append(dummies(levels, counts))
+                continue
+            has_nan = bool(np.isnan(values).any())
+            straight.append(normal_scores(levels, counts, has_nan))
+            scores, n_values = straight[-1][0, sample], len(counts) - has_nan
+            curve = untied if n_values > 0.99 * n_rows else Curve.fit(scores, n_values)
+            if curve:
+                curves[j], sizes[n_columns + j] = curve, len(curve.weights)
+                bent.append(curve(scores))
+        sizes[:n_columns], n_bins[:] = list(map(len, straight)), bins.max(axis=1) + 1
+        linear = np.concatenate(straight)
+        del straight
+        terms = np.concatenate([linear[:, sample], *bent])
+    precision = None
+    if (size := linear.shape[0]) <= min(_MAX_INVERTED_TERMS, n_sample // 2):
+        gram = terms[:size] @ terms[:size].T / n_sample
+        gram = gram.toarray() if sparse.issparse(gram) else gram
+        precision = np.linalg.inv(gram + 1e-4 * np.eye(size))
+    in_full, in_sample = (
+        [
+            None if labels is None else Partition(labels[at])
+            for labels in (strata, subjects)
+        ]
+        for at in (slice(None), sample)
+    )
+    return Encoding(
+        table,
+        feature_of,
+        sample,
+        linear,
+        terms,
+        np.concatenate([[0], np.cumsum(sizes)]),
+        np.tile(np.arange(n_columns), 2).repeat(sizes),
+        tail_weight(terms),
+        curves,
+        n_levels,
+        bins,
+        n_bins,
+        positions,
+        precision,
+        *in_full,
+        *in_sample,
+    )
+
+
+def _draw_sample(table: Table, seed: int) -> np.ndarray | slice:
+    n_rows = table.values.shape[0]
+    n_levels = [
+        np.nanmax(table.values[:, j], initial=0)
+        for j in np.flatnonzero(table.unordered)
+    ]
+    size = min(max(_MIN_SAMPLE, n_rows // 4), _MAX_SAMPLE)
+    size = max(size, 2 * _ROWS_PER_BIN * int(max(n_levels, default=0)))
+    if sparse.issparse(table.values) or size >= n_rows:
+        return slice(None)
+    return np.sort(np.random.default_rng(seed).choice(n_rows, size, replace=False))
+
+
+def _bin(
+    levels: np.ndarray, counts: np.ndarray, unordered: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `bins` and `positions` of the sample's `levels`."""
+    if unordered or len(counts) * MIN_ROWS_PER_LEVEL <= len(levels):
+        shares = (levels + 0.5) / len(counts)
+        return levels, (256 * shares).astype(np.uint8)
+    shares = ((np.cumsum(counts) - counts / 2) / counts.sum()).take(levels)
+    bins = shares * (len(levels) // _ROWS_PER_BIN)
+    return bins.astype(np.int32), (256 * shares).astype(np.uint8)

@@ -1,0 +1,101 @@
+"""The user's own regressor as a learner: `conditioning_estimator`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import get_tags
+
+from .encoding import Encoding
+from .learner import Prediction, Task
+from .regression import centre
+
+_N_FOLDS = 5  # the usual choice in cross-fitting
+_MAX_CELLS = 2**27  # a gigabyte, as the regressor gets dense float64
+
+
+@dataclass(frozen=True)
+class EstimatorLearner:
+    """Cross-fits a clone of `regressor` for each of a feature's columns or levels."""
+
+    regressor: BaseEstimator
+    seed: int
+
+    def fit(self, encoding: Encoding, task: Task) -> Prediction:
+        columns = np.flatnonzero(task.allowed)
+        if encoding.n_rows * len(columns) > _MAX_CELLS:
+            raise ValueError(
+                f"conditioning_estimator takes a dense table of at most {_MAX_CELLS} "
+                f"cells, got {encoding.n_rows} x {len(columns)}. Name fewer columns "
+                "with condition_on, or leave it None."
+            )
+        targets = _as_numbers(encoding, task.own, keeps_nan=True)
+        is_known = ~np.isnan(targets)
+        predicted = np.zeros_like(targets)
+        if len(columns):
+            allows_nan = get_tags(self.regressor).input_tags.allow_nan
+            others = _as_numbers(encoding, columns, allows_nan).T
+            predicted = np.array(
+                [self._cross_fit(encoding, others, t) for t in targets]
+            )
+        # As for the default learner, a lone column's gaps are a matter of its spread.
+        present = is_known[0] if len(targets) == 1 and not is_known.all() else None
+        targets = np.where(is_known, targets, predicted)
+        spreads = targets.std(axis=1, keepdims=True)
+        spreads[spreads == 0] = np.inf
+        targets, predicted = (
+            centre(values / spreads, encoding.strata, present).astype(np.float32)
+            for values in (targets, predicted)
+        )
+        left = np.square(targets - predicted)[is_known].sum()
+        error = left / max(np.square(targets)[is_known].sum(), 1e-30)
+        return Prediction(
+            targets if present is None else targets * present,
+            predicted,
+            present,
+            columns,
+            min(1.0, float(error)) if left or predicted.any() else 1.0,
+            degrees=0.0,
+            is_linear=False,
+        )
+
+    def _cross_fit(
+        self, encoding: Encoding, others: np.ndarray, target: np.ndarray
+    ) -> np.ndarray:
+        """Predict each row from the other folds, with a subject's rows in one fold."""
+        subjects = encoding.subjects
+        units = np.arange(len(target)) if subjects is None else subjects.labels
+        order = np.random.default_rng(self.seed).permutation(units.max() + 1)
+        folds, predicted = order[units] % _N_FOLDS, np.zeros(len(target))
+        for fold in np.unique(folds):
+            if (train := (folds != fold) & ~np.isnan(target)).any():
+                model = clone(self.regressor).fit(others[train], target[train])
+                predicted[folds == fold] = np.ravel(
+                    model.predict(others[folds == fold])
+                )
+        if not np.isfinite(predicted).all():
+            raise ValueError(
+                "conditioning_estimator predicted NaN or infinity. Use a regressor "
+                "that gives a finite number for every row."
+            )
+        return predicted
+
+
+def _as_numbers(encoding: Encoding, columns: np.ndarray, keeps_nan: bool) -> np.ndarray:
+    """Numbers as they are and categories as 0 or 1, in the table's order.
+
+    Unless `keeps_nan`, NaN becomes the column's mean, and a flag comes last.
+    """
+    parts, flags = [], []
+    for j, values in zip(columns, encoding.raw(columns, slice(None)), strict=True):
+        is_missing = np.isnan(values)
+        if encoding.table.unordered[j]:
+            parts += list(encoding.read(encoding.terms_of(j[None]), slice(None)) > 0)
+        elif is_missing.all():
+            parts.append(np.zeros(len(values)))
+        elif keeps_nan or not is_missing.any():
+            parts.append(values)
+        else:
+            parts.append(np.where(is_missing, np.nanmean(values), values))
+            flags.append(is_missing)
+    return np.array(parts + flags, dtype=np.float64)

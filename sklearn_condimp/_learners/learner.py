@@ -1,0 +1,41 @@
+"""What a learner is asked, and what it answers."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from .encoding import Encoding
+
+DETERMINED = 1e-4  # below this unexplained share, the residual is rounding error
+
+
+@dataclass(frozen=True)
+class Task:
+    """Predict the `own` columns of an `Encoding` from those in the mask `allowed`."""
+
+    own: np.ndarray
+    allowed: np.ndarray
+    threshold: float  # the 1 - p at which a column is taken in. At 0, all are.
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Arrays are (n_targets, n_rows), in units of the targets' standard deviation."""
+
+    targets: np.ndarray  # the feature as numbers; centred, and 0 where not `present`
+    predicted: np.ndarray
+    present: np.ndarray | None  # (n_rows,): the rows that have a value. None: all.
+    columns: np.ndarray  # those that `predicted` rests on, the weightiest first
+    error: float  # the share of the targets that it would leave unexplained on new rows
+    degrees: float  # of freedom: how far it has adapted to these rows
+    is_linear: bool  # in the columns' normal scores
+
+    @property
+    def residuals(self) -> np.ndarray:
+        residuals = self.targets - self.predicted
+        return residuals if self.present is None else residuals * self.present
+
+
+class Learner(Protocol):
+    def fit(self, encoding: Encoding, task: Task) -> Prediction: ...

@@ -1,0 +1,290 @@
+"""A ridge regression that stages extend, for as long as its error falls."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import chdtri
+from sklearn.utils import gen_batches
+
+from .._data.partition import Partition
+from .encoding import Encoding, Rows, tail_weight
+from .learner import DETERMINED
+from .scores import standardize
+
+# Beyond the columns most associated with a feature, only `joint_columns` looks. This
+# keeps the cost of a feature from growing with the table's width.
+_MAX_CANDIDATES = 128
+_MAX_TERMS = 256  # a refit takes about a millisecond
+_MAX_FITTED_SHARE = 0.5  # of the rows: near interpolation the error estimate fails
+_CHUNK_ROWS = 16_384  # bounds the memory of a prediction
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Predict `targets` on the encoding's sample from the columns in `allowed`."""
+
+    encoding: Encoding
+    targets: np.ndarray  # (n_targets, n_sample), as `centre` leaves them
+    present: np.ndarray | None  # (n_sample,): the rows to fit. None: all.
+    allowed: np.ndarray  # (n_columns,)
+    threshold: float
+
+    @classmethod
+    def pose(
+        cls,
+        encoding: Encoding,
+        targets: np.ndarray,
+        present: np.ndarray | None,
+        allowed: np.ndarray,
+        threshold: float,
+    ) -> "Problem":
+        problem = cls(encoding, targets, present, allowed, threshold)
+        return replace(problem, targets=problem.centre(targets))
+
+    @cached_property
+    def n_rows(self) -> int:
+        return self.encoding.n_sample if self.present is None else self.present.sum()
+
+    def centre(self, terms: np.ndarray) -> np.ndarray:
+        terms = centre(terms, self.encoding.sample_strata, self.present)
+        terms = terms if self.present is None else terms * self.present
+        return terms.astype(np.float32, copy=False)
+
+    def critical(self, degrees: np.ndarray | int, n_tests: int = 0) -> np.ndarray:
+        """The chi-squared that none of the tests reaches, with chance `threshold`."""
+        n_tests = n_tests or self._n_blocks
+        return chdtri(np.maximum(degrees, 1), 1 - self.threshold ** (1 / n_tests))
+
+    @cached_property
+    def _n_blocks(self) -> int:
+        sizes = np.diff(self.encoding.starts).reshape(2, -1)
+        return max(1, int(np.count_nonzero(sizes[:, self.allowed])))
+
+    @cached_property
+    def candidates(self) -> np.ndarray:
+        """The allowed columns, those most associated with the targets first."""
+        encoding, columns = self.encoding, np.flatnonzero(self.allowed)
+        probes = standardize(np.concatenate([self.targets, np.abs(self.targets[:1])]))
+        strength = np.square(encoding.terms @ probes.T).sum(axis=1)
+        strength = np.bincount(encoding.column_of, strength)[columns]
+        if len(columns) > _MAX_CANDIDATES:
+            kept = np.argpartition(-strength, _MAX_CANDIDATES)[:_MAX_CANDIDATES]
+            columns, strength = columns[kept], strength[kept]
+        return columns[np.argsort(-strength, kind="stable")]
+
+
+def centre(
+    values: np.ndarray, strata: Partition | None, present: np.ndarray | None
+) -> np.ndarray:
+    """Take out the means of the `present` rows, per stratum: exchanges stay within."""
+    if strata is not None:
+        return strata.centre(values, present)
+    known = values if present is None else values[:, present]
+    return values - known.sum(axis=1, keepdims=True) / known.shape[1]
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Regression terms that share one penalty. Each has a variance of about 1."""
+
+    read: Callable[[Rows], np.ndarray]  # their values: (n_terms, n)
+    columns: np.ndarray  # (n_terms, any): the columns that each is computed from
+    degrees: float = 0.0  # of freedom, already spent on choosing or making them
+    blocks: np.ndarray = field(default_factory=lambda: np.arange(0))  # of the encoding
+    is_linear: bool = False
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A regression on some `Terms`, which `plus` extends into a new one."""
+
+    problem: Problem
+    groups: tuple[Terms, ...]
+    design: np.ndarray  # (n_terms, n_sample), centred
+    gram: np.ndarray  # (n_terms, n_terms)
+    penalties: np.ndarray  # (n_terms,)
+    coefficients: np.ndarray  # (n_targets, n_terms)
+    residuals: np.ndarray  # (n_targets, n_sample)
+    degrees: float
+
+    @classmethod
+    def empty(cls, problem: Problem) -> "Fit":
+        targets, none = problem.targets, np.zeros(0)
+        return cls(
+            problem, (), targets[:0], np.zeros((0, 0)), none, targets[:, :0], targets, 0
+        )
+
+    @cached_property
+    def error(self) -> float:
+        """The mean squared error on new rows, by generalized cross-validation."""
+        share = self.degrees / self.problem.n_rows
+        squares = float(np.vdot(self.residuals, self.residuals)) / self.residuals.size
+        return squares / (1 - share) ** 2 if share <= _MAX_FITTED_SHARE else np.inf
+
+    @cached_property
+    def probes(self) -> np.ndarray:
+        return standardize(self.residuals)
+
+    @cached_property
+    def tails(self) -> np.ndarray:
+        return tail_weight(self.probes)
+
+    @cached_property
+    def main(self) -> int:
+        """The target for stages that look at one: that with most left to explain."""
+        left = np.einsum("ij,ij->i", self.residuals, self.residuals)
+        explained = np.einsum("ij,ij->i", *[self.problem.targets] * 2) - left
+        # One that nothing explains so far is likely to be noise.
+        return int(np.argmax(left * (explained + 0.01 * self.problem.n_rows)))
+
+    @cached_property
+    def n_units(self) -> float:
+        """The independent rows that the residuals are worth."""
+        subjects, n_rows = self.problem.encoding.sample_subjects, self.problem.n_rows
+        if subjects is None:
+            return float(n_rows)
+        return n_rows / float(subjects.design_effects(self.residuals).mean())
+
+    @cached_property
+    def columns(self) -> np.ndarray:
+        """The columns in use, the weightiest first."""
+        if not self.groups:
+            return np.arange(0)
+        weights = np.square(self.coefficients).sum(axis=0) + 1e-30
+        widths = np.concatenate(
+            [[g.columns.shape[1]] * len(g.columns) for g in self.groups]
+        )
+        columns = np.concatenate([group.columns.ravel() for group in self.groups])
+        totals = np.bincount(columns, np.repeat(weights / widths, widths))
+        used = np.flatnonzero(totals)
+        return used[np.argsort(-totals[used], kind="stable")]
+
+    @property
+    def is_linear(self) -> bool:
+        return all(group.is_linear for group in self.groups)
+
+    def unused(self, blocks: np.ndarray) -> np.ndarray:
+        is_open = np.ones(2 * self.problem.encoding.n_columns, dtype=bool)
+        for group in self.groups:
+            is_open[group.blocks] = False
+        return blocks[is_open[blocks] & (self.problem.encoding.size(blocks) > 0)]
+
+    def room(self, rows_per_term: int = 4) -> int:
+        """How many more terms the rows can bear."""
+        return int(
+            min(max(2, self.n_units // rows_per_term), _MAX_TERMS) - self.degrees
+        )
+
+    def chi_squared(self, terms: np.ndarray, tails: np.ndarray) -> np.ndarray:
+        """The evidence that each standardized term goes with the residuals.
+
+        Two rare values that meet by chance correlate strongly, so this is Bennett's
+        bound: n r² for normal terms, and a Poisson likelihood ratio for rare flags.
+        """
+        n_rows, subjects = terms.shape[1], self.problem.encoding.sample_subjects
+        jumps = np.outer(self.tails, tails).astype(np.float64)
+        u = jumps * np.abs(self.probes @ terms.T) / n_rows
+        evidence = 2 * self.problem.n_rows * ((1 + u) * np.log1p(u) - u) / jumps**2
+        if subjects is not None:
+            evidence /= subjects.inflation(self.probes, terms)
+        return evidence.sum(axis=0)
+
+    def for_cells(self, rows: np.ndarray | slice) -> np.ndarray:
+        """The `values` that `_core.cells` takes, on these rows of the sample."""
+        residual = self.residuals[self.main, rows].astype(np.float64)
+        limit = 4 * residual.std()  # one wild residual would make its cell significant
+        prediction = self.problem.targets[self.main, rows] - residual
+        values = np.array([residual.clip(-limit, limit), prediction])
+        return (values - values.mean(axis=1, keepdims=True)).T
+
+    def best_partition(self, found: np.ndarray, n_rows: int) -> int | None:
+        """Of what `_core.cells` found, the best beyond chance, if it is significant."""
+        shares, n_cells = found
+        evidence = shares * n_rows * self.n_units / self.problem.n_rows
+        best = int(np.argmax((evidence - n_cells) / np.sqrt(n_cells)))
+        # Ten times the tests, as a false alarm here costs far more than a column.
+        critical = self.problem.critical(n_cells[best], 10 * len(shares))
+        return best if evidence[best] > critical else None
+
+    def plus(self, terms: Terms, values: np.ndarray | None = None) -> "Fit":
+        """Refit with more terms. `values` spares a call of `terms.read(None)`.
+
+        Their penalty is the one that maximizes the evidence (MacKay's iteration).
+        """
+        targets, n_rows = self.problem.targets, self.problem.n_rows
+        new = self.problem.centre(terms.read(None) if values is None else values)
+        design, n_old = np.concatenate([self.design, new]), len(self.design)
+        gram = np.empty((len(design), len(design)))
+        gram[:n_old, :n_old], gram[n_old:] = self.gram, new @ design.T
+        gram[:n_old, n_old:] = gram[n_old:, :n_old].T
+        moments = (design @ targets.T).astype(np.float64)
+        # With the old terms solved for, the new ones are a small problem of their own.
+        floor = 1e-6 * n_rows  # float32 sums are no more exact
+        old = np.linalg.inv(self.gram + np.diag(self.penalties))
+        carried = old @ gram[:n_old, n_old:]
+        own_gram = gram[n_old:, n_old:] - gram[n_old:, :n_old] @ carried
+        own_moments = moments[n_old:] - carried.T @ moments[:n_old]
+        left = float(np.vdot(self.residuals, self.residuals))
+        penalty = max(len(new) * left / targets.size, floor)
+        for is_last in (False, False, True):
+            inverse = np.linalg.inv(own_gram + penalty * np.eye(len(new)))
+            slopes = inverse @ own_moments
+            effective = len(new) - penalty * inverse.trace()
+            if not is_last:
+                noise = max(left - np.vdot(slopes, own_moments), 0)
+                noise /= max(n_rows - self.degrees - effective, 1)
+                penalty = noise * effective / (np.vdot(slopes, slopes) + 1e-12)
+                penalty = min(max(penalty, floor), 1e3 * n_rows)
+        coefficients = np.concatenate(
+            [old @ moments[:n_old] - carried @ slopes, slopes]
+        )
+        coefficients = coefficients.T.astype(np.float32)
+        variances = np.diag(old) + np.einsum("ij,ij->i", carried @ inverse, carried)
+        degrees = n_old - self.penalties @ variances + effective
+        groups = (*self.groups, terms)
+        return Fit(
+            self.problem,
+            groups,
+            design,
+            gram,
+            np.append(self.penalties, np.full(len(new), penalty)),
+            coefficients,
+            targets - coefficients @ design,
+            degrees + sum(group.degrees for group in groups),
+        )
+
+    def predict(self) -> np.ndarray:
+        """The prediction for all rows, up to a constant: (n_targets, n_rows)."""
+        n_rows = self.problem.encoding.n_rows
+        predicted = np.zeros((len(self.residuals), n_rows), dtype=np.float32)
+        is_whole = self.problem.encoding.n_sample == n_rows
+        is_whole &= (
+            self.problem.present is None and self.problem.encoding.strata is None
+        )
+        end = 0
+        for group in self.groups:
+            own = slice(end, end := end + len(group.columns))
+            for rows in gen_batches(n_rows, _CHUNK_ROWS):
+                values = self.design[own, rows] if is_whole else group.read(rows)
+                # Not a matrix product, whose rounding would part rows that are tied.
+                predicted[:, rows] += np.einsum(
+                    "tk,kn->tn", self.coefficients[:, own], values
+                )
+        return predicted
+
+
+# A stage looks at a fit's residuals, and proposes extensions of it: often none.
+Stage = Callable[[Fit], Iterable[Fit]]
+
+
+def grow(fit: Fit, stages: Sequence[Stage]) -> Fit:
+    """Run the stages in order. Each one's best proposal stands if the error falls."""
+    failed: set[Stage] = set()
+    for stage in stages:
+        if stage in failed or fit.error <= DETERMINED:
+            continue
+        best = min([fit, *stage(fit)], key=lambda proposal: proposal.error)
+        fit, failed = best, failed | {stage} if best is fit else set()
+    return fit

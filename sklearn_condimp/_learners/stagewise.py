@@ -1,0 +1,86 @@
+"""The default learner: a ridge regression on normal scores, grown stage by stage."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from .columns import block_terms, curves, filled_gaps, joint_columns, straight_columns
+from .encoding import Encoding
+from .learner import Prediction, Task
+from .local import local_detail
+from .products import products, switches
+from .radial import radial_bases
+from .raw_scale import raw_scale
+from .regression import Fit, Problem, Stage, centre, grow
+from .scores import MAX_DUMMIES
+
+_MIN_PRESENT = 30  # rows with a value; with fewer, the flag is most of the column
+# Each stage sees what the earlier ones left, so the cheap ones get a second look.
+ADDITIVE: tuple[Stage, ...] = (straight_columns, curves, straight_columns)
+STEPWISE: tuple[Stage, ...] = (*ADDITIVE, joint_columns, products, *ADDITIVE, products)
+
+
+def own_terms(
+    encoding: Encoding, own: np.ndarray
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """A feature as targets on all rows, and the rows that have a value (None: all)."""
+    terms = encoding.terms_of(own)
+    targets = encoding.read(
+        terms[:: 1 + (len(terms) - 1) // (MAX_DUMMIES + 1)], slice(None)
+    )
+    if len(own) == 1 and encoding.has_gaps(own)[0] and own[0] in encoding.curves:
+        present = targets[1] <= 0
+        if present[encoding.sample].sum() >= _MIN_PRESENT:
+            return targets[:1], present
+    return targets, None
+
+
+def regress(
+    encoding: Encoding,
+    task: Task,
+    targets: np.ndarray,
+    present: np.ndarray | None,
+    stages: Sequence[Stage],
+) -> Prediction:
+    """Fit standardized `targets` (n_targets, n_rows) on the sample, and predict all."""
+    sample = encoding.sample
+    problem = Problem.pose(
+        encoding,
+        targets[:, sample],
+        None if present is None else present[sample],
+        task.allowed,
+        task.threshold or 0.95,  # forced columns' curves are still tested
+    )
+    fit = Fit.empty(problem)
+    if not task.threshold and task.allowed.any():
+        fit = fit.plus(block_terms(encoding, np.flatnonzero(task.allowed)))
+    if task.allowed.any():
+        fit = grow(fit, stages)
+    targets = centre(targets, encoding.strata, present)
+    predicted = centre(fit.predict(), encoding.strata, present)
+    n_varying = int(problem.targets.any(axis=1).sum())
+    error = min(1.0, fit.error * len(targets) / max(n_varying, 1))
+    return Prediction(
+        targets if present is None else targets * present,
+        predicted,
+        present,
+        fit.columns,
+        error if fit.groups or encoding.strata else 1.0,
+        fit.degrees,
+        fit.is_linear,
+    )
+
+
+class StagewiseLearner:
+    def fit(self, encoding: Encoding, task: Task) -> Prediction:
+        stages: tuple[Stage, ...] = (
+            *STEPWISE,
+            filled_gaps,
+            partial(raw_scale, own=task.own),
+            switches,
+            local_detail,
+            radial_bases,
+            local_detail,
+        )
+        return regress(encoding, task, *own_terms(encoding, task.own), stages)

@@ -1,0 +1,66 @@
+"""Columns that show the conditioning an order which only the model would see."""
+
+import numpy as np
+from scipy import sparse
+
+from .._data.containers import take_columns, take_rows
+from .._data.table import Table
+from .model import Model
+from .pipeline import chain_sources, has_target_encoder, supervised_steps
+
+_FEW_LEVELS = 12  # dummies describe these as well as any order could
+_MAX_OUTPUTS = 6  # of one column, as the parts of a date. More are dummies or words.
+
+
+def with_derived_columns(table: Table, model: Model) -> tuple[Table, np.ndarray]:
+    """The table with more columns after its own, and the source of every column.
+
+    A category of many levels gets its sorted order, as for dates in text, and any
+    column gets what the model's steps make of it in another order.
+    """
+    source = np.arange(table.values.shape[1])
+    if sparse.issparse(table.values):
+        return table, source
+    is_long = np.fmax.reduce(table.values[:, table.unordered]) >= _FEW_LEVELS
+    long = source[table.unordered][is_long]
+    found = [(j, table.values[:, j]) for j in long]
+    for j, values in _outputs(model, ~table.unordered | np.isin(source, long)):
+        if not _is_monotone(values, table.values[:, j]):
+            found.append((j, values))
+    if not found:
+        return table, source
+    sources, columns = zip(*found, strict=True)
+    values = np.column_stack([table.values, *columns])
+    flags = (np.pad(own, (0, len(found))) for own in (table.unordered, table.is_float))
+    return Table(values, *flags), np.append(source, sources)
+
+
+def _outputs(model: Model, is_wanted: np.ndarray) -> list[tuple[int, np.ndarray]]:
+    """What the steps make of each wanted input column alone, if that is few columns."""
+    X, steps = model.inputs.X, model.inputs.steps
+    source = chain_sources(steps, X.shape[1]) if steps else None
+    # An order that was learned from y would put y among the conditions.
+    if source is None or supervised_steps(steps) or any(map(has_target_encoder, steps)):
+        return []
+    is_few = np.bincount(source)[source] <= _MAX_OUTPUTS
+    columns = np.flatnonzero(is_wanted[source] & is_few)
+    if not len(columns):
+        return []
+    if model.space.is_traced:
+        outputs = model.space.table.values[:, columns]
+    else:
+        last = model.inputs.transform(take_rows(X, np.arange(X.shape[0])))
+        if np.shape(last)[1:] != source.shape:
+            return []
+        last = last.tocsr() if sparse.issparse(last) else last
+        outputs = Table.encode(take_columns(last, columns)).values
+    outputs = outputs.toarray() if sparse.issparse(outputs) else outputs
+    return list(zip(source[columns].tolist(), outputs.T, strict=True))
+
+
+def _is_monotone(values: np.ndarray, source: np.ndarray) -> bool:
+    rows = slice(None, None, 1 + len(values) // 4096)
+    known = ~(np.isnan(source[rows]) | np.isnan(values[rows]))
+    ordered = values[rows][known][np.argsort(source[rows][known])]
+    earlier, later = ordered[:-1], ordered[1:]
+    return bool((earlier <= later).all() or (earlier >= later).all())

@@ -1,0 +1,85 @@
+"""The columns in which trees are walked and grids are cut."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._core.records import Shifts
+from .._core.splits import Cutpoints
+from .._data.table import Table
+from .trees import Tree
+
+_POOLED_NODES = 50_000  # enough to cover every column's range
+_N_QUANTILES = 127  # about as many cutpoints as a deep tree has in a column
+
+
+@dataclass(frozen=True)
+class Space:
+    """The last step's input if that `is_traced` to the user's columns, else those."""
+
+    table: Table
+    is_traced: bool
+    source: np.ndarray  # (n_columns,): the user's column that each is computed from
+    feature_of: np.ndarray  # int32 (n_columns,): the feature that it moves with
+    slopes: np.ndarray  # (n_columns,): on the source; NaN if it is no line in that
+
+    def take(self, rows: np.ndarray) -> "Space":
+        return replace(self, table=self.table.take(rows))
+
+    def shifts(self, fitted: dict[int, np.ndarray]) -> Shifts | None:
+        """Carry fitted values of the user's columns over to these."""
+        columns = np.flatnonzero(np.isin(self.source, list(fitted)))
+        if not len(columns):
+            return None
+        fitted_of = np.full(len(self.source), -1, dtype=np.int32)
+        fitted_of[columns] = np.arange(len(columns))
+        scaled = [self.slopes[j] * fitted[self.source[j]] for j in columns]
+        return Shifts(np.array(scaled), fitted_of)
+
+    def cutpoints(self, trees: list[Tree]) -> Cutpoints:
+        """The trees' cutpoints, or quantiles where there are none."""
+        if not self.is_traced:
+            return quantile_cutpoints(self.table.values)
+        columns, thresholds, n_nodes = [], [], 0
+        for tree in trees:
+            nodes = tree.nodes
+            split_columns = nodes.column
+            for column in tree.categorical:
+                # A categorical split has no threshold: each level gets its own bin.
+                if column in split_columns:
+                    levels = np.unique(self.table.values[:, column]).astype(np.float64)
+                    columns.append(np.where(np.isnan(levels), -2, column))
+                    thresholds.append(levels)
+                    split_columns = np.where(split_columns == column, -2, split_columns)
+            columns.append(split_columns)
+            thresholds.append(nodes.threshold)
+            n_nodes += len(split_columns)
+            if n_nodes > _POOLED_NODES:
+                break
+        return Cutpoints(
+            np.concatenate(columns), np.concatenate(thresholds), len(self.feature_of)
+        )
+
+
+def quantile_cutpoints(values: np.ndarray) -> Cutpoints:
+    n_rows, n_columns = values.shape
+    ordered = np.sort(values[:: max(1, n_rows // (8 * _N_QUANTILES))], axis=0)
+    at = np.arange(1, _N_QUANTILES + 1) * len(ordered) // (_N_QUANTILES + 1)
+    cuts = ordered[at].astype(np.float64)
+    columns = np.where(np.isnan(cuts), -2, np.arange(n_columns)).astype(np.intp)
+    return Cutpoints(columns.ravel(), cuts.ravel(), n_columns)
+
+
+def affine_slopes(outputs: Table, inputs: Table, source: np.ndarray) -> np.ndarray:
+    """Each output column's slope on its source, or NaN if it is no line in that."""
+    slopes = np.full(len(source), np.nan)
+    columns = np.flatnonzero(inputs.is_float[source] & outputs.is_float)
+    if len(columns):
+        rows = slice(None, None, 1 + inputs.values.shape[0] // 4096)
+        x, y = inputs.values[rows][:, source[columns]], outputs.values[rows][:, columns]
+        x, y = (v - v.mean(axis=0, dtype=np.float64) for v in (x, y))
+        fitted = (x * y).sum(axis=0) / (x * x).sum(axis=0).clip(1e-300)
+        # Within a thousandth: both sides were rounded to float32.
+        is_line = np.abs(y - fitted * x).max(axis=0) <= 1e-3 * y.std(axis=0)
+        slopes[columns[is_line]] = fitted[is_line]
+    return slopes

@@ -1,0 +1,1 @@
+"""Who gives a row its new value of a feature."""

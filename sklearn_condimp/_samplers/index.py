@@ -1,0 +1,120 @@
+"""Sum up the other columns in a few numbers per row that settle a feature's law."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._learners.encoding import Encoding
+from .._learners.learner import DETERMINED, Learner, Prediction, Task
+from .._learners.scores import standardize
+from .._learners.stagewise import ADDITIVE, regress
+
+_MAX_COMPONENTS = 8  # cells in more dimensions would hold too few rows
+_NEGLIGIBLE = 0.01  # of a target's variance: a component, or a spread, that is moot
+_CLUSTERED = 1.5  # a design effect that chance does not reach with ten subjects
+
+
+@dataclass(frozen=True)
+class Index:
+    """Rows that are close in all `components` have the same law of the feature."""
+
+    # (n_components, n_rows), strongest first, in units of what they leave unexplained.
+    components: np.ndarray
+    columns: np.ndarray  # what they are computed from
+    mean: Prediction
+    # (2, n_rows): the feature along its best predicted direction, and that prediction.
+    main: np.ndarray
+    is_regular: bool  # a straight line says it all
+    is_clustered: bool  # a subject's rows share what the index leaves unexplained
+
+
+def fit_index(learner: Learner, encoding: Encoding, task: Task) -> Index | None:
+    """None where nothing is associated with the feature."""
+    mean = learner.fit(encoding, task)
+    parts, main = [], np.array([mean.targets[0], mean.predicted[0]])
+    if mean.predicted.any():
+        axes, _ = _principal(mean, 1)
+        components = _combine(axes, mean.predicted)
+        left = np.mean(np.square(axes @ mean.residuals), axis=1).clip(DETERMINED)
+        parts.append(components / np.sqrt(left)[:, np.newaxis])
+        main = _calibrate(axes[0] @ mean.targets, components[0], mean.present)
+    columns = mean.columns
+    if shape := _fit_shape(encoding, task, mean, main[0] - main[1]):
+        axes, variances = _principal(shape, not parts)
+        left = np.maximum(1 - variances, 5 * _NEGLIGIBLE)
+        parts.append(_combine(axes, shape.predicted) / np.sqrt(left)[:, np.newaxis])
+        columns = np.array(list(dict.fromkeys([*columns, *shape.columns])), np.intp)
+    if not parts and encoding.strata is None:
+        return None
+    components = np.concatenate(parts or [mean.predicted[:1]])
+    subjects = encoding.subjects
+    return Index(
+        components[np.argsort(-components.var(axis=1), kind="stable")],
+        columns,
+        mean,
+        main.astype(np.float32),
+        is_regular=mean.is_linear and shape is None,
+        is_clustered=subjects is not None
+        and bool(subjects.design_effects(mean.residuals).mean() > _CLUSTERED),
+    )
+
+
+def _combine(axes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    # Not a matrix product, whose rounding would part rows that are tied.
+    return np.einsum("ct,tn->cn", axes, values)
+
+
+def _principal(fit: Prediction, n_kept_anyway: int) -> tuple[np.ndarray, np.ndarray]:
+    """The main directions of the predictions, and the share that each explains."""
+    n_rows = fit.predicted.shape[1]
+    variances, axes = np.linalg.eigh(fit.predicted @ fit.predicted.T / n_rows)
+    variances, axes = variances[::-1], axes.T[::-1]
+    n_clear = np.count_nonzero(variances > max(_NEGLIGIBLE, 2 * fit.degrees / n_rows))
+    kept = slice(min(_MAX_COMPONENTS, max(n_kept_anyway, n_clear)))
+    return axes[kept], variances[kept]
+
+
+def _smooth(
+    values: np.ndarray, by: np.ndarray, present: np.ndarray | None
+) -> np.ndarray:
+    """The mean of `values` at each row's `by`: a line through narrow bins' means."""
+    rows = slice(None) if present is None else present
+    n_bins = 2 * len(by) ** (1 / 3)  # the usual rate for a histogram
+    bins = ((by[rows] - by.min()) * (n_bins / max(np.ptp(by), 1e-3))).astype(np.intp)
+    counts = np.bincount(bins)
+    x, y = (
+        np.bincount(bins, v[rows])[counts > 0] / counts[counts > 0]
+        for v in (by, values)
+    )
+    return np.interp(by, x, y)
+
+
+def _calibrate(
+    target: np.ndarray, predicted: np.ndarray, present: np.ndarray | None
+) -> np.ndarray:
+    """The target and its mean given the prediction, which need not be a line in it."""
+    expected = predicted + _smooth(target - predicted, predicted, present)
+    known = True if present is None else present
+    return np.array([np.where(known, target, expected), expected])
+
+
+def _fit_shape(
+    encoding: Encoding, task: Task, mean: Prediction, residual: np.ndarray
+) -> Prediction | None:
+    """Predict what a column's mean does not settle: its spread or levels, and gaps."""
+    if len(task.own) > 1 or task.own[0] not in encoding.curves:
+        return None
+    present, shape = mean.present, [np.abs(residual)]
+    if encoding.curves[task.own[0]].has_levels:
+        terms = encoding.terms_of(encoding.n_columns + task.own)
+        shape = list(encoding.read(terms, slice(None)))
+    if mean.error < _NEGLIGIBLE:
+        shape = []
+    shape = [own - _smooth(own, mean.predicted[0], present) for own in shape]
+    if present is not None:
+        shape = [*(own * present for own in shape), present]
+    if not shape:
+        return None
+    task = replace(task, threshold=task.threshold or 0.95)
+    fit = regress(encoding, task, standardize(np.array(shape, float)), None, ADDITIVE)
+    return fit if fit.error < 1 - _NEGLIGIBLE / len(shape) else None

@@ -1,0 +1,168 @@
+"""The default rule: exchange neighbours in an index, in cells cut where that helps."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._core.exchange import Grid
+from .._core.greedy_grid import GreedyGrid
+from .._core.matrix import Matrix
+from .._core.records import Search
+from .._learners.learner import Task
+from .._models.space import Space, quantile_cutpoints
+from .._models.trees import Tree
+from .index import Index, fit_index
+from .ordering import Ordering, mismatch, order_rows, pack_orderings, redundancy
+from .sampler import Conditioning, Context, Plan, Sampler
+from .shifts import fit_shifts
+
+DEFAULT_THRESHOLD = 0.95  # as in Debeer and Strobl (2020)
+_SEARCH_ROWS = 1024  # place a cut to a thousandth, in less time than the tree's walk
+_TRIED_COLUMNS, _SEARCHED_COLUMNS = 12, 4  # every tree pays for each searched column
+_MAX_MODEL_COLUMNS = 32  # of those columns' dummies, likewise
+_WORTH_A_GRID = 0.05  # of the residual; a trial grid that explains less is not repaid
+_WORTH_A_SHIFT = 0.15  # a mismatch; below it, observed values are the safer choice
+
+
+@dataclass(frozen=True)
+class Match:
+    """One feature's fitted part of a `MatchedSampler`."""
+
+    conditioning: Conditioning
+    ordering: Ordering | None = None
+    searched: tuple[int, ...] = ()  # the features whose cutpoints its grid may use
+    min_cell: float = 1.0
+    fitted: np.ndarray | None = None  # see `fit_shifts`
+
+
+def match(context: Context, feature: int) -> Match:
+    threshold = DEFAULT_THRESHOLD if context.threshold is None else context.threshold
+    allowed = context.visible & (threshold < 1)
+    if is_forced := feature in context.forced:
+        allowed[:], threshold = False, 0
+        allowed[context.forced[feature]] = True
+    allowed[feature] = False
+    own, covers_all = context.columns_of[feature], not is_forced and threshold < 1
+    chosen = context.forced.get(feature, np.arange(0))
+    task = Task(own, allowed[context.feature_of], threshold)
+    if (index := fit_index(context.learner, context.encoding, task)) is None:
+        return Match(Conditioning(chosen, covers_all))
+
+    ordering = order_rows(index, context.strata, context.subjects)
+    explained = redundancy(index, ordering)
+    # A smaller cell loses more by distant neighbours than a cut can gain.
+    min_cell = max(4, 1 / max(1 - explained, 1e-9)) * ordering.n_strata
+    searched = _try_grid(context, index, min_cell)
+    if searched:
+        ordering = replace(ordering, window=2)
+    # For one column, the spread and the like matter far less than the mean.
+    components = index.components[: 1 if len(own) == 1 else None]
+    distance = mismatch(components, ordering, context.pool_share)
+    distance /= len(index.mean.targets)
+    fitted = None
+    if distance > _WORTH_A_SHIFT and context.can_shift[own].all():
+        fitted, distance = fit_shifts(context.encoding, own, index), 0.0
+    conditioning = Conditioning(
+        chosen if is_forced else np.unique(context.feature_of[index.columns]),
+        covers_all,
+        explained,
+        distance,
+        is_paired=ordering.window == 2 and ordering.tied_share < 0.5,
+        index=index,
+    )
+    return Match(conditioning, ordering, searched, min_cell, fitted)
+
+
+def _try_grid(context: Context, index: Index, min_cell: float) -> tuple[int, ...]:
+    """The features on which a trial grid explains some of the residual."""
+    encoding, columns = context.encoding, index.columns[:_TRIED_COLUMNS]
+    # A grid would find nothing in a clustered residual but the subjects.
+    if encoding.is_sparse or index.is_regular or index.is_clustered or not len(columns):
+        return ()
+    rows = slice(None, None, 1 + (encoding.n_rows - 1) // _SEARCH_ROWS)
+    values = np.ascontiguousarray(encoding.table.values[rows][:, columns])
+    main, everyone = index.main[:, rows], np.arange(len(values), dtype=np.int32)
+    # A tree's pool has about a third of the rows.
+    min_cell *= 3 * len(values) / encoding.n_rows
+    search = _pack_search([main], [np.arange(len(columns))], [min_cell])
+    grid = GreedyGrid(
+        Matrix(values), quantile_cutpoints(values), everyone, everyone, search
+    )
+    gains = grid.explained(0)
+    if gains.sum() <= _WORTH_A_GRID * np.sum((main[0] - main[1]) ** 2):
+        return ()
+    best = np.argsort(-gains, kind="stable")[:_SEARCHED_COLUMNS]
+    return tuple(context.feature_of[columns[best[gains[best] > 0]]].tolist())
+
+
+def _pack_search(
+    values: list[np.ndarray], columns: list[np.ndarray], min_cell: list[float]
+) -> Search:
+    """`values` has an entry for each slot that has `columns`."""
+    sizes = np.array(list(map(len, columns)))
+    distinct, candidates = np.unique(np.concatenate(columns), return_inverse=True)
+    return Search(
+        np.array(values, dtype=np.float32),
+        np.where(sizes > 0, np.cumsum(sizes > 0) - 1, -1).astype(np.int32),
+        distinct.astype(np.int32),
+        np.cumsum([0, *sizes]).astype(np.int32),
+        candidates.astype(np.int32),
+        np.array(min_cell, dtype=np.float64),
+    )
+
+
+@dataclass(frozen=True)
+class MatchedPlan(Plan):
+    search: Search
+
+    def grid(
+        self, space: Space, X: Matrix, trees: list[Tree], pool: np.ndarray, seed: int
+    ) -> tuple[Grid, int]:
+        # Cuts that are chosen on other rows cannot adapt to the pool's own values.
+        outside = np.ones(space.table.values.shape[0], dtype=bool)
+        outside[pool] = False
+        sample = np.flatnonzero(outside) if 3 * outside.sum() > len(pool) else pool
+        if len(sample) > _SEARCH_ROWS:
+            rng = np.random.default_rng(seed)
+            sample = rng.choice(sample, _SEARCH_ROWS, replace=False, shuffle=False)
+        cutpoints = space.cutpoints(trees)
+        return GreedyGrid(X, cutpoints, sample.astype(np.int32), pool, self.search), 0
+
+
+@dataclass(frozen=True)
+class MatchedSampler(Sampler):
+    matches: list[Match]
+
+    @classmethod
+    def fit(cls, context: Context, features: np.ndarray) -> "MatchedSampler":
+        return cls(context, features, [match(context, j) for j in features.tolist()])
+
+    def plan(self, space: Space) -> Plan:
+        context, matches = self.context, self.matches
+        orderings = pack_orderings([m.ordering for m in matches], context.strata, 2)
+        fitted = {
+            int(column): values
+            for feature, m in zip(self.features, matches, strict=True)
+            if m.fitted is not None
+            for column, values in zip(
+                context.columns_of[feature], m.fitted, strict=True
+            )
+        }
+        if not any(m.searched for m in matches):
+            return Plan(self.features, orderings, fitted)
+        columns = [
+            np.flatnonzero(np.isin(space.feature_of, m.searched))[:_MAX_MODEL_COLUMNS]
+            for m in matches
+        ]
+        values = [
+            m.conditioning.index.main
+            for m, own in zip(matches, columns, strict=True)
+            if len(own) and m.conditioning.index
+        ]
+        if not values:
+            return Plan(self.features, orderings, fitted)
+        search = _pack_search(values, columns, [m.min_cell for m in matches])
+        return MatchedPlan(self.features, orderings, fitted, search)
+
+    def describe(self, counts: np.ndarray | int) -> list[Conditioning]:
+        return [m.conditioning for m in self.matches]

@@ -1,0 +1,32 @@
+"""Where no donor is close, exchange residuals in place of values."""
+
+import numpy as np
+
+from .._learners.encoding import Encoding
+from .._learners.raw_scale import whiten
+from .index import Index
+
+
+def fit_shifts(encoding: Encoding, own: np.ndarray, index: Index) -> np.ndarray:
+    """The `own` columns less their residuals, on their own scale: (len(own), n_rows).
+
+    Least squares on the columns in use, and on the learner's prediction.
+    """
+    everything = slice(None)
+    values = encoding.raw(own, everything)
+    numeric = index.columns[~encoding.table.unordered[index.columns]]
+    inputs = [encoding.raw(numeric, everything), index.components]
+    if len(own) == 1:
+        # The learner predicts normal scores. This takes them back to the raw scale.
+        knots = np.sort(index.mean.targets[0]), np.sort(values[0])
+        inputs.append(np.interp(index.mean.predicted[:1], *knots))
+    design = np.concatenate(inputs)
+    design = np.nan_to_num(design - np.nanmean(design, axis=1, keepdims=True))
+    residuals = values - values.mean(axis=1, keepdims=True)
+    if encoding.strata is not None:
+        design, residuals = map(encoding.strata.centre, (design, residuals))
+    design = whiten(design) @ design
+    residuals -= residuals @ design.T @ design
+    # Fitting shrinks a residual by the root of 1 less its leverage.
+    leverage = np.einsum("ij,ij->j", design, design)
+    return values - residuals / np.sqrt(1 - leverage.clip(max=0.9))

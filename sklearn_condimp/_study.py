@@ -1,0 +1,178 @@
+"""Check the data against the models, and gather them into a `Study`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ._data.containers import Container
+from ._data.features import Features
+from ._data.partition import Partition
+from ._data.table import Table, label_copies
+from ._data.target import Target, read_labels, read_weights
+from ._diagnostics.findings import Finding
+from ._diagnostics.folds import shared_subjects
+from ._diagnostics.rows import check_coverage, copies, lost_classes, supervision
+from ._evaluation.evaluate import Evaluation
+from ._evaluation.folds import Fold, Rows
+from ._losses import resolve_loss
+from ._models.bags import HELD_OUT, check_has_bags, check_training_data
+from ._models.derived import with_derived_columns
+from ._models.model import Model, read_model
+from ._models.pipeline import check_keeps_rows, supervised_steps, unwrap
+from ._models.trees import is_bagged
+from ._settings import Settings
+from ._splits import Splits
+
+# Among fewer rows even neighbours are far apart, which inflates the importance more
+# than donors that the tree was grown on deflate it.
+_FEW_DONORS = 45
+
+
+@dataclass(frozen=True)
+class Study:
+    """Checked inputs, all over the same rows, none of which has zero weight."""
+
+    table: Table  # the user's columns, and then those derived from them
+    source: np.ndarray  # the user's column behind each of the table's
+    can_shift: np.ndarray  # per column: whether every model takes new values of it
+    features: Features
+    evaluation: Evaluation
+    strata: np.ndarray | None
+    subjects: np.ndarray | None
+    settings: Settings
+    pool_share: float  # of the rows: those that one exchange draws on
+    splits: Splits  # of the estimator's `cv`, in the rows as they were given
+    findings: list[Finding]
+
+
+def prepare(
+    estimator: Any,
+    X: Container,
+    y: Any,
+    features: Features,
+    settings: Settings,
+    *,
+    oob: bool,
+    splits: Splits = (),
+    refits: Sequence[Any] = (),
+    sample_weight: Any = None,
+    strata: Any = None,
+    groups: Any = None,
+    held_out: str = HELD_OUT,
+) -> Study:
+    """`refits` are the models of the `splits`, to be judged instead of `estimator`.
+
+    `held_out` is the remedy to name where out-of-bag rows will not do.
+    """
+    n_rows = X.shape[0]
+    steps, final = unwrap(estimator)
+    if oob:
+        check_keeps_rows(estimator, held_out)
+        check_has_bags(final, steps, is_bagged(final), held_out)
+    target = Target.read(y, n_rows, final)
+    weights = read_weights(sample_weight, n_rows)
+    strata = read_labels(strata, n_rows, "strata")
+    subjects = read_labels(groups, n_rows, "groups")
+    kept = weights > 0
+    if (at := np.flatnonzero(kept)).size < 2:
+        raise ValueError(
+            f"An exchange needs two rows, but X has {kept.sum()} sample(s) with weight "
+            f"(n_samples = {n_rows}). Pass more rows."
+        )
+    # A row without weight is neither judged nor a donor, and shapes no index.
+    loss = resolve_loss(settings.scoring, estimator, target.take(at), weights[at])
+    findings = lost_classes(target, kept) + shared_subjects(splits, subjects)
+
+    folds, table = [], None
+    tests = [test for _, test in splits] or [np.arange(n_rows)]
+    for fitted, judged in zip(refits or [estimator], tests, strict=True):
+        model, table = read_model(
+            fitted, X, features, table, target, loss.response, oob
+        )
+        if oob:
+            uneven = check_training_data(final, model, target, weights, held_out)
+            rows = Rows(None, kept, uneven, borrows=uneven)
+        else:
+            position = (np.cumsum(kept) - 1).astype(np.int32)
+            rows = Rows(position[np.unique(judged[kept[judged]])], kept)
+        folds.append(Fold(model if kept.all() else model.take(at), rows))
+    assert table is not None
+    if not kept.all():
+        table, weights = table.take(at), weights[at]
+        strata, subjects = (None if a is None else a[at] for a in (strata, subjects))
+    _check_rows_to_judge(folds, held_out)
+
+    pool_share = float(np.mean([fold.n_judged() for fold in folds])) / len(at)
+    per_stratum = len(at) if strata is None else Partition(strata).typical_size
+    if settings.conditioning == "matched" and pool_share * per_stratum < _FEW_DONORS:
+        folds = [replace(f, rows=replace(f.rows, borrows=True)) for f in folds]
+    if subjects is None:
+        subjects = label_copies(table, loss.target.values)
+        findings += copies(subjects) if oob or refits else []
+
+    all_bagged = all(fold.model.is_average for fold in folds)
+    per_tree = settings.resolve_aggregate(all_bagged, loss.suits_single_trees) == "tree"
+    coverage, uneven = None, folds[0].rows.uneven
+    is_plain = oob and per_tree and loss.is_separable and not uneven
+    if not is_plain or np.ptp(loss.row_weights(weights)):
+        coverage = np.sum([fold.coverage(len(at)) for fold in folds], axis=0)
+    if coverage is not None and uneven:
+        n_trees = len(folds[0].model.trees)
+        findings += check_coverage(coverage, n_trees, loss.target, weights, held_out)
+    if oob:
+        findings += supervision(supervised_steps(steps), held_out)
+    n_repeats = settings.n_repeats or (1 if per_tree else 5)
+    can_shift = _can_shift(table, [fold.model for fold in folds])
+    table, source = with_derived_columns(table, folds[0].model)
+    return Study(
+        table,
+        source,
+        np.pad(can_shift, (0, len(source) - len(can_shift))),
+        features,
+        Evaluation(
+            folds,
+            loss,
+            weights,
+            coverage,
+            per_tree,
+            bool(refits),
+            n_repeats,
+            settings.n_jobs,
+        ),
+        strata,
+        subjects,
+        settings,
+        1.0 if folds[0].rows.borrows else pool_share,
+        splits,
+        findings,
+    )
+
+
+def _can_shift(table: Table, models: list[Model]) -> np.ndarray:
+    """Complete measurements, of which the trees see nothing but a straight line."""
+    if sparse.issparse(table.values):
+        return table.is_float
+    some = table.values[:: 1 + len(table.values) // 256]
+    is_measured = (some != some.round()).any(axis=0)
+    can_shift = table.is_float & is_measured & np.isfinite(table.values).all(axis=0)
+    for model in models:
+        can_shift[model.space.source[np.isnan(model.space.slopes)]] = False
+    return can_shift
+
+
+def _check_rows_to_judge(folds: list[Fold], held_out: str) -> None:
+    for fold in folds:
+        if fold.rows.held_out is not None:
+            if len(fold.rows.held_out) < 2:
+                raise ValueError(
+                    "A fold of cv holds out fewer than two rows with weight, so there "
+                    "is nothing to exchange. Use fewer, larger folds."
+                )
+        elif not any(len(fold.rows.judged(tree)) > 1 for tree in fold.model.trees):
+            raise ValueError(
+                "No tree has two out-of-bag rows to exchange. Use more rows or a "
+                f"smaller max_samples, or {held_out}."
+            )
