@@ -2,8 +2,11 @@
 
 `values` is (n_rows, 2): the centred residual, and the centred prediction. The slope on
 the prediction is fitted again within the cells, since a noisy proxy may have been
-standing in for them. Each function returns, per partition, the share explained and the
-number of occupied cells.
+standing in for them. Each function returns, per partition, the share explained and its
+degrees of freedom.
+
+One rare value would make a small cell's mean look significant, so each mean is shrunk
+as if the cell had as many more rows as the residual has excess kurtosis.
 """
 
 import numpy as np
@@ -23,6 +26,7 @@ cdef struct Moments:
     double residual
     double product
     double prediction
+    float kurtosis
 
 
 cdef inline void add(Cell* cell, const Cell* row) noexcept nogil:
@@ -34,29 +38,31 @@ cdef inline void add(Cell* cell, const Cell* row) noexcept nogil:
 
 
 cdef void explain(
-    Cell* cells, Py_ssize_t n_cells, Moments total, double* share, double* n_occupied
+    Cell* cells, Py_ssize_t n_cells, Moments total, double* share, double* degrees
 ) noexcept nogil:
     """Read the cells' sums, and empty them."""
     cdef Moments within = total
-    cdef Py_ssize_t i, count = 0
-    cdef float inverse
+    cdef Py_ssize_t i
+    cdef float inverse, count = 0
     for i in range(n_cells):
-        inverse = 1 / max(cells[i].count, <float>1)
-        count += cells[i].count > 0
+        inverse = 1 / (cells[i].count + total.kurtosis)
+        count += cells[i].count * inverse
         within.residual -= cells[i].residual * cells[i].residual * inverse
         within.product -= cells[i].residual * cells[i].prediction * inverse
         within.prediction -= cells[i].prediction * cells[i].prediction * inverse
     memset(cells, 0, n_cells * sizeof(Cell))
     if within.prediction > 1e-4 * total.prediction + 1e-12:  # else it is rounding
         within.residual -= within.product * within.product / within.prediction
-    share[0], n_occupied[0] = 1 - within.residual / total.residual, count
+    share[0], degrees[0] = 1 - within.residual / total.residual, count
 
 
 cdef tuple prepare(values):
     rows = np.ones((len(values), 4), dtype=np.float32)
     rows[:, 1:3] = values
     gram = values.T @ values
-    return rows, Moments(max(gram[0, 0], 1e-30), gram[0, 1], gram[1, 1])
+    squares, total = np.square(values[:, 0]), max(gram[0, 0], 1e-30)
+    kurtosis = len(values) * (squares @ squares) / total**2 - 3
+    return rows, Moments(total, gram[0, 1], gram[1, 1], max(kurtosis, 1e-3))
 
 
 def explain_by_columns(

@@ -28,33 +28,28 @@ def _strongest(
     """Take in the blocks whose `excess` over the critical value is largest."""
     encoding = fit.problem.encoding
     blocks = blocks[np.argsort(-excess, kind="stable")[: np.count_nonzero(excess > 0)]]
-    blocks = blocks[encoding.size(blocks) <= room]
-    blocks = blocks[np.cumsum(encoding.size(blocks)) <= room]
+    blocks = blocks[encoding.sizes[blocks] <= room]
+    blocks = blocks[np.cumsum(encoding.sizes[blocks]) <= room]
     if len(blocks):
         yield fit.plus(block_terms(encoding, blocks))
 
 
-def _associated(fit: Fit, blocks: np.ndarray) -> Iterator[Fit]:
-    problem, encoding = fit.problem, fit.problem.encoding
-    if not len(blocks := fit.unused(blocks)):
-        return
-    terms, sizes = encoding.terms_of(blocks), encoding.size(blocks)
-    by_term = fit.chi_squared(encoding.read(terms), encoding.tails[terms])
-    distinct, size_of = np.unique(sizes, return_inverse=True)
-    excess = np.add.reduceat(by_term, np.cumsum(sizes) - sizes)
-    excess -= problem.critical(distinct * len(fit.residuals))[size_of]
-    best = np.argsort(-excess, kind="stable")[:_MAX_BLOCKS]
-    yield from _strongest(fit, blocks[best], excess[best], fit.room())
+def _associated(fit: Fit, curved: bool) -> Iterator[Fit]:
+    blocks, excess = fit.associated
+    wanted = np.flatnonzero((blocks >= fit.problem.encoding.n_columns) == curved)
+    if len(wanted):
+        best = wanted[np.argsort(-excess[wanted], kind="stable")[:_MAX_BLOCKS]]
+        yield from _strongest(fit, blocks[best], excess[best], fit.room())
 
 
 def straight_columns(fit: Fit) -> Iterator[Fit]:
     """Columns whose scores or dummies go with the residual."""
-    return _associated(fit, fit.problem.candidates)
+    return _associated(fit, curved=False)
 
 
 def curves(fit: Fit) -> Iterator[Fit]:
     """Columns in which the residual bends."""
-    return _associated(fit, fit.problem.encoding.n_columns + fit.problem.candidates)
+    return _associated(fit, curved=True)
 
 
 def joint_columns(fit: Fit) -> Iterator[Fit]:
@@ -63,20 +58,20 @@ def joint_columns(fit: Fit) -> Iterator[Fit]:
     It proposes those that are significant given all others, and failing that all.
     """
     problem, encoding = fit.problem, fit.problem.encoding
-    blocks = fit.unused(np.flatnonzero(problem.allowed))
+    blocks = np.flatnonzero(fit.is_open[: encoding.n_columns])
     if encoding.precision is None or not len(blocks):
         return
     terms = encoding.terms_of(np.flatnonzero(problem.allowed))
     n_linear = len(encoding.precision)
     inverse = encoding.precision
     # The inverse for the allowed terms alone follows from that for all terms.
-    rest = np.setdiff1d(np.arange(n_linear), terms, assume_unique=True)
+    rest = np.flatnonzero(~problem.allowed[encoding.column_of[:n_linear]])
     moments = (encoding.terms[:n_linear] @ fit.probes.T).astype(np.float64)
     moments[rest] = 0
     carried = np.linalg.solve(inverse[np.ix_(rest, rest)], inverse[rest])
     slopes = inverse @ moments - carried.T @ (inverse[rest] @ moments)
     share = np.vdot(slopes, moments) / encoding.n_sample**2 / len(fit.probes)
-    n_new = int(encoding.size(blocks).sum())
+    n_new = int(encoding.sizes[blocks].sum())
     n_free = max(fit.n_units - len(terms), 1)
     # Heavy tails spread a chi-squared: see `Fit.chi_squared`.
     tails = np.mean(encoding.tails[terms] ** 2) * np.mean(fit.tails**2) / problem.n_rows

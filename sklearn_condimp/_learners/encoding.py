@@ -14,6 +14,7 @@ from .scores import Curve, dummies, normal_scores, rank, sparse_scores, standard
 _MIN_SAMPLE, _MAX_SAMPLE = 4096, 50_000
 _ROWS_PER_BIN = 16  # narrow enough for ten seasons in a thousand rows
 MIN_ROWS_PER_LEVEL = 3  # in a smaller level, the mean gives away the row's own value
+_NORMAL = 0.99  # a hundred normal values correlate so with their scores
 _MAX_INVERTED_TERMS = 1000  # a twentieth of a second
 
 Rows = slice | None  # some of all rows, or None for the sample
@@ -31,10 +32,12 @@ class Encoding:
     linear: np.ndarray  # (n_linear, n_rows), standardized
     terms: np.ndarray  # (n_terms, n_sample): the linear ones, then the curves
     starts: np.ndarray  # block b is terms[starts[b]:starts[b + 1]]
+    sizes: np.ndarray  # of the blocks
     column_of: np.ndarray  # (n_terms,)
     tails: np.ndarray  # (n_terms,): see `tail_weight`
     curves: dict[int, Curve]
     n_levels: np.ndarray  # (n_columns,): distinct values, NaN among them
+    is_normal: np.ndarray  # (n_columns,): its values are nearly a line in its scores
     bins: np.ndarray  # (n_columns, n_sample): levels, or else narrow quantile bins
     n_bins: np.ndarray  # (n_columns,)
     positions: np.ndarray  # uint8, like `bins`: from the lowest value to the highest
@@ -60,17 +63,14 @@ class Encoding:
     def is_sparse(self) -> bool:
         return sparse.issparse(self.terms)
 
-    def size(self, blocks: np.ndarray) -> np.ndarray:
-        return self.starts[blocks + 1] - self.starts[blocks]
-
     def terms_of(self, blocks: np.ndarray) -> np.ndarray:
-        sizes = self.size(blocks)
+        sizes = self.sizes[blocks]
         firsts = (self.starts[blocks] + sizes - sizes.cumsum()).repeat(sizes)
         return firsts + np.arange(len(firsts))
 
     def has_gaps(self, columns: np.ndarray) -> np.ndarray:
         """Whether each column is a score followed by a flag for NaN."""
-        return (self.size(columns) == 2) & ~self.table.unordered[columns]
+        return (self.sizes[columns] == 2) & ~self.table.unordered[columns]
 
     def read(self, terms: np.ndarray, rows: Rows = None) -> np.ndarray:
         """The values of these terms: (len(terms), n)."""
@@ -89,9 +89,8 @@ class Encoding:
 
     def raw(self, columns: np.ndarray, rows: Rows = None) -> np.ndarray:
         """The values of these columns on their own scale: (len(columns), n)."""
-        values = self.table.values[rows or slice(None)][:, columns]
-        values = values.toarray() if self.is_sparse else values
-        return values[self.sample if rows is None else slice(None)].T.astype(np.float64)
+        values = self.table.values[rows or self.sample][:, columns]
+        return (values.toarray() if self.is_sparse else values).T.astype(np.float64)
 
 
 def tail_weight(terms: np.ndarray) -> np.ndarray:
@@ -114,7 +113,7 @@ def encode(
     n_sample = n_rows if isinstance(sample, slice) else len(sample)
     curves: dict[int, Curve] = {}
     n_levels, n_bins = np.ones((2, n_columns), dtype=np.intp)
-    sizes = np.repeat([1, 0], n_columns)
+    sizes, is_normal = np.repeat([1, 0], n_columns), np.zeros(n_columns, dtype=bool)
     if sparse.issparse(table.values):
         linear = terms = sparse_scores(table.values)
         bins = positions = np.empty((n_columns, 0))
@@ -133,6 +132,7 @@ def encode(
             has_nan = bool(np.isnan(values).any())
             straight.append(normal_scores(levels, counts, has_nan))
             scores, n_values = straight[-1][0, sample], len(counts) - has_nan
+            is_normal[j] = _correlation(values[sample], scores) > _NORMAL
             curve = untied if n_values > 0.99 * n_rows else Curve.fit(scores, n_values)
             if curve:
                 curves[j], sizes[n_columns + j] = curve, len(curve.weights)
@@ -160,10 +160,12 @@ def encode(
         linear,
         terms,
         np.concatenate([[0], np.cumsum(sizes)]),
+        sizes,
         np.tile(np.arange(n_columns), 2).repeat(sizes),
         tail_weight(terms),
         curves,
         n_levels,
+        is_normal,
         bins,
         n_bins,
         positions,
@@ -171,6 +173,11 @@ def encode(
         *in_full,
         *in_sample,
     )
+
+
+def _correlation(values: np.ndarray, scores: np.ndarray) -> float:
+    values = values - values.mean(dtype=np.float64)
+    return values @ scores / max(np.sqrt(len(scores) * (values @ values)), 1e-300)
 
 
 def _draw_sample(table: Table, seed: int) -> np.ndarray | slice:

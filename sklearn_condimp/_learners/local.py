@@ -13,7 +13,7 @@ from .scores import rank
 
 # The search takes as long as this many pairs on all rows would: with more columns it
 # reads fewer rows, and so sees only stronger patterns.
-_PAIR_BUDGET = 500
+_PAIR_BUDGET = 300
 _MIN_PAIR_ROWS, _MAX_PAIR_ROWS = 256, 2048  # from 5 x 5 cells to 14 x 14
 _ROWS_PER_CELL = 10  # enough for a chi-squared
 

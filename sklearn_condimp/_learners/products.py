@@ -9,8 +9,9 @@ from .encoding import Rows, tail_weight
 from .regression import Fit, Terms
 from .scores import standardize
 
-_MAX_FACTORS = 64  # the screen takes their square times the rows
+_MAX_FACTORS = 48  # the screen takes their square times the rows
 _MAX_PRODUCTS = 8  # per stage: the next one may find that these sufficed
+_STRICTER = 5  # times the tests: a chance product also sets off all later stages
 _N_LEADING = 4  # columns that may form a switch, or two factors of a triple product
 
 
@@ -38,10 +39,14 @@ def products(fit: Fit) -> Iterator[Fit]:
     pairs = np.array(list(combinations(leading, 2)))
     left = np.concatenate([values, values[pairs[:, 0]] * values[pairs[:, 1]]])
     strength = np.abs((left * residual) @ values.T)
-    strength[np.triu_indices(len(terms))] = 0
-    n_tests = int(np.count_nonzero(strength))
-    a, b = np.divmod(np.argsort(-strength, axis=None)[: 2 * _MAX_PRODUCTS], len(terms))
-    a, b = a[strength[a, b] > 0], b[strength[a, b] > 0]
+    strength = np.tril(strength, -1)
+    n_tests = _STRICTER * int(np.count_nonzero(strength))
+    # With normal factors, the sum would have a variance of one per row.
+    a, b = np.nonzero(strength**2 > len(residual) * fit.problem.critical(1, n_tests) / 2)
+    if not len(a):
+        return
+    strongest = np.argsort(-strength[a, b], kind="stable")[: 2 * _MAX_PRODUCTS]
+    a, b = a[strongest], b[strongest]
     best, spreads = _significant(fit, left[a] * values[b], n_tests)
     if not len(best):
         return

@@ -72,7 +72,9 @@ def _add_bases(
     def read(rows: Rows) -> np.ndarray:
         return scale * bases(locate(encoding.read(encoding.starts[columns], rows)))
 
-    new = fit.plus(Terms(read, np.tile(columns, (n_centres, 1))), scale * values)
+    # Two degrees stand for the choice of the columns and of the penalty.
+    terms = Terms(read, np.tile(columns, (n_centres, 1)), degrees=2)
+    new = fit.plus(terms, scale * values)
     heights = new.coefficients[fit.main, -n_centres:]
     return new, (centres * heights) @ values - (centres @ values) * (heights @ values)
 

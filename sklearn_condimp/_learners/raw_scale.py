@@ -8,6 +8,7 @@ from .encoding import Rows
 from .regression import Fit, Terms
 
 _MAX_ERROR = 0.5  # a weaker law is fitted as well from the scores
+_SCORES_ERROR = 0.02  # what even normal columns lose by being ranked
 
 
 def whiten(values: np.ndarray) -> np.ndarray:
@@ -26,6 +27,8 @@ def raw_scale(fit: Fit, own: np.ndarray) -> Iterator[Fit]:
     if not len(own) or len(others) < 2 or fit.error > _MAX_ERROR:
         return
     columns = np.concatenate([own, others])
+    if encoding.is_normal[columns].all() and fit.error > _SCORES_ERROR:
+        return
     raw = encoding.raw(columns)
     complete = np.isfinite(raw).all(axis=0)
     if complete.sum() < 2 * len(others):

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.special import chdtri
-from sklearn.utils import gen_batches
 
 from .._data.partition import Partition
 from .encoding import Encoding, Rows, tail_weight
@@ -54,12 +53,12 @@ class Problem:
 
     def critical(self, degrees: np.ndarray | int, n_tests: int = 0) -> np.ndarray:
         """The chi-squared that none of the tests reaches, with chance `threshold`."""
-        n_tests = n_tests or self._n_blocks
-        return chdtri(np.maximum(degrees, 1), 1 - self.threshold ** (1 / n_tests))
+        level = 1 - self.threshold ** (1 / (n_tests or self._n_blocks))
+        return _critical_values(level, int(np.max(degrees)))[np.asarray(degrees, int)]
 
     @cached_property
     def _n_blocks(self) -> int:
-        sizes = np.diff(self.encoding.starts).reshape(2, -1)
+        sizes = self.encoding.sizes.reshape(2, -1)
         return max(1, int(np.count_nonzero(sizes[:, self.allowed])))
 
     @cached_property
@@ -67,12 +66,28 @@ class Problem:
         """The allowed columns, those most associated with the targets first."""
         encoding, columns = self.encoding, np.flatnonzero(self.allowed)
         probes = standardize(np.concatenate([self.targets, np.abs(self.targets[:1])]))
-        strength = np.square(encoding.terms @ probes.T).sum(axis=1)
+        strength = sum(np.square(encoding.terms @ probe) for probe in probes)
         strength = np.bincount(encoding.column_of, strength)[columns]
         if len(columns) > _MAX_CANDIDATES:
             kept = np.argpartition(-strength, _MAX_CANDIDATES)[:_MAX_CANDIDATES]
             columns, strength = columns[kept], strength[kept]
         return columns[np.argsort(-strength, kind="stable")]
+
+    @cached_property
+    def screened(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Blocks that cover the candidates, their terms, and those terms' values."""
+        encoding = self.encoding
+        if encoding.n_columns <= 2 * _MAX_CANDIDATES and not encoding.is_sparse:
+            terms = np.arange(len(encoding.terms))  # all, which spares a copy
+            return np.flatnonzero(encoding.sizes), terms, encoding.terms
+        blocks = np.append(self.candidates, encoding.n_columns + self.candidates)
+        terms = encoding.terms_of(blocks)
+        return blocks[encoding.sizes[blocks] > 0], terms, encoding.read(terms)
+
+
+@lru_cache(maxsize=256)
+def _critical_values(level: float, most_degrees: int) -> np.ndarray:
+    return chdtri(np.maximum(np.arange(most_degrees + 1), 1), level)
 
 
 def centre(
@@ -165,11 +180,24 @@ class Fit:
     def is_linear(self) -> bool:
         return all(group.is_linear for group in self.groups)
 
-    def unused(self, blocks: np.ndarray) -> np.ndarray:
-        is_open = np.ones(2 * self.problem.encoding.n_columns, dtype=bool)
+    @cached_property
+    def is_open(self) -> np.ndarray:
+        """Per block of the encoding: whether it is allowed and not yet in use."""
+        is_open = np.concatenate([self.problem.allowed] * 2)
         for group in self.groups:
             is_open[group.blocks] = False
-        return blocks[is_open[blocks] & (self.problem.encoding.size(blocks) > 0)]
+        return is_open
+
+    @cached_property
+    def associated(self) -> tuple[np.ndarray, np.ndarray]:
+        """The open blocks that go with the residuals, and by how much they pass."""
+        problem, encoding = self.problem, self.problem.encoding
+        blocks, terms, values = problem.screened
+        by_term, sizes = self.chi_squared(values, encoding.tails[terms]), encoding.sizes[blocks]
+        excess = np.add.reduceat(by_term, np.cumsum(sizes) - sizes)
+        excess -= problem.critical(sizes * len(self.residuals))
+        passes = (excess > 0) & self.is_open[blocks]
+        return blocks[passes], excess[passes]
 
     def room(self, rows_per_term: int = 4) -> int:
         """How many more terms the rows can bear."""
@@ -185,7 +213,7 @@ class Fit:
         """
         n_rows, subjects = terms.shape[1], self.problem.encoding.sample_subjects
         jumps = np.outer(self.tails, tails).astype(np.float64)
-        u = jumps * np.abs(self.probes @ terms.T) / n_rows
+        u = jumps * np.abs(terms @ self.probes.T).T / n_rows
         evidence = 2 * self.problem.n_rows * ((1 + u) * np.log1p(u) - u) / jumps**2
         if subjects is not None:
             evidence /= subjects.inflation(self.probes, terms)
@@ -201,11 +229,11 @@ class Fit:
 
     def best_partition(self, found: np.ndarray, n_rows: int) -> int | None:
         """Of what `_core.cells` found, the best beyond chance, if it is significant."""
-        shares, n_cells = found
+        shares, degrees = found[0], np.ceil(found[1]).clip(1)
         evidence = shares * n_rows * self.n_units / self.problem.n_rows
-        best = int(np.argmax((evidence - n_cells) / np.sqrt(n_cells)))
+        best = int(np.argmax((evidence - degrees) / np.sqrt(degrees)))
         # Ten times the tests, as a false alarm here costs far more than a column.
-        critical = self.problem.critical(n_cells[best], 10 * len(shares))
+        critical = self.problem.critical(degrees[best], 10 * len(shares))
         return best if evidence[best] > critical else None
 
     def plus(self, terms: Terms, values: np.ndarray | None = None) -> "Fit":
@@ -266,7 +294,8 @@ class Fit:
         end = 0
         for group in self.groups:
             own = slice(end, end := end + len(group.columns))
-            for rows in gen_batches(n_rows, _CHUNK_ROWS):
+            for start in range(0, n_rows, _CHUNK_ROWS):
+                rows = slice(start, start + _CHUNK_ROWS)
                 values = self.design[own, rows] if is_whole else group.read(rows)
                 # Not a matrix product, whose rounding would part rows that are tied.
                 predicted[:, rows] += np.einsum(

@@ -84,10 +84,14 @@ class Curve:
     @classmethod
     def fit(cls, scores: np.ndarray, n_values: int) -> "Curve | None":
         n_rows = len(scores)
-        has_levels = n_values <= min(_MAX_KNOTS, n_rows // _ROWS_PER_LEVEL)
-        if has_levels:
-            knots = np.unique(scores)[1:-1]
-        else:
+        if has_levels := n_values <= min(_MAX_KNOTS, n_rows // _ROWS_PER_LEVEL):
+            values, counts = np.unique(scores, return_counts=True)
+            # A knot among a few stray values would give each a term of its own.
+            below = np.cumsum(counts)
+            n_beside = np.minimum(below - counts, n_rows - below)
+            knots = values[np.minimum(counts, n_beside) >= _ROWS_PER_LEVEL // 2]
+            has_levels = 2 * len(knots) >= n_values - 2
+        if not has_levels:
             # The cube root is the usual rate. Beyond 2.2 lie too few rows to bend.
             n_knots = int(np.clip(0.48 * n_rows ** (1 / 3) + 0.5, 1, 7))
             knots = np.linspace(-2.2, 2.2, n_knots + 2, dtype=np.float32)[1:-1]
