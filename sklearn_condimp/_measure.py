@@ -8,7 +8,7 @@ from ._diagnostics.features import MIN_PERMUTED_FRACTION, Measured, check_featur
 from ._diagnostics.findings import Finding
 from ._diagnostics.folds import narrow_folds
 from ._diagnostics.rows import rare_classes
-from ._inference import Inference
+from ._inference.verdicts import Inference
 from ._learners.estimator import EstimatorLearner
 from ._learners.learner import Learner
 from ._learners.stagewise import StagewiseLearner
@@ -70,6 +70,9 @@ def measure(study: Study, seed: int) -> Measurement:
         names,
         moved >= MIN_PERMUTED_FRACTION,
     )
+    is_reliable = np.ones(n_features, dtype=bool)
+    for finding in findings:
+        is_reliable[finding.unreliable] = False
     has_test = 1.0 if n_units > 1 else np.nan
     result = ImportanceResult(
         feature_names=np.array(names, dtype=object),
@@ -83,6 +86,7 @@ def measure(study: Study, seed: int) -> Measurement:
         },
         redundancy=np.array([m.conditioning.redundancy for m in measured]),
         permuted_fraction=moved,
+        is_reliable=is_reliable,
         degrees_of_freedom=max(n_units - 1, 0),
         scoring=evaluation.loss.name,
         conditioning=settings.conditioning,

@@ -67,10 +67,20 @@ class ImportanceResult(Report):
     conditioned_on: dict[str, list[str]]
     redundancy: np.ndarray
     permuted_fraction: np.ndarray
+    is_reliable: np.ndarray = None  # type: ignore[assignment]
     degrees_of_freedom: int
     scoring: str
     conditioning: str
     aggregate: str
+
+    def __post_init__(self) -> None:
+        if self.is_reliable is None:
+            # Release 0.1.0 made no check, and so marked nothing.
+            vars(self)["is_reliable"] = np.ones(len(self.feature_names), dtype=bool)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
 
     @property
     def importances_std(self) -> np.ndarray:
@@ -105,7 +115,11 @@ class ImportanceResult(Report):
         margin = (
             stdtrit(self.degrees_of_freedom, (1 + level) / 2) * self.standard_errors
         )
-        return self.importances_mean - margin, self.importances_mean + margin
+        low = self.importances_mean - margin
+        is_significant = self.pvalues < (1 - level) / 2
+        return np.where(
+            is_significant, low, low.clip(max=0)
+        ), self.importances_mean + margin
 
     def _adjusted_pvalues(self) -> np.ndarray:
         if np.isnan(self.pvalues).any():

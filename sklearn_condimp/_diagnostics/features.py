@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from .._data.features import list_names
-from .._inference import Verdict
+from .._inference.neighbours import FEW_ROWS_PER_LEVEL, Doubt
+from .._inference.verdicts import Verdict
 from .._learners.columns import unexplained
 from .._samplers.sampler import Conditioning, Context
 from .findings import Finding
@@ -27,7 +30,7 @@ class Measured:
     def of(
         cls, conditioning: Conditioning, verdict: Verdict, n_moved: int, n_rows: int
     ) -> "Measured":
-        light = replace(conditioning, index=None)
+        light = replace(conditioning, mean=None, index=None)
         return cls(light, verdict, n_moved / max(n_rows, 1), n_rows > 0)
 
 
@@ -82,8 +85,56 @@ def check_features(
             "strata, or more held-out groups.",
         ),
     ]
-    return [
-        Finding(message.format(list_names(names[j] for j in features)))
+    findings = [
+        # A feature that others determine does add nothing to them: its 0 is right.
+        Finding(
+            message.format(list_names(names[j] for j in features)),
+            [] if features is determined else features,
+        )
         for features, message in causes
         if features
+    ]
+    return findings + _doubts(measured, names, context)
+
+
+def _doubts(
+    measured: list[Measured], names: list[str], context: Context
+) -> list[Finding]:
+    doubted = [j for j, own in enumerate(measured) if own.verdict.doubt]
+    if not doubted:
+        return []
+    encoding = context.encoding
+    is_thin = encoding.n_levels * FEW_ROWS_PER_LEVEL > encoding.n_rows
+    thin = np.unique(context.feature_of[encoding.table.unordered & is_thin])
+    thin = thin[context.visible[thin]]
+    by_cause: dict[Doubt | None, list[int]] = {}
+    for j in doubted:
+        doubt = measured[j].verdict.doubt
+        # Structure that cannot be seen is the likeliest to have been missed.
+        if doubt is Doubt.STRUCTURE and (thin != j).any():
+            doubt = Doubt.LEVELS
+        by_cause.setdefault(doubt, []).append(j)
+    messages: dict[Doubt | None, str] = {
+        Doubt.STRUCTURE: "They may be mere proxies: y follows what the other features "
+        "predict of them far more than the rest, and a little more of that structure "
+        "may have been missed. If you know it, pass a conditioning_estimator that can "
+        "fit it, or add it as a column.",
+        Doubt.ORDER: "They and y both resemble their neighbouring rows, as in a time "
+        "series, and the effect does not show between neighbours. Judge the model on "
+        "later rows, with cv=TimeSeriesSplit(), or pass batches of rows as groups.",
+        Doubt.SPACE: "They and y both resemble the rows that are nearest in other "
+        "columns, as on a map, and the effect does not show between neighbours. Hold "
+        "out whole regions or clusters: pass them as groups, with cv=GroupKFold(5).",
+        Doubt.LEVELS: f"They may be mere proxies for {list_names(names[j] for j in thin)}"
+        ", which has too few rows a level to condition on, as with IDs or free text. "
+        "Pass a category as groups, with cv=GroupKFold(5). Turn text into columns "
+        "first, or join it with them in feature_groups.",
+    }
+    return [
+        Finding(
+            f"The results for {list_names(names[j] for j in features)} are marked "
+            f"unreliable. {messages[doubt]}",
+            features,
+        )
+        for doubt, features in by_cause.items()
     ]

@@ -1,7 +1,8 @@
 """What a check found, and the one place where that becomes a warning."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from types import EllipsisType
 
 from .._exceptions import warn
 
@@ -9,6 +10,8 @@ from .._exceptions import warn
 @dataclass(frozen=True)
 class Finding:
     message: str  # the cause, what it concerns, and a remedy
+    # The features whose importance and p-value it may put far off.
+    unreliable: list[int] | EllipsisType = field(default_factory=list)
 
 
 def report(findings: Iterable[Finding]) -> None:

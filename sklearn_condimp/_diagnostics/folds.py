@@ -28,7 +28,7 @@ def shared_subjects(splits: Splits, subjects: np.ndarray | None) -> list[Finding
         "cv trains on some of the groups that it holds out, so a feature that merely "
         f"identifies the subject gets credit. {remedy}."
     )
-    return [Finding(message)]
+    return [Finding(message, ...)]
 
 
 def narrow_folds(
@@ -56,7 +56,7 @@ def narrow_folds(
         f"folds of cv, where values are exchanged, so their importance is too low. "
         f"{remedy}"
     )
-    return [Finding(message)] if len(features) else []
+    return [Finding(message, features.tolist())] if len(features) else []
 
 
 def _is_narrow(folds: list[Fold], table: Table) -> np.ndarray:

@@ -42,7 +42,7 @@ def check_coverage(
             f"The class {list_names(seldom)} is hardly ever out-of-bag, so the "
             f"importances say little about it, {cause}"
         )
-        findings.append(Finding(message))
+        findings.append(Finding(message, ...))
     by_chance = (1 - coverage.mean() / n_trees) ** n_trees
     lost = weights * (coverage == 0) / weights.sum()
     allowed = by_chance + _MAX_LOST_WEIGHT
@@ -83,7 +83,7 @@ def lost_classes(target: Target, has_weight: np.ndarray) -> list[Finding]:
         "and what tells that class from the others gets no credit. To judge the other "
         "rows alone but keep these as donors, give them a tiny weight."
     )
-    return [Finding(message)] if lost else []
+    return [Finding(message, ...)] if lost else []
 
 
 def copies(labels: np.ndarray | None) -> list[Finding]:
@@ -93,7 +93,7 @@ def copies(labels: np.ndarray | None) -> list[Finding]:
         "rows that it is judged on, and useless features get credit. Drop the "
         "copies, or hold them out together: pass groups with cv=GroupKFold(5)."
     )
-    return [Finding(message)] if share > _MAX_COPIES else []
+    return [Finding(message, ...)] if share > _MAX_COPIES else []
 
 
 def supervision(steps: set[str], remedy: str) -> list[Finding]:
@@ -102,4 +102,4 @@ def supervision(steps: set[str], remedy: str) -> list[Finding]:
         "these rows, the out-of-bag ones are not unseen, and useless features get "
         f"credit. Instead, {remedy}."
     )
-    return [Finding(message)] if steps else []
+    return [Finding(message, ...)] if steps else []

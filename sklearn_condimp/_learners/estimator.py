@@ -56,7 +56,7 @@ class EstimatorLearner:
             columns,
             min(1.0, float(error)) if left or predicted.any() else 1.0,
             degrees=0.0,
-            is_linear=False,
+            bend=predicted,
         )
 
     def _cross_fit(

@@ -29,7 +29,7 @@ class Prediction:
     columns: np.ndarray  # those that `predicted` rests on, the weightiest first
     error: float  # the share of the targets that it would leave unexplained on new rows
     degrees: float  # of freedom: how far it has adapted to these rows
-    is_linear: bool  # in the columns' normal scores
+    bend: np.ndarray | None  # what `predicted` adds to a line in the scores, if any
 
     @property
     def residuals(self) -> np.ndarray:

@@ -20,13 +20,14 @@ _ROWS_PER_CELL = 10  # enough for a chi-squared
 
 def local_detail(fit: Fit) -> Iterator[Fit]:
     """The column and the pair in whose cells the residual differs most."""
-    encoding, columns = fit.problem.encoding, fit.problem.candidates
+    problem, encoding = fit.problem, fit.problem.encoding
+    columns = problem.candidates
     if encoding.is_sparse or not len(columns):
         return
     n_sample = encoding.n_sample
     values = fit.for_cells(slice(None))
     found = explain_by_columns(encoding.bins, encoding.n_bins, columns, values)
-    if (best := fit.best_partition(found, n_sample)) is not None:
+    if (best := fit.best_partition(found, n_sample, problem.n_columns)) is not None:
         yield from _propose(fit, columns[[best]])
 
     budget = _PAIR_BUDGET * min(n_sample, _MAX_PAIR_ROWS)
@@ -39,7 +40,9 @@ def local_detail(fit: Fit) -> Iterator[Fit]:
     side = max(2, int(np.sqrt(n_rows / _ROWS_PER_CELL)))
     bins = encoding.positions[columns].take(rows, axis=1).astype(np.uint16) * side >> 8
     found = explain_by_pairs(bins.astype(np.uint8), side, fit.for_cells(rows))
-    if (best := fit.best_partition(found, n_rows)) is not None:
+    if (
+        best := fit.best_partition(found, n_rows, problem.n_columns**2 // 2)
+    ) is not None:
         yield from _propose(fit, pairs[best])
 
 

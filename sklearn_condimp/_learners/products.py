@@ -42,7 +42,9 @@ def products(fit: Fit) -> Iterator[Fit]:
     strength = np.tril(strength, -1)
     n_tests = _STRICTER * int(np.count_nonzero(strength))
     # With normal factors, the sum would have a variance of one per row.
-    a, b = np.nonzero(strength**2 > len(residual) * fit.problem.critical(1, n_tests) / 2)
+    a, b = np.nonzero(
+        strength**2 > len(residual) * fit.problem.critical(1, n_tests) / 2
+    )
     if not len(a):
         return
     strongest = np.argsort(-strength[a, b], kind="stable")[: 2 * _MAX_PRODUCTS]

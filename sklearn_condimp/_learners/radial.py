@@ -112,7 +112,9 @@ def _differs_by_cell(fit: Fit, columns: np.ndarray) -> bool:
     points = encoding.read(encoding.starts[columns])[:, rows]
     n_cells = min(_MAX_CENTRES, points.shape[1] // _ROWS_PER_CENTRE)
     cells = _nearest(_seed_centres(points, n_cells), points).astype(np.int32)
+    # The columns were picked for going with the target, which counts as many tests.
+    n_tests = max(1, fit.problem.n_columns - _MAX_COORDINATES) ** 2
     found = explain_by_columns(
         cells[np.newaxis], np.array([n_cells]), np.array([0]), fit.for_cells(rows)
     )
-    return fit.best_partition(found, len(cells)) is not None
+    return fit.best_partition(found, len(cells), n_tests) is not None

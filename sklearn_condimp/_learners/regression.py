@@ -46,6 +46,10 @@ class Problem:
     def n_rows(self) -> int:
         return self.encoding.n_sample if self.present is None else self.present.sum()
 
+    @cached_property
+    def n_columns(self) -> int:
+        return int(self.allowed.sum())
+
     def centre(self, terms: np.ndarray) -> np.ndarray:
         terms = centre(terms, self.encoding.sample_strata, self.present)
         terms = terms if self.present is None else terms * self.present
@@ -193,7 +197,10 @@ class Fit:
         """The open blocks that go with the residuals, and by how much they pass."""
         problem, encoding = self.problem, self.problem.encoding
         blocks, terms, values = problem.screened
-        by_term, sizes = self.chi_squared(values, encoding.tails[terms]), encoding.sizes[blocks]
+        by_term, sizes = (
+            self.chi_squared(values, encoding.tails[terms]),
+            encoding.sizes[blocks],
+        )
         excess = np.add.reduceat(by_term, np.cumsum(sizes) - sizes)
         excess -= problem.critical(sizes * len(self.residuals))
         passes = (excess > 0) & self.is_open[blocks]
@@ -227,13 +234,15 @@ class Fit:
         values = np.array([residual.clip(-limit, limit), prediction])
         return (values - values.mean(axis=1, keepdims=True)).T
 
-    def best_partition(self, found: np.ndarray, n_rows: int) -> int | None:
+    def best_partition(
+        self, found: np.ndarray, n_rows: int, n_tests: int
+    ) -> int | None:
         """Of what `_core.cells` found, the best beyond chance, if it is significant."""
         shares, degrees = found[0], np.ceil(found[1]).clip(1)
         evidence = shares * n_rows * self.n_units / self.problem.n_rows
         best = int(np.argmax((evidence - degrees) / np.sqrt(degrees)))
         # Ten times the tests, as a false alarm here costs far more than a column.
-        critical = self.problem.critical(degrees[best], 10 * len(shares))
+        critical = self.problem.critical(degrees[best], 10 * n_tests)
         return best if evidence[best] > critical else None
 
     def plus(self, terms: Terms, values: np.ndarray | None = None) -> "Fit":
@@ -283,7 +292,7 @@ class Fit:
             degrees + sum(group.degrees for group in groups),
         )
 
-    def predict(self) -> np.ndarray:
+    def predict(self, bend_only: bool = False) -> np.ndarray:
         """The prediction for all rows, up to a constant: (n_targets, n_rows)."""
         n_rows = self.problem.encoding.n_rows
         predicted = np.zeros((len(self.residuals), n_rows), dtype=np.float32)
@@ -294,6 +303,8 @@ class Fit:
         end = 0
         for group in self.groups:
             own = slice(end, end := end + len(group.columns))
+            if bend_only and group.is_linear:
+                continue
             for start in range(0, n_rows, _CHUNK_ROWS):
                 rows = slice(start, start + _CHUNK_ROWS)
                 values = self.design[own, rows] if is_whole else group.read(rows)

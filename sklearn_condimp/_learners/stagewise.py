@@ -68,7 +68,7 @@ def regress(
         fit.columns,
         error if fit.groups or encoding.strata else 1.0,
         fit.degrees,
-        fit.is_linear,
+        None if fit.is_linear else fit.predict(bend_only=True),
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._learners.encoding import Encoding
-from .._learners.learner import DETERMINED, Learner, Prediction, Task
+from .._learners.learner import DETERMINED, Prediction, Task
 from .._learners.scores import standardize
 from .._learners.stagewise import ADDITIVE, regress
 
@@ -28,9 +28,8 @@ class Index:
     is_clustered: bool  # a subject's rows share what the index leaves unexplained
 
 
-def fit_index(learner: Learner, encoding: Encoding, task: Task) -> Index | None:
+def fit_index(mean: Prediction, encoding: Encoding, task: Task) -> Index | None:
     """None where nothing is associated with the feature."""
-    mean = learner.fit(encoding, task)
     parts, main = [], np.array([mean.targets[0], mean.predicted[0]])
     if mean.predicted.any():
         axes, _ = _principal(mean, 1)
@@ -53,7 +52,7 @@ def fit_index(learner: Learner, encoding: Encoding, task: Task) -> Index | None:
         columns,
         mean,
         main.astype(np.float32),
-        is_regular=mean.is_linear and shape is None,
+        is_regular=mean.bend is None and shape is None,
         is_clustered=subjects is not None
         and bool(subjects.design_effects(mean.residuals).mean() > _CLUSTERED),
     )

@@ -45,8 +45,9 @@ def match(context: Context, feature: int) -> Match:
     own, covers_all = context.columns_of[feature], not is_forced and threshold < 1
     chosen = context.forced.get(feature, np.arange(0))
     task = Task(own, allowed[context.feature_of], threshold)
-    if (index := fit_index(context.learner, context.encoding, task)) is None:
-        return Match(Conditioning(chosen, covers_all))
+    mean = context.learner.fit(context.encoding, task)
+    if (index := fit_index(mean, context.encoding, task)) is None:
+        return Match(Conditioning(chosen, covers_all, mean=mean))
 
     ordering = order_rows(index, context.strata, context.subjects)
     explained = redundancy(index, ordering)
@@ -55,10 +56,7 @@ def match(context: Context, feature: int) -> Match:
     searched = _try_grid(context, index, min_cell)
     if searched:
         ordering = replace(ordering, window=2)
-    # For one column, the spread and the like matter far less than the mean.
-    components = index.components[: 1 if len(own) == 1 else None]
-    distance = mismatch(components, ordering, context.pool_share)
-    distance /= len(index.mean.targets)
+    distance = mismatch(mean, ordering, context.pool_share)
     fitted = None
     if distance > _WORTH_A_SHIFT and context.can_shift[own].all():
         fitted, distance = fit_shifts(context.encoding, own, index), 0.0
@@ -68,6 +66,7 @@ def match(context: Context, feature: int) -> Match:
         explained,
         distance,
         is_paired=ordering.window == 2 and ordering.tied_share < 0.5,
+        mean=mean,
         index=index,
     )
     return Match(conditioning, ordering, searched, min_cell, fitted)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._core.records import Orderings
+from .._learners.learner import DETERMINED, Prediction
 from .index import Index
 
 _OUT_OF_BAG = 0.37  # the usual share of the rows that one exchange draws on
@@ -99,12 +100,18 @@ def redundancy(index: Index, ordering: Ordering) -> float:
     return 1 - (float(left) if is_clearly_less else mean.error)
 
 
-def mismatch(components: np.ndarray, ordering: Ordering, pool_share: float) -> float:
-    """Half the squared distance to a donor, summed over the components."""
+def mismatch(mean: Prediction, ordering: Ordering, pool_share: float) -> float:
+    """How far donors' predictions are from a row's, against the residual's spread.
+
+    It is about the share by which that distance inflates the importance.
+    """
     first, second = ordering.neighbours(max(1, round(1 / max(pool_share, 1e-3))))
+    if not len(first):
+        return 0.0
     some = slice(None, None, 1 + len(first) // 1024)
-    gaps = components[:, first[some]] - components[:, second[some]]
-    return float(np.minimum(gaps**2 / 2, _FAR).sum() / max(gaps.shape[1], 1))
+    gaps = mean.predicted[:, first[some]] - mean.predicted[:, second[some]]
+    relative = np.square(gaps).mean(axis=0) / (2 * max(mean.error, DETERMINED))
+    return float(np.minimum(relative, _FAR).mean())
 
 
 def _layers(subjects: np.ndarray) -> np.ndarray:

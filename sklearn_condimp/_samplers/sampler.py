@@ -11,7 +11,7 @@ from .._core.records import Orderings
 from .._data.partition import Partition
 from .._data.table import Table
 from .._learners.encoding import Encoding, encode
-from .._learners.learner import Learner
+from .._learners.learner import Learner, Prediction
 from .._models.space import Space
 from .._models.trees import Tree
 from .index import Index
@@ -42,6 +42,10 @@ class Context:
         )
 
     @cached_property
+    def subject_sets(self) -> Partition | None:
+        return None if self.subjects is None else Partition(self.subjects)
+
+    @cached_property
     def columns_of(self) -> list[np.ndarray]:
         ends = np.cumsum(Partition(self.feature_of).sizes)
         return np.split(np.argsort(self.feature_of, kind="stable"), ends[:-1])
@@ -56,6 +60,7 @@ class Conditioning:
     redundancy: float = 0.0
     mismatch: float = 0.0  # about the share by which distant donors inflate it
     is_paired: bool = False  # rows exchange with their next neighbours alone
+    mean: Prediction | None = None  # the learner's
     index: Index | None = None
 
 

@@ -1,0 +1,116 @@
+"""Does what is a feature's own go with what the other features leave of y?"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .units import Pairs, Units
+
+# On learned laws, the learner missed less than this share of a feature's residual in
+# nine cases of ten.
+_MOST_MISSED = 0.4
+# Nor did it miss over this many times the variance of the bend that it found.
+_MISSED_PER_FOUND = 4
+
+
+@dataclass(frozen=True)
+class Bend:
+    """How y follows the part of the feature that others predict, but not in a line."""
+
+    slopes: np.ndarray  # (n_outputs, n_terms)
+    errors: np.ndarray  # their standard errors
+    variances: np.ndarray  # (n_terms,): of that part
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One feature's arrays, each less its regression on the other features."""
+
+    units: Units
+    left: np.ndarray  # (n_outputs, n): y
+    effect: np.ndarray  # (n_outputs, n): the prediction, less its mean after exchanges
+    own: np.ndarray  # (n_terms, n): the feature, less the learner's prediction
+    scales: np.ndarray  # (n_outputs,): what each counts for
+
+    def between(self, pairs: Pairs) -> "Evidence":
+        """The differences within pairs of rows, which are free of what those share."""
+        first, second = pairs.rows
+        left, effect, own = (
+            values[:, first] - values[:, second]
+            for values in (self.left, self.effect, self.own)
+        )
+        return replace(self, units=pairs, left=left, effect=effect, own=own)
+
+    def effect_pvalue(self, caution: float) -> float:
+        """For any shape of effect. At a `caution` of 1, of the squared error saved."""
+        gains = self.scales @ (self.effect * (2 * self.left - caution * self.effect))
+        return float(self.units.upper_tail(*self.units.mean(gains)))
+
+    def slopes(self) -> "Slopes":
+        weights = self.units.weights
+        variances = np.maximum(self.own**2 @ weights, 1e-30)
+        products, errors = self.units.mean(self.left[:, np.newaxis] * self.own)
+        # By itself, that error is too small where rare values happen not to meet.
+        pooled = np.outer(self.left**2 @ weights**2, variances)
+        is_used = products * ((self.effect * weights) @ self.own.T) > 0
+        errors = np.maximum(errors, np.sqrt(pooled))
+        return Slopes(
+            self.units,
+            products / variances,
+            errors / variances,
+            variances,
+            self.left**2 @ weights,
+            is_used,
+        )
+
+
+@dataclass(frozen=True)
+class Slopes:
+    """Of y on the feature's residual. Arrays are (n_outputs, n_terms)."""
+
+    units: Units
+    values: np.ndarray
+    errors: np.ndarray
+    variances: np.ndarray  # (n_terms,): of the residual
+    unexplained: np.ndarray  # (n_outputs,): the variance of what is left of y
+    is_used: np.ndarray  # the model's effect has the same sign
+
+    def pvalue(self, bend: Bend | None = None, missed: float = 0) -> float:
+        """Two-sided, beyond what a `missed` share of the residual could explain."""
+        if not self.is_used.any():
+            return 1.0
+        beyond = np.abs(self.values) - self._allowance(bend, missed) * self._follows(
+            bend
+        )
+        tails = self.units.upper_tail(beyond, self.errors)[self.is_used]
+        return min(1.0, 2 * self.values.size * float(tails.min()))
+
+    def may_be_proxy(self, bend: Bend) -> bool:
+        """Whether y follows the bend, and the residual only as a missed bend would."""
+        allowance = self._allowance(bend, _MOST_MISSED)
+        beyond = np.abs(self.values) - allowance * self._follows(bend)
+        at = np.argmax(np.abs(self.values) / self.errors.clip(1e-300))
+        is_explained = self.units.upper_tail(beyond, self.errors).flat[at] > 0.05
+        return bool(allowance.flat[at] > 0 and is_explained)
+
+    def _follows(self, bend: Bend | None) -> np.ndarray | bool:
+        return bend is not None and self.values * bend.slopes > 0
+
+    def _allowance(self, bend: Bend | None, missed: float) -> np.ndarray | float:
+        """A proxy's slope is the missed share of the bend's; a cause's is all of it."""
+        if bend is None:
+            return 0.0
+        share = np.minimum(
+            min(missed, _MOST_MISSED),
+            _MISSED_PER_FOUND * bend.variances / self.variances,
+        )
+        # What was missed would be in y too, which has only so much left.
+        in_y = np.maximum(bend.slopes**2 * self.variances, 1e-300)
+        share = np.minimum(share, self.unexplained[:, np.newaxis] / in_y)
+        # Less a standard error, so that a bend too faint to measure changes nothing.
+        gap = (
+            np.abs(bend.slopes)
+            - np.abs(self.values)
+            - np.hypot(bend.errors, self.errors)
+        )
+        return share / (1 - share) * gap.clip(0)

@@ -1,0 +1,99 @@
+"""Rows that are not independent, as they share something with their neighbours."""
+
+from collections.abc import Iterator
+from enum import Enum
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from .._learners.encoding import Encoding
+from .units import Pairs
+
+_MAX_ROWS = 2048  # searched for neighbours; they show a correlation of 0.07
+_N_COORDINATES = (2, 4)  # a map; a map among other strong columns
+FEW_ROWS_PER_LEVEL = 5  # a larger level's mean is known well enough to condition on
+_SIGNIFICANT = 3  # a z score, twice over: independent rows pass once in a million
+_NEGLIGIBLE = 0.01  # a product of correlations that widens an error by 1%
+
+
+class Doubt(Enum):
+    """Why a feature's importance and p-value may be far off."""
+
+    STRUCTURE = "the learner missed part of what the other features say of it"
+    ORDER = "it and y both depend on neighbouring rows"
+    SPACE = "it and y both depend on rows that are near in other columns"
+    LEVELS = "it and y both depend on a category with few rows a level"
+
+
+def dependent_pairs(
+    y: np.ndarray,
+    feature: np.ndarray,
+    residual: np.ndarray,
+    weights: np.ndarray,
+    encoding: Encoding,
+    columns: np.ndarray,
+) -> Iterator[tuple[Doubt, Pairs]]:
+    """The kinds of neighbours that are alike both in y and in the feature.
+
+    The first three are centred and (any, n_rows): y and then y less its adjustment, the
+    feature, and its residual. `columns` are the other features', the likeliest first.
+    """
+    feature, residual = (v[np.argmax(v.var(axis=1))] for v in (feature, residual))
+    left = _less(y[-1], residual[np.newaxis], weights)
+    # Rows that are sorted by y share no more of the feature than y explains.
+    residual = _less(residual, y, weights)
+    for doubt, pairs in _neighbours(np.flatnonzero(weights), encoding, columns):
+        first, second = pairs
+        if len(first) < 2:
+            continue
+        # A small level's mean has taken up its rows' noise, so the residual won't tell.
+        own = feature / feature.std() if doubt is Doubt.LEVELS else residual
+        shared = y[0] / y[0].std() if doubt is Doubt.LEVELS else left
+        products = np.array([v[first] * v[second] for v in (own, shared)])
+        correlations = products.mean(axis=1)
+        errors = np.maximum(products.std(axis=1), 1) / np.sqrt(len(first))
+        is_clear = (correlations > _SIGNIFICANT * errors).all()
+        if is_clear and correlations.prod() > _NEGLIGIBLE:
+            both = weights[first] + weights[second]
+            yield doubt, Pairs(both / both.sum(), None, pairs)
+
+
+def _less(values: np.ndarray, terms: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The standardized residual of centred `values` on a few `terms`."""
+    terms = terms - (terms @ weights)[:, np.newaxis]
+    weighted = terms * weights
+    values = (
+        values - np.linalg.lstsq(weighted @ terms.T, weighted @ values, 1e-9)[0] @ terms
+    )
+    return values / max(np.sqrt(values**2 @ weights), 1e-300)
+
+
+def _neighbours(
+    rows: np.ndarray, encoding: Encoding, columns: np.ndarray
+) -> Iterator[tuple[Doubt, np.ndarray]]:
+    """Distinct pairs among `rows`: (2, n_pairs)."""
+    yield Doubt.ORDER, np.array([rows[:-1], rows[1:]])
+    if encoding.is_sparse:
+        return
+    is_unordered = encoding.table.unordered[columns]
+    is_thin = encoding.n_levels[columns] * FEW_ROWS_PER_LEVEL > encoding.n_rows
+    for j in columns[is_unordered & is_thin]:
+        levels = encoding.table.values[rows, j]
+        order = np.argsort(levels, kind="stable")
+        pairs = np.array([order[:-1], order[1:]])
+        yield Doubt.LEVELS, rows[pairs[:, levels[order[:-1]] == levels[order[1:]]]]
+    numeric = columns[~is_unordered][: max(_N_COORDINATES)]
+    if not len(numeric):
+        return
+    # Shuffled, so that tied rows are not paired by their order.
+    rows = np.random.default_rng(0).permutation(rows)
+    points = encoding.linear[encoding.starts[numeric]][:, rows[: 4 * _MAX_ROWS]].T
+    for size in sorted({min(size, len(numeric)) for size in _N_COORDINATES}):
+        own = points[:, :size] + np.random.default_rng(0).normal(
+            0, 1e-6, (len(points), size)
+        )
+        nearest = KDTree(own, balanced_tree=False).query(own[:_MAX_ROWS], [2])[1][:, 0]
+        asked = np.arange(len(nearest))
+        # Two rows that are each other's nearest are one pair.
+        is_mutual = (nearest < asked) & (nearest.take(nearest, mode="clip") == asked)
+        yield Doubt.SPACE, rows[np.array([asked, nearest])[:, ~is_mutual]]

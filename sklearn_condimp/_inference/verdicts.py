@@ -1,0 +1,186 @@
+"""Each feature's standard error and p-value, and whether to doubt them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._core.records import Sums
+from .._evaluation.evaluate import Evaluation
+from .._evaluation.per_tree import Outcome
+from .._losses import Loss
+from .._samplers.sampler import Conditioning, Context
+from .adjustment import Adjustment, neutral_weights
+from .evidence import Bend, Evidence
+from .neighbours import Doubt, dependent_pairs
+from .units import Units
+
+# Averaging over M donors leaves the effect's test unbiased at a caution of 2 / (M + 1).
+# Counting no more than these leaves a margin for an inexact index.
+_MAX_DONORS = 3
+# The effect's test rejects about 1% at a nominal 5%. The slope's gets the rest.
+_SLOPE_SHARE = 0.8
+_MAX_TERMS = 8  # with more, a test of each would pay too much for their number
+_NOTABLE = 0.1  # a p-value that someone may act on, and so worth checking
+_STRIKING = 0.001  # that of an importance which would mislead even if not significant
+_REVEALING = 0.003  # that of a sign that the model sees what the learner did not
+
+
+@dataclass(frozen=True)
+class Verdict:
+    error: float = 0.0
+    pvalue: float = 1.0
+    doubt: Doubt | None = None
+
+
+@dataclass(frozen=True)
+class Inference:
+    evaluation: Evaluation
+    context: Context
+
+    def run(
+        self, outcome: Outcome, features: np.ndarray, conditionings: list[Conditioning]
+    ) -> tuple[int, list[Verdict]]:
+        """The number of units, and a verdict per feature."""
+        sums, loss = outcome.sums, self.evaluation.loss
+        weights = self._weights * (sums.n_judged > 0)
+        units = Units(weights / (weights.sum() or 1), self.context.subject_sets)
+        if units.count < 2 or not isinstance(loss, Loss):
+            return units.count, [Verdict()] * len(features)
+        verdicts = []
+        for slot, importance in enumerate(outcome.totals.mean(axis=1)):
+            # A row weighs on the importance both as receiver and as donor.
+            influence = sums.changes[slot, :, :2] - importance * sums.shares
+            variance = units.variance(influence[:, 0] + influence[:, 1])
+            # So each single change is in there twice, which is once too often.
+            error = np.sqrt(np.maximum(variance - sums.squares[slot], variance / 2))
+            pvalue, doubt = float(units.upper_tail(importance, error)), None
+            if pvalue < 0.5:
+                own = features[slot], conditionings[slot]
+                pvalue, doubt = self._test(pvalue, loss, sums, units, slot, *own)
+            verdicts.append(Verdict(float(error), pvalue, doubt))
+        return units.count, verdicts
+
+    def _test(
+        self,
+        first: float,
+        loss: Loss,
+        sums: Sums,
+        units: Units,
+        slot: int,
+        feature: int,
+        conditioning: Conditioning,
+    ) -> tuple[float, Doubt | None]:
+        """`first` is the p-value of the importance over its standard error."""
+        # Of two classes, one says it all.
+        outputs = slice(
+            int(loss.target.n_classes == 2), None, 1 + (loss.target.n_classes == 2)
+        )
+        counts, y = np.maximum(sums.n_judged, 1), loss.target.values.T[outputs]
+        effect = -sums.changes[slot, :, 2:].T[outputs] / counts
+        without = sums.predictions.T[outputs] / counts - effect
+        own, curved = _own_part(conditioning)
+        adjusted = self._adjustment.residuals(
+            [y - without, effect, own, without], units.weights, feature, conditioning
+        )
+        # Where the model knows more of the other features than those terms, use it.
+        known = adjusted.pop()
+        plain_left, known = adjusted[0] + known, known[:_MAX_TERMS]
+        left, effect, rest = self._adjustment.less(adjusted, known, units.weights)
+        evidence = Evidence(units, left, effect, rest, loss.scales[outputs])
+
+        caution = 2 / (1 + self._n_donors(conditioning))
+        pvalue = max(first, evidence.effect_pvalue(caution))
+        if not conditioning.covers_all or conditioning.mean is None:
+            return pvalue, None
+        slopes = evidence.slopes()
+        if min(pvalue, slopes.pvalue()) > _NOTABLE and first > _STRIKING:
+            return min(pvalue, slopes.pvalue() / _SLOPE_SHARE), None
+
+        seen = adjusted[2] - rest
+        is_seen = units.upper_tail(
+            *units.mean(seen * adjusted[2])
+        ) < _REVEALING / 2 / len(known)
+        bend = self._bend(y, curved + is_seen[:, None] * seen, conditioning, units)
+        # What a learner misses grows with how much it had to fit.
+        missed = np.sqrt(conditioning.mean.degrees / len(counts))
+        pvalue = min(pvalue, slopes.pvalue(bend, missed) / _SLOPE_SHARE)
+        if pvalue > _NOTABLE and first > _STRIKING:
+            return pvalue, None
+        doubt = Doubt.STRUCTURE if slopes.may_be_proxy(bend) else None
+        if self.context.subjects is not None:
+            return pvalue, doubt
+        columns = self._adjustment.other_columns(feature, conditioning)
+        main = np.argmax(y.var(axis=1))
+        both = np.array([y[main] - y[main] @ units.weights, plain_left[main]])
+        for cause, pairs in dependent_pairs(
+            both,
+            conditioning.mean.targets,
+            rest,
+            units.weights,
+            self.context.encoding,
+            columns,
+        ):
+            local = evidence.between(pairs)
+            within = min(
+                local.effect_pvalue(caution), local.slopes().pvalue() / _SLOPE_SHARE
+            )
+            pvalue = max(pvalue, within)
+            if within > 0.05 and not (cause is Doubt.ORDER and self._holds_out_runs):
+                return pvalue, cause
+        return pvalue, doubt
+
+    def _bend(
+        self,
+        y: np.ndarray,
+        predicted: np.ndarray,
+        conditioning: Conditioning,
+        units: Units,
+    ) -> Bend:
+        encoding, index = self.context.encoding, conditioning.index
+        terms = encoding.terms_of(np.arange(0) if index is None else index.columns)
+        lines = encoding.read(terms, slice(None))
+        y, bend = self._adjustment.less([y, predicted], lines, units.weights)
+        variances = np.maximum(bend**2 @ units.weights, 1e-30)
+        slopes = (y * units.weights) @ bend.T / variances
+        errors = units.mean((y[:, np.newaxis] - slopes[..., np.newaxis] * bend) * bend)[
+            1
+        ]
+        return Bend(slopes, errors / variances, variances)
+
+    def _n_donors(self, conditioning: Conditioning) -> int:
+        """How many independent donors a row's mean prediction is worth, at the least."""
+        evaluation = self.evaluation
+        if evaluation.per_tree and not evaluation.folds[0].rows.has_fixed_pool:
+            return _MAX_DONORS
+        n_draws = (
+            _MAX_DONORS if evaluation.per_tree else (evaluation.n_repeats + 1) // 2
+        )
+        return 1 if conditioning.is_paired else min(n_draws, _MAX_DONORS)
+
+    @cached_property
+    def _holds_out_runs(self) -> bool:
+        """Whether the judged rows' neighbours in order were kept out of the fit."""
+        judged = [fold.rows.held_out for fold in self.evaluation.folds]
+        return all(rows is not None and np.ptp(rows) < len(rows) for rows in judged)
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        return neutral_weights(self.evaluation.weights, self.evaluation.loss.target)
+
+    @cached_property
+    def _adjustment(self) -> Adjustment:
+        return Adjustment.fit(self.context, self.evaluation.loss.target)
+
+
+def _own_part(conditioning: Conditioning) -> tuple[np.ndarray, np.ndarray]:
+    """The feature's residual, and its prediction's bend: (n_terms, n_rows) each."""
+    mean = conditioning.mean
+    if mean is None:
+        return np.empty((0, 0)), np.empty((0, 0))
+    bend = np.zeros_like(mean.predicted) if mean.bend is None else mean.bend
+    if len(bend) <= _MAX_TERMS:
+        return mean.residuals, bend
+    # The best predicted direction is the likeliest to be a proxy.
+    axis = np.linalg.eigh(mean.predicted @ mean.predicted.T)[1][:, -1:].T
+    return axis @ mean.residuals, axis @ bend
