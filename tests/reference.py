@@ -29,13 +29,18 @@ def row_loss(name, predicted, target):
     return float(predicted.argmax() != target.argmax())
 
 
-def exchange_effects(nodes, X, targets, rows, columns, donors, loss):
-    """Per row: the change in loss and prediction when `columns` are its donor's."""
+def exchange_effects(nodes, X, targets, rows, columns, donors, loss, fitted):
+    """Per row: the change in loss and prediction when `columns` are its donor's.
+
+    For a column in the dict `fitted`, only its residual is the donor's.
+    """
     values = nodes.value.reshape(nodes.node_count, -1)
     losses, shifts = np.zeros(len(X)), np.zeros(targets.shape)
     for i in rows:
         changed = X[i].copy()
         changed[columns] = X[donors[i], columns]
+        for j in set(columns) & set(fitted):
+            changed[j] += fitted[j][i] - fitted[j][donors[i]]
         before, after = values[leaf(nodes, X[i])], values[leaf(nodes, changed)]
         losses[i] = row_loss(loss, after, targets[i]) - row_loss(
             loss, before, targets[i]

@@ -6,8 +6,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from sklearn_condimp._result import benjamini_hochberg
-
 from .cases import assert_same_result, importance
 
 
@@ -50,12 +48,6 @@ def test_the_interval_is_students(result, level):
 def test_a_bad_level(result, level):
     with pytest.raises((ValueError, TypeError), match="level"):
         result.confidence_interval(level)
-
-
-@pytest.mark.parametrize("size", [1, 7, 200])
-def test_benjamini_hochberg_equals_scipys(size):
-    pvalues = (np.random.default_rng(size).random(size) ** 3).round(2)
-    assert_allclose(benjamini_hochberg(pvalues), stats.false_discovery_control(pvalues))
 
 
 def test_to_frame(result):

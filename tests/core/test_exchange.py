@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy.stats import chisquare
 
-from sklearn_condimp._conditioning.lineup import Lineup, Lineups
 from sklearn_condimp._core.exchange import Exchange, Grid
+from sklearn_condimp._samplers.ordering import Ordering, pack_orderings
 
 from .cases import cases, quick
 from .test_grids import full_grid
@@ -15,16 +15,15 @@ from .test_grids import full_grid
 
 def exchange_of(pool, index, strata, window, grid=None):
     n_rows = len(strata)
-    lineups = Lineups(1, 1, n_rows, strata if strata.any() else None, window)
+    own = None
     if index is not None:
         order = np.lexsort((index, strata))
         runs = np.unique(index, return_inverse=True)[1]
-        lineups.set(
-            0, Lineup(order, (strata.astype(np.int64) << 32 | runs)[order], window)
-        )
+        own = Ordering(order, (strata.astype(np.int64) << 32 | runs)[order], window)
+    orderings = pack_orderings([own], strata if strata.any() else None, window)
     counts = np.zeros((1, 2), dtype=np.int64)
     pool = np.asarray(pool, dtype=np.int32)
-    return Exchange(pool, n_rows, lineups, grid or Grid(), counts), counts
+    return Exchange(pool, n_rows, orderings, grid or Grid(), counts), counts
 
 
 @quick

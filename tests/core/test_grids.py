@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from sklearn_condimp._conditioning.lineup import Search
 from sklearn_condimp._core.full_grid import FullGrid
 from sklearn_condimp._core.greedy_grid import GreedyGrid
 from sklearn_condimp._core.matrix import Matrix
+from sklearn_condimp._core.records import Search
 from sklearn_condimp._core.splits import Cutpoints
 
 from .. import reference
@@ -48,11 +48,14 @@ def test_chi_squared_equals_that_of_the_dense_table(case):
 
 
 def greedy_cells(matrix, cutpoints, residual, sample, pool, n_columns, min_cell=4.0):
-    search = Search.build(
-        residual[np.newaxis].astype(np.float32),
-        np.zeros(1),
-        [np.arange(n_columns)],
-        np.array([min_cell]),
+    columns = np.arange(n_columns, dtype=np.int32)
+    search = Search(
+        values=np.array([[residual, np.zeros_like(residual)]], dtype=np.float32),
+        values_of=np.zeros(1, dtype=np.int32),
+        columns=columns,
+        starts=np.array([0, n_columns], dtype=np.int32),
+        candidates=columns,
+        min_cell=np.array([min_cell]),
     )
     sample, pool = sample.astype(np.int32), pool.astype(np.int32)
     return GreedyGrid(matrix, cutpoints, sample, pool, search).cells(0, len(pool))

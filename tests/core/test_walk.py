@@ -6,21 +6,47 @@ from hypothesis import given
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.tree import DecisionTreeRegressor
 
+from sklearn_condimp._core.accumulator import Accumulator
 from sklearn_condimp._core.exchange import Donors
 from sklearn_condimp._core.matrix import Matrix
+from sklearn_condimp._core.records import Shifts, Sums
 from sklearn_condimp._core.subtrees import sum_subtrees
-from sklearn_condimp._core.tally import Kind, RowLoss, Tally
 from sklearn_condimp._core.walk import Walk
+from sklearn_condimp._losses import LOSSES
+from sklearn_condimp._models.trees import Tree
 
 from .. import reference
 from .cases import Case, cases, quick
 
+SCORINGS = {
+    "SQUARED": "neg_mean_squared_error",
+    "ABSOLUTE": "neg_mean_absolute_error",
+    "LOG": "neg_log_loss",
+    "MISCLASSIFICATION": "accuracy",
+}
 
-def walk_of(case):
-    nodes, n_features = case.nodes, len(case.feature_of)
-    return Walk(
-        case.matrix, nodes, nodes.feature, case.feature_of, n_features, case.rows
-    )
+
+def walk_of(case, shifts=None):
+    nodes = Tree(SimpleNamespace(tree_=case.nodes), []).nodes
+    n_features = len(case.feature_of)
+    return Walk(case.matrix, nodes, case.feature_of, n_features, case.rows, shifts)
+
+
+def loss_of(case):
+    width = case.targets.shape[1]
+    target = SimpleNamespace(values=case.targets, n_classes=width)
+    return LOSSES[SCORINGS[case.loss]](target, np.ones(len(case.X))).for_kernel()
+
+
+def draw_shifts(case):
+    """Fitted values for most columns, as a dict and as the kernel takes them."""
+    n_rows, n_columns = case.X.shape
+    columns = case.rng.permutation(n_columns)[: 1 + 2 * n_columns // 3]
+    # Halves land some values right on a threshold.
+    values = case.rng.integers(-4, 5, (len(columns), n_rows)) / 2
+    fitted_of = np.full(n_columns, -1, dtype=np.int32)
+    fitted_of[columns] = np.arange(len(columns))
+    return dict(zip(columns, values, strict=True)), Shifts(values, fitted_of)
 
 
 @quick
@@ -32,25 +58,26 @@ def test_walk_equals_apply(case):
     assert leaves.tolist() == [reference.leaf(case.nodes, case.X[i]) for i in rows]
 
 
-def check_tally(case):
+def check_sums(case, shifted):
     (n_rows, width), n_features = case.targets.shape, len(case.feature_of)
     donors = case.rng.integers(0, n_rows, (n_features, n_rows)).astype(np.int32)
     weights = case.rng.random(n_rows)
-    changes = np.zeros((n_features, n_rows, 1 + width))
-    predicted, squares = np.zeros((n_rows, width)), np.zeros(n_features)
-    per_row = {"n_judged": np.zeros(n_rows), "shares": np.zeros(n_rows)}
-    sums = SimpleNamespace(
-        changes=changes, predictions=predicted, squares=squares, **per_row
-    )
-    loss = RowLoss(Kind[case.loss], case.targets, np.full(width, 1 / width), width)
-    tally, walk = Tally(loss, sums, weights, 2), walk_of(case)
+    fitted, record = draw_shifts(case) if shifted else ({}, None)
+    sums, walk = Sums.zeros(n_features, n_rows, width), walk_of(case, record)
+    accumulator = Accumulator(loss_of(case), case.targets, weights, 2, sums)
     values = case.nodes.value.reshape(-1, width)
-    tally.start_tree(values, *walk.routes, 0.5)
-    totals = tally.add_walk(
-        walk, Donors(donors), np.arange(n_features, dtype=np.int32), 0
-    )
+    accumulator.start_tree(values, *walk.routes, 0.5)
+    features = np.arange(n_features, dtype=np.int32)
+    totals = accumulator.add_walk(walk, Donors(donors), features, 0, range(2))
+    accumulator.count_tree(np.arange(n_rows, dtype=np.int32))
 
-    assert_allclose(predicted[case.rows], values[case.nodes.apply(case.X[case.rows])])
+    changes, squares = sums.changes, sums.squares
+    is_judged = np.isin(np.arange(n_rows), case.rows)
+    assert_array_equal(sums.n_judged, is_judged)
+    assert_allclose(sums.shares[:, 0], 0.5 * weights * is_judged)
+    assert_allclose(sums.shares[:, 1], np.mean(0.5 * weights * is_judged))
+    expected = values[case.nodes.apply(case.X[case.rows])]
+    assert_allclose(sums.predictions[case.rows], expected)
     for feature in range(n_features):
         columns = np.flatnonzero(case.feature_of == feature)
         losses, shifts = reference.exchange_effects(
@@ -61,19 +88,22 @@ def check_tally(case):
             columns,
             donors[feature],
             case.loss,
+            fitted,
         )
         losses *= 0.5 * weights
         as_donor = np.bincount(donors[feature], losses, n_rows)
         assert_allclose(totals[feature], losses.sum(), atol=1e-10)
         assert_allclose(squares[feature], 2 * np.sum((losses / 2) ** 2), atol=1e-10)
-        assert_allclose(changes[feature, :, 0], losses + as_donor, atol=1e-10)
-        assert_allclose(changes[feature, :, 1:], shifts, atol=1e-10)
+        assert_allclose(changes[feature, :, 0], losses, atol=1e-10)
+        assert_allclose(changes[feature, :, 1], as_donor, atol=1e-10)
+        assert_allclose(changes[feature, :, 2:], shifts, atol=1e-10)
 
 
+@pytest.mark.parametrize("shifted", [False, True])
 @quick
-@given(cases())
-def test_tally_equals_the_reference_given_the_same_exchanges(case):
-    check_tally(case)
+@given(case=cases())
+def test_sums_equal_the_reference_given_the_same_exchanges(case, shifted):
+    check_sums(case, shifted)
 
 
 def large_case():
@@ -85,8 +115,9 @@ def large_case():
     return Case(X, Matrix(X), y, nodes, "SQUARED", columns, rows, rng)
 
 
-def test_tally_with_more_rows_than_descend_together():
-    check_tally(large_case())
+@pytest.mark.parametrize("shifted", [False, True])
+def test_sums_with_more_rows_than_descend_together(shifted):
+    check_sums(large_case(), shifted)
 
 
 @pytest.mark.parametrize(

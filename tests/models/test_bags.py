@@ -15,7 +15,7 @@ from sklearn.ensemble import (
 
 from sklearn_condimp._data.features import group_columns
 from sklearn_condimp._data.target import Target
-from sklearn_condimp._models.bags import check_training_data
+from sklearn_condimp._models.bags import HELD_OUT, check_training_data
 from sklearn_condimp._models.model import read_model
 from sklearn_condimp._models.trees import read_trees
 
@@ -40,10 +40,10 @@ FORESTS = [
 
 def check(forest, X, y, weights=None):
     features = group_columns(list("abcd"), None)
-    model, trees, _ = read_model(forest, X, features, None, with_bags=True)
     weights = np.ones(len(y)) if weights is None else weights
     target = Target.read(y, len(y), forest)
-    return check_training_data(forest, model, trees, target, weights)
+    model, _ = read_model(forest, X, features, None, target, "predict", with_bags=True)
+    return check_training_data(forest, model, target, weights, HELD_OUT)
 
 
 def case(forest, missing=0.0, n_rows=300, seed=0):
@@ -175,7 +175,7 @@ def test_a_forest_that_hides_its_bags():
 def test_a_bag_read_alone_is_the_forests_own(max_samples, weights):
     forest = RandomForestRegressor(5, max_samples=max_samples, random_state=0)
     forest.fit(*make_data(), sample_weight=weights)
-    bags = [tree.bag() for tree in read_trees(forest, with_bags=True)]
+    bags = [tree.bag() for tree in read_trees(forest, [], with_bags=True)]
     assert_array_equal(bags, forest.estimators_samples_)
 
 

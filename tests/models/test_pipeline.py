@@ -23,7 +23,7 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
 
-from sklearn_condimp._engine import trees
+from sklearn_condimp._evaluation import per_tree
 from sklearn_condimp._models.pipeline import chain_sources
 
 from ..cases import (
@@ -197,7 +197,7 @@ def test_equals_the_drop_in_the_pipelines_score(name):
 
 
 def test_out_of_bag_the_compiled_path_runs(monkeypatch):
-    monkeypatch.delattr(trees, "_replay")
+    monkeypatch.delattr(per_tree, "_apply")
     X, y = make_table()
     result = importance(make_pipeline(usual(), forest()).fit(X, y), X, y)
     assert set(result.feature_names[np.argsort(result.pvalues)[:3]]) == {

@@ -16,7 +16,7 @@ from sklearn.metrics import (
     roc_auc_score,
 )
 
-from .cases import (
+from ..cases import (
     SKLEARN,
     drops_in_score,
     importance,

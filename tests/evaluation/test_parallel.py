@@ -11,7 +11,7 @@ from joblib import parallel_config
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 
-from sklearn_condimp._engine import trees
+from sklearn_condimp._evaluation import per_tree
 
 from ..cases import assert_same_result, importance, make_data
 
@@ -85,12 +85,12 @@ def test_dask_is_sent_the_table_once(calls, dask_client, monkeypatch):
 
     def count_sent(trees_per_chunk):
         sent.clear()
-        monkeypatch.setattr(trees, "_TREES_PER_CHUNK", trees_per_chunk)
+        monkeypatch.setattr(per_tree, "_TREES_PER_CHUNK", trees_per_chunk)
         with parallel_config(backend="dask"):
             importance(*calls[0][0], n_jobs=-1)
         return len(sent)
 
-    monkeypatch.setattr(trees.Job, "__getstate__", note, raising=False)
+    monkeypatch.setattr(per_tree.Job, "__getstate__", note, raising=False)
     # 17 trees make 8 chunks, and then 17.
     assert 0 < count_sent(25) == count_sent(1) < 8
 
@@ -98,7 +98,7 @@ def test_dask_is_sent_the_table_once(calls, dask_client, monkeypatch):
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_ctrl_c_leaves_the_remaining_trees_undone(regression, monkeypatch, n_jobs):
     started, handled = itertools.count(), threading.Event()
-    run_chunk = trees._run_chunk
+    run_chunk = per_tree._run_chunk
 
     def interrupting(*arguments):
         if next(started) == 0:
@@ -107,7 +107,7 @@ def test_ctrl_c_leaves_the_remaining_trees_undone(regression, monkeypatch, n_job
             handled.wait(60)  # stands for a long chunk
         return run_chunk(*arguments)
 
-    monkeypatch.setattr(trees, "_run_chunk", interrupting)
+    monkeypatch.setattr(per_tree, "_run_chunk", interrupting)
     try:
         with pytest.raises(KeyboardInterrupt):
             importance(*regression, n_jobs=n_jobs)

@@ -77,10 +77,12 @@ def test_strata_that_are_too_fine(regression):
     importance(*regression, strata=np.arange(200) // 10, **options)
 
 
-def test_strata_that_leave_no_rows_alike(regression):
+def test_strata_that_leave_no_rows_alike():
+    X, y = make_data()
+    case = regressor((100 * X).round(), y)  # whole numbers cannot be shifted
     pairs = np.arange(200) // 2
-    warns_once("Too few rows are alike.*'x0', 'x1'", *regression, strata=pairs)
-    importance(*regression, strata=np.arange(200) // 50)
+    warns_once("Too few rows are alike.*'x0', 'x1'", *case, strata=pairs)
+    importance(*case, strata=np.arange(200) // 50)
 
 
 def test_rows_that_are_copies():

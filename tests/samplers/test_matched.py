@@ -6,9 +6,8 @@ from numpy.testing import assert_allclose
 from sklearn.ensemble import RandomForestRegressor
 
 from sklearn_condimp import ImportanceWarning, conditional_permutation_importance
-from sklearn_condimp._conditioning import laws, matched
-from sklearn_condimp._conditioning.ridge import ridge
-from sklearn_condimp._conditioning.scores import standardize
+from sklearn_condimp._learners import stagewise
+from sklearn_condimp._samplers import matched
 from sklearn_condimp.datasets import make_correlated_regression
 
 
@@ -25,17 +24,6 @@ def describe(X, y=None, n_trees=2, **options):
         return conditional_permutation_importance(
             forest, X, y, random_state=0, **options
         )
-
-
-def test_ridge_approaches_least_squares(rng):
-    design = standardize(rng.normal(size=(4, 5000)))
-    noise = rng.normal(size=(1, 5000))
-    targets = standardize([[2, 1, 0, -1]] @ design + noise)
-    coefficients, errors = ridge(design, targets)
-    assert_allclose(
-        coefficients[0], np.linalg.lstsq(design.T, targets[0], -1)[0], atol=0.005
-    )
-    assert errors[0] == pytest.approx(1 / 7, abs=0.01)
 
 
 @pytest.mark.parametrize("n_rows", [2000, 12_000])
@@ -88,13 +76,13 @@ def test_rare_values_that_meet_by_chance_are_no_association(rng):
 
 def test_the_grid_cuts_where_the_index_missed_a_step(rng, monkeypatch):
     # The stripes are finer than the index's hinges, but not than a tree's cutpoints.
-    monkeypatch.setattr(laws, "_MAX_LEVEL_COLUMNS", 0)
+    monkeypatch.setattr(stagewise, "local_detail", lambda fit: ())
     x = rng.uniform(size=4000)
     stripes = (x * 24).astype(int) % 2
     X = np.column_stack([x, stripes + 2 * x**3 + 0.1 * rng.normal(size=4000)])
     y = stripes + 0.1 * rng.normal(size=4000)
     false_credit = describe(X, y, 20).importances_mean[1]  # its exact value is 0
-    monkeypatch.setattr(matched, "_WORTH_SEARCHING", np.inf)
+    monkeypatch.setattr(matched, "_WORTH_A_GRID", np.inf)
     assert false_credit < 0.5 * describe(X, y, 20).importances_mean[1]
 
 

@@ -16,10 +16,9 @@ from sklearn.ensemble import (
 from sklearn.metrics import get_scorer
 from sklearn.tree import DecisionTreeRegressor
 
+from sklearn_condimp import _measure, _study
 from sklearn_condimp._data.features import group_columns
 from sklearn_condimp._data.target import Target
-from sklearn_condimp._engine import measure, prepare
-from sklearn_condimp._models.bags import route
 from sklearn_condimp._models.model import read_model
 
 from ..cases import (
@@ -47,6 +46,15 @@ OPTIONS = [
 ]
 
 
+def forbid_the_walk(monkeypatch):
+    def unwalkable(*args, **kwargs):
+        model, table = read_model(*args, **kwargs)
+        assert model.is_walkable
+        return replace(model, is_walkable=False), table
+
+    monkeypatch.setattr(_study, "read_model", unwalkable)
+
+
 @pytest.mark.parametrize("options", OPTIONS, ids=lambda options: "-".join(options))
 @pytest.mark.parametrize("bagging", [False, True])
 def test_the_general_path_equals_the_compiled_one(monkeypatch, bagging, options):
@@ -56,12 +64,7 @@ def test_the_general_path_equals_the_compiled_one(monkeypatch, bagging, options)
     forest = kind(n_estimators=5, max_features=3, random_state=0).fit(X, y)
     compiled = importance(forest, X, y, **options)
 
-    def unwalkable(*args, **kwargs):
-        model, *rest = read_model(*args, **kwargs)
-        assert model.walkable
-        return replace(model, X=X), *rest
-
-    monkeypatch.setattr(prepare, "read_model", unwalkable)
+    forbid_the_walk(monkeypatch)
     assert_same_result(importance(forest, X, y, **options), compiled, rtol=1e-6)
 
 
@@ -69,7 +72,7 @@ def test_the_general_path_equals_the_compiled_one(monkeypatch, bagging, options)
 @pytest.mark.parametrize("cells", [1, 900])
 def test_blocks_of_features_change_nothing(monkeypatch, regression, cells, options):
     whole = importance(*regression, **options)
-    monkeypatch.setattr(measure, "_BLOCK_CELLS", cells)
+    monkeypatch.setattr(_measure, "_BLOCK_CELLS", cells)
     assert_same_result(importance(*regression, **options), whole, rtol=1e-6)
 
 
@@ -77,7 +80,7 @@ def test_skipping_unused_features_changes_no_importance(monkeypatch):
     X, y = make_data()
     forest = RandomForestRegressor(5, max_depth=1, random_state=0).fit(X, y)
     everything = importance(forest, X, y)
-    monkeypatch.setattr(measure, "_MAX_IDLE_FEATURES", 1)
+    monkeypatch.setattr(_measure, "_MAX_IDLE_FEATURES", 1)
     skipped = importance(forest, X, y)
     for name in ("importances", "standard_errors", "pvalues", "permuted_fraction"):
         assert_allclose(getattr(skipped, name), getattr(everything, name))
@@ -144,13 +147,10 @@ def test_categorical_splits(kind):
         assert result.importances_mean.argmax() == 1
         assert result.pvalues[1] < 0.01
 
-    model, trees, _ = read_model(
-        forest, X, group_columns(list("abc"), None), None, False
-    )
     target, rows = Target.read(y, 400, forest), np.arange(400)
-    each = [
-        model.leaf_values(tree, target)[route(model, tree, rows)[1]] for tree in trees
-    ]
+    features = group_columns(list("abc"), None)
+    model, _ = read_model(forest, X, features, None, target, "predict", False)
+    each = [tree.values(target)[model.route(tree, rows)[1]] for tree in model.trees]
     own = (
         forest.predict_proba(X) if kind == "classifier" else forest.predict(X)[:, None]
     )

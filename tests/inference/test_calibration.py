@@ -1,0 +1,40 @@
+"""P-values and intervals over many data sets, as in benchmarks/recovery.py."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import recovery
+from designs import DESIGNS
+
+
+def flags(case, n_sets):
+    runs = [recovery.flag_once(case, 60, seed) for seed in range(n_sets)]
+    return (np.concatenate(part) for part in zip(*runs, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("name", "n_sets", "power"),
+    [
+        ("noise, classes", 15, 0.9),
+        ("block, n=300", 20, 0.5),
+        # Column 0 predicts what the gaps hide, and must not be adjusted for itself.
+        pytest.param("gaps set by another column", 10, 0.9, marks=pytest.mark.slow),
+        pytest.param("College, planted", 6, 0.8, marks=pytest.mark.slow),
+        # Power varies by 0.18 between data sets, so its mean needs many.
+        pytest.param("Boston, planted", 80, 0.8, marks=pytest.mark.slow),
+    ],
+)
+def test_pvalues_seldom_flag_useless_features(name, n_sets, power):
+    useless, useful = flags(recovery.cases()[name], n_sets)
+    margin = 2 * np.sqrt(0.05 * 0.95 / len(useless))
+    assert useless.mean() <= 0.05 + margin
+    assert useful.mean() >= power
+
+
+def test_intervals_cover_the_importance_on_new_rows():
+    design = replace(
+        DESIGNS["block, n=300"], forest={"max_depth": 4, "max_features": 4}
+    )
+    held = np.array([recovery.cover_once(design, seed, 20) for seed in range(15)])
+    assert held[:, design.used + design.proxies].mean() > 0.85
