@@ -2,6 +2,7 @@
 
 import _thread
 import itertools
+import signal
 import threading
 
 import numpy as np
@@ -12,25 +13,33 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 
 from sklearn_condimp._evaluation import per_tree
+from sklearn_condimp._samplers.matched import MatchedPlan
 
-from ..cases import assert_same_result, importance, make_data
+from ..cases import assert_same_result, importance
+
+
+def make_steps(n_rows=1000):
+    """x3 steps up in one corner of the other columns, and y adds up all four."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 4))
+    X[:, 3] = 3 * ((X[:, 0] > 0) & (X[:, 1] > 0) & (X[:, 2] > -0.5)) + 0.3 * X[:, 3]
+    return X, X.sum(axis=1) + 0.5 * rng.normal(size=n_rows)
 
 
 @pytest.fixture(scope="module")
 def calls():
     """Calls that between them take every route to a worker, and their results."""
-    X, y = make_data(400)
-    X[:, 3] = X[:, 0] * X[:, 2] + 0.2 * X[:, 3]  # gives the matched rule a grid to cut
-    forest = RandomForestRegressor(17, max_depth=4, random_state=0).fit(X, y)
+    X, y = make_steps()
+    forest = RandomForestRegressor(17, max_depth=5, random_state=0).fit(X, y)
     cases = [
         (forest, {}),
-        (forest, {"conditioning": "permimp", "strata": np.arange(400) % 2}),
+        (forest, {"conditioning": "permimp", "strata": np.arange(1000) % 2}),
         (
             forest,
             {
                 "aggregate": "forest",
                 "n_repeats": 1,
-                "sample_weight": np.arange(400) % 3,
+                "sample_weight": np.arange(1000) % 3,
             },
         ),
         (LinearRegression().fit(X, y), {"oob": False, "n_repeats": 1}),
@@ -46,6 +55,21 @@ def assert_same_results(calls, n_jobs):
         assert_same_result(importance(*arguments, n_jobs=n_jobs, **options), expected)
 
 
+def test_the_first_call_cuts_a_grid_in_its_trees(calls, monkeypatch):
+    n_cells, build = [], MatchedPlan.grid
+
+    def counting(plan, space, X, trees, pool, seed):
+        grid, counts = build(plan, space, X, trees, pool, seed)
+        n_cells.append(len(set(grid.cells(3, len(pool)))))
+        return grid, counts
+
+    monkeypatch.setattr(MatchedPlan, "grid", counting)
+    arguments, options, _ = calls[0]
+    importance(*arguments, **options)
+    assert len(n_cells) == 17
+    assert np.median(n_cells) > 1
+
+
 @pytest.mark.parametrize("n_jobs", [2, 3, -1])
 def test_threads(calls, n_jobs):
     assert_same_results(calls, n_jobs)
@@ -53,6 +77,13 @@ def test_threads(calls, n_jobs):
 
 def test_processes_with_read_only_shared_memory(calls):
     with parallel_config(backend="loky", max_nbytes=0):
+        assert_same_results(calls, 2)
+
+
+# From Python 3.12, a fork warns of the threads that earlier tests have left.
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+def test_the_multiprocessing_backend(calls):
+    with parallel_config(backend="multiprocessing"):
         assert_same_results(calls, 2)
 
 
@@ -108,9 +139,48 @@ def test_ctrl_c_leaves_the_remaining_trees_undone(regression, monkeypatch, n_job
         return run_chunk(*arguments)
 
     monkeypatch.setattr(per_tree, "_run_chunk", interrupting)
+    # A job that a shell put in the background ignores the signal.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
             importance(*regression, n_jobs=n_jobs)
         assert next(started) <= n_jobs
     finally:
         handled.set()
+        signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.parametrize("n_trees", [1, 7, 500])
+@pytest.mark.parametrize("n_repeats", [1, 5, 3000])
+@pytest.mark.parametrize("work", [1, 800, 240_000])
+def test_no_chunk_exceeds_the_work_that_ctrl_c_may_wait_for(n_trees, n_repeats, work):
+    done = np.zeros((n_trees, n_repeats), dtype=int)
+    for trees, repeats in per_tree._chunks(n_trees, n_repeats, work):
+        own = done[trees, repeats.start : repeats.stop]
+        assert 0 < own.size * work <= per_tree._CHUNK_WORK
+        own += 1
+    assert (done == 1).all()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"conditioning": "permimp"},
+        {"oob": False, "sample_weight": 1 + np.arange(1000) % 3},
+        {"scoring": "neg_mean_absolute_error"},
+    ],
+    ids=lambda options: "-".join(options),
+)
+def test_splitting_the_repeats_over_chunks_changes_nothing(calls, monkeypatch, options):
+    arguments, sizes, run_chunk = calls[0][0], [], per_tree._run_chunk
+    whole = importance(*arguments, n_repeats=5, **options)
+
+    def counting(job, trees, seeds, repeats):
+        sizes.append(len(trees) * len(repeats))
+        return run_chunk(job, trees, seeds, repeats)
+
+    monkeypatch.setattr(per_tree, "_run_chunk", counting)
+    monkeypatch.setattr(per_tree, "_CHUNK_WORK", 2 * arguments[1].size)
+    assert_same_result(importance(*arguments, n_repeats=5, **options), whole, rtol=1e-6)
+    assert sizes == [2, 2, 1] * 17

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.inspection import permutation_importance
-from sklearn.linear_model import Perceptron
+from sklearn.linear_model import LogisticRegression, Perceptron, SGDClassifier
 from sklearn.metrics import (
     f1_score,
     get_scorer,
@@ -183,3 +184,23 @@ def test_a_scorer_that_cannot_serve_is_refused(regression):
             importance(*regression, scoring=lambda *_, value=returned: value)
     with pytest.raises(TypeError, match="takes no sample_weight"):
         importance(*regression, scoring=lambda m, X, y: 0, sample_weight=np.arange(200))
+
+
+@pytest.mark.parametrize(
+    ("model", "scoring", "dtype"),
+    [
+        # Its probabilities are clipped, and so tie where its margins do not.
+        (SGDClassifier(loss="modified_huber", random_state=0), "roc_auc", float),
+        (LogisticRegression(C=1e4), "roc_auc", np.float32),
+        (LogisticRegression(C=1e4), "neg_log_loss", np.float32),
+        (LogisticRegression(C=1e4), "neg_log_loss", float),
+        (RandomForestClassifier(3, random_state=0), "neg_log_loss", np.float32),
+    ],
+)
+def test_an_overconfident_model_scores_as_in_scikit_learn(model, scoring, dtype):
+    X, y = make_data(n_classes=2)
+    X = X.astype(dtype)
+    model, scorer = clone(model).fit(X, X[:, 0] > 0), get_scorer(scoring)
+    result = in_pairs(model, X, y > 0, oob=False, scoring=scoring)
+    expected = drops_in_score(lambda X: scorer(model, X, y > 0), X)
+    assert_allclose(result.importances_mean, expected, rtol=1e-4, atol=1e-6)

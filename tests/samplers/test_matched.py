@@ -93,3 +93,27 @@ def test_a_surface_is_found_though_neither_coordinate_shows_it_alone(rng):
     result = describe(X)
     assert {"x1", "x2"} <= set(result.conditioned_on["x0"])
     assert result.redundancy[0] == pytest.approx(0.25 / (0.25 + 0.25**2), abs=0.04)
+
+
+SPARSE_AND_WILD = {
+    "mostly zeros": lambda rng, size: (rng.random(size) < 0.02) * rng.random(size),
+    "rare flags": lambda rng, size: 1.0 * (rng.random(size) < 0.01),
+    "counts": lambda rng, size: 1.0 * rng.poisson(0.05, size),
+    "Cauchy": lambda rng, size: rng.standard_cauchy(size),
+    "Pareto": lambda rng, size: rng.pareto(0.8, size),
+}
+
+
+@pytest.mark.parametrize("law", SPARSE_AND_WILD)
+def test_independent_columns_of_any_law_are_seldom_conditioned_on(rng, law):
+    X = SPARSE_AND_WILD[law](rng, (1000, 150))
+    sets = describe(X, rng.normal(size=1000)).conditioned_on.values()
+    assert np.mean([bool(others) for others in sets]) < 0.15
+
+
+@pytest.mark.parametrize("outlier", [-3.4e38, 1e12])
+def test_one_outlier_does_not_erase_a_column(outlier):
+    X, y = make_correlated_regression(500, random_state=0)
+    expected = describe(X, y).redundancy
+    X[X[:, 0].argmax() if outlier > 0 else X[:, 0].argmin(), 0] = outlier
+    assert_allclose(describe(X, y).redundancy, expected, atol=0.01)
