@@ -45,6 +45,7 @@ def test_ames_by_original_column(ames):
         assert_same_result(importance(model.fit(X, y), X, y), result)
 
 
+@pytest.mark.slow
 def test_ames_has_the_same_keys_in_every_fold(ames):
     model, X, y = ames
     scores = cross_validate(

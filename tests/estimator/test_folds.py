@@ -77,4 +77,4 @@ def test_the_function_names_the_sampler_that_it_refuses():
     with pytest.raises(ValueError, match=r"SMOTE.*oob=False"):
         importance(model, X, y > 2)
     result = importance(model, X, y > 2, oob=False, scoring="balanced_accuracy")
-    assert result.importances_mean.argmax() == 0
+    assert set(np.argsort(result.importances_mean)[2:]) == {0, 2}

@@ -17,12 +17,15 @@ from sklearn_condimp._samplers.matched import MatchedPlan
 
 from ..cases import assert_same_result, importance
 
+pytestmark = pytest.mark.filterwarnings("ignore:The grid is too fine")
+
 
 def make_steps(n_rows=1000):
-    """x3 steps up in one corner of the other columns, and y adds up all four."""
+    """x3 is a staircase in each of the other columns, and y adds up all four."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n_rows, 4))
-    X[:, 3] = 3 * ((X[:, 0] > 0) & (X[:, 1] > 0) & (X[:, 2] > -0.5)) + 0.3 * X[:, 3]
+    steps = np.floor(X[:, :3]).sum(axis=1)
+    X[:, 3] = steps + 0.3 * X[:, 3]
     return X, X.sum(axis=1) + 0.5 * rng.normal(size=n_rows)
 
 
@@ -30,9 +33,11 @@ def make_steps(n_rows=1000):
 def calls():
     """Calls that between them take every route to a worker, and their results."""
     X, y = make_steps()
-    forest = RandomForestRegressor(17, max_depth=5, random_state=0).fit(X, y)
+    forest = RandomForestRegressor(17, max_depth=6, max_features=1, random_state=0)
+    forest.fit(X, y)
     cases = [
         (forest, {}),
+        (forest, {"conditioning_estimator": LinearRegression()}),
         (forest, {"conditioning": "permimp", "strata": np.arange(1000) % 2}),
         (
             forest,
@@ -55,7 +60,8 @@ def assert_same_results(calls, n_jobs):
         assert_same_result(importance(*arguments, n_jobs=n_jobs, **options), expected)
 
 
-def test_the_first_call_cuts_a_grid_in_its_trees(calls, monkeypatch):
+@pytest.mark.parametrize("call", [0, 1], ids=["default learner", "a line"])
+def test_the_first_calls_cut_a_grid_in_their_trees(calls, monkeypatch, call):
     n_cells, build = [], MatchedPlan.grid
 
     def counting(plan, space, X, trees, pool, seed):
@@ -64,7 +70,7 @@ def test_the_first_call_cuts_a_grid_in_its_trees(calls, monkeypatch):
         return grid, counts
 
     monkeypatch.setattr(MatchedPlan, "grid", counting)
-    arguments, options, _ = calls[0]
+    arguments, options, _ = calls[call]
     importance(*arguments, **options)
     assert len(n_cells) == 17
     assert np.median(n_cells) > 1

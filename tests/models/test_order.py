@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import ndtri
+from scipy.stats import rankdata
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
@@ -20,7 +22,7 @@ def parse(frame):
 
 
 def weekday(frame):
-    return frame.iloc[:, 0].dt.weekday.to_numpy(float)[:, np.newaxis]
+    return frame.iloc[:, 0].dt.day_of_week.to_numpy(float)[:, np.newaxis]
 
 
 def make_column(form, days):
@@ -33,7 +35,11 @@ def make_column(form, days):
         "period": (dates.dt.to_period("D"), OrdinalEncoder(), days),
         "listed order": (text, OrdinalEncoder(categories=[in_order]), days),
         "parsed text": (text, FunctionTransformer(parse), days),
-        "weekday": (dates, FunctionTransformer(weekday), dates.dt.weekday.to_numpy()),
+        "weekday": (
+            dates,
+            FunctionTransformer(weekday),
+            dates.dt.day_of_week.to_numpy(),
+        ),
         "remainder": (days, FunctionTransformer(lambda X: X % 7), days % 7),
     }[form]
 
@@ -55,7 +61,9 @@ def test_a_proxy_of_what_the_model_reads_gets_no_credit(form, trees):
     model = make_pipeline(read, last if trees else Ridge()).fit(X, y)
     result = importance(model, X, y, oob=trees)
     assert "when" in result.conditioned_on["proxy"]
-    assert result.redundancy[1] == pytest.approx(1 / 1.16, abs=0.03)
+    # The share of the normal scores that two draws of a row have in common.
+    twins = ndtri(rankdata(cause + 0.4 * np.array([own, error]), axis=1) / 1001)
+    assert result.redundancy[1] == pytest.approx(np.corrcoef(twins)[0, 1], abs=0.03)
     assert result.pvalues[0] < 0.001
     if trees:
         plain = importance(model, X, y, conditioning="none")

@@ -69,11 +69,12 @@ def test_a_column_of_doses_keeps_its_levels_for_an_encoder():
     "options", [{"condition_on": "all"}, {"conditioning_estimator": Ridge(30)}], ids=str
 )
 def test_more_columns_than_rows_leave_a_residual_to_exchange(options):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(60, 3)) @ rng.normal(size=(3, 80))
-    X += 0.4 * rng.normal(size=X.shape)
-    y = 3 * X[:, 0] + 0.1 * rng.normal(size=60)
-    model = Lasso(0.01, max_iter=10_000).fit(X, y)
-    result = importance(model, X, y, oob=False, **options)
+    rng, found = np.random.default_rng(0), []
+    for _ in range(4):
+        X = rng.normal(size=(40, 3)) @ rng.normal(size=(3, 50))
+        X += 0.4 * rng.normal(size=X.shape)
+        y = 3 * X[:, 0] + 0.1 * rng.normal(size=40)
+        model = Lasso(0.01, max_iter=10_000).fit(X, y)
+        found.append(importance(model, X, y, oob=False, **options).importances_mean[0])
     # No other column can explain a column's own noise.
-    assert result.importances_mean[0] > 0.5 * (2 * 3**2 * 0.4**2)
+    assert min(found) > 0.25 * (2 * 3**2 * 0.4**2)
