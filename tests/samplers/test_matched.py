@@ -6,9 +6,8 @@ from numpy.testing import assert_allclose
 from sklearn.ensemble import RandomForestRegressor
 
 from sklearn_condimp import ImportanceWarning, conditional_permutation_importance
-from sklearn_condimp._conditioning import laws, matched
-from sklearn_condimp._conditioning.ridge import ridge
-from sklearn_condimp._conditioning.scores import standardize
+from sklearn_condimp._learners import stagewise
+from sklearn_condimp._samplers import matched
 from sklearn_condimp.datasets import make_correlated_regression
 
 
@@ -25,17 +24,6 @@ def describe(X, y=None, n_trees=2, **options):
         return conditional_permutation_importance(
             forest, X, y, random_state=0, **options
         )
-
-
-def test_ridge_approaches_least_squares(rng):
-    design = standardize(rng.normal(size=(4, 5000)))
-    noise = rng.normal(size=(1, 5000))
-    targets = standardize([[2, 1, 0, -1]] @ design + noise)
-    coefficients, errors = ridge(design, targets)
-    assert_allclose(
-        coefficients[0], np.linalg.lstsq(design.T, targets[0], -1)[0], atol=0.005
-    )
-    assert errors[0] == pytest.approx(1 / 7, abs=0.01)
 
 
 @pytest.mark.parametrize("n_rows", [2000, 12_000])
@@ -88,13 +76,13 @@ def test_rare_values_that_meet_by_chance_are_no_association(rng):
 
 def test_the_grid_cuts_where_the_index_missed_a_step(rng, monkeypatch):
     # The stripes are finer than the index's hinges, but not than a tree's cutpoints.
-    monkeypatch.setattr(laws, "_MAX_LEVEL_COLUMNS", 0)
+    monkeypatch.setattr(stagewise, "local_detail", lambda fit: ())
     x = rng.uniform(size=4000)
     stripes = (x * 24).astype(int) % 2
     X = np.column_stack([x, stripes + 2 * x**3 + 0.1 * rng.normal(size=4000)])
     y = stripes + 0.1 * rng.normal(size=4000)
     false_credit = describe(X, y, 20).importances_mean[1]  # its exact value is 0
-    monkeypatch.setattr(matched, "_WORTH_SEARCHING", np.inf)
+    monkeypatch.setattr(matched, "_WORTH_A_GRID", np.inf)
     assert false_credit < 0.5 * describe(X, y, 20).importances_mean[1]
 
 
@@ -105,3 +93,27 @@ def test_a_surface_is_found_though_neither_coordinate_shows_it_alone(rng):
     result = describe(X)
     assert {"x1", "x2"} <= set(result.conditioned_on["x0"])
     assert result.redundancy[0] == pytest.approx(0.25 / (0.25 + 0.25**2), abs=0.04)
+
+
+SPARSE_AND_WILD = {
+    "mostly zeros": lambda rng, size: (rng.random(size) < 0.02) * rng.random(size),
+    "rare flags": lambda rng, size: 1.0 * (rng.random(size) < 0.01),
+    "counts": lambda rng, size: 1.0 * rng.poisson(0.05, size),
+    "Cauchy": lambda rng, size: rng.standard_cauchy(size),
+    "Pareto": lambda rng, size: rng.pareto(0.8, size),
+}
+
+
+@pytest.mark.parametrize("law", SPARSE_AND_WILD)
+def test_independent_columns_of_any_law_are_seldom_conditioned_on(rng, law):
+    X = SPARSE_AND_WILD[law](rng, (1000, 150))
+    sets = describe(X, rng.normal(size=1000)).conditioned_on.values()
+    assert np.mean([bool(others) for others in sets]) < 0.15
+
+
+@pytest.mark.parametrize("outlier", [-3.4e38, 1e12])
+def test_one_outlier_does_not_erase_a_column(outlier):
+    X, y = make_correlated_regression(500, random_state=0)
+    expected = describe(X, y).redundancy
+    X[X[:, 0].argmax() if outlier > 0 else X[:, 0].argmin(), 0] = outlier
+    assert_allclose(describe(X, y).redundancy, expected, atol=0.01)

@@ -1,0 +1,192 @@
+"""Workers of any kind and number give the same bits, and can be interrupted."""
+
+import _thread
+import itertools
+import signal
+import threading
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from joblib import parallel_config
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import LinearRegression
+
+from sklearn_condimp._evaluation import per_tree
+from sklearn_condimp._samplers.matched import MatchedPlan
+
+from ..cases import assert_same_result, importance
+
+pytestmark = pytest.mark.filterwarnings("ignore:The grid is too fine")
+
+
+def make_steps(n_rows=1000):
+    """x3 is a staircase in each of the other columns, and y adds up all four."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 4))
+    steps = np.floor(X[:, :3]).sum(axis=1)
+    X[:, 3] = steps + 0.3 * X[:, 3]
+    return X, X.sum(axis=1) + 0.5 * rng.normal(size=n_rows)
+
+
+@pytest.fixture(scope="module")
+def calls():
+    """Calls that between them take every route to a worker, and their results."""
+    X, y = make_steps()
+    forest = RandomForestRegressor(17, max_depth=6, max_features=1, random_state=0)
+    forest.fit(X, y)
+    cases = [
+        (forest, {}),
+        (forest, {"conditioning_estimator": LinearRegression()}),
+        (forest, {"conditioning": "permimp", "strata": np.arange(1000) % 2}),
+        (
+            forest,
+            {
+                "aggregate": "forest",
+                "n_repeats": 1,
+                "sample_weight": np.arange(1000) % 3,
+            },
+        ),
+        (LinearRegression().fit(X, y), {"oob": False, "n_repeats": 1}),
+    ]
+    return [
+        ((model, X, y), options, importance(model, X, y, **options))
+        for model, options in cases
+    ]
+
+
+def assert_same_results(calls, n_jobs):
+    for arguments, options, expected in calls:
+        assert_same_result(importance(*arguments, n_jobs=n_jobs, **options), expected)
+
+
+@pytest.mark.parametrize("call", [0, 1], ids=["default learner", "a line"])
+def test_the_first_calls_cut_a_grid_in_their_trees(calls, monkeypatch, call):
+    n_cells, build = [], MatchedPlan.grid
+
+    def counting(plan, space, X, trees, pool, seed):
+        grid, counts = build(plan, space, X, trees, pool, seed)
+        n_cells.append(len(set(grid.cells(3, len(pool)))))
+        return grid, counts
+
+    monkeypatch.setattr(MatchedPlan, "grid", counting)
+    arguments, options, _ = calls[call]
+    importance(*arguments, **options)
+    assert len(n_cells) == 17
+    assert np.median(n_cells) > 1
+
+
+@pytest.mark.parametrize("n_jobs", [2, 3, -1])
+def test_threads(calls, n_jobs):
+    assert_same_results(calls, n_jobs)
+
+
+def test_processes_with_read_only_shared_memory(calls):
+    with parallel_config(backend="loky", max_nbytes=0):
+        assert_same_results(calls, 2)
+
+
+# From Python 3.12, a fork warns of the threads that earlier tests have left.
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+def test_the_multiprocessing_backend(calls):
+    with parallel_config(backend="multiprocessing"):
+        assert_same_results(calls, 2)
+
+
+@pytest.fixture(scope="module")
+def dask_client():
+    with (
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def test_dask(calls, dask_client):
+    with parallel_config(backend="dask"):
+        assert_same_results(calls, -1)
+
+
+def test_dask_is_sent_the_table_once(calls, dask_client, monkeypatch):
+    sent = []
+
+    def note(job):
+        sent.append(job)
+        return vars(job)
+
+    def count_sent(trees_per_chunk):
+        sent.clear()
+        monkeypatch.setattr(per_tree, "_TREES_PER_CHUNK", trees_per_chunk)
+        with parallel_config(backend="dask"):
+            importance(*calls[0][0], n_jobs=-1)
+        return len(sent)
+
+    monkeypatch.setattr(per_tree.Job, "__getstate__", note, raising=False)
+    # 17 trees make 8 chunks, and then 17.
+    assert 0 < count_sent(25) == count_sent(1) < 8
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_ctrl_c_leaves_the_remaining_trees_undone(regression, monkeypatch, n_jobs):
+    started, handled = itertools.count(), threading.Event()
+    run_chunk = per_tree._run_chunk
+
+    def interrupting(*arguments):
+        if next(started) == 0:
+            _thread.interrupt_main()
+        if threading.current_thread() is not threading.main_thread():
+            handled.wait(60)  # stands for a long chunk
+        return run_chunk(*arguments)
+
+    monkeypatch.setattr(per_tree, "_run_chunk", interrupting)
+    # A job that a shell put in the background ignores the signal.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            importance(*regression, n_jobs=n_jobs)
+        assert next(started) <= n_jobs
+    finally:
+        handled.set()
+        signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.parametrize("n_trees", [1, 7, 500])
+@pytest.mark.parametrize("n_repeats", [1, 5, 3000])
+@pytest.mark.parametrize("work", [1, 800, 240_000])
+def test_no_chunk_exceeds_the_work_that_ctrl_c_may_wait_for(n_trees, n_repeats, work):
+    done = np.zeros((n_trees, n_repeats), dtype=int)
+    for trees, repeats in per_tree._chunks(n_trees, n_repeats, work):
+        own = done[trees, repeats.start : repeats.stop]
+        assert 0 < own.size * work <= per_tree._CHUNK_WORK
+        own += 1
+    assert (done == 1).all()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"conditioning": "permimp"},
+        {"oob": False, "sample_weight": 1 + np.arange(1000) % 3},
+        {"scoring": "neg_mean_absolute_error"},
+    ],
+    ids=lambda options: "-".join(options),
+)
+def test_splitting_the_repeats_over_chunks_changes_nothing(calls, monkeypatch, options):
+    arguments, sizes, run_chunk = calls[0][0], [], per_tree._run_chunk
+    whole = importance(*arguments, n_repeats=5, **options)
+
+    def counting(job, trees, seeds, repeats):
+        sizes.append(len(trees) * len(repeats))
+        return run_chunk(job, trees, seeds, repeats)
+
+    monkeypatch.setattr(per_tree, "_run_chunk", counting)
+    monkeypatch.setattr(per_tree, "_CHUNK_WORK", 2 * arguments[1].size)
+    assert_same_result(importance(*arguments, n_repeats=5, **options), whole, rtol=1e-6)
+    assert sizes == [2, 2, 1] * 17
