@@ -155,11 +155,16 @@ def _can_shift(table: Table, models: list[Model]) -> np.ndarray:
     """Complete measurements, of which the trees see nothing but a straight line."""
     if sparse.issparse(table.values):
         return table.is_float
-    some = table.values[:: 1 + len(table.values) // 256]
-    is_measured = (some != some.round()).any(axis=0)
-    can_shift = table.is_float & is_measured & np.isfinite(table.values).all(axis=0)
+    some = np.sort(table.values[:: 1 + len(table.values) // 256], axis=0)
+    can_shift = table.is_float & np.isfinite(table.values).all(axis=0)
+    can_shift &= (some != some.round()).any(axis=0)
+    can_shift &= 2 * np.count_nonzero(some[1:] != some[:-1], axis=0) > len(some)
     for model in models:
         can_shift[model.space.source[np.isnan(model.space.slopes)]] = False
+    if not all(model.space.is_traced for model in models):
+        # Any other model may take a logarithm, so an amount must not drop below 0.
+        amounts = some[:, can_shift].astype(np.float64)
+        can_shift[can_shift] = (amounts[0] < 0) | (amounts[0] > 3 * amounts.std(axis=0))
     return can_shift
 
 

@@ -37,7 +37,7 @@ cdef struct Bin:
 
 @cython.final
 cdef class GreedyGrid(Grid):
-    """Cuts the `pool` wherever that explains what a feature's index missed.
+    """Cuts the `pool` wherever a feature steps, beyond a line in its index.
 
     Cuts are chosen on the rows in `sample`. `search` is a `records.Search`.
     """
@@ -70,10 +70,9 @@ cdef class GreedyGrid(Grid):
         self.sample_order = np.empty(len(sample), dtype=np.int32)
         self.pool_order = np.empty(len(pool), dtype=np.int32)
 
-    def explained(self, int32_t slot):
-        """The sum of squares that the cuts on each searched column explain."""
-        self.gains[:] = 0
-        self.cells(slot, self.pool.shape[0])
+    @property
+    def gains_by_column(self):
+        """The sum of squares that the cuts on each searched column have explained."""
         return np.array(self.gains)
 
     cdef int32_t assign(self, int32_t slot, int32_t[::1] cells) noexcept nogil:

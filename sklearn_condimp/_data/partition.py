@@ -20,6 +20,9 @@ class Partition:
     def sums(self, values: np.ndarray) -> np.ndarray:
         return (self._members @ values.T).T
 
+    def deviations(self, values: np.ndarray) -> np.ndarray:
+        return values - (self.sums(values) / self.sizes.clip(1))[:, self.labels]
+
     def centre(self, values: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """Subtract each set's mean over the mask `rows`, keeping variances unbiased."""
         sizes = self.sizes if rows is None else self.sums(rows[np.newaxis])[0]

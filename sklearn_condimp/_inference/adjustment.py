@@ -59,41 +59,14 @@ class Adjustment:
         owners = encoding.feature_of[np.concatenate(columns)]
         return cls(context, np.concatenate(design), owners, fit.columns)
 
-    def residuals(
-        self,
-        arrays: list[np.ndarray],
-        weights: np.ndarray,
-        feature: int,
-        conditioning: Conditioning,
-    ) -> list[np.ndarray]:
-        """The `arrays` less their regression on what the feature is conditioned on."""
+    def terms(self, feature: int, conditioning: Conditioning) -> np.ndarray:
+        """Those that rest on what the feature is conditioned on, and its index."""
         is_given = self.context.visible & conditioning.covers_all
         is_given[conditioning.conditioned_on], is_given[feature] = True, False
         terms = [self.design[is_given[self.owners].all(axis=1)]]
         if (index := conditioning.index) is not None:
-            terms += [index.components, index.main[1:]]
-        return self.less(arrays, np.concatenate(terms), weights)
-
-    def less(
-        self, arrays: list[np.ndarray], terms: np.ndarray, weights: np.ndarray
-    ) -> list[np.ndarray]:
-        """Weighted least squares within strata. All arrays are (any, n_rows)."""
-        values = np.concatenate([a for a in arrays if len(a)], dtype=np.float64)
-        if (strata := self.context.encoding.strata) is not None:
-            values, terms = (strata.centre(v, weights > 0) for v in (values, terms))
-        values -= (values @ weights)[:, np.newaxis]
-        # Float32 halves the time, once each variable is on a scale of 1.
-        sizes = np.abs(values).max(axis=1, keepdims=True).clip(1e-300)
-        terms = terms / np.abs(terms).max(axis=1, keepdims=True, initial=0).clip(1e-30)
-        terms, shares = terms.astype(np.float32, copy=False), weights.astype(np.float32)
-        terms -= (terms @ shares)[:, np.newaxis]
-        weighted = terms * shares
-        gram = (weighted @ terms.T).astype(np.float64)
-        gram[np.diag_indices_from(gram)] *= 1 + 1e-5
-        moments = weighted @ (values / sizes).astype(np.float32).T
-        slopes = np.linalg.solve(gram + 1e-10 * np.eye(len(gram)), moments)
-        values -= sizes * (slopes.T.astype(np.float32) @ terms)
-        return np.split(values, np.cumsum(list(map(len, arrays)))[:-1])
+            terms += [index.components, index.expected[np.newaxis]]
+        return np.concatenate(terms)
 
     def other_columns(self, feature: int, conditioning: Conditioning) -> np.ndarray:
         """The visible columns but the feature's: first those that predict it, or y."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._learners.scores import standardize
 from .units import Pairs, Units
 
 # On learned laws, the learner missed less than this share of a feature's residual in
@@ -11,6 +12,7 @@ from .units import Pairs, Units
 _MOST_MISSED = 0.4
 # Nor did it miss over this many times the variance of the bend that it found.
 _MISSED_PER_FOUND = 4
+_REVEALING = 0.003  # the p-value of a sign that the model sees what the learner did not
 
 
 @dataclass(frozen=True)
@@ -24,22 +26,77 @@ class Bend:
 
 @dataclass(frozen=True)
 class Evidence:
-    """One feature's arrays, each less its regression on the other features."""
+    """One feature's arrays. Those of y are (n_outputs, n), its own (n_terms, n)."""
 
     units: Units
-    left: np.ndarray  # (n_outputs, n): y
-    effect: np.ndarray  # (n_outputs, n): the prediction, less its mean after exchanges
-    own: np.ndarray  # (n_terms, n): the feature, less the learner's prediction
     scales: np.ndarray  # (n_outputs,): what each counts for
+    y: np.ndarray
+    feature: np.ndarray
+    unadjusted: np.ndarray  # y less its regression on the others, without the model
+    seen: np.ndarray  # what the model's other knowledge predicts of the residual
+    terms: np.ndarray  # all that is known of the others. The rest are residuals on it:
+    left: np.ndarray  # y
+    effect: np.ndarray  # the prediction, less its mean after the exchanges
+    own: np.ndarray  # the feature
+
+    @classmethod
+    def gather(
+        cls,
+        units: Units,
+        scales: np.ndarray,
+        y: np.ndarray,
+        effect: np.ndarray,
+        without: np.ndarray,
+        feature: np.ndarray,
+        residual: np.ndarray,
+        terms: np.ndarray,
+    ) -> "Evidence":
+        """`without` is the mean prediction after the exchanges."""
+        y = y - (y @ units.weights)[:, np.newaxis]  # keeps a far offset out of float32
+        *adjusted, known = units.residuals([y, effect, residual, without], terms)
+        # The model may know more of the other features than those terms do.
+        left, effect, own = units.residuals(adjusted, known)
+        terms = np.concatenate(
+            [terms, standardize(known / np.abs(known).max(initial=1e-300))]
+        )
+        return cls(
+            units,
+            scales,
+            y,
+            feature,
+            adjusted[0],
+            adjusted[2] - own,
+            terms,
+            left,
+            effect,
+            own,
+        )
 
     def between(self, pairs: Pairs) -> "Evidence":
         """The differences within pairs of rows, which are free of what those share."""
         first, second = pairs.rows
-        left, effect, own = (
+        *arrays, terms = (
             values[:, first] - values[:, second]
-            for values in (self.left, self.effect, self.own)
+            for values in (self.left, self.effect, self.own, self.terms)
         )
+        # Slopes that were fitted to what neighbours share do not hold between them.
+        left, effect, own = pairs.residuals(arrays, terms)
         return replace(self, units=pairs, left=left, effect=effect, own=own)
+
+    def bend(self, curved: np.ndarray, lines: np.ndarray) -> Bend:
+        """`curved` is the learner's bend, and `lines` the terms that it is not."""
+        units = self.units
+        seen = units.upper_tail(*units.mean(self.seen * (self.seen + self.own)))
+        curved = (
+            curved + self.seen * (seen < _REVEALING / 2 / len(self.y))[:, np.newaxis]
+        )
+        y, bend = units.residuals([self.y, curved], lines)
+        variances = np.maximum(bend**2 @ units.weights, 1e-30)
+        slopes = (y * units.weights) @ bend.T / variances
+        errors = units.mean((y[:, np.newaxis] - slopes[..., np.newaxis] * bend) * bend)[
+            1
+        ]
+        return Bend(slopes, errors / variances, variances)
 
     def effect_pvalue(self, caution: float) -> float:
         """For any shape of effect. At a `caution` of 1, of the squared error saved."""

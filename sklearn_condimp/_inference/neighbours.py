@@ -7,6 +7,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from .._learners.encoding import Encoding
+from .._learners.scores import standardize
+from .evidence import Evidence
 from .units import Pairs
 
 _MAX_ROWS = 2048  # searched for neighbours; they show a correlation of 0.07
@@ -26,46 +28,35 @@ class Doubt(Enum):
 
 
 def dependent_pairs(
-    y: np.ndarray,
-    feature: np.ndarray,
-    residual: np.ndarray,
-    weights: np.ndarray,
-    encoding: Encoding,
-    columns: np.ndarray,
+    evidence: Evidence, encoding: Encoding, columns: np.ndarray
 ) -> Iterator[tuple[Doubt, Pairs]]:
     """The kinds of neighbours that are alike both in y and in the feature.
 
-    The first three are centred and (any, n_rows): y and then y less its adjustment, the
-    feature, and its residual. `columns` are the other features', the likeliest first.
+    `columns` are the other features', the likeliest first.
     """
-    feature, residual = (v[np.argmax(v.var(axis=1))] for v in (feature, residual))
-    left = _less(y[-1], residual[np.newaxis], weights)
-    # Rows that are sorted by y share no more of the feature than y explains.
-    residual = _less(residual, y, weights)
-    for doubt, pairs in _neighbours(np.flatnonzero(weights), encoding, columns):
-        first, second = pairs
-        if len(first) < 2:
-            continue
-        # A small level's mean has taken up its rows' noise, so the residual won't tell.
-        own = feature / feature.std() if doubt is Doubt.LEVELS else residual
-        shared = y[0] / y[0].std() if doubt is Doubt.LEVELS else left
-        products = np.array([v[first] * v[second] for v in (own, shared)])
-        correlations = products.mean(axis=1)
-        errors = np.maximum(products.std(axis=1), 1) / np.sqrt(len(first))
-        is_clear = (correlations > _SIGNIFICANT * errors).all()
-        if is_clear and correlations.prod() > _NEGLIGIBLE:
-            both = weights[first] + weights[second]
-            yield doubt, Pairs(both / both.sum(), None, pairs)
-
-
-def _less(values: np.ndarray, terms: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The standardized residual of centred `values` on a few `terms`."""
-    terms = terms - (terms @ weights)[:, np.newaxis]
-    weighted = terms * weights
-    values = (
-        values - np.linalg.lstsq(weighted @ terms.T, weighted @ values, 1e-9)[0] @ terms
+    units = evidence.units
+    y, unadjusted, own, feature = (
+        values[[np.argmax(values.var(axis=1))]]
+        for values in (evidence.y, evidence.unadjusted, evidence.own, evidence.feature)
     )
-    return values / max(np.sqrt(values**2 @ weights), 1e-300)
+    # Rows that are sorted by y share no more of the feature than y explains.
+    residuals = units.residuals([own], np.vstack([y, unadjusted]))
+    residuals += units.residuals([unadjusted], own)
+    for doubt, pairs in _neighbours(np.flatnonzero(units.weights), encoding, columns):
+        # A small level's mean has taken up its rows' noise, so residuals won't tell.
+        both = np.vstack([feature, y] if doubt is Doubt.LEVELS else residuals)
+        first, second = pairs
+        if len(first) > 1 and _are_alike(standardize(both), first, second):
+            weights = units.weights[first] + units.weights[second]
+            yield doubt, Pairs(weights / weights.sum(), None, None, pairs)
+
+
+def _are_alike(values: np.ndarray, first: np.ndarray, second: np.ndarray) -> bool:
+    products = values[:, first] * values[:, second]
+    correlations = products.mean(axis=1)
+    errors = np.maximum(products.std(axis=1), 1) / np.sqrt(len(first))
+    is_clear = (correlations > _SIGNIFICANT * errors).all()
+    return bool(is_clear and correlations.prod() > _NEGLIGIBLE)
 
 
 def _neighbours(

@@ -15,6 +15,7 @@ class Units:
 
     weights: np.ndarray  # add up to 1; 0 for a row that was never judged
     subjects: Partition | None
+    strata: Partition | None
 
     @cached_property
     def count(self) -> int:
@@ -34,6 +35,32 @@ class Units:
         mean = values @ self.weights
         influence = (values - mean[..., np.newaxis]) * self.weights
         return mean, np.sqrt(self.variance(influence))
+
+    def residuals(
+        self, arrays: list[np.ndarray], terms: np.ndarray
+    ) -> list[np.ndarray]:
+        """Each of `arrays` less its weighted least squares on `terms`, within strata."""
+        values = np.concatenate([a for a in arrays if len(a)], dtype=np.float64)
+        if self.strata is not None:
+            values, terms = (
+                self.strata.centre(v, self.weights > 0) for v in (values, terms)
+            )
+        values -= (values @ self.weights)[:, np.newaxis]
+        # Float32 halves the time, once each variable is on a scale of 1.
+        sizes = np.abs(values).max(axis=1, keepdims=True).clip(1e-300)
+        terms = terms / np.abs(terms).max(axis=1, keepdims=True, initial=0).clip(1e-30)
+        terms, shares = (
+            terms.astype(np.float32, copy=False),
+            self.weights.astype(np.float32),
+        )
+        terms -= (terms @ shares)[:, np.newaxis]
+        weighted = terms * shares
+        gram = (weighted @ terms.T).astype(np.float64)
+        gram[np.diag_indices_from(gram)] *= 1 + 1e-5
+        moments = weighted @ (values / sizes).astype(np.float32).T
+        slopes = np.linalg.solve(gram + 1e-10 * np.eye(len(gram)), moments)
+        values -= sizes * (slopes.T.astype(np.float32) @ terms)
+        return np.split(values, np.cumsum(list(map(len, arrays)))[:-1])
 
     def upper_tail(self, estimate: np.ndarray, error: np.ndarray) -> np.ndarray:
         """The one-sided p-value of a t test against 0."""

@@ -11,7 +11,7 @@ from .._evaluation.per_tree import Outcome
 from .._losses import Loss
 from .._samplers.sampler import Conditioning, Context
 from .adjustment import Adjustment, neutral_weights
-from .evidence import Bend, Evidence
+from .evidence import Evidence
 from .neighbours import Doubt, dependent_pairs
 from .units import Units
 
@@ -23,7 +23,6 @@ _SLOPE_SHARE = 0.8
 _MAX_TERMS = 8  # with more, a test of each would pay too much for their number
 _NOTABLE = 0.1  # a p-value that someone may act on, and so worth checking
 _STRIKING = 0.001  # that of an importance which would mislead even if not significant
-_REVEALING = 0.003  # that of a sign that the model sees what the learner did not
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Inference:
         """The number of units, and a verdict per feature."""
         sums, loss = outcome.sums, self.evaluation.loss
         weights = self._weights * (sums.n_judged > 0)
-        units = Units(weights / (weights.sum() or 1), self.context.subject_sets)
+        units = Units(weights / (weights.sum() or 1), *self.context.partitions)
         if units.count < 2 or not isinstance(loss, Loss):
             return units.count, [Verdict()] * len(features)
         verdicts = []
@@ -73,22 +72,20 @@ class Inference:
     ) -> tuple[float, Doubt | None]:
         """`first` is the p-value of the importance over its standard error."""
         # Of two classes, one says it all.
-        outputs = slice(
-            int(loss.target.n_classes == 2), None, 1 + (loss.target.n_classes == 2)
-        )
-        counts, y = np.maximum(sums.n_judged, 1), loss.target.values.T[outputs]
+        outputs = slice(1, None, 2) if loss.target.n_classes == 2 else slice(None)
+        counts, encoding = np.maximum(sums.n_judged, 1), self.context.encoding
         effect = -sums.changes[slot, :, 2:].T[outputs] / counts
-        without = sums.predictions.T[outputs] / counts - effect
-        own, curved = _own_part(conditioning)
-        adjusted = self._adjustment.residuals(
-            [y - without, effect, own, without], units.weights, feature, conditioning
+        values, residual, curved = _own_parts(conditioning)
+        evidence = Evidence.gather(
+            units,
+            loss.scales[outputs],
+            loss.target.values.T[outputs],
+            effect,
+            sums.predictions.T[outputs] / counts - effect,
+            values,
+            residual,
+            self._adjustment.terms(feature, conditioning),
         )
-        # Where the model knows more of the other features than those terms, use it.
-        known = adjusted.pop()
-        plain_left, known = adjusted[0] + known, known[:_MAX_TERMS]
-        left, effect, rest = self._adjustment.less(adjusted, known, units.weights)
-        evidence = Evidence(units, left, effect, rest, loss.scales[outputs])
-
         caution = 2 / (1 + self._n_donors(conditioning))
         pvalue = max(first, evidence.effect_pvalue(caution))
         if not conditioning.covers_all or conditioning.mean is None:
@@ -97,11 +94,12 @@ class Inference:
         if min(pvalue, slopes.pvalue()) > _NOTABLE and first > _STRIKING:
             return min(pvalue, slopes.pvalue() / _SLOPE_SHARE), None
 
-        seen = adjusted[2] - rest
-        is_seen = units.upper_tail(
-            *units.mean(seen * adjusted[2])
-        ) < _REVEALING / 2 / len(known)
-        bend = self._bend(y, curved + is_seen[:, None] * seen, conditioning, units)
+        used = (
+            np.arange(0) if conditioning.index is None else conditioning.index.columns
+        )
+        bend = evidence.bend(
+            curved, encoding.read(encoding.terms_of(used), slice(None))
+        )
         # What a learner misses grows with how much it had to fit.
         missed = np.sqrt(conditioning.mean.degrees / len(counts))
         pvalue = min(pvalue, slopes.pvalue(bend, missed) / _SLOPE_SHARE)
@@ -111,42 +109,14 @@ class Inference:
         if self.context.subjects is not None:
             return pvalue, doubt
         columns = self._adjustment.other_columns(feature, conditioning)
-        main = np.argmax(y.var(axis=1))
-        both = np.array([y[main] - y[main] @ units.weights, plain_left[main]])
-        for cause, pairs in dependent_pairs(
-            both,
-            conditioning.mean.targets,
-            rest,
-            units.weights,
-            self.context.encoding,
-            columns,
-        ):
+        for cause, pairs in dependent_pairs(evidence, encoding, columns):
             local = evidence.between(pairs)
-            within = min(
-                local.effect_pvalue(caution), local.slopes().pvalue() / _SLOPE_SHARE
-            )
+            # A row's neighbours are in its trees, so the effect gets no benefit of doubt.
+            within = min(local.effect_pvalue(1), local.slopes().pvalue() / _SLOPE_SHARE)
             pvalue = max(pvalue, within)
             if within > 0.05 and not (cause is Doubt.ORDER and self._holds_out_runs):
                 return pvalue, cause
         return pvalue, doubt
-
-    def _bend(
-        self,
-        y: np.ndarray,
-        predicted: np.ndarray,
-        conditioning: Conditioning,
-        units: Units,
-    ) -> Bend:
-        encoding, index = self.context.encoding, conditioning.index
-        terms = encoding.terms_of(np.arange(0) if index is None else index.columns)
-        lines = encoding.read(terms, slice(None))
-        y, bend = self._adjustment.less([y, predicted], lines, units.weights)
-        variances = np.maximum(bend**2 @ units.weights, 1e-30)
-        slopes = (y * units.weights) @ bend.T / variances
-        errors = units.mean((y[:, np.newaxis] - slopes[..., np.newaxis] * bend) * bend)[
-            1
-        ]
-        return Bend(slopes, errors / variances, variances)
 
     def _n_donors(self, conditioning: Conditioning) -> int:
         """How many independent donors a row's mean prediction is worth, at the least."""
@@ -173,14 +143,13 @@ class Inference:
         return Adjustment.fit(self.context, self.evaluation.loss.target)
 
 
-def _own_part(conditioning: Conditioning) -> tuple[np.ndarray, np.ndarray]:
-    """The feature's residual, and its prediction's bend: (n_terms, n_rows) each."""
-    mean = conditioning.mean
-    if mean is None:
-        return np.empty((0, 0)), np.empty((0, 0))
+def _own_parts(conditioning: Conditioning) -> np.ndarray:
+    """The feature, its residual and its prediction's bend: (3, n_terms, n_rows)."""
+    if (mean := conditioning.mean) is None:
+        return np.empty((3, 0, 0))
     bend = np.zeros_like(mean.predicted) if mean.bend is None else mean.bend
+    parts = np.array([mean.targets, mean.residuals, bend])
     if len(bend) <= _MAX_TERMS:
-        return mean.residuals, bend
+        return parts
     # The best predicted direction is the likeliest to be a proxy.
-    axis = np.linalg.eigh(mean.predicted @ mean.predicted.T)[1][:, -1:].T
-    return axis @ mean.residuals, axis @ bend
+    return np.linalg.eigh(mean.predicted @ mean.predicted.T)[1][:, -1:].T @ parts

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import get_tags
 
+from .._data.partition import Partition
 from .encoding import Encoding
 from .learner import Prediction, Task
 from .regression import centre
@@ -34,9 +35,12 @@ class EstimatorLearner:
         predicted = np.zeros_like(targets)
         if len(columns):
             allows_nan = get_tags(self.regressor).input_tags.allow_nan
-            others = _as_numbers(encoding, columns, allows_nan).T
+            others = _as_numbers(encoding, columns, allows_nan)
+            if (strata := encoding.strata) is not None:
+                # Rows are exchanged within strata, so only slopes within them count.
+                others, targets = (_within(strata, v) for v in (others, targets))
             predicted = np.array(
-                [self._cross_fit(encoding, others, t) for t in targets]
+                [self._cross_fit(encoding, others.T, t) for t in targets]
             )
         # As for the default learner, a lone column's gaps are a matter of its spread.
         present = is_known[0] if len(targets) == 1 and not is_known.all() else None
@@ -79,6 +83,14 @@ class EstimatorLearner:
                 "that gives a finite number for every row."
             )
         return predicted
+
+
+def _within(strata: Partition, values: np.ndarray) -> np.ndarray:
+    """Move every stratum's mean to that of all rows. NaN stays."""
+    filled, is_known = np.nan_to_num(values), ~np.isnan(values)
+    means = strata.sums(filled) / strata.sums(is_known).clip(1)
+    overall = filled.sum(axis=1) / is_known.sum(axis=1).clip(1)
+    return values - means[:, strata.labels] + overall[:, np.newaxis]
 
 
 def _as_numbers(encoding: Encoding, columns: np.ndarray, keeps_nan: bool) -> np.ndarray:

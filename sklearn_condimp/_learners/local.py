@@ -5,17 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._core.cells import explain_by_columns, explain_by_pairs
-from .._data.partition import Partition
-from .encoding import MIN_ROWS_PER_LEVEL, Rows
+from .levels import level_means, steps
 from .radial import fine_surface
-from .regression import Fit, Terms
-from .scores import rank
+from .regression import Fit
 
 # The search takes as long as this many pairs on all rows would: with more columns it
 # reads fewer rows, and so sees only stronger patterns.
 _PAIR_BUDGET = 300
 _MIN_PAIR_ROWS, _MAX_PAIR_ROWS = 256, 2048  # from 5 x 5 cells to 14 x 14
 _ROWS_PER_CELL = 10  # enough for a chi-squared
+_WORTH_STEPS = 0.05  # of the error: fainter detail cannot be told from a smooth one
 
 
 def local_detail(fit: Fit) -> Iterator[Fit]:
@@ -49,39 +48,12 @@ def local_detail(fit: Fit) -> Iterator[Fit]:
 def _propose(fit: Fit, columns: np.ndarray) -> Iterator[Fit]:
     encoding = fit.problem.encoding
     if (
-        np.prod(encoding.n_levels[columns]) * MIN_ROWS_PER_LEVEL
-        <= 2 * encoding.n_sample
-    ):
+        np.prod(encoding.n_levels[columns]) <= encoding.n_sample / 1.5
+    ):  # most rows share
         yield level_means(fit, columns)
     if not encoding.table.unordered[columns].any() and any(
         j in encoding.curves and not encoding.curves[j].has_levels for j in columns
     ):
-        yield fine_surface(fit, columns)
-
-
-def level_means(fit: Fit, columns: np.ndarray) -> Fit:
-    """Add what is left of the targets in each combination of levels, shrunk to 0."""
-    problem, encoding = fit.problem, fit.problem.encoding
-    levels = np.zeros(encoding.n_rows, dtype=np.int64)
-    for j in columns:
-        levels = levels * encoding.n_levels[j] + rank(encoding.table.values[:, j])[0]
-    rows = slice(None) if problem.present is None else problem.present
-    cells = Partition(levels[encoding.sample][rows], levels.max() + 1)
-    design, targets = fit.design[:, rows], problem.targets[:, rows]
-    # Slopes from within the levels, so that no noisy proxy stands in for them.
-    within = cells.centre(design)
-    gram = within @ within.T + 1e-3 * problem.n_rows * np.eye(len(design))
-    left = targets - np.linalg.solve(gram, within @ targets.T).T @ design
-    # Empirical Bayes: a level's mean is trusted as far as levels are seen to differ.
-    sizes, n_sharing = cells.sizes.clip(1), max(1, cells.sizes[cells.sizes > 1].sum())
-    noise = np.sum(cells.centre(left) ** 2, axis=1, keepdims=True) / n_sharing
-    between = np.maximum(left.var(axis=1, keepdims=True) - noise, 1e-12)
-    trust = (cells.sizes >= MIN_ROWS_PER_LEVEL) * between / (between + noise / sizes)
-    means = (trust * cells.sums(left) / sizes).astype(np.float32)
-    # The regression will undo whatever shrinkage all levels have in common.
-    degrees = np.mean(trust.sum(axis=1) / trust.max(axis=1).clip(1e-30))
-
-    def read(rows: Rows) -> np.ndarray:
-        return means.take(levels[encoding.sample if rows is None else rows], axis=1)
-
-    return fit.plus(Terms(read, np.tile(columns, (len(means), 1)), float(degrees)))
+        yield (smooth := fine_surface(fit, columns))
+        if len(columns) == 1 and smooth.error < (1 - _WORTH_STEPS) * fit.error:
+            yield from steps(fit, columns)

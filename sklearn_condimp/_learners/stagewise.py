@@ -44,7 +44,7 @@ def regress(
     stages: Sequence[Stage],
 ) -> Prediction:
     """Fit standardized `targets` (n_targets, n_rows) on the sample, and predict all."""
-    sample = encoding.sample
+    sample, varies = encoding.sample, targets.any()
     problem = Problem.pose(
         encoding,
         targets[:, sample],
@@ -66,7 +66,7 @@ def regress(
         predicted,
         present,
         fit.columns,
-        error if fit.groups or encoding.strata else 1.0,
+        error if varies and (fit.groups or encoding.strata) else 1.0,
         fit.degrees,
         None if fit.is_linear else fit.predict(bend_only=True),
     )

@@ -10,7 +10,7 @@ from .._data.table import Table
 from .trees import Tree
 
 _POOLED_NODES = 50_000  # enough to cover every column's range
-_N_QUANTILES = 127  # about as many cutpoints as a deep tree has in a column
+_N_QUANTILES = 254  # about as many cutpoints as a deep tree has in a column
 
 
 @dataclass(frozen=True)

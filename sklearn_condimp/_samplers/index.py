@@ -22,8 +22,7 @@ class Index:
     components: np.ndarray
     columns: np.ndarray  # what they are computed from
     mean: Prediction
-    # (2, n_rows): the feature along its best predicted direction, and that prediction.
-    main: np.ndarray
+    expected: np.ndarray  # (n_rows,): the feature's mean given the first component
     is_regular: bool  # a straight line says it all
     is_clustered: bool  # a subject's rows share what the index leaves unexplained
 
@@ -51,7 +50,7 @@ def fit_index(mean: Prediction, encoding: Encoding, task: Task) -> Index | None:
         components[np.argsort(-components.var(axis=1), kind="stable")],
         columns,
         mean,
-        main.astype(np.float32),
+        main[1].astype(np.float32),
         is_regular=mean.bend is None and shape is None,
         is_clustered=subjects is not None
         and bool(subjects.design_effects(mean.residuals).mean() > _CLUSTERED),

@@ -8,7 +8,7 @@ from .._core.exchange import Grid
 from .._core.greedy_grid import GreedyGrid
 from .._core.matrix import Matrix
 from .._core.records import Search
-from .._learners.learner import Task
+from .._learners.learner import Prediction, Task
 from .._models.space import Space, quantile_cutpoints
 from .._models.trees import Tree
 from .index import Index, fit_index
@@ -21,6 +21,7 @@ _SEARCH_ROWS = 1024  # place a cut to a thousandth, in less time than the tree's
 _TRIED_COLUMNS, _SEARCHED_COLUMNS = 12, 4  # every tree pays for each searched column
 _MAX_MODEL_COLUMNS = 32  # of those columns' dummies, likewise
 _WORTH_A_GRID = 0.05  # of the residual; a trial grid that explains less is not repaid
+_USUAL_LAGS = (1, 2, 3, 4)  # between a row and its out-of-bag neighbour
 _WORTH_A_SHIFT = 0.15  # a mismatch; below it, observed values are the safer choice
 
 
@@ -53,7 +54,7 @@ def match(context: Context, feature: int) -> Match:
     explained = redundancy(index, ordering)
     # A smaller cell loses more by distant neighbours than a cut can gain.
     min_cell = max(4, 1 / max(1 - explained, 1e-9)) * ordering.n_strata
-    searched = _try_grid(context, index, min_cell)
+    searched = _try_grid(context, index, ordering, min_cell)
     if searched:
         ordering = replace(ordering, window=2)
     distance = mismatch(mean, ordering, context.pool_share)
@@ -72,24 +73,58 @@ def match(context: Context, feature: int) -> Match:
     return Match(conditioning, ordering, searched, min_cell, fitted)
 
 
-def _try_grid(context: Context, index: Index, min_cell: float) -> tuple[int, ...]:
-    """The features on which a trial grid explains some of the residual."""
+def _against_line(mean: Prediction) -> np.ndarray:
+    """The feature, and the straight part of its prediction: (2, n_rows).
+
+    Against the whole prediction a step would not show, as curves have smeared it out.
+    """
+    assert mean.bend is not None
+    main = np.argmax(mean.bend.var(axis=1))
+    line = mean.predicted[main] - mean.bend[main]
+    return np.array([mean.predicted[main] + mean.residuals[main], line])
+
+
+def _try_grid(
+    context: Context, index: Index, ordering: Ordering, min_cell: float
+) -> tuple[int, ...]:
+    """The features to cut on, if a trial grid brings rows closer to their donors."""
     encoding, columns = context.encoding, index.columns[:_TRIED_COLUMNS]
     # A grid would find nothing in a clustered residual but the subjects.
-    if encoding.is_sparse or index.is_regular or index.is_clustered or not len(columns):
+    if (
+        index.mean.bend is None
+        or index.is_clustered
+        or encoding.is_sparse
+        or not len(columns)
+    ):
         return ()
-    rows = slice(None, None, 1 + (encoding.n_rows - 1) // _SEARCH_ROWS)
+    n_rows = min(encoding.n_rows, 2 * _SEARCH_ROWS)
+    rows = ordering.rows[np.arange(n_rows) * encoding.n_rows // n_rows]
     values = np.ascontiguousarray(encoding.table.values[rows][:, columns])
-    main, everyone = index.main[:, rows], np.arange(len(values), dtype=np.int32)
-    # A tree's pool has about a third of the rows.
-    min_cell *= 3 * len(values) / encoding.n_rows
-    search = _pack_search([main], [np.arange(len(columns))], [min_cell])
-    grid = GreedyGrid(
-        Matrix(values), quantile_cutpoints(values), everyone, everyone, search
+    both, everyone = (
+        _against_line(index.mean)[:, rows],
+        np.arange(n_rows, dtype=np.int32),
     )
-    gains = grid.explained(0)
-    if gains.sum() <= _WORTH_A_GRID * np.sum((main[0] - main[1]) ** 2):
+    # A tree's pool has about a third of the rows.
+    search = _pack_search(
+        [both], [np.arange(len(columns))], [3 * min_cell * n_rows / encoding.n_rows]
+    )
+    cutpoints = quantile_cutpoints(values)
+    grid = GreedyGrid(Matrix(values), cutpoints, everyone, everyone, search)
+    cells = grid.cells(0, n_rows)
+    order = np.argsort(cells, kind="stable")
+
+    def distance(values: np.ndarray, cells: np.ndarray) -> float:
+        squares = [
+            np.square(values[lag:] - values[:-lag])[cells[lag:] == cells[:-lag]]
+            for lag in _USUAL_LAGS
+        ]
+        return float(np.concatenate(squares).mean())
+
+    if not cells.any() or distance(both[0, order], cells[order]) > (
+        1 - _WORTH_A_GRID
+    ) * distance(both[0], 0 * cells):
         return ()
+    gains = grid.gains_by_column
     best = np.argsort(-gains, kind="stable")[:_SEARCHED_COLUMNS]
     return tuple(context.feature_of[columns[best[gains[best] > 0]]].tolist())
 
@@ -154,9 +189,9 @@ class MatchedSampler(Sampler):
             for m in matches
         ]
         values = [
-            m.conditioning.index.main
+            _against_line(m.conditioning.mean)
             for m, own in zip(matches, columns, strict=True)
-            if len(own) and m.conditioning.index
+            if len(own) and m.conditioning.mean
         ]
         if not values:
             return Plan(self.features, orderings, fitted)

@@ -42,8 +42,12 @@ class Context:
         )
 
     @cached_property
-    def subject_sets(self) -> Partition | None:
-        return None if self.subjects is None else Partition(self.subjects)
+    def partitions(self) -> tuple[Partition | None, Partition | None]:
+        """The subjects and the strata."""
+        subjects, strata = (
+            None if v is None else Partition(v) for v in (self.subjects, self.strata)
+        )
+        return subjects, strata
 
     @cached_property
     def columns_of(self) -> list[np.ndarray]:

@@ -6,6 +6,8 @@ from .._learners.encoding import Encoding
 from .._learners.raw_scale import whiten
 from .index import Index
 
+_MAX_LEVERAGE = 0.5  # columns per row; with more, least squares leaves too little
+
 
 def fit_shifts(encoding: Encoding, own: np.ndarray, index: Index) -> np.ndarray:
     """The `own` columns less their residuals, on their own scale: (len(own), n_rows).
@@ -14,8 +16,11 @@ def fit_shifts(encoding: Encoding, own: np.ndarray, index: Index) -> np.ndarray:
     """
     everything = slice(None)
     values = encoding.raw(own, everything)
-    numeric = index.columns[~encoding.table.unordered[index.columns]]
-    inputs = [encoding.raw(numeric, everything), index.components]
+    is_number = ~encoding.table.unordered & (encoding.n_levels > 1)
+    numeric = index.columns[is_number[index.columns]]
+    inputs = [index.components]
+    if len(numeric) < _MAX_LEVERAGE * encoding.n_rows:
+        inputs.append(encoding.raw(numeric, everything))
     if len(own) == 1:
         # The learner predicts normal scores. This takes them back to the raw scale.
         knots = np.sort(index.mean.targets[0]), np.sort(values[0])
@@ -24,7 +29,7 @@ def fit_shifts(encoding: Encoding, own: np.ndarray, index: Index) -> np.ndarray:
     design = np.nan_to_num(design - np.nanmean(design, axis=1, keepdims=True))
     residuals = values - values.mean(axis=1, keepdims=True)
     if encoding.strata is not None:
-        design, residuals = map(encoding.strata.centre, (design, residuals))
+        design, residuals = map(encoding.strata.deviations, (design, residuals))
     design = whiten(design) @ design
     residuals -= residuals @ design.T @ design
     # Fitting shrinks a residual by the root of 1 less its leverage.
