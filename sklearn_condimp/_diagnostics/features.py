@@ -114,6 +114,7 @@ def _doubts(
         if doubt is Doubt.STRUCTURE and (thin != j).any():
             doubt = Doubt.LEVELS
         by_cause.setdefault(doubt, []).append(j)
+    opaque = list_names(names[j] for j in thin)
     messages: dict[Doubt | None, str] = {
         Doubt.STRUCTURE: "They may be mere proxies: y follows what the other features "
         "predict of them far more than the rest, and a little more of that structure "
@@ -125,8 +126,8 @@ def _doubts(
         Doubt.SPACE: "They and y both resemble the rows that are nearest in other "
         "columns, as on a map, and the effect does not show between neighbours. Hold "
         "out whole regions or clusters: pass them as groups, with cv=GroupKFold(5).",
-        Doubt.LEVELS: f"They may be mere proxies for {list_names(names[j] for j in thin)}"
-        ", which has too few rows a level to condition on, as with IDs or free text. "
+        Doubt.LEVELS: f"They may be mere proxies for {opaque}, "
+        "which has too few rows a level to condition on, as with IDs or free text. "
         "Pass a category as groups, with cv=GroupKFold(5). Turn text into columns "
         "first, or join it with them in feature_groups.",
     }

@@ -71,7 +71,7 @@ class Adjustment:
     def other_columns(self, feature: int, conditioning: Conditioning) -> np.ndarray:
         """The visible columns but the feature's: first those that predict it, or y."""
         owner, index = self.context.feature_of, conditioning.index
-        likely = [
+        likely: list = [
             [] if index is None else index.columns,
             self.columns,
             range(len(owner)),

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._data.partition import Partition
 from .._learners.scores import standardize
 from .units import Pairs, Units
 
@@ -12,6 +13,8 @@ from .units import Pairs, Units
 _MOST_MISSED = 0.4
 # Nor did it miss over this many times the variance of the bend that it found.
 _MISSED_PER_FOUND = 4
+# The effect's test rejects about 1% at a nominal 5%. The slope's gets the rest.
+_SLOPE_SHARE = 0.8
 _REVEALING = 0.003  # the p-value of a sign that the model sees what the learner did not
 
 
@@ -83,6 +86,17 @@ class Evidence:
         left, effect, own = pairs.residuals(arrays, terms)
         return replace(self, units=pairs, left=left, effect=effect, own=own)
 
+    def by_runs(self, n_runs: int) -> "Evidence":
+        """With runs of successive rows as the units, and no help from the model."""
+        weights = self.units.weights
+        runs = (
+            (np.cumsum(weights > 0) - 1).clip(0) * n_runs // np.count_nonzero(weights)
+        )
+        units = replace(self.units, subjects=Partition(runs))
+        return replace(
+            self, units=units, left=self.unadjusted, own=self.own + self.seen
+        )
+
     def bend(self, curved: np.ndarray, lines: np.ndarray) -> Bend:
         """`curved` is the learner's bend, and `lines` the terms that it is not."""
         units = self.units
@@ -140,23 +154,22 @@ class Slopes:
             bend
         )
         tails = self.units.upper_tail(beyond, self.errors)[self.is_used]
-        return min(1.0, 2 * self.values.size * float(tails.min()))
+        return min(1.0, 2 * self.values.size * float(tails.min()) / _SLOPE_SHARE)
 
     def may_be_proxy(self, bend: Bend) -> bool:
         """Whether y follows the bend, and the residual only as a missed bend would."""
         allowance = self._allowance(bend, _MOST_MISSED)
         beyond = np.abs(self.values) - allowance * self._follows(bend)
         at = np.argmax(np.abs(self.values) / self.errors.clip(1e-300))
-        is_explained = self.units.upper_tail(beyond, self.errors).flat[at] > 0.05
-        return bool(allowance.flat[at] > 0 and is_explained)
+        return bool(allowance.flat[at] > 0 and beyond.flat[at] < self.errors.flat[at])
 
     def _follows(self, bend: Bend | None) -> np.ndarray | bool:
         return bend is not None and self.values * bend.slopes > 0
 
-    def _allowance(self, bend: Bend | None, missed: float) -> np.ndarray | float:
+    def _allowance(self, bend: Bend | None, missed: float) -> np.ndarray:
         """A proxy's slope is the missed share of the bend's; a cause's is all of it."""
         if bend is None:
-            return 0.0
+            return np.zeros_like(self.values)
         share = np.minimum(
             min(missed, _MOST_MISSED),
             _MISSED_PER_FOUND * bend.variances / self.variances,

@@ -14,6 +14,8 @@ from .units import Pairs
 _MAX_ROWS = 2048  # searched for neighbours; they show a correlation of 0.07
 _N_COORDINATES = (2, 4)  # a map; a map among other strong columns
 FEW_ROWS_PER_LEVEL = 5  # a larger level's mean is known well enough to condition on
+_N_RUNS = 16  # enough for a t test, and each longer than most memories
+_SLOW_SHARE = 0.1  # of the level: with a long memory, that test rejects too often
 _SIGNIFICANT = 3  # a z score, twice over: independent rows pass once in a million
 _NEGLIGIBLE = 0.01  # a product of correlations that widens an error by 1%
 
@@ -27,10 +29,10 @@ class Doubt(Enum):
     LEVELS = "it and y both depend on a category with few rows a level"
 
 
-def dependent_pairs(
+def retest(
     evidence: Evidence, encoding: Encoding, columns: np.ndarray
-) -> Iterator[tuple[Doubt, Pairs]]:
-    """The kinds of neighbours that are alike both in y and in the feature.
+) -> Iterator[tuple[Doubt, float]]:
+    """A new p-value for each kind of neighbours that are alike in y and the feature.
 
     `columns` are the other features', the likeliest first.
     """
@@ -48,7 +50,14 @@ def dependent_pairs(
         first, second = pairs
         if len(first) > 1 and _are_alike(standardize(both), first, second):
             weights = units.weights[first] + units.weights[second]
-            yield doubt, Pairs(weights / weights.sum(), None, None, pairs)
+            local = evidence.between(Pairs(weights / weights.sum(), None, None, pairs))
+            # A row's neighbours are in its trees, so the effect must save in full.
+            pvalue = min(local.effect_pvalue(1), local.slopes().pvalue())
+            if doubt is Doubt.ORDER:
+                # Neighbours do not differ in the feature that a table is sorted by.
+                slow = evidence.by_runs(_N_RUNS).slopes().pvalue()
+                pvalue = min(1.0, pvalue / (1 - _SLOW_SHARE), slow / _SLOW_SHARE)
+            yield doubt, pvalue
 
 
 def _are_alike(values: np.ndarray, first: np.ndarray, second: np.ndarray) -> bool:

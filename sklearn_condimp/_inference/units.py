@@ -39,7 +39,7 @@ class Units:
     def residuals(
         self, arrays: list[np.ndarray], terms: np.ndarray
     ) -> list[np.ndarray]:
-        """Each of `arrays` less its weighted least squares on `terms`, within strata."""
+        """Each of `arrays` less its weighted regression on `terms`, within strata."""
         values = np.concatenate([a for a in arrays if len(a)], dtype=np.float64)
         if self.strata is not None:
             values, terms = (

@@ -12,16 +12,14 @@ from .._losses import Loss
 from .._samplers.sampler import Conditioning, Context
 from .adjustment import Adjustment, neutral_weights
 from .evidence import Evidence
-from .neighbours import Doubt, dependent_pairs
+from .neighbours import Doubt, retest
 from .units import Units
 
 # Averaging over M donors leaves the effect's test unbiased at a caution of 2 / (M + 1).
 # Counting no more than these leaves a margin for an inexact index.
 _MAX_DONORS = 3
-# The effect's test rejects about 1% at a nominal 5%. The slope's gets the rest.
-_SLOPE_SHARE = 0.8
 _MAX_TERMS = 8  # with more, a test of each would pay too much for their number
-_NOTABLE = 0.1  # a p-value that someone may act on, and so worth checking
+_NOTABLE = 0.05  # a p-value that someone may act on, and so worth checking
 _STRIKING = 0.001  # that of an importance which would mislead even if not significant
 
 
@@ -92,7 +90,7 @@ class Inference:
             return pvalue, None
         slopes = evidence.slopes()
         if min(pvalue, slopes.pvalue()) > _NOTABLE and first > _STRIKING:
-            return min(pvalue, slopes.pvalue() / _SLOPE_SHARE), None
+            return min(pvalue, slopes.pvalue()), None
 
         used = (
             np.arange(0) if conditioning.index is None else conditioning.index.columns
@@ -102,19 +100,18 @@ class Inference:
         )
         # What a learner misses grows with how much it had to fit.
         missed = np.sqrt(conditioning.mean.degrees / len(counts))
-        pvalue = min(pvalue, slopes.pvalue(bend, missed) / _SLOPE_SHARE)
+        pvalue = min(pvalue, slopes.pvalue(bend, missed))
         if pvalue > _NOTABLE and first > _STRIKING:
             return pvalue, None
         doubt = Doubt.STRUCTURE if slopes.may_be_proxy(bend) else None
         if self.context.subjects is not None:
             return pvalue, doubt
         columns = self._adjustment.other_columns(feature, conditioning)
-        for cause, pairs in dependent_pairs(evidence, encoding, columns):
-            local = evidence.between(pairs)
-            # A row's neighbours are in its trees, so the effect gets no benefit of doubt.
-            within = min(local.effect_pvalue(1), local.slopes().pvalue() / _SLOPE_SHARE)
+        for cause, within in retest(evidence, encoding, columns):
             pvalue = max(pvalue, within)
-            if within > 0.05 and not (cause is Doubt.ORDER and self._holds_out_runs):
+            if within > _NOTABLE and not (
+                cause is Doubt.ORDER and self._holds_out_runs
+            ):
                 return pvalue, cause
         return pvalue, doubt
 

@@ -1,4 +1,4 @@
-"""A mean per level of some columns, or per step of one, for what no curve can follow."""
+"""A mean per level of some columns, or per step of one: what no curve can follow."""
 
 from collections.abc import Iterator
 
