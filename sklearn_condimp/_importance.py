@@ -9,6 +9,7 @@ from ._data.features import FeatureGroups, check_positions, group_columns
 from ._data.table import as_rows
 from ._diagnostics.findings import report
 from ._measure import measure
+from ._models.adapters import as_estimator
 from ._models.checks import check_model, input_names
 from ._result import ImportanceResult
 from ._settings import Settings, draw_seed
@@ -46,7 +47,8 @@ def conditional_permutation_importance(
     estimator : fitted estimator
         A RandomForest, ExtraTrees or Bagging of trees, alone or at the end of a
         Pipeline, a fitted search or a FrozenEstimator. With ``oob=False``, any
-        classifier or regressor. It is never refitted or changed.
+        classifier or regressor, or a Booster of LightGBM or XGBoost (see
+        :doc:`/boosting`). It is never refitted or changed.
     X : array, DataFrame, Arrow table or sparse matrix of shape (n_samples, n_features)
         The data, as the estimator takes it. Importances are by its columns.
     y : array-like of shape (n_samples,) or (n_samples, n_outputs)
@@ -137,6 +139,7 @@ def conditional_permutation_importance(
             "bag, and no standard error repairs that. Pass held-out subjects' rows."
         )
     seed = draw_seed(check_random_state(random_state))
+    estimator = as_estimator(estimator)
     check_model(estimator)
     X = as_rows(X)
     check_positions(X, feature_groups, condition_on)

@@ -7,6 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+BY_THRESHOLD, BY_SET, BY_HASH = range(3)  # numbered as scikit-learn's `split_kind`
+
+
+class Categories(NamedTuple):
+    """The splits of one tree on category codes, with an entry per node."""
+
+    kind: np.ndarray  # int8: BY_SET or BY_HASH; anything less is no such split
+    # uint32 (n_nodes, n_words). BY_SET: code c goes left if bit c % 32 of word c // 32
+    # is set, and any other code right. BY_HASH: word 0 is the hash's seed.
+    words: np.ndarray
+
 
 class Nodes(NamedTuple):
     """One tree, with an entry per node. Children come after their parent."""
@@ -16,6 +27,24 @@ class Nodes(NamedTuple):
     column: np.ndarray  # intp: the column of X that is split; negative at a leaf
     threshold: np.ndarray  # float64: a value at or below it goes left
     missing_left: np.ndarray  # uint8: whether NaN goes left
+    categories: Categories | None = None
+
+
+class BinnedTrees(NamedTuple):
+    """A booster's trees, end to end. All but `values` are int32.
+
+    A column's thresholds cut it into bins, with a last one for NaN. Any split is then
+    a list of the bins at which the side flips, starting from the left.
+    """
+
+    roots: np.ndarray  # (n_trees + 1,): tree t has the nodes roots[t]:roots[t + 1]
+    outputs: np.ndarray  # (n_trees,): the output that each adds to
+    children: np.ndarray  # (n_nodes, 2): left and right, which come after their parent
+    column: np.ndarray  # (n_nodes,): negative at a leaf
+    values: np.ndarray  # float64 (n_nodes,)
+    flip_starts: np.ndarray  # (n_nodes + 1,): where each node's `flips` are
+    flips: np.ndarray  # bins, counted through all columns
+    bin_starts: np.ndarray  # (n_columns + 1,): each column's first bin
 
 
 class Orderings(NamedTuple):

@@ -1,11 +1,11 @@
 cimport cython
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int8_t, int32_t, uint8_t, uint32_t
 
 from .matrix cimport Matrix
 
 
 cdef struct Node:
-    float threshold
+    float threshold  # NaN for a split on categories
     int32_t column  # twice the column, plus 1 if NaN goes right
     int32_t children[2]  # ~index for a leaf
 
@@ -28,6 +28,8 @@ cdef class Walk:
     cdef const double[:, ::1] fitted
     cdef const int32_t[::1] fitted_of
     cdef Node[::1] nodes
+    cdef const int8_t[:] kinds
+    cdef const uint32_t[:, :] words
     cdef Visit[::1] visits
     cdef int32_t[::1] first_visit
     cdef int32_t[::1] rows
@@ -38,6 +40,7 @@ cdef class Walk:
     cdef int32_t[::1] moved
     cdef int32_t[::1] moved_leaves
 
+    cdef inline bint goes_right(self, float x, Node node, int32_t index) noexcept nogil
     cdef void route(self, int32_t[::1] last_visit, int32_t[:, ::1] stack) noexcept nogil
     cdef inline double shift(
         self, int32_t row, int32_t donor, int32_t column

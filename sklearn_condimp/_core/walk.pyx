@@ -7,7 +7,8 @@ coin toss to the processor, and a wrong guess costs more than the step.
 import numpy as np
 
 cimport cython
-from libc.stdint cimport int32_t, uint8_t
+from libc.math cimport NAN
+from libc.stdint cimport int32_t, uint8_t, uint32_t
 
 from .matrix cimport Matrix, Values, value_at
 from .splits cimport round_down
@@ -16,13 +17,19 @@ cdef enum:
     # Rows that descend together: enough to hide memory latency, within the cache.
     BATCH = 128
 
+cdef enum:
+    BY_THRESHOLD, BY_SET, BY_HASH  # as in `records`
+
 
 NODE = np.dtype([("threshold", "f4"), ("column", "i4"), ("children", "i4", 2)])
 VISIT = np.dtype("i4, i4, i4, i4, i4, i4")
 
 
-cdef inline bint goes_right(float x, float threshold, int32_t column) noexcept nogil:
-    return (x > threshold) | ((x != x) & column)
+cdef inline uint32_t mix(uint32_t x) noexcept nogil:
+    """The "lowbias32" hash, by which scikit-learn's random splits divide categories."""
+    x = (x ^ (x >> 16)) * 0x7FEB352DU
+    x = (x ^ (x >> 15)) * 0x846CA68BU
+    return x ^ (x >> 16)
 
 
 cdef bint pack_nodes(
@@ -80,7 +87,10 @@ cdef class Walk:
         cdef Py_ssize_t n_nodes = left.shape[0], n_rows = len(rows)
         cdef int32_t[::1] last_visit = np.empty(n_features, dtype=np.int32)
         cdef int32_t[:, ::1] stack = np.empty((n_nodes + 2, 3), dtype=np.int32)
-        cdef bint intact
+        cdef bint intact, has_categories = tree.categories is not None
+        cdef Py_ssize_t i
+        if has_categories:
+            self.kinds, self.words = tree.categories
         self.X = X
         self.feature_of = feature_of
         self.has_shifts = shifts is not None
@@ -100,6 +110,9 @@ cdef class Walk:
                 self.nodes, left, right, columns, thresholds, missing_left,
                 X.values.n_columns,
             )
+            for i in range(n_nodes if has_categories else 0):
+                if self.kinds[i] > BY_THRESHOLD:
+                    self.nodes[i].threshold = NAN
             if intact and n_rows and left[0] != -1:
                 self.route(last_visit, stack)
         if not intact:
@@ -112,6 +125,19 @@ cdef class Walk:
     def routes(self):
         """The rows, in another order, and the leaf of each."""
         return np.asarray(self.rows), np.asarray(self.leaves)
+
+    cdef inline bint goes_right(self, float x, Node node, int32_t index) noexcept nogil:
+        cdef uint32_t code
+        if node.threshold == node.threshold:
+            return (x > node.threshold) | ((x != x) & node.column)
+        if x != x:
+            return node.column & 1
+        code = <uint32_t><int32_t>x
+        if self.kinds[index] == BY_HASH:
+            return ~mix(code ^ self.words[index, 0]) & 1
+        if code >> 5 >= self.words.shape[1]:
+            return True
+        return ~(self.words[index, code >> 5] >> (code & 31)) & 1
 
     cdef void route(
         self, int32_t[::1] last_visit, int32_t[:, ::1] stack
@@ -135,9 +161,7 @@ cdef class Walk:
             middle, n_right = start, 0
             for i in range(start, end):
                 row = rows[i]
-                right = goes_right(
-                    value_at(X, row, node.column >> 1), node.threshold, node.column
-                )
+                right = self.goes_right(value_at(X, row, node.column >> 1), node, index)
                 rows[middle] = row
                 spare[n_right] = row
                 middle += 1 - right
@@ -182,11 +206,11 @@ cdef class Walk:
         cdef Py_ssize_t i, n_moved = 0
         cdef Visit visit, fetched = Visit(-1, 0, 0, 0, 0, -1)
         cdef bint right, turns
-        cdef Node* node
+        cdef Node node
         # Visits are listed from the root down, so a row's first turn is met first.
         while index >= 0:
             visit = self.visits[index]
-            node = &self.nodes[visit.node]
+            node = self.nodes[visit.node]
             if visit.start >= fetched.end or visit.column != fetched.column:
                 fetched = visit
                 for i in range(visit.start, visit.end):
@@ -195,7 +219,7 @@ cdef class Walk:
                     for i in range(visit.start, visit.end):
                         donated[i] += self.shift(rows[i], donors[rows[i]], visit.column)
             for i in range(visit.start, visit.end):
-                right = goes_right(donated[i], node.threshold, node.column)
+                right = self.goes_right(donated[i], node, visit.node)
                 turns = (right ^ (i >= visit.middle)) & on_path[i]
                 on_path[i] ^= turns
                 moved[n_moved] = i
@@ -252,7 +276,7 @@ cdef class Walk:
                 walker = walking[i]
                 node = &nodes[leaves[walker]]
                 leaves[walker] = node.children[
-                    goes_right(values[i], node.threshold, node.column)
+                    self.goes_right(values[i], node[0], leaves[walker])
                 ]
                 walking[n_left] = walker
                 n_left += leaves[walker] >= 0

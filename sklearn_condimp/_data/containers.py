@@ -152,6 +152,22 @@ def stack_exchanges(
     return stacked
 
 
+def exchange_together(
+    X: Container, rows: np.ndarray, replacements: Sequence[Replacement]
+) -> Container:
+    """One copy of a dense X[rows] with all the replacements, which share no column."""
+    copy = take_rows(X, rows)
+    if is_pandas(X):
+        copy.index = range(len(rows))
+    for columns, donors, shifts in replacements:
+        for column in columns:
+            values = _take_cells(get_column(X, column), donors[rows])
+            if shifts and column in shifts:
+                values = _shift(values, shifts[column][rows])
+            copy = _set_column(copy, column, values)
+    return copy
+
+
 def _take_cells(column: Series, rows: np.ndarray) -> Series:
     if is_pandas(column):
         # Without the dtype, pandas 2 turns objects that look like times into times.

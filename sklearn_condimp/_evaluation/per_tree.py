@@ -16,7 +16,7 @@ from .._core.records import Sums
 from .._core.walk import Walk
 from .._data.containers import Container, take_rows
 from .._losses import Loss
-from .._models.model import Inputs
+from .._models.inputs import Inputs
 from .._models.space import Space
 from .._models.trees import Tree
 from .._parallel import in_order

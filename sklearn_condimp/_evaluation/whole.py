@@ -12,7 +12,7 @@ from .._core.matrix import Matrix
 from .._core.records import Sums
 from .._data.containers import Container
 from .._losses import AnyLoss, Loss, ScorerLoss
-from .._models.model import Inputs
+from .._models.inputs import Inputs
 from .._models.response import respond
 from .._models.trees import Tree
 from .._parallel import in_order
@@ -114,6 +114,14 @@ def _predictions(
     judge: Judge, donors: np.ndarray, loss: Loss, n_jobs: int | None, advance: Advance
 ) -> np.ndarray:
     """(1 + n_slots, len(rows), n_outputs): unchanged, and then after each exchange."""
+    if booster := judge.fold.model.booster:
+        plan = judge.job.plan
+        exchanges = list(zip(plan.features.tolist(), donors, strict=True))
+        predictions = booster.predictions(
+            judge.rows, exchanges, plan.fitted, loss.target, loss.response, n_jobs
+        )
+        advance(1)
+        return predictions
     if judge.is_whole_model and not judge.fold.model.is_walkable:
         return _call_model(judge, donors, loss, n_jobs, advance)
     return _average_trees(judge, donors, n_jobs, advance)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from .._data.containers import take_columns, take_rows
+from .._data.containers import take_columns
 from .._data.table import Table
 from .model import Model
 from .pipeline import chain_sources, has_target_encoder, supervised_steps
@@ -49,7 +49,7 @@ def _outputs(model: Model, is_wanted: np.ndarray) -> list[tuple[int, np.ndarray]
     if model.space.is_traced:
         outputs = model.space.table.values[:, columns]
     else:
-        last = model.inputs.transform(take_rows(X, np.arange(X.shape[0])))
+        last = model.inputs.transformed()
         if np.shape(last)[1:] != source.shape:
             return []
         last = last.tocsr() if sparse.issparse(last) else last

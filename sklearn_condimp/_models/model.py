@@ -5,50 +5,24 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import get_tags
-from sklearn.utils.validation import validate_data
 
 from .._core.matrix import Matrix
 from .._core.walk import Walk
-from .._data.containers import Container, Replacement, stack_exchanges, take_rows
+from .._data.containers import Container, stack_exchanges, take_rows
 from .._data.features import Features
 from .._data.table import Table, kernel_layout
-from .._data.target import Target, class_lists
+from .._data.target import Target
+from .adapters import read_ensemble
+from .booster import Booster, read_booster
+from .ensemble import TreeEnsemble
+from .inputs import Inputs, spread_rows
 from .pipeline import chain_sources, reached_inputs, unwrap
 from .response import Response, offers, respond
 from .space import Space, affine_slopes
-from .trees import Tree, is_bagged, read_trees
+from .trees import Tree, attach_bags, is_bagged
 
 _CHECKED_ROWS = 256  # any rule that changes 2% of the predictions shows in these
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """The user's table, and the steps that make it the last step's input."""
-
-    X: Container
-    steps: list[Any]
-    columns: list[list[int]]  # of each feature
-
-    def exchange(
-        self,
-        rows: np.ndarray,
-        exchanges: list[tuple[int, np.ndarray] | None],
-        fitted: dict[int, np.ndarray],
-    ) -> Container:
-        """One copy of `rows` per (feature, donors), or unchanged for None."""
-        replacements = []
-        for exchange in exchanges:
-            columns = [] if exchange is None else self.columns[exchange[0]]
-            donors = np.arange(self.X.shape[0]) if exchange is None else exchange[1]
-            shifts = {j: fitted[j] - fitted[j][donors] for j in columns if j in fitted}
-            replacements.append(Replacement(columns, donors, shifts))
-        return stack_exchanges(self.X, rows, replacements)
-
-    def transform(self, X: Container) -> Container:
-        for step in self.steps:
-            X = step.transform(X)
-        return X
+_WALKED_TREES = 8  # of a forest with categories, whose rules are private
 
 
 @dataclass(frozen=True)
@@ -60,10 +34,13 @@ class Model:
     is_average: bool  # its prediction was seen to be the mean of the trees' values
     is_walkable: bool  # the kernel's walk of `space` reaches the trees' own leaves
     visible: np.ndarray  # the features that reach the last step
+    booster: Booster | None = None  # its sum of trees was seen to be its prediction
 
     def take(self, rows: np.ndarray) -> "Model":
-        inputs = replace(self.inputs, X=take_rows(self.inputs.X, rows))
-        return replace(self, inputs=inputs, space=self.space.take(rows))
+        booster = self.booster.take(rows) if self.booster else None
+        inputs = booster.inputs if booster else self.inputs.take(rows)
+        space = self.space.take(rows)
+        return replace(self, inputs=inputs, space=space, booster=booster)
 
     def route(self, tree: Tree, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows, in any order, and the leaf of each."""
@@ -79,6 +56,9 @@ class Model:
         """A mask of the features whose exchange can change a prediction."""
         visible, split = np.zeros((2, len(self.inputs.columns)), dtype=bool)
         visible[self.visible] = True
+        if self.booster:
+            split[self.booster.feature_of] = True
+            return split
         if not self.space.is_traced:
             return visible
         for tree in self.trees:
@@ -90,7 +70,8 @@ class Model:
             return split
         # The model may be more than its trees, as boosting is with its own `init`.
         idle = [j for k in np.flatnonzero(~split) for j in self.inputs.columns[k]]
-        rows, X = _spread(self.inputs.X.shape[0]), self.inputs.X
+        X = self.inputs.X
+        rows = spread_rows(X.shape[0], _CHECKED_ROWS)
         donors = np.random.default_rng(0).permutation(X.shape[0])
         both = stack_exchanges(X, rows, [([], donors), (idle, donors)])
         for own in _responses(self.estimator, response):
@@ -98,12 +79,6 @@ class Model:
             if not np.array_equal(before, after):
                 return visible
         return split
-
-
-def _spread(n_rows: int) -> np.ndarray:
-    return np.unique(np.arange(_CHECKED_ROWS) * n_rows // _CHECKED_ROWS).astype(
-        np.int32
-    )
 
 
 def _responses(estimator: Any, response: Response | None) -> list[Response]:
@@ -124,65 +99,69 @@ def read_model(
     """The model, and X as a `Table` (`table`, if that is given)."""
     steps, final = unwrap(estimator)
     inputs = Inputs(X, steps, features.columns)
-    trees = read_trees(final, class_lists(final), with_bags)
-    source = chain_sources(steps, X.shape[1]) if trees else None
-    categorical = [j for tree in trees for j in tree.categorical]
-    if source is None or len(source) != final.n_features_in_:
-        table = table or Table.encode(X)
-        source, ones = np.arange(X.shape[1]), np.ones(X.shape[1])
-        space = Space(table, False, source, features.of_column, ones)
-        source = reached_inputs(steps, X.shape[1])
-    else:
-        # A step with copy=False would write into the caller's table.
-        last = inputs.transform(take_rows(X, np.arange(X.shape[0]))) if steps else X
-        seen, slopes = (
-            _as_the_trees_see_it(final, last, categorical),
-            np.ones(X.shape[1]),
+    ensemble = read_ensemble(final)
+    trees = ensemble.trees if ensemble else []
+    trees = attach_bags(final, trees) if with_bags else trees
+    source = chain_sources(steps, X.shape[1]) if ensemble else None
+    if source is not None and len(source) != getattr(final, "n_features_in_", None):
+        source = None
+    booster, is_encoded = None, False
+    if ensemble and ensemble.boosting and source is not None:
+        responses = [response] if response else []  # a scorer calls the model itself
+        booster = read_booster(
+            estimator, ensemble, inputs, source, features.of_column, target, responses
         )
+    if ensemble and trees and source is not None:
+        seen, is_encoded = _as_the_trees_see_it(ensemble, inputs.transformed())
+        slopes = np.ones(X.shape[1])
         if steps:
             table = table or Table.encode(X)
             slopes = affine_slopes(seen, table, source)
+        slopes[seen.unordered] = np.nan
         space = Space(seen, True, source, features.of_column[source], slopes)
+    else:
+        table = table or Table.encode(X)
+        columns, ones = np.arange(X.shape[1]), np.ones(X.shape[1])
+        space = Space(table, False, columns, features.of_column, ones)
+        space = booster.space() if booster else space
+        source = reached_inputs(steps, X.shape[1])
     visible = np.unique(features.of_column[source])
-    model = Model(estimator, inputs, space, trees, False, False, visible)
+    model = Model(estimator, inputs, space, trees, False, False, visible, booster)
     if is_bagged(final):
-        for walks in [True, False] if space.is_traced and not categorical else [False]:
+        for walks in [True, False] if is_encoded else [False]:
             candidate = replace(model, is_average=True, is_walkable=walks)
             if _is_average(candidate, target, response):
                 model = candidate
                 break
     # Where only the kernel reads the table, the trees' view of it is all there is.
-    return model, table or (
-        space.table if model.is_walkable and response else Table.encode(X)
-    )
+    is_all = model.is_walkable and response and not space.table.unordered.any()
+    return model, table or (space.table if is_all else Table.encode(X))
 
 
-def _as_the_trees_see_it(final: Any, X: Container, categorical: list[int]) -> Table:
-    if categorical:
-        table = Table.encode(X, exact=True)
-        table.unordered[categorical] = True
-        return table
-    values = validate_data(
-        final,
-        X,
-        reset=False,
-        dtype=np.float32,
-        accept_sparse="csr",
-        ensure_all_finite=not get_tags(final).input_tags.allow_nan or "allow-nan",
-    )
-    return Table.of_numbers(kernel_layout(values))
+def _as_the_trees_see_it(ensemble: TreeEnsemble, X: Container) -> tuple[Table, bool]:
+    """With it, whether its categories have the trees' own codes."""
+    categorical = np.unique(np.concatenate([t.categorical for t in ensemble.trees]))
+    if not len(categorical):
+        return Table.of_numbers(kernel_layout(ensemble.encode(X))), True
+    try:
+        table, is_encoded = Table.of_numbers(kernel_layout(ensemble.encode(X))), True
+    except Exception:  # the codes are private; if X is at fault, `predict` says so
+        table, is_encoded = Table.encode(X, exact=True), False
+    table.unordered[categorical], table.is_float[categorical] = True, False
+    return table, is_encoded
 
 
 def _is_average(model: Model, target: Target, response: Response | None) -> bool:
     """Whether the model's own predictions on some rows are the mean of its trees'."""
-    rows, trees = _spread(model.inputs.X.shape[0]), model.trees
+    rows, trees = spread_rows(model.inputs.X.shape[0], _CHECKED_ROWS), model.trees
     if model.is_walkable:
         values = model.space.table.values[rows]
         values = values.toarray() if sparse.issparse(values) else values
+        leaves = [tree.apply_numbers(values) for tree in trees]
         # Our walk of each whole tree would take longer than the rest of a small call.
-        walked, reached = model.route(trees[0], rows)
-        leaves = [reached[np.argsort(walked)]]
-        leaves += [tree.apply_numbers(values) for tree in trees[1:]]
+        for k in range(len(trees))[: _WALKED_TREES if trees[0].categories else 1]:
+            walked, reached = model.route(trees[k], rows)
+            leaves[k] = reached[np.argsort(walked)]
     else:
         last = model.inputs.transform(take_rows(model.inputs.X, rows))
         leaves = [tree.apply(last) for tree in trees]

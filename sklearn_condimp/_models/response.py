@@ -25,12 +25,22 @@ def respond(
     if response == "predict":
         return target.encode(estimator.predict(X))
     if response == "ranks" and hasattr(estimator, "decision_function"):
-        margin = np.ravel(estimator.decision_function(X)).astype(np.float64)
-        # Unlike the logistic function, this does not round large margins into ties.
-        squashed = margin / (1 + np.abs(margin))
-        shares = np.column_stack([1 - squashed, 1 + squashed]) / 2
+        shares = from_margins(estimator.decision_function(X))
     else:
         shares = estimator.predict_proba(X)
+    return from_shares(estimator, shares, target)
+
+
+def from_margins(margins: np.ndarray) -> np.ndarray:
+    """Shares of two classes that rank the rows as the margins do."""
+    margins = np.ravel(margins).astype(np.float64)
+    # Unlike the logistic function, this does not round large margins into ties.
+    squashed = margins / (1 + np.abs(margins))
+    return np.column_stack([1 - squashed, 1 + squashed]) / 2
+
+
+def from_shares(estimator: Any, shares: Any, target: Target) -> np.ndarray:
+    """What `predict_proba` gave, in the target's columns."""
     if isinstance(shares, list):
         shares = np.hstack(shares)
     shares = np.asarray(shares.toarray() if sparse.issparse(shares) else shares)

@@ -1,6 +1,7 @@
 """The columns in which trees are walked and grids are cut."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -15,13 +16,17 @@ _N_QUANTILES = 127  # about as many cutpoints as a deep tree has in a column
 
 @dataclass(frozen=True)
 class Space:
-    """The last step's input if that `is_traced` to the user's columns, else those."""
+    """The last step's input if that `is_traced` to the user's columns.
+
+    Otherwise it is those columns, or a booster's bins, which come with their `cuts`.
+    """
 
     table: Table
     is_traced: bool
     source: np.ndarray  # (n_columns,): the user's column that each is computed from
     feature_of: np.ndarray  # int32 (n_columns,): the feature that it moves with
     slopes: np.ndarray  # (n_columns,): on the source; NaN if it is no line in that
+    cuts: tuple[np.ndarray, np.ndarray] | None = None  # columns and thresholds
 
     def take(self, rows: np.ndarray) -> "Space":
         return replace(self, table=self.table.take(rows))
@@ -36,21 +41,34 @@ class Space:
         scaled = [self.slopes[j] * fitted[self.source[j]] for j in columns]
         return Shifts(np.array(scaled), fitted_of)
 
+    @cached_property
+    def _levels(self) -> tuple[np.ndarray, np.ndarray]:
+        """The column and code of each level of the unordered columns."""
+        columns = np.flatnonzero(self.table.unordered)
+        codes = [np.unique(self.table.values[:, j]) for j in columns]
+        codes = [own[~np.isnan(own)].astype(np.float64) for own in codes]
+        return np.repeat(columns, list(map(len, codes))), np.concatenate(codes)
+
     def cutpoints(self, trees: list[Tree]) -> Cutpoints:
         """The trees' cutpoints, or quantiles where there are none."""
+        if self.cuts is not None:
+            return Cutpoints(*self.cuts, len(self.feature_of))
         if not self.is_traced:
             return quantile_cutpoints(self.table.values)
         columns, thresholds, n_nodes = [], [], 0
         for tree in trees:
             nodes = tree.nodes
             split_columns = nodes.column
-            for column in tree.categorical:
+            if len(categorical := tree.categorical):
                 # A categorical split has no threshold: each level gets its own bin.
-                if column in split_columns:
-                    levels = np.unique(self.table.values[:, column]).astype(np.float64)
-                    columns.append(np.where(np.isnan(levels), -2, column))
-                    thresholds.append(levels)
-                    split_columns = np.where(split_columns == column, -2, split_columns)
+                by_level = np.zeros(len(self.feature_of) + 2, dtype=bool)  # a leaf is -2
+                by_level[categorical] = True
+                is_split = np.zeros_like(by_level)
+                is_split[split_columns] = True
+                owners, levels = self._levels
+                columns.append(np.where((by_level & is_split)[owners], owners, -2))
+                thresholds.append(levels)
+                split_columns = np.where(by_level[split_columns], -2, split_columns)
             columns.append(split_columns)
             thresholds.append(nodes.threshold)
             n_nodes += len(split_columns)

@@ -1,8 +1,8 @@
-"""The adapter for scikit-learn's trees: their nodes, values and bags."""
+"""scikit-learn's own trees: their nodes, values and bags."""
 
 import copy
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.tree import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import check_array
 
-from .._core.records import Nodes
+from .._core.records import Categories, Nodes
 from .._data.containers import Container
 
 if TYPE_CHECKING:
@@ -25,7 +25,6 @@ _FORESTS = (
     ensemble.ExtraTreesRegressor,
 )
 _BAGGING = (ensemble.BaggingClassifier, ensemble.BaggingRegressor)
-_BOOSTING = (ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor)
 _TREES = (DecisionTreeClassifier, DecisionTreeRegressor)
 _MEAN_CRITERIA = (
     "squared_error",
@@ -62,6 +61,7 @@ class Tree:
     forest: BaseEstimator | None = None  # in a forest: a copy of it, without trees
     subset: np.ndarray | None = None  # in Bagging: the model columns that it sees
     drawn: np.ndarray | None = None  # in Bagging: its bag
+    categories: Categories | None = None
 
     @property
     def nodes(self) -> Nodes:
@@ -75,6 +75,7 @@ class Tree:
             columns,
             tree.threshold,
             tree.missing_go_to_left,
+            self.categories,
         )
 
     @property
@@ -137,23 +138,24 @@ def is_bagged(model: Any) -> bool:
     )
 
 
-def read_trees(model: Any, classes: list[np.ndarray], with_bags: bool) -> list[Tree]:
-    """The trees of a bagged or boosted model, of a single tree, or else none."""
+def read_trees(model: Any, classes: list[np.ndarray]) -> list[Tree]:
+    """The trees of a bagged model, or else the model as a single tree."""
     if isinstance(model, _FORESTS):
         forest = _holding(model, [])
         return [Tree(tree, classes, forest) for tree in model.estimators_]
     if is_bagged(model):
-        trees, subsets = model.estimators_, model.estimators_features_
-        bags = model.estimators_samples_ if with_bags else [None] * len(trees)
-        if len(bags) != len(trees):
-            raise ValueError(
-                "After warm_start, Bagging knows the out-of-bag rows of its last "
-                "batch only. Fit it in one go, or pass held-out rows with oob=False."
-            )
-        return [
-            Tree(tree, classes, None, subset, bag)
-            for tree, subset, bag in zip(trees, subsets, bags, strict=True)
-        ]
-    if isinstance(model, _BOOSTING):
-        return [Tree(tree, []) for tree in model.estimators_.ravel()]
-    return [Tree(model, classes)] if isinstance(model, _TREES) else []
+        pairs = zip(model.estimators_, model.estimators_features_, strict=True)
+        return [Tree(tree, classes, None, subset) for tree, subset in pairs]
+    return [Tree(model, classes)]
+
+
+def attach_bags(model: Any, trees: list[Tree]) -> list[Tree]:
+    """Bagging draws all of its bags at once, where a forest's trees each draw one."""
+    if not isinstance(model, _BAGGING):
+        return trees
+    if len(bags := model.estimators_samples_) != len(trees):
+        raise ValueError(
+            "After warm_start, Bagging knows the out-of-bag rows of its last "
+            "batch only. Fit it in one go, or pass held-out rows with oob=False."
+        )
+    return [replace(tree, drawn=bag) for tree, bag in zip(trees, bags, strict=True)]

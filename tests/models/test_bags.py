@@ -175,7 +175,7 @@ def test_a_forest_that_hides_its_bags():
 def test_a_bag_read_alone_is_the_forests_own(max_samples, weights):
     forest = RandomForestRegressor(5, max_samples=max_samples, random_state=0)
     forest.fit(*make_data(), sample_weight=weights)
-    bags = [tree.bag() for tree in read_trees(forest, [], with_bags=True)]
+    bags = [tree.bag() for tree in read_trees(forest, [])]
     assert_array_equal(bags, forest.estimators_samples_)
 
 

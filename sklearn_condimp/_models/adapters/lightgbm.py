@@ -1,0 +1,170 @@
+"""LightGBM, read from the public text of its model."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..._core.records import Nodes
+from ..._data.containers import Container, is_frame, is_pandas
+from .. import links
+from ..ensemble import Boosting, Term, TreeEnsemble, UnreadableError
+from ..native import NativeBooster
+from .parts import category_columns, frame_numbers, is_instance, map_cells, pack_sets
+
+_ZERO = float(np.float32(1e-35))  # LightGBM takes anything smaller for 0
+_CATEGORICAL, _DEFAULT_LEFT = 1, 2  # bits of `decision_type`
+_NONE_MISSING, _ZERO_MISSING = 0, 1  # its next two bits
+_PLAIN = ("regression", "regression_l1", "huber", "fair", "quantile", "mape")
+_REGRESSION_LINKS: dict[str, links.Link] = {
+    **dict.fromkeys(_PLAIN, links.identity),
+    **dict.fromkeys(("poisson", "gamma", "tweedie"), np.exp),
+    "cross_entropy": links.logistic,
+    "cross_entropy_lambda": links.softplus,
+}
+_CLASSIFIERS = ("binary", "multiclass", "multiclassova")
+
+
+class LightGBMBooster(NativeBooster):
+    @staticmethod
+    def accepts(model: object) -> bool:
+        return is_instance(model, "lightgbm", "Booster")
+
+    def describe(self) -> tuple[str, int | None, int, list[str] | None]:
+        header = _sections(self.booster.model_to_string(num_iteration=1))[0]
+        objective, n_classes = header.get("objective", "custom").split()[0], None
+        if objective in _CLASSIFIERS:
+            n_classes = max(2, int(header["num_class"]))
+        elif objective in _REGRESSION_LINKS:
+            n_classes = 0
+        names = self.booster.feature_name()
+        return objective, n_classes, len(names), names
+
+    def output(self, X: Container) -> np.ndarray:
+        return self.booster.predict(X)
+
+
+def accepts(model: Any) -> bool:
+    return isinstance(model, LightGBMBooster) or is_instance(
+        model, "lightgbm", "LGBMModel"
+    )
+
+
+def read(model: Any) -> TreeEnsemble:
+    booster = model.booster if isinstance(model, NativeBooster) else model.booster_
+    # With this, `predict` leaves out the later trees for some rows only.
+    if not isinstance(model, NativeBooster) and getattr(model, "pred_early_stop", 0):
+        raise UnreadableError("The prediction stops early.")
+    header, *trees = _sections(booster.model_to_string())
+    n_outputs = int(header["num_tree_per_iteration"])
+    scale = n_outputs / len(trees) if "average_output" in header else 1.0
+    terms, decisions = [], []
+    for position, tree in enumerate(trees):
+        nodes, values, decision = _read_tree(tree)
+        terms.append(Term(nodes, scale * values, position % n_outputs))
+        decisions.append(decision)
+    columns = np.concatenate([t.nodes.column[t.nodes.column >= 0] for t in terms])
+    decision, n_columns = np.concatenate(decisions), booster.num_feature()
+    by_set = decision & _CATEGORICAL > 0
+    is_category = _column_flags(columns, by_set, n_columns)
+    drops_zero = _column_flags(
+        columns, ~by_set & (decision >> 2 == _ZERO_MISSING), n_columns
+    )
+    return TreeEnsemble(
+        partial(_encode, booster.pandas_categorical, is_category, drops_zero),
+        boosting=Boosting(
+            terms,
+            np.zeros(n_outputs),
+            _link(*header["objective"].split()),
+            absent=np.where(drops_zero, np.nan, 0),
+        ),
+    )
+
+
+def _sections(text: str) -> list[dict[str, str]]:
+    """The fields of the header, and then of each tree."""
+    return [
+        dict(line.partition("=")[::2] for line in section.split("\n"))
+        for section in text.partition("\nend of trees")[0].split("\nTree=")
+    ]
+
+
+def _link(objective: str, *options: str) -> links.Link:
+    settings = dict(option.partition(":")[::2] for option in options)
+    if objective == "multiclass":
+        return links.softmax
+    if objective in _CLASSIFIERS:
+        link = links.two_classes if objective == "binary" else links.logistic
+        return partial(link, slope=float(settings["sigmoid"]))
+    return links.signed_square if "sqrt" in settings else _REGRESSION_LINKS[objective]
+
+
+def _read_tree(tree: dict[str, str]) -> tuple[Nodes, np.ndarray, np.ndarray]:
+    """The nodes (splits first), their values, and each split's `decision_type`."""
+
+    def field(name: str, dtype: type = np.int64) -> np.ndarray:
+        return np.array(tree.get(name, "").split(), dtype=dtype)
+
+    if tree.get("is_linear", "0") != "0":
+        raise UnreadableError("The leaves are linear models.")
+    leaves, decision = field("leaf_value", float), field("decision_type")
+    thresholds, n_splits = field("threshold", float), len(decision)
+    by_set = decision & _CATEGORICAL > 0
+    # Where the fit saw no missing value, NaN counts as 0.
+    missing_left = np.where(
+        decision >> 2 == _NONE_MISSING, thresholds >= 0, decision & _DEFAULT_LEFT > 0
+    )
+    sets, ends = {}, 32 * field("cat_boundaries")
+    words = field("cat_threshold").astype("<u4")
+    bits = np.unpackbits(words.view(np.uint8), bitorder="little")
+    for node in np.flatnonzero(by_set):
+        k = int(thresholds[node])
+        sets[node] = np.flatnonzero(bits[ends[k] : ends[k + 1]])
+    left, right = (
+        np.where(child < 0, n_splits + ~child, child)
+        for child in (field("left_child"), field("right_child"))
+    )
+    nothing = np.full(len(leaves), -1)
+    nodes = Nodes(
+        np.concatenate([left, nothing]),
+        np.concatenate([right, nothing]),
+        np.concatenate([field("split_feature"), nothing]),
+        np.concatenate([thresholds, nothing]),
+        np.concatenate([missing_left & ~by_set, nothing > 0]).view(np.uint8),
+        pack_sets(n_splits + len(leaves), sets),
+    )
+    return nodes, np.concatenate([np.zeros(n_splits), leaves]), decision
+
+
+def _column_flags(columns: np.ndarray, flags: np.ndarray, n_columns: int) -> np.ndarray:
+    """A flag per column, from one per split."""
+    per_column = np.zeros(n_columns, dtype=bool)
+    per_column[columns] = flags
+    if (per_column[columns] != flags).any():
+        raise UnreadableError("The trees read one column in different ways.")
+    return per_column
+
+
+def _encode(
+    levels: list[list] | None,
+    is_category: np.ndarray,
+    drops_zero: np.ndarray,
+    X: Container,
+) -> Container:
+    if is_frame(X):
+        columns = category_columns(X)
+        if levels is None or not is_pandas(X):
+            levels = [X.iloc[:, j].cat.categories for j in columns]
+        X = frame_numbers(X, dict(zip(columns, levels, strict=True)))
+    elif X.dtype != np.float64:
+        X = X.astype(np.float32)
+
+    def rule(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        is_zero = np.abs(values) <= _ZERO
+        if not sparse.issparse(X):
+            values = np.where(is_zero, 0, values)
+        values = np.where(is_zero & drops_zero[columns], np.nan, values)
+        return np.where(is_category[columns], np.trunc(values), values)
+
+    return map_cells(X, rule)

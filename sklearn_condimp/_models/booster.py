@@ -1,0 +1,261 @@
+"""A booster together with one table: its predictions after exchanges, by our walk."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.stats import rankdata
+from sklearn.utils.parallel import delayed
+
+from .._core.boosted import BoostedWalk
+from .._core.records import BinnedTrees
+from .._data.containers import Container, take_rows
+from .._data.table import Table
+from .._data.target import Target, class_lists
+from .._parallel import in_order
+from .binning import Binning, bin_trees
+from .ensemble import TreeEnsemble, UnreadableError
+from .inputs import Inputs, spread_rows
+from .links import Link
+from .response import Response, from_margins, from_shares, respond
+from .space import Space
+
+_CHUNK_ROWS = 4096  # a task: it repays setting up the kernel, and lets Ctrl-C be heard
+_MAX_SPARSE_CELLS = 2**26  # bins are dense, and these take 256 MB
+# The walk's time grows with a tree's nodes, and that of `predict` with the columns.
+_MAX_NODES_PER_COLUMN = 256
+# The check costs about one `predict` of 4,000 rows, and finds a rule that is wrong for
+# one row in 500. Each feature is in one of its exchanges.
+_CHECKED_ROWS, _CHECKED_EXCHANGES = 512, 4
+_CHECKED_UNCHANGED = 1024
+_MAX_ERROR = 1e-4  # of the predictions' range: beyond it, rounding is part of the model
+_MAX_REORDERED = 1e-4  # of all pairs of rows; likewise, as it bounds the error of an AUC
+
+Exchanges = list[tuple[int, np.ndarray]]  # each a feature, and every row's donor
+
+
+@dataclass(frozen=True)
+class Booster:
+    """Arrays over columns have an entry for each of `binning.columns`."""
+
+    estimator: Any  # the whole model, with its steps
+    inputs: Inputs
+    encode: Callable[[Container], Container]
+    trees: BinnedTrees
+    binning: Binning
+    offset: np.ndarray
+    link: Link
+    dtype: type[np.floating]
+    source: np.ndarray  # the user's column that each is computed from
+    feature_of: np.ndarray
+    bins: np.ndarray  # int32 (n_columns, n_rows)
+
+    def take(self, rows: np.ndarray) -> "Booster":
+        return replace(self, inputs=self.inputs.take(rows), bins=self.bins[:, rows])
+
+    def space(self) -> Space:
+        """The bins as a table, so that a grid cuts where the trees do."""
+        sizes = np.array([len(edges) for edges in self.binning.edges])
+        values = np.ascontiguousarray(self.bins.T, dtype=np.float32)
+        values[values > sizes] = np.nan
+        cuts = (
+            np.repeat(np.arange(len(sizes)), sizes),
+            np.concatenate([np.arange(size, dtype=np.float64) for size in sizes]),
+        )
+        table, ones = Table.of_numbers(values), np.ones(len(sizes))
+        return Space(table, False, self.source, self.feature_of, ones, cuts)
+
+    def predictions(
+        self,
+        rows: np.ndarray,
+        exchanges: Exchanges,
+        fitted: dict[int, np.ndarray],
+        target: Target,
+        response: Response,
+        n_jobs: int | None = None,
+    ) -> np.ndarray:
+        """As `respond`, unchanged and after each exchange: (1 + n, len(rows), width)."""
+        raw = self.raw(rows, exchanges, fitted, n_jobs)
+        flat = raw.reshape(-1, raw.shape[2])
+        if response == "ranks" and hasattr(self.estimator, "decision_function"):
+            values = from_shares(self.estimator, from_margins(flat), target)
+        elif target.classes:
+            shares = self.link(flat.astype(self.dtype))
+            values = from_shares(self.estimator, shares, target)
+        else:
+            values = target.encode(self.link(flat.astype(self.dtype)))
+        values = values.reshape(*raw.shape[:2], -1)
+        if response != "predict" or not target.classes:
+            return values
+        # Each library breaks a tie in its own way, so the model is asked about those.
+        is_top = values >= values.max(axis=2, keepdims=True) - self.rounding
+        labels, is_tied = is_top.astype(np.float64), is_top.sum(axis=2) > 1
+        for k in np.flatnonzero(is_tied.any(axis=1)):
+            exchange = exchanges[k - 1] if k else None
+            X = self.inputs.exchange(rows[is_tied[k]], [exchange], fitted)
+            labels[k, is_tied[k]] = respond(self.estimator, X, target, response)
+        return labels
+
+    @property
+    def rounding(self) -> float:
+        """A bound, short of bad luck, on the relative error of the model's own sum."""
+        steps = 8 * np.sqrt(len(self.trees.outputs))
+        return max(float(steps * np.finfo(self.dtype).eps), 1e-11)
+
+    def raw(
+        self,
+        rows: np.ndarray,
+        exchanges: Exchanges,
+        fitted: dict[int, np.ndarray],
+        n_jobs: int | None = None,
+    ) -> np.ndarray:
+        """The sums before the link: (1 + len(exchanges), len(rows), n_outputs)."""
+        own = self.bins[:, rows]
+        new, slot_of = own.copy(), np.full(len(own), -1, dtype=np.int32)
+        for slot, (feature, donors) in enumerate(exchanges):
+            columns = np.flatnonzero(self.feature_of == feature)
+            slot_of[columns] = slot
+            new[columns] = self.bins[columns].take(donors[rows], axis=1)
+        is_shifted = np.isin(self.source, list(fitted)) & (slot_of >= 0)
+        if len(shifted := np.flatnonzero(is_shifted)):
+            # New values take the model's own way through the steps. Each column goes
+            # alone, so one table serves all exchanges.
+            features = set(self.feature_of[shifted].tolist())
+            together = [each for each in exchanges if each[0] in features]
+            X = self.inputs.exchange_together(rows, together, fitted)
+            numbers = self.encode(self.inputs.transform(X))
+            new[shifted] = self.binning.apply(numbers, shifted)
+        shape = 1 + len(exchanges), len(self.offset)
+        chunks = [slice(i, i + _CHUNK_ROWS) for i in range(0, len(rows), _CHUNK_ROWS)]
+        calls = (
+            delayed(_walk)(self.trees, slot_of, own[:, at], new[:, at], shape)
+            for at in chunks
+        )
+        sums = np.concatenate(list(in_order(calls, n_jobs)), axis=2)
+        sums[1:] += sums[0]
+        return sums.transpose(0, 2, 1) + self.offset
+
+
+def _walk(
+    trees: BinnedTrees,
+    slot_of: np.ndarray,
+    own: np.ndarray,
+    new: np.ndarray,
+    shape: tuple[int, int],
+) -> np.ndarray:
+    sums = np.zeros((*shape, own.shape[1]))
+    BoostedWalk(trees, slot_of).add(own, new, sums)
+    return sums
+
+
+def read_booster(
+    estimator: Any,
+    ensemble: TreeEnsemble,
+    inputs: Inputs,
+    source: np.ndarray,
+    of_column: np.ndarray,
+    target: Target,
+    responses: list[Response],
+) -> Booster | None:
+    """None unless the walk is seen to give the model's own `responses`."""
+    try:
+        booster = bin_booster(estimator, ensemble, inputs, source, of_column)
+        return booster if _is_faithful(booster, target, responses) else None
+    except Exception:  # if the fault is the input's, `predict` will name it
+        return None
+
+
+def bin_booster(
+    estimator: Any,
+    ensemble: TreeEnsemble,
+    inputs: Inputs,
+    source: np.ndarray,
+    of_column: np.ndarray,
+) -> Booster:
+    """`source` has the user's column behind each of the last step's."""
+    assert ensemble.boosting is not None
+    terms, offset, link, dtype, absent = ensemble.boosting
+    trees, binning = bin_trees(terms, len(source), len(offset), absent)
+    if len(trees.column) > _MAX_NODES_PER_COLUMN * len(terms) * len(inputs.columns):
+        raise UnreadableError("For trees this large, predict is faster.")
+    numbers = ensemble.encode(inputs.transformed())
+    if numbers.shape != (inputs.X.shape[0], len(source)):
+        raise UnreadableError("The steps give another table than they were traced to.")
+    n_cells = numbers.shape[0] * len(binning.columns)
+    if sparse.issparse(numbers) and (
+        n_cells > _MAX_SPARSE_CELLS or _has_repeated_cells(numbers)
+    ):
+        raise UnreadableError("The sparse table cannot be binned.")
+    used = source[binning.columns]
+    return Booster(
+        estimator,
+        inputs,
+        ensemble.encode,
+        trees,
+        binning,
+        offset,
+        link,
+        dtype,
+        used,
+        of_column[used],
+        binning.apply(numbers, np.arange(len(used))),
+    )
+
+
+def _has_repeated_cells(X: sparse.csr_array) -> bool:
+    summed = X.copy()
+    summed.sum_duplicates()
+    return bool(summed.nnz < X.nnz)
+
+
+def _is_faithful(booster: Booster, target: Target, responses: list[Response]) -> bool:
+    estimator, inputs = booster.estimator, booster.inputs
+    if len(target.classes) > 1:
+        return False
+    n_rows, rng = inputs.X.shape[0], np.random.default_rng(0)
+    # Labels alone would hide most faults.
+    first: Response = "probabilities" if class_lists(estimator) else "predict"
+    # The ends of each column, with NaN, are where the libraries' rules differ most.
+    ends = np.append(booster.bins.argmin(axis=1), booster.bins.argmax(axis=1))
+    rows = np.union1d(spread_rows(n_rows, _CHECKED_UNCHANGED), ends)
+    ours = booster.predictions(rows, [], {}, target, first)[0]
+    theirs = respond(estimator, take_rows(inputs.X, rows), target, first)
+    if not _agree(booster, ours, theirs):
+        return False
+
+    groups = range(_CHECKED_EXCHANGES)
+    columns = [
+        [j for own in inputs.columns[k::_CHECKED_EXCHANGES] for j in own] for k in groups
+    ]
+    grouped = replace(
+        booster,
+        inputs=replace(inputs, columns=columns),
+        feature_of=booster.feature_of % _CHECKED_EXCHANGES,
+    )
+    exchanges = [(k, rng.permutation(n_rows)) for k in groups]
+    rows = spread_rows(n_rows, _CHECKED_ROWS)
+    for response in dict.fromkeys([first, *responses]):
+        ours = grouped.predictions(rows, exchanges, {}, target, response)[1:]
+        X = grouped.inputs.exchange(rows, [*exchanges], {})
+        theirs = respond(estimator, X, target, response)
+        if not _agree(booster, np.concatenate(ours), theirs):
+            return False
+        if response == "ranks":
+            # Leaves that differ by a rounding error are enough to order many rows.
+            moves = rankdata(ours[..., 1]) - rankdata(theirs[:, 1])
+            if np.abs(moves).mean() > _MAX_REORDERED * len(moves):
+                return False
+        rows = rows[::4] if response == first else rows  # the sums are confirmed
+    return True
+
+
+def _agree(booster: Booster, ours: np.ndarray, theirs: np.ndarray) -> bool:
+    if ours.shape != theirs.shape:
+        return False
+    tolerance = np.minimum(
+        booster.rounding * np.abs(theirs).max(axis=0),
+        _MAX_ERROR * np.ptp(theirs, axis=0),
+    )
+    return bool((np.abs(ours - theirs) <= tolerance).all())
