@@ -26,12 +26,12 @@ _CHUNK_ROWS = 4096  # a task: it repays setting up the kernel, and lets Ctrl-C b
 _MAX_SPARSE_CELLS = 2**26  # bins are dense, and these take 256 MB
 # The walk's time grows with a tree's nodes, and that of `predict` with the columns.
 _MAX_NODES_PER_COLUMN = 256
-# The check costs about one `predict` of 4,000 rows, and finds a rule that is wrong for
+# The check costs about one `predict` of 6,000 rows, and finds a rule that is wrong for
 # one row in 500. Each feature is in one of its exchanges.
 _CHECKED_ROWS, _CHECKED_EXCHANGES = 512, 4
 _CHECKED_UNCHANGED = 1024
 _MAX_ERROR = 1e-4  # of the predictions' range: beyond it, rounding is part of the model
-_MAX_REORDERED = 1e-4  # of all pairs of rows; likewise, as it bounds the error of an AUC
+_MAX_REORDERED = 2e-5  # of all pairs of rows: keeps an AUC's error to about 1e-4
 
 Exchanges = list[tuple[int, np.ndarray]]  # each a feature, and every row's donor
 
@@ -76,7 +76,7 @@ class Booster:
         response: Response,
         n_jobs: int | None = None,
     ) -> np.ndarray:
-        """As `respond`, unchanged and after each exchange: (1 + n, len(rows), width)."""
+        """What `respond` gives for `rows`: unchanged, and after each exchange."""
         raw = self.raw(rows, exchanges, fitted, n_jobs)
         flat = raw.reshape(-1, raw.shape[2])
         if response == "ranks" and hasattr(self.estimator, "decision_function"):
@@ -227,7 +227,8 @@ def _is_faithful(booster: Booster, target: Target, responses: list[Response]) ->
 
     groups = range(_CHECKED_EXCHANGES)
     columns = [
-        [j for own in inputs.columns[k::_CHECKED_EXCHANGES] for j in own] for k in groups
+        [j for own in inputs.columns[k::_CHECKED_EXCHANGES] for j in own]
+        for k in groups
     ]
     grouped = replace(
         booster,
@@ -237,8 +238,8 @@ def _is_faithful(booster: Booster, target: Target, responses: list[Response]) ->
     exchanges = [(k, rng.permutation(n_rows)) for k in groups]
     rows = spread_rows(n_rows, _CHECKED_ROWS)
     for response in dict.fromkeys([first, *responses]):
-        ours = grouped.predictions(rows, exchanges, {}, target, response)[1:]
-        X = grouped.inputs.exchange(rows, [*exchanges], {})
+        ours = grouped.predictions(rows, exchanges, {}, target, response)
+        X = grouped.inputs.exchange(rows, [None, *exchanges], {})
         theirs = respond(estimator, X, target, response)
         if not _agree(booster, np.concatenate(ours), theirs):
             return False
@@ -247,7 +248,6 @@ def _is_faithful(booster: Booster, target: Target, responses: list[Response]) ->
             moves = rankdata(ours[..., 1]) - rankdata(theirs[:, 1])
             if np.abs(moves).mean() > _MAX_REORDERED * len(moves):
                 return False
-        rows = rows[::4] if response == first else rows  # the sums are confirmed
     return True
 
 

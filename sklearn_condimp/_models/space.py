@@ -61,7 +61,9 @@ class Space:
             split_columns = nodes.column
             if len(categorical := tree.categorical):
                 # A categorical split has no threshold: each level gets its own bin.
-                by_level = np.zeros(len(self.feature_of) + 2, dtype=bool)  # a leaf is -2
+                by_level = np.zeros(
+                    len(self.feature_of) + 2, dtype=bool
+                )  # a leaf is -2
                 by_level[categorical] = True
                 is_split = np.zeros_like(by_level)
                 is_split[split_columns] = True

@@ -150,7 +150,9 @@ def test_categorical_splits(kind):
     target, rows = Target.read(y, 400, forest), np.arange(400)
     features = group_columns(list("abc"), None)
     model, _ = read_model(forest, X, features, None, target, "predict", False)
-    each = [tree.values(target)[model.route(tree, rows)[1]] for tree in model.trees]
+    assert model.is_walkable == (kind != "bagging")
+    routes = [(tree, *model.route(tree, rows)) for tree in model.trees]
+    each = [tree.values(target)[at[np.argsort(own)]] for tree, own, at in routes]
     own = (
         forest.predict_proba(X) if kind == "classifier" else forest.predict(X)[:, None]
     )

@@ -16,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, QuantileTransformer, StandardScaler
 
 from sklearn_condimp import ConditionalPermutationImportance, _study
+from sklearn_condimp._models import adapters
 from sklearn_condimp._models.adapters import histogram
 from sklearn_condimp._models.inputs import Inputs
 from sklearn_condimp._models.model import read_model
@@ -85,7 +86,9 @@ def test_the_paths_agree(monkeypatch, family, task, options):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("step", [StandardScaler(), QuantileTransformer(n_quantiles=50)])
+@pytest.mark.parametrize(
+    "step", [StandardScaler(), QuantileTransformer(n_quantiles=50)]
+)
 def test_the_paths_agree_on_new_values_in_a_pipeline(monkeypatch, family, step):
     encoder = make_column_transformer(
         (OneHotEncoder(sparse_output=False), ["level"]), remainder=step
@@ -110,7 +113,9 @@ def test_the_paths_agree_over_folds(monkeypatch, family):
         make_booster(family), cv=2, n_repeats=1, random_state=0
     )
     assert_paths_agree(
-        monkeypatch, lambda: estimator.fit(*make_case(family)).result_, tolerance(family)
+        monkeypatch,
+        lambda: estimator.fit(*make_case(family)).result_,
+        tolerance(family),
     )
 
 
@@ -181,17 +186,22 @@ def test_levels_beyond_ascii():
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_an_auc_with_many_ties(family):
+def test_an_auc_with_many_ties(monkeypatch, family):
     rounds = "max_iter" if family == "histogram" else "n_estimators"
     model = make_booster(family, "binary", **{rounds: 1})
     model.fit(*make_case(family, "binary"))
     X, y = make_case(family, "binary", seed=1)
-    assert_is_the_drop_in_score(model, X, y, "roc_auc", atol=1e-4)
+    walked = in_pairs(model, X, y, oob=False, scoring="roc_auc")
+    monkeypatch.setattr(adapters, "ADAPTERS", [])
+    predicted = in_pairs(model, X, y, oob=False, scoring="roc_auc")
+    assert_allclose(walked.importances, predicted.importances, atol=1e-4)
 
 
 def test_a_tie_goes_as_in_the_model():
     # Where both columns are 0 the classes are even, and the raw prediction is 0.
-    X = np.tile([[0.0, 0], [0, 0], [1, 0], [0, 1], [0, 0], [1, 0], [0, 0], [0, 1]], (8, 1))
+    X = np.tile(
+        [[0.0, 0], [0, 0], [1, 0], [0, 1], [0, 0], [1, 0], [0, 0], [0, 1]], (8, 1)
+    )
     y = np.tile([0, 1, 1, 0, 0, 1, 1, 0], 8)
     model = GradientBoostingClassifier(n_estimators=1).fit(X, y)
     assert (model.decision_function(X) == 0).any()
@@ -275,7 +285,8 @@ def test_a_native_booster_equals_its_wrapper(family, task, make):
 
 
 @pytest.mark.parametrize(
-    ("task", "objective"), [("binary", "binary:logitraw"), ("multiclass", "multi:softmax")]
+    ("task", "objective"),
+    [("binary", "binary:logitraw"), ("multiclass", "multi:softmax")],
 )
 def test_a_native_booster_that_predicts_no_probabilities(task, objective):
     X, y = make_array(task)

@@ -33,7 +33,10 @@ VARIANTS = {
     "xgboost, categories": ("xgboost", CODES),
     "xgboost, one-hot": ("xgboost", CODES | {"max_cat_to_onehot": 99}),
     "xgboost, zero missing": ("xgboost", {"missing": 0}),
-    "xgboost, pruned": ("xgboost", {"tree_method": "exact", "gamma": 1, "enable_categorical": False}),
+    "xgboost, pruned": (
+        "xgboost",
+        {"tree_method": "exact", "gamma": 1, "enable_categorical": False},
+    ),
     "xgboost, dart": ("xgboost", {"booster": "dart", "rate_drop": 0.3}),
     "xgboost, forests": ("xgboost", {"num_parallel_tree": 2, "subsample": 0.7}),
     "xgboost, vectors": ("xgboost", {"multi_strategy": "multi_output_tree"}),
@@ -106,7 +109,9 @@ def test_absent_cells_and_stored_zeros(name, seed):
     X = awkward_rows(name, model, 200, rng)
     stored = np.nonzero(rng.random(X.shape) < 0.7)
     stored = tuple(at.astype(np.int32) for at in stored)
-    assert_walks_as_the_model(model, sparse.csr_matrix((X[stored], stored), X.shape), rng)
+    assert_walks_as_the_model(
+        model, sparse.csr_matrix((X[stored], stored), X.shape), rng
+    )
 
 
 @pytest.mark.parametrize("family", ["histogram", "lightgbm", "xgboost"])

@@ -54,7 +54,7 @@ def accepts(model: Any) -> bool:
 def read(model: Any) -> TreeEnsemble:
     booster = model.booster if isinstance(model, NativeBooster) else model.booster_
     # With this, `predict` leaves out the later trees for some rows only.
-    if not isinstance(model, NativeBooster) and getattr(model, "pred_early_stop", 0):
+    if getattr(model, "pred_early_stop", False):
         raise UnreadableError("The prediction stops early.")
     header, *trees = _sections(booster.model_to_string())
     n_outputs = int(header["num_tree_per_iteration"])
@@ -118,7 +118,7 @@ def _read_tree(tree: dict[str, str]) -> tuple[Nodes, np.ndarray, np.ndarray]:
     sets, ends = {}, 32 * field("cat_boundaries")
     words = field("cat_threshold").astype("<u4")
     bits = np.unpackbits(words.view(np.uint8), bitorder="little")
-    for node in np.flatnonzero(by_set):
+    for node in np.flatnonzero(by_set).tolist():
         k = int(thresholds[node])
         sets[node] = np.flatnonzero(bits[ends[k] : ends[k + 1]])
     left, right = (
@@ -157,6 +157,8 @@ def _encode(
         if levels is None or not is_pandas(X):
             levels = [X.iloc[:, j].cat.categories for j in columns]
         X = frame_numbers(X, dict(zip(columns, levels, strict=True)))
+    elif X.dtype == object:
+        raise UnreadableError("A Booster and its wrapper round objects differently.")
     elif X.dtype != np.float64:
         X = X.astype(np.float32)
 
