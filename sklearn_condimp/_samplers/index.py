@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._learners.encoding import Encoding
-from .._learners.learner import DETERMINED, Learner, Prediction, Task
+from .._learners.learner import DETERMINED, Prediction, Task
 from .._learners.scores import standardize
 from .._learners.stagewise import ADDITIVE, regress
 
@@ -22,15 +22,13 @@ class Index:
     components: np.ndarray
     columns: np.ndarray  # what they are computed from
     mean: Prediction
-    # (2, n_rows): the feature along its best predicted direction, and that prediction.
-    main: np.ndarray
+    expected: np.ndarray  # (n_rows,): the feature's mean given the first component
     is_regular: bool  # a straight line says it all
     is_clustered: bool  # a subject's rows share what the index leaves unexplained
 
 
-def fit_index(learner: Learner, encoding: Encoding, task: Task) -> Index | None:
+def fit_index(mean: Prediction, encoding: Encoding, task: Task) -> Index | None:
     """None where nothing is associated with the feature."""
-    mean = learner.fit(encoding, task)
     parts, main = [], np.array([mean.targets[0], mean.predicted[0]])
     if mean.predicted.any():
         axes, _ = _principal(mean, 1)
@@ -52,8 +50,8 @@ def fit_index(learner: Learner, encoding: Encoding, task: Task) -> Index | None:
         components[np.argsort(-components.var(axis=1), kind="stable")],
         columns,
         mean,
-        main.astype(np.float32),
-        is_regular=mean.is_linear and shape is None,
+        main[1].astype(np.float32),
+        is_regular=mean.bend is None and shape is None,
         is_clustered=subjects is not None
         and bool(subjects.design_effects(mean.residuals).mean() > _CLUSTERED),
     )

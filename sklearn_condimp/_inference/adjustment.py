@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ._data.partition import Partition
-from ._data.target import Target
-from ._learners.regression import Fit, Problem, grow
-from ._learners.scores import rank, standardize
-from ._learners.stagewise import STEPWISE
-from ._samplers.sampler import Conditioning, Context
+from .._data.partition import Partition
+from .._data.target import Target
+from .._learners.regression import Fit, Problem, grow
+from .._learners.scores import rank, standardize
+from .._learners.stagewise import STEPWISE
+from .._samplers.sampler import Conditioning, Context
 
 _MAX_OUTPUTS = 8  # that choose the terms; further ones would ask for the same
 _THRESHOLD = 0.5  # a needless term costs little here, and a missed one much
@@ -39,6 +39,7 @@ class Adjustment:
     context: Context
     design: np.ndarray  # (n_terms, n_rows)
     owners: np.ndarray  # (n_terms, 3): the features that each is computed from
+    columns: np.ndarray  # those in use, the weightiest first
 
     @classmethod
     def fit(cls, context: Context, target: Target) -> "Adjustment":
@@ -55,32 +56,28 @@ class Adjustment:
         for group in fit.groups:
             design.append(group.read(slice(None)))
             columns.append(np.broadcast_to(group.columns, (len(group.columns), 3)))
-        return cls(
-            context,
-            np.concatenate(design),
-            encoding.feature_of[np.concatenate(columns)],
-        )
+        owners = encoding.feature_of[np.concatenate(columns)]
+        return cls(context, np.concatenate(design), owners, fit.columns)
 
-    def residuals(
-        self,
-        values: np.ndarray,
-        weights: np.ndarray,
-        feature: int,
-        conditioning: Conditioning,
-    ) -> np.ndarray:
-        """`values` (n_outputs, n_rows) less their regression on the given features."""
+    def terms(self, feature: int, conditioning: Conditioning) -> np.ndarray:
+        """Those that rest on what the feature is conditioned on, and its index."""
         is_given = self.context.visible & conditioning.covers_all
         is_given[conditioning.conditioned_on], is_given[feature] = True, False
-        design = [np.ones((1, len(weights)), np.float32)]
-        design.append(self.design[is_given[self.owners].all(axis=1)])
-        if conditioning.index is not None:
-            design.append(standardize(conditioning.index.components))
-        terms = np.concatenate(design)
-        if (strata := self.context.encoding.strata) is not None:
-            values = strata.centre(values, weights > 0)
-            terms = strata.centre(terms, weights > 0)
-        weighted = terms * weights.astype(np.float32)
-        gram = weighted @ terms.T + 1e-5 * np.eye(len(terms))
-        size = np.abs(values).max() or 1.0  # keeps any unit of y within float32
-        slopes = np.linalg.solve(gram, weighted @ (values / size).astype(np.float32).T)
-        return values - size * (slopes.T.astype(np.float32) @ terms).astype(np.float64)
+        terms = [self.design[is_given[self.owners].all(axis=1)]]
+        if (index := conditioning.index) is not None:
+            terms += [index.components, index.expected[np.newaxis]]
+        return np.concatenate(terms)
+
+    def other_columns(self, feature: int, conditioning: Conditioning) -> np.ndarray:
+        """The visible columns but the feature's: first those that predict it, or y."""
+        owner, index = self.context.feature_of, conditioning.index
+        likely = [
+            [] if index is None else index.columns,
+            self.columns,
+            range(len(owner)),
+        ]
+        columns = np.concatenate(likely).astype(np.intp)
+        columns = columns[np.sort(np.unique(columns, return_index=True)[1])]
+        return columns[
+            self.context.visible[owner[columns]] & (owner[columns] != feature)
+        ]

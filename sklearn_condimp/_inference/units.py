@@ -1,0 +1,82 @@
+"""The independent units behind a mean: rows, subjects, or pairs of neighbours."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import stdtr
+
+from .._data.partition import Partition
+
+
+@dataclass(frozen=True)
+class Units:
+    """Rows or subjects. Arrays of values have the rows on their last axis."""
+
+    weights: np.ndarray  # add up to 1; 0 for a row that was never judged
+    subjects: Partition | None
+    strata: Partition | None
+
+    @cached_property
+    def count(self) -> int:
+        if self.subjects is None:
+            return int(np.count_nonzero(self.weights))
+        return len(np.unique(self.subjects.labels[self.weights > 0]))
+
+    def variance(self, influence: np.ndarray) -> np.ndarray:
+        """Of a sum, given what each row adds to its error."""
+        if self.subjects is not None:
+            sums = self.subjects.sums(influence.reshape(-1, influence.shape[-1]))
+            influence = sums.reshape(*influence.shape[:-1], -1)
+        return np.square(influence).sum(axis=-1) * self.count / (self.count - 1)
+
+    def mean(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The weighted mean, and its standard error."""
+        mean = values @ self.weights
+        influence = (values - mean[..., np.newaxis]) * self.weights
+        return mean, np.sqrt(self.variance(influence))
+
+    def residuals(
+        self, arrays: list[np.ndarray], terms: np.ndarray
+    ) -> list[np.ndarray]:
+        """Each of `arrays` less its weighted least squares on `terms`, within strata."""
+        values = np.concatenate([a for a in arrays if len(a)], dtype=np.float64)
+        if self.strata is not None:
+            values, terms = (
+                self.strata.centre(v, self.weights > 0) for v in (values, terms)
+            )
+        values -= (values @ self.weights)[:, np.newaxis]
+        # Float32 halves the time, once each variable is on a scale of 1.
+        sizes = np.abs(values).max(axis=1, keepdims=True).clip(1e-300)
+        terms = terms / np.abs(terms).max(axis=1, keepdims=True, initial=0).clip(1e-30)
+        terms, shares = (
+            terms.astype(np.float32, copy=False),
+            self.weights.astype(np.float32),
+        )
+        terms -= (terms @ shares)[:, np.newaxis]
+        weighted = terms * shares
+        gram = (weighted @ terms.T).astype(np.float64)
+        gram[np.diag_indices_from(gram)] *= 1 + 1e-5
+        moments = weighted @ (values / sizes).astype(np.float32).T
+        slopes = np.linalg.solve(gram + 1e-10 * np.eye(len(gram)), moments)
+        values -= sizes * (slopes.T.astype(np.float32) @ terms)
+        return np.split(values, np.cumsum(list(map(len, arrays)))[:-1])
+
+    def upper_tail(self, estimate: np.ndarray, error: np.ndarray) -> np.ndarray:
+        """The one-sided p-value of a t test against 0."""
+        ratio = np.divide(estimate, np.where(error > 0, error, 1))
+        return np.where(error > 0, stdtr(self.count - 1, -ratio), estimate <= 0)
+
+
+@dataclass(frozen=True)
+class Pairs(Units):
+    """Distinct pairs of rows. Those that share a row are not independent."""
+
+    rows: np.ndarray  # (2, n_pairs)
+
+    def variance(self, influence: np.ndarray) -> np.ndarray:
+        both = np.concatenate([influence, influence], axis=-1)
+        sums = Partition(self.rows.ravel()).sums(both.reshape(-1, both.shape[-1]))
+        own = np.square(influence).sum(axis=-1)
+        # Summing by row counts each pair's own square twice.
+        return np.maximum(np.square(sums).sum(axis=-1).reshape(own.shape) - own, own)
