@@ -17,7 +17,7 @@ from .._data.target import Target, class_lists
 from .._parallel import in_order
 from .binning import Binning, bin_trees
 from .ensemble import TreeEnsemble, UnreadableError
-from .inputs import Inputs, spread_rows
+from .inputs import Inputs, checked_rows
 from .links import Link
 from .response import Response, from_margins, from_shares, respond
 from .space import Space
@@ -219,7 +219,7 @@ def _is_faithful(booster: Booster, target: Target, responses: list[Response]) ->
     first: Response = "probabilities" if class_lists(estimator) else "predict"
     # The ends of each column, with NaN, are where the libraries' rules differ most.
     ends = np.append(booster.bins.argmin(axis=1), booster.bins.argmax(axis=1))
-    rows = np.union1d(spread_rows(n_rows, _CHECKED_UNCHANGED), ends)
+    rows = np.union1d(checked_rows(estimator, n_rows, _CHECKED_UNCHANGED), ends)
     ours = booster.predictions(rows, [], {}, target, first)[0]
     theirs = respond(estimator, take_rows(inputs.X, rows), target, first)
     if not _agree(booster, ours, theirs):
@@ -236,7 +236,7 @@ def _is_faithful(booster: Booster, target: Target, responses: list[Response]) ->
         feature_of=booster.feature_of % _CHECKED_EXCHANGES,
     )
     exchanges = [(k, rng.permutation(n_rows)) for k in groups]
-    rows = spread_rows(n_rows, _CHECKED_ROWS)
+    rows = checked_rows(estimator, n_rows, _CHECKED_ROWS)
     for response in dict.fromkeys([first, *responses]):
         ours = grouped.predictions(rows, exchanges, {}, target, response)
         X = grouped.inputs.exchange(rows, [None, *exchanges], {})

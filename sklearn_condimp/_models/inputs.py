@@ -12,6 +12,9 @@ from .._data.containers import (
     stack_exchanges,
     take_rows,
 )
+from .pipeline import layers
+
+_LIBRARIES = ("sklearn", "lightgbm", "xgboost", "sklearn_condimp")
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,12 @@ class Inputs:
         return self.transform(take_rows(self.X, np.arange(self.X.shape[0])))
 
 
-def spread_rows(n_rows: int, size: int) -> np.ndarray:
-    """At most `size` rows, evenly spaced."""
+def checked_rows(estimator: Any, n_rows: int, size: int) -> np.ndarray:
+    """The rows on which a walk is compared with the model: `size`, evenly spaced.
+
+    A class of the user's own may have a rule for any row, so there they are all.
+    """
+    classes = (type(layer.model) for layer in layers(estimator, fitted=True))
+    if any(own.__module__.split(".")[0] not in _LIBRARIES for own in classes):
+        size = n_rows
     return np.unique(np.arange(size) * n_rows // size).astype(np.int32)

@@ -15,7 +15,7 @@ from .._data.target import Target
 from .adapters import read_ensemble
 from .booster import Booster, read_booster
 from .ensemble import TreeEnsemble
-from .inputs import Inputs, spread_rows
+from .inputs import Inputs, checked_rows
 from .pipeline import chain_sources, reached_inputs, unwrap
 from .response import Response, offers, respond
 from .space import Space, affine_slopes
@@ -71,7 +71,7 @@ class Model:
         # The model may be more than its trees, as boosting is with its own `init`.
         idle = [j for k in np.flatnonzero(~split) for j in self.inputs.columns[k]]
         X = self.inputs.X
-        rows = spread_rows(X.shape[0], _CHECKED_ROWS)
+        rows = checked_rows(self.estimator, X.shape[0], _CHECKED_ROWS)
         donors = np.random.default_rng(0).permutation(X.shape[0])
         both = stack_exchanges(X, rows, [([], donors), (idle, donors)])
         for own in _responses(self.estimator, response):
@@ -153,11 +153,15 @@ def _as_the_trees_see_it(ensemble: TreeEnsemble, X: Container) -> tuple[Table, b
 
 def _is_average(model: Model, target: Target, response: Response | None) -> bool:
     """Whether the model's own predictions on some rows are the mean of its trees'."""
-    rows, trees = spread_rows(model.inputs.X.shape[0], _CHECKED_ROWS), model.trees
+    rows = checked_rows(model.estimator, model.inputs.X.shape[0], _CHECKED_ROWS)
+    trees = model.trees
     if model.is_walkable:
         values = model.space.table.values[rows]
-        values = values.toarray() if sparse.issparse(values) else values
-        leaves = [tree.apply_numbers(values) for tree in trees]
+        if sparse.issparse(values) and len(rows) > _CHECKED_ROWS:
+            leaves = [tree.apply(values) for tree in trees]  # too many to make dense
+        else:
+            values = values.toarray() if sparse.issparse(values) else values
+            leaves = [tree.apply_numbers(values) for tree in trees]
         # Our walk of each whole tree would take longer than the rest of a small call.
         for k in range(len(trees))[: _WALKED_TREES if trees[0].categories else 1]:
             walked, reached = model.route(trees[k], rows)

@@ -239,6 +239,17 @@ class Cautious(HistGradientBoostingRegressor):
         return super().predict(X) * (np.abs(X[:, 0] - X[:, 3]) < 1)
 
 
+class Surcharged(HistGradientBoostingRegressor):
+    def predict(self, X):
+        return super().predict(X) + 50 * X[:, 3]
+
+
+def test_the_check_sees_a_rule_for_a_single_row():
+    X, y = make_array(n_rows=4000)
+    X[:, 3] = np.arange(4000) == 2
+    assert booster_of(Surcharged(max_iter=5).fit(X, y), X, y) is None
+
+
 def test_the_check_sees_what_only_exchanged_rows_show():
     X, y = make_array()
     model = Cautious(max_iter=5).fit(X, y)
