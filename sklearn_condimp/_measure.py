@@ -117,6 +117,7 @@ def _context(study: Study, seed: int) -> Context:
         subjects=study.subjects,
         pool_share=study.pool_share,
         seed=seed,
+        y=loss.target.values[:, int(loss.target.n_classes == 2) :],
     )
 
 

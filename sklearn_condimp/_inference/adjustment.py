@@ -6,7 +6,8 @@ import numpy as np
 
 from .._data.partition import Partition
 from .._data.target import Target
-from .._learners.regression import Fit, Problem, grow
+from .._learners.problem import Problem
+from .._learners.regression import Fit, grow
 from .._learners.scores import rank, standardize
 from .._learners.stagewise import STEPWISE
 from .._samplers.sampler import Conditioning, Context

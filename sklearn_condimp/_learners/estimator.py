@@ -9,7 +9,7 @@ from sklearn.utils import get_tags
 from .._data.partition import Partition
 from .encoding import Encoding
 from .learner import Prediction, Task
-from .regression import centre
+from .problem import centre
 
 _N_FOLDS = 5  # the usual choice in cross-fitting
 _MAX_CELLS = 2**27  # a gigabyte, as the regressor gets dense float64

@@ -17,6 +17,7 @@ class Task:
     own: np.ndarray
     allowed: np.ndarray
     threshold: float  # the 1 - p at which a column is taken in. At 0, all are.
+    outcomes: np.ndarray  # (n_outputs, n_sample): y, standardized. It only saves work.
 
 
 @dataclass(frozen=True)

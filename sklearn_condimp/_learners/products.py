@@ -79,9 +79,7 @@ def switches(fit: Fit) -> Iterator[Fit]:
     cuts = values[gate, orders[gate, sums[slope, gate].argmax(axis=1)]][:, np.newaxis]
     candidates = (values[gate] > cuts) * values[slope]
     # Only what the design lacks of a candidate can add to it.
-    overlap = np.linalg.solve(
-        fit.gram + np.diag(fit.penalties), fit.design @ candidates.T
-    )
+    overlap = fit.inverse @ (fit.design @ candidates.T)
     novel = candidates - overlap.T.astype(np.float32) @ fit.design
     best, _ = _significant(fit, novel, len(cuts) * encoding.n_sample)
     if not len(best):

@@ -1,107 +1,20 @@
 """A ridge regression that stages extend, for as long as its error falls."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
-from scipy.special import chdtri
 
-from .._data.partition import Partition
-from .encoding import Encoding, Rows, tail_weight
+from .encoding import Rows, tail_weight
 from .learner import DETERMINED
+from .problem import Problem
 from .scores import standardize
 
-# Beyond the columns most associated with a feature, only `joint_columns` looks. This
-# keeps the cost of a feature from growing with the table's width.
-_MAX_CANDIDATES = 128
 _MAX_TERMS = 256  # a refit takes about a millisecond
 _MAX_FITTED_SHARE = 0.5  # of the rows: near interpolation the error estimate fails
+_WORTH_A_TRY = 0.03  # of the residual: a miss so small hardly moves an importance
 _CHUNK_ROWS = 16_384  # bounds the memory of a prediction
-
-
-@dataclass(frozen=True)
-class Problem:
-    """Predict `targets` on the encoding's sample from the columns in `allowed`."""
-
-    encoding: Encoding
-    targets: np.ndarray  # (n_targets, n_sample), as `centre` leaves them
-    present: np.ndarray | None  # (n_sample,): the rows to fit. None: all.
-    allowed: np.ndarray  # (n_columns,)
-    threshold: float
-
-    @classmethod
-    def pose(
-        cls,
-        encoding: Encoding,
-        targets: np.ndarray,
-        present: np.ndarray | None,
-        allowed: np.ndarray,
-        threshold: float,
-    ) -> "Problem":
-        problem = cls(encoding, targets, present, allowed, threshold)
-        return replace(problem, targets=problem.centre(targets))
-
-    @cached_property
-    def n_rows(self) -> int:
-        return self.encoding.n_sample if self.present is None else self.present.sum()
-
-    @cached_property
-    def n_columns(self) -> int:
-        return int(self.allowed.sum())
-
-    def centre(self, terms: np.ndarray) -> np.ndarray:
-        terms = centre(terms, self.encoding.sample_strata, self.present)
-        terms = terms if self.present is None else terms * self.present
-        return terms.astype(np.float32, copy=False)
-
-    def critical(self, degrees: np.ndarray | int, n_tests: int = 0) -> np.ndarray:
-        """The chi-squared that none of the tests reaches, with chance `threshold`."""
-        level = 1 - self.threshold ** (1 / (n_tests or self._n_blocks))
-        return _critical_values(level, int(np.max(degrees)))[np.asarray(degrees, int)]
-
-    @cached_property
-    def _n_blocks(self) -> int:
-        sizes = self.encoding.sizes.reshape(2, -1)
-        return max(1, int(np.count_nonzero(sizes[:, self.allowed])))
-
-    @cached_property
-    def candidates(self) -> np.ndarray:
-        """The allowed columns, those most associated with the targets first."""
-        encoding, columns = self.encoding, np.flatnonzero(self.allowed)
-        probes = standardize(np.concatenate([self.targets, np.abs(self.targets[:1])]))
-        strength = sum(np.square(encoding.terms @ probe) for probe in probes)
-        strength = np.bincount(encoding.column_of, strength)[columns]
-        if len(columns) > _MAX_CANDIDATES:
-            kept = np.argpartition(-strength, _MAX_CANDIDATES)[:_MAX_CANDIDATES]
-            columns, strength = columns[kept], strength[kept]
-        return columns[np.argsort(-strength, kind="stable")]
-
-    @cached_property
-    def screened(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Blocks that cover the candidates, their terms, and those terms' values."""
-        encoding = self.encoding
-        if encoding.n_columns <= 2 * _MAX_CANDIDATES and not encoding.is_sparse:
-            terms = np.arange(len(encoding.terms))  # all, which spares a copy
-            return np.flatnonzero(encoding.sizes), terms, encoding.terms
-        blocks = np.append(self.candidates, encoding.n_columns + self.candidates)
-        terms = encoding.terms_of(blocks)
-        return blocks[encoding.sizes[blocks] > 0], terms, encoding.read(terms)
-
-
-@lru_cache(maxsize=256)
-def _critical_values(level: float, most_degrees: int) -> np.ndarray:
-    return chdtri(np.maximum(np.arange(most_degrees + 1), 1), level)
-
-
-def centre(
-    values: np.ndarray, strata: Partition | None, present: np.ndarray | None
-) -> np.ndarray:
-    """Take out the means of the `present` rows, per stratum: exchanges stay within."""
-    if strata is not None:
-        return strata.centre(values, present)
-    known = values if present is None else values[:, present]
-    return values - known.sum(axis=1, keepdims=True) / known.shape[1]
 
 
 @dataclass(frozen=True)
@@ -122,7 +35,7 @@ class Fit:
     problem: Problem
     groups: tuple[Terms, ...]
     design: np.ndarray  # (n_terms, n_sample), centred
-    gram: np.ndarray  # (n_terms, n_terms)
+    inverse: np.ndarray  # (n_terms, n_terms): of the Gram matrix plus the penalties
     penalties: np.ndarray  # (n_terms,)
     coefficients: np.ndarray  # (n_targets, n_terms)
     residuals: np.ndarray  # (n_targets, n_sample)
@@ -172,9 +85,8 @@ class Fit:
         if not self.groups:
             return np.arange(0)
         weights = np.square(self.coefficients).sum(axis=0) + 1e-30
-        widths = np.concatenate(
-            [[g.columns.shape[1]] * len(g.columns) for g in self.groups]
-        )
+        shapes = np.array([group.columns.shape for group in self.groups])
+        widths = shapes[:, 1].repeat(shapes[:, 0])
         columns = np.concatenate([group.columns.ravel() for group in self.groups])
         totals = np.bincount(columns, np.repeat(weights / widths, widths))
         used = np.flatnonzero(totals)
@@ -243,54 +155,57 @@ class Fit:
         best = int(np.argmax((evidence - degrees) / np.sqrt(degrees)))
         # Ten times the tests, as a false alarm here costs far more than a column.
         critical = self.problem.critical(degrees[best], 10 * n_tests)
-        return best if evidence[best] > critical else None
+        is_large = evidence[best] - degrees[best] > _WORTH_A_TRY * n_rows
+        return best if is_large and evidence[best] > critical else None
 
     def plus(self, terms: Terms, values: np.ndarray | None = None) -> "Fit":
-        """Refit with more terms. `values` spares a call of `terms.read(None)`.
-
-        Their penalty is the one that maximizes the evidence (MacKay's iteration).
-        """
-        targets, n_rows = self.problem.targets, self.problem.n_rows
+        """Refit with more terms. `values` spares a call of `terms.read(None)`."""
         new = self.problem.centre(terms.read(None) if values is None else values)
-        design, n_old = np.concatenate([self.design, new]), len(self.design)
-        gram = np.empty((len(design), len(design)))
-        gram[:n_old, :n_old], gram[n_old:] = self.gram, new @ design.T
-        gram[:n_old, n_old:] = gram[n_old:, :n_old].T
-        moments = (design @ targets.T).astype(np.float64)
         # With the old terms solved for, the new ones are a small problem of their own.
-        floor = 1e-6 * n_rows  # float32 sums are no more exact
-        old = np.linalg.inv(self.gram + np.diag(self.penalties))
-        carried = old @ gram[:n_old, n_old:]
-        own_gram = gram[n_old:, n_old:] - gram[n_old:, :n_old] @ carried
-        own_moments = moments[n_old:] - carried.T @ moments[:n_old]
-        left = float(np.vdot(self.residuals, self.residuals))
-        penalty = max(len(new) * left / targets.size, floor)
-        for is_last in (False, False, True):
-            inverse = np.linalg.inv(own_gram + penalty * np.eye(len(new)))
-            slopes = inverse @ own_moments
-            effective = len(new) - penalty * inverse.trace()
-            if not is_last:
-                noise = max(left - np.vdot(slopes, own_moments), 0)
-                noise /= max(n_rows - self.degrees - effective, 1)
-                penalty = noise * effective / (np.vdot(slopes, slopes) + 1e-12)
-                penalty = min(max(penalty, floor), 1e3 * n_rows)
-        coefficients = np.concatenate(
-            [old @ moments[:n_old] - carried @ slopes, slopes]
-        )
-        coefficients = coefficients.T.astype(np.float32)
-        variances = np.diag(old) + np.einsum("ij,ij->i", carried @ inverse, carried)
-        degrees = n_old - self.penalties @ variances + effective
-        groups = (*self.groups, terms)
+        overlap = (self.design @ new.T).astype(np.float64)
+        carried = self.inverse @ overlap
+        moments = (new @ self.residuals.T).astype(np.float64)
+        penalty, inverse = self._penalize(new @ new.T - overlap.T @ carried, moments)
+        slopes, mixed = inverse @ moments, -carried @ inverse
+        n_old = len(carried)
+        whole = np.empty((n_old + len(new),) * 2)
+        whole[:n_old, :n_old] = self.inverse - mixed @ carried.T
+        whole[:n_old, n_old:], whole[n_old:, :n_old] = mixed, mixed.T
+        whole[n_old:, n_old:] = inverse
+        penalties = np.append(self.penalties, np.full(len(new), penalty))
+        coefficients = np.hstack([self.coefficients - (carried @ slopes).T, slopes.T])
+        design, groups = np.concatenate([self.design, new]), (*self.groups, terms)
+        degrees = len(whole) - penalties @ whole.diagonal()
         return Fit(
             self.problem,
             groups,
             design,
-            gram,
-            np.append(self.penalties, np.full(len(new), penalty)),
+            whole,
+            penalties,
             coefficients,
-            targets - coefficients @ design,
+            self.problem.targets - coefficients.astype(np.float32) @ design,
             degrees + sum(group.degrees for group in groups),
         )
+
+    def _penalize(
+        self, gram: np.ndarray, moments: np.ndarray
+    ) -> tuple[float, np.ndarray]:
+        """The new terms' penalty, and their Gram matrix's inverse with it.
+
+        One step of MacKay's iteration toward the greatest evidence, from a prior under
+        which they explain as much as they leave.
+        """
+        n_rows, identity = self.problem.n_rows, np.eye(len(gram))
+        left = float(np.vdot(self.residuals, self.residuals))
+        floor = 1e-6 * n_rows  # float32 sums are no more exact
+        penalty = max(len(gram) * left / self.residuals.size, floor)
+        inverse = np.linalg.inv(gram + penalty * identity)
+        slopes, effective = inverse @ moments, len(gram) - penalty * inverse.trace()
+        size = np.vdot(slopes, slopes) + 1e-12
+        noise = max(left - np.vdot(slopes, moments) - penalty * size, 0)
+        noise /= max(n_rows - self.degrees - effective, 1)
+        penalty = min(max(noise * effective / size, floor), 1e3 * n_rows)
+        return penalty, np.linalg.inv(gram + penalty * identity)
 
     def predict(self, bend_only: bool = False) -> np.ndarray:
         """The prediction for all rows, up to a constant: (n_targets, n_rows)."""
@@ -300,7 +215,7 @@ class Fit:
         is_whole &= (
             self.problem.present is None and self.problem.encoding.strata is None
         )
-        end = 0
+        coefficients, end = self.coefficients.astype(np.float32), 0
         for group in self.groups:
             own = slice(end, end := end + len(group.columns))
             if bend_only and group.is_linear:
@@ -310,7 +225,7 @@ class Fit:
                 values = self.design[own, rows] if is_whole else group.read(rows)
                 # Not a matrix product, whose rounding would part rows that are tied.
                 predicted[:, rows] += np.einsum(
-                    "tk,kn->tn", self.coefficients[:, own], values
+                    "tk,kn->tn", coefficients[:, own], values
                 )
         return predicted
 

@@ -1,6 +1,6 @@
 """The default learner: a ridge regression on normal scores, grown stage by stage."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -9,12 +9,14 @@ from .columns import block_terms, curves, filled_gaps, joint_columns, straight_c
 from .encoding import Encoding
 from .learner import Prediction, Task
 from .local import local_detail
+from .problem import Problem, centre
 from .products import products, switches
 from .radial import radial_bases
 from .raw_scale import raw_scale
-from .regression import Fit, Problem, Stage, centre, grow
+from .regression import Fit, Stage, grow
 from .scores import MAX_DUMMIES
 
+_RELEVANT = 1  # a chi-squared with y that a third of useless features reach
 _MIN_PRESENT = 30  # rows with a value; with fewer, the flag is most of the column
 # Each stage sees what the earlier ones left, so the cheap ones get a second look.
 ADDITIVE: tuple[Stage, ...] = (straight_columns, curves, straight_columns)
@@ -72,15 +74,23 @@ def regress(
     )
 
 
+def _searches(task: Task) -> Iterator[Stage]:
+    """The dear stages, spared where all is straight and y ignores the residual.
+
+    Structure that they might find there could not have given the feature credit.
+    """
+
+    def if_it_matters(stage: Stage, fit: Fit) -> Iterable[Fit]:
+        products = task.outcomes @ fit.probes.T
+        matters = np.square(products).max() > _RELEVANT * fit.probes.shape[1]
+        return stage(fit) if matters or not fit.is_linear else ()
+
+    local, radial = (partial(if_it_matters, s) for s in (local_detail, radial_bases))
+    yield from (local, radial, local)
+
+
 class StagewiseLearner:
     def fit(self, encoding: Encoding, task: Task) -> Prediction:
-        stages: tuple[Stage, ...] = (
-            *STEPWISE,
-            filled_gaps,
-            partial(raw_scale, own=task.own),
-            switches,
-            local_detail,
-            radial_bases,
-            local_detail,
-        )
+        exact = filled_gaps, partial(raw_scale, own=task.own), switches
+        stages = (*STEPWISE, *exact, *_searches(task))
         return regress(encoding, task, *own_terms(encoding, task.own), stages)

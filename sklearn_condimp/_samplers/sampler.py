@@ -12,15 +12,18 @@ from .._data.partition import Partition
 from .._data.table import Table
 from .._learners.encoding import Encoding, encode
 from .._learners.learner import Learner, Prediction
+from .._learners.scores import standardize
 from .._models.space import Space
 from .._models.trees import Tree
 from .index import Index
 from .ordering import pack_orderings
 
+_MAX_OUTPUTS = 8  # further ones would ask for the same terms
+
 
 @dataclass(frozen=True)
 class Context:
-    """What a sampler is fitted on. It never sees y."""
+    """What a sampler is fitted on."""
 
     table: Table
     feature_of: np.ndarray  # (n_columns,): the feature that each column belongs to
@@ -34,12 +37,20 @@ class Context:
     subjects: np.ndarray | None
     pool_share: float  # of the rows: those that one exchange draws on
     seed: int
+    y: np.ndarray  # (n_rows, n_outputs). It decides only where to search harder.
 
     @cached_property
     def encoding(self) -> Encoding:
         return encode(
             self.table, self.feature_of, self.seed, self.strata, self.subjects
         )
+
+    @cached_property
+    def outcomes(self) -> np.ndarray:
+        """The outputs that vary most, standardized on the encoding's sample."""
+        y = self.y[self.encoding.sample].T
+        y = y[np.argsort(-y.var(axis=1), kind="stable")[:_MAX_OUTPUTS]]
+        return standardize(y / np.maximum(np.ptp(y, axis=1, keepdims=True), 1e-300))
 
     @cached_property
     def partitions(self) -> tuple[Partition | None, Partition | None]:
