@@ -13,12 +13,12 @@ class Partition:
         self.labels = labels
         self.sizes = np.bincount(labels, minlength=n_labels)
         self._members = sparse.csc_array(
-            (np.ones(len(labels)), labels, np.arange(len(labels) + 1)),
+            (np.ones(len(labels), np.float32), labels, np.arange(len(labels) + 1)),
             shape=(len(self.sizes), len(labels)),
         )
 
     def sums(self, values: np.ndarray) -> np.ndarray:
-        return (self._members @ values.T).T
+        return (self._members @ np.ascontiguousarray(values.T)).T
 
     def deviations(self, values: np.ndarray) -> np.ndarray:
         return values - (self.sums(values) / self.sizes.clip(1))[:, self.labels]

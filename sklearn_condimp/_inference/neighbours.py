@@ -11,7 +11,9 @@ from .._learners.scores import standardize
 from .evidence import Evidence
 from .units import Pairs
 
-_MAX_ROWS = 2048  # searched for neighbours; they show a correlation of 0.07
+# Rows that are searched for their nearest: first enough to show a correlation of 0.1,
+# and then, if there is one, enough for the test.
+_FEW_ROWS, _MANY_ROWS = 2048, 32_768
 _N_COORDINATES = (2, 4)  # a map; a map among other strong columns
 FEW_ROWS_PER_LEVEL = 5  # a larger level's mean is known well enough to condition on
 _N_RUNS = 16  # enough for a t test, and each longer than most memories
@@ -44,35 +46,31 @@ def retest(
     # Rows that are sorted by y share no more of the feature than y explains.
     residuals = units.residuals([own], np.vstack([y, unadjusted]))
     residuals += units.residuals([unadjusted], own)
-    for doubt, pairs in _neighbours(np.flatnonzero(units.weights), encoding, columns):
-        # A small level's mean has taken up its rows' noise, so residuals won't tell.
-        both = np.vstack([feature, y] if doubt is Doubt.LEVELS else residuals)
-        first, second = pairs
-        if len(first) > 1 and _are_alike(standardize(both), first, second):
-            weights = units.weights[first] + units.weights[second]
-            local = evidence.between(Pairs(weights / weights.sum(), None, None, pairs))
-            # A row's neighbours are in its trees, so the effect must save in full.
-            pvalue = min(local.effect_pvalue(1), local.slopes().pvalue())
-            if doubt is Doubt.ORDER:
-                # Neighbours do not differ in the feature that a table is sorted by.
-                slow = evidence.by_runs(_N_RUNS).slopes().pvalue()
-                pvalue = min(1.0, pvalue / (1 - _SLOW_SHARE), slow / _SLOW_SHARE)
-            yield doubt, pvalue
+    # A small level's mean has taken up its rows' noise, so residuals won't tell there.
+    left, whole = (standardize(np.vstack(v)) for v in (residuals, [feature, y]))
+    rows = np.flatnonzero(units.weights)
+    for doubt, pairs in _alike(left, whole, rows, encoding, columns):
+        weights = units.weights[pairs].sum(axis=0)
+        local = evidence.between(Pairs(weights / weights.sum(), None, None, pairs))
+        # A row's neighbours are in its trees, so the effect must save in full.
+        pvalue = min(local.effect_pvalue(1), local.slopes().pvalue())
+        if doubt is Doubt.ORDER:
+            # Neighbours do not differ in the feature that a table is sorted by.
+            slow = evidence.by_runs(_N_RUNS).slopes().pvalue()
+            pvalue = min(1.0, pvalue / (1 - _SLOW_SHARE), slow / _SLOW_SHARE)
+        yield doubt, pvalue
 
 
-def _are_alike(values: np.ndarray, first: np.ndarray, second: np.ndarray) -> bool:
-    products = values[:, first] * values[:, second]
-    correlations = products.mean(axis=1)
-    errors = np.maximum(products.std(axis=1), 1) / np.sqrt(len(first))
-    is_clear = (correlations > _SIGNIFICANT * errors).all()
-    return bool(is_clear and correlations.prod() > _NEGLIGIBLE)
-
-
-def _neighbours(
-    rows: np.ndarray, encoding: Encoding, columns: np.ndarray
+def _alike(
+    left: np.ndarray,
+    whole: np.ndarray,
+    rows: np.ndarray,
+    encoding: Encoding,
+    columns: np.ndarray,
 ) -> Iterator[tuple[Doubt, np.ndarray]]:
-    """Distinct pairs among `rows`: (2, n_pairs)."""
-    yield Doubt.ORDER, np.array([rows[:-1], rows[1:]])
+    """Distinct pairs (2, n_pairs) of `rows`, of each kind that both variables share."""
+    if _are_alike(left, pairs := np.array([rows[:-1], rows[1:]])):
+        yield Doubt.ORDER, pairs
     if encoding.is_sparse:
         return
     is_unordered = encoding.table.unordered[columns]
@@ -81,19 +79,35 @@ def _neighbours(
         levels = encoding.table.values[rows, j]
         order = np.argsort(levels, kind="stable")
         pairs = np.array([order[:-1], order[1:]])
-        yield Doubt.LEVELS, rows[pairs[:, levels[order[:-1]] == levels[order[1:]]]]
-    numeric = columns[~is_unordered][: max(_N_COORDINATES)]
-    if not len(numeric):
-        return
-    # Shuffled, so that tied rows are not paired by their order.
-    rows = np.random.default_rng(0).permutation(rows)
-    points = encoding.linear[encoding.starts[numeric]][:, rows[: 4 * _MAX_ROWS]].T
-    for size in sorted({min(size, len(numeric)) for size in _N_COORDINATES}):
-        own = points[:, :size] + np.random.default_rng(0).normal(
-            0, 1e-6, (len(points), size)
-        )
-        nearest = KDTree(own, balanced_tree=False).query(own[:_MAX_ROWS], [2])[1][:, 0]
-        asked = np.arange(len(nearest))
-        # Two rows that are each other's nearest are one pair.
-        is_mutual = (nearest < asked) & (nearest.take(nearest, mode="clip") == asked)
-        yield Doubt.SPACE, rows[np.array([asked, nearest])[:, ~is_mutual]]
+        pairs = rows[pairs[:, levels[order[:-1]] == levels[order[1:]]]]
+        if _are_alike(whole, pairs):
+            yield Doubt.LEVELS, pairs
+    terms = encoding.starts[columns[~is_unordered]]
+    for size in sorted({min(size, len(terms)) for size in _N_COORDINATES} - {0}):
+        points = encoding.linear[terms[:size]]
+        if _are_alike(left, pairs := _nearest(points, rows, _FEW_ROWS)):
+            is_all = len(rows) <= _FEW_ROWS
+            yield Doubt.SPACE, pairs if is_all else _nearest(points, rows, _MANY_ROWS)
+
+
+def _are_alike(values: np.ndarray, pairs: np.ndarray) -> bool:
+    if pairs.shape[1] < 2:
+        return False
+    products = values.take(pairs[0], axis=1) * values.take(pairs[1], axis=1)
+    correlations = products.mean(axis=1)
+    errors = np.maximum(products.std(axis=1), 1) / np.sqrt(pairs.shape[1])
+    is_clear = (correlations > _SIGNIFICANT * errors).all()
+    return bool(is_clear and correlations.prod() > _NEGLIGIBLE)
+
+
+def _nearest(points: np.ndarray, rows: np.ndarray, most: int) -> np.ndarray:
+    """Pair some of `rows` with their nearest. `points` is (n_coordinates, n_rows)."""
+    rng = np.random.default_rng(0)
+    rows = rng.choice(rows, min(most, len(rows)), replace=False)
+    # The noise breaks ties, which would otherwise make one row everybody's nearest.
+    own = points[:, rows].T + 1e-6 * rng.random((len(rows), len(points)))
+    nearest = KDTree(own, balanced_tree=False).query(own, [2])[1][:, 0]
+    asked = np.arange(len(rows))
+    # Two rows that are each other's nearest are one pair.
+    is_repeated = (nearest < asked) & (nearest[nearest] == asked)
+    return rows[np.array([asked, nearest])[:, ~is_repeated]]

@@ -47,14 +47,13 @@ class Units:
             )
         values -= (values @ self.weights)[:, np.newaxis]
         # Float32 halves the time, once each variable is on a scale of 1.
-        sizes = np.abs(values).max(axis=1, keepdims=True).clip(1e-300)
-        terms = terms / np.abs(terms).max(axis=1, keepdims=True, initial=0).clip(1e-30)
-        terms, shares = (
-            terms.astype(np.float32, copy=False),
-            self.weights.astype(np.float32),
-        )
-        terms -= (terms @ shares)[:, np.newaxis]
-        weighted = terms * shares
+        sizes = np.sqrt(np.einsum("ij,ij->i", values, values)).clip(1e-150)[
+            :, np.newaxis
+        ]
+        if terms.dtype != np.float32:
+            terms = terms / np.abs(terms).max(axis=1, keepdims=True).clip(1e-300)
+        terms = np.vstack([np.ones((1, len(self.weights))), terms], dtype=np.float32)
+        weighted = terms * self.weights.astype(np.float32)
         gram = (weighted @ terms.T).astype(np.float64)
         gram[np.diag_indices_from(gram)] *= 1 + 1e-5
         moments = weighted @ (values / sizes).astype(np.float32).T

@@ -177,7 +177,7 @@ def encode(
 
 def _correlation(values: np.ndarray, scores: np.ndarray) -> float:
     values = values - values.mean(dtype=np.float64)
-    return values @ scores / max(np.sqrt(len(scores) * (values @ values)), 1e-300)
+    return values @ scores / max(np.sqrt((scores @ scores) * (values @ values)), 1e-300)
 
 
 def _draw_sample(table: Table, seed: int) -> np.ndarray | slice:

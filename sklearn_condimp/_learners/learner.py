@@ -1,6 +1,7 @@
 """What a learner is asked, and what it answers."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -17,7 +18,10 @@ class Task:
     own: np.ndarray
     allowed: np.ndarray
     threshold: float  # the 1 - p at which a column is taken in. At 0, all are.
-    outcomes: np.ndarray  # (n_outputs, n_sample): y, standardized. It only saves work.
+    # These two only save work: y, standardized (n_outputs, n_sample), and what
+    # `rank_columns` gives for the feature.
+    outcomes: np.ndarray | None = None
+    strengths: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class Prediction:
     degrees: float  # of freedom: how far it has adapted to these rows
     bend: np.ndarray | None  # what `predicted` adds to a line in the scores, if any
 
-    @property
+    @cached_property
     def residuals(self) -> np.ndarray:
         residuals = self.targets - self.predicted
         return residuals if self.present is None else residuals * self.present

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._core.cells import explain_by_columns, explain_by_pairs
+from .encoding import MIN_ROWS_PER_LEVEL
 from .levels import level_means, steps
 from .radial import fine_surface
 from .regression import Fit
@@ -30,6 +31,11 @@ def local_detail(fit: Fit) -> Iterator[Fit]:
         yield from _propose(fit, columns[[best]])
 
     budget = _PAIR_BUDGET * min(n_sample, _MAX_PAIR_ROWS)
+    if len(columns) < problem.n_columns:
+        # A map's coordinates need not have made the shortlist.
+        columns = np.append(
+            columns, np.setdiff1d(np.flatnonzero(problem.allowed), columns, True)
+        )
     columns = columns[: int(np.sqrt(2 * budget / min(_MIN_PAIR_ROWS, n_sample)))]
     if len(columns) < 2:
         return
@@ -47,13 +53,15 @@ def local_detail(fit: Fit) -> Iterator[Fit]:
 
 def _propose(fit: Fit, columns: np.ndarray) -> Iterator[Fit]:
     encoding = fit.problem.encoding
-    if (
-        np.prod(encoding.n_levels[columns]) <= encoding.n_sample / 1.5
-    ):  # most rows share
+    n_levels = np.prod(encoding.n_levels[columns])
+    if n_levels <= encoding.n_sample / 1.5:  # then most rows share their level
         yield level_means(fit, columns)
     if not encoding.table.unordered[columns].any() and any(
         j in encoding.curves and not encoding.curves[j].has_levels for j in columns
     ):
         yield (smooth := fine_surface(fit, columns))
-        if len(columns) == 1 and smooth.error < (1 - _WORTH_STEPS) * fit.error:
+        is_continuous = (
+            len(columns) == 1 and n_levels * MIN_ROWS_PER_LEVEL > encoding.n_sample
+        )
+        if is_continuous and smooth.error < (1 - _WORTH_STEPS) * fit.error:
             yield from steps(fit, columns)

@@ -9,7 +9,7 @@ from .encoding import Rows, tail_weight
 from .regression import Fit, Terms
 from .scores import standardize
 
-_MAX_FACTORS = 48  # the screen takes their square times the rows
+_MAX_FACTORS = 32  # the screen takes their square times the rows
 _MAX_PRODUCTS = 8  # per stage: the next one may find that these sufficed
 _STRICTER = 5  # times the tests: a chance product also sets off all later stages
 _N_LEADING = 4  # columns that may form a switch, or two factors of a triple product
@@ -38,7 +38,7 @@ def products(fit: Fit) -> Iterator[Fit]:
     leading = np.argsort(-in_spread / (1 + encoding.tails[terms]))[:_N_LEADING]
     pairs = np.array(list(combinations(leading, 2)))
     left = np.concatenate([values, values[pairs[:, 0]] * values[pairs[:, 1]]])
-    strength = np.abs((left * residual) @ values.T)
+    strength = np.abs(left @ (values * residual).T)
     strength = np.tril(strength, -1)
     n_tests = _STRICTER * int(np.count_nonzero(strength))
     # With normal factors, the sum would have a variance of one per row.

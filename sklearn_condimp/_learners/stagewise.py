@@ -53,6 +53,7 @@ def regress(
         None if present is None else present[sample],
         task.allowed,
         task.threshold or 0.95,  # forced columns' curves are still tested
+        task.strengths,
     )
     fit = Fit.empty(problem)
     if not task.threshold and task.allowed.any():
@@ -81,9 +82,11 @@ def _searches(task: Task) -> Iterator[Stage]:
     """
 
     def if_it_matters(stage: Stage, fit: Fit) -> Iterable[Fit]:
-        products = task.outcomes @ fit.probes.T
-        matters = np.square(products).max() > _RELEVANT * fit.probes.shape[1]
-        return stage(fit) if matters or not fit.is_linear else ()
+        if fit.is_linear and task.outcomes is not None:
+            products = task.outcomes @ fit.probes.T
+            if np.square(products).max() < _RELEVANT * fit.probes.shape[1]:
+                return ()
+        return stage(fit)
 
     local, radial = (partial(if_it_matters, s) for s in (local_detail, radial_bases))
     yield from (local, radial, local)

@@ -29,15 +29,18 @@ class Index:
 
 def fit_index(mean: Prediction, encoding: Encoding, task: Task) -> Index | None:
     """None where nothing is associated with the feature."""
-    parts, main = [], np.array([mean.targets[0], mean.predicted[0]])
+    parts, predicted, residual = [], mean.predicted[0], mean.residuals[0]
     if mean.predicted.any():
         axes, _ = _principal(mean, 1)
-        components = _combine(axes, mean.predicted)
-        left = np.mean(np.square(axes @ mean.residuals), axis=1).clip(DETERMINED)
+        components, residuals = _combine(axes, mean.predicted), axes @ mean.residuals
+        left = np.mean(np.square(residuals), axis=1).clip(DETERMINED)
         parts.append(components / np.sqrt(left)[:, np.newaxis])
-        main = _calibrate(axes[0] @ mean.targets, components[0], mean.present)
+        predicted, residual = components[0], residuals[0]
+    # The feature's mean need not be a straight line in its prediction.
+    bins = _narrow_bins(predicted)
+    correction = _bin_means(residual, bins, mean.present)
     columns = mean.columns
-    if shape := _fit_shape(encoding, task, mean, main[0] - main[1]):
+    if shape := _fit_shape(encoding, task, mean, residual - correction, bins):
         axes, variances = _principal(shape, not parts)
         left = np.maximum(1 - variances, 5 * _NEGLIGIBLE)
         parts.append(_combine(axes, shape.predicted) / np.sqrt(left)[:, np.newaxis])
@@ -50,7 +53,7 @@ def fit_index(mean: Prediction, encoding: Encoding, task: Task) -> Index | None:
         components[np.argsort(-components.var(axis=1), kind="stable")],
         columns,
         mean,
-        main[1].astype(np.float32),
+        predicted + correction,
         is_regular=mean.bend is None and shape is None,
         is_clustered=subjects is not None
         and bool(subjects.design_effects(mean.residuals).mean() > _CLUSTERED),
@@ -72,32 +75,25 @@ def _principal(fit: Prediction, n_kept_anyway: int) -> tuple[np.ndarray, np.ndar
     return axes[kept], variances[kept]
 
 
-def _smooth(
-    values: np.ndarray, by: np.ndarray, present: np.ndarray | None
-) -> np.ndarray:
-    """The mean of `values` at each row's `by`: a line through narrow bins' means."""
-    rows = slice(None) if present is None else present
-    n_bins = 2 * len(by) ** (1 / 3)  # the usual rate for a histogram
-    bins = ((by[rows] - by.min()) * (n_bins / max(np.ptp(by), 1e-3))).astype(np.intp)
-    counts = np.bincount(bins)
-    x, y = (
-        np.bincount(bins, v[rows])[counts > 0] / counts[counts > 0]
-        for v in (by, values)
-    )
-    return np.interp(by, x, y)
+def _narrow_bins(values: np.ndarray) -> np.ndarray:
+    low, n_bins = values.min(), 2 * len(values) ** (1 / 3)  # a histogram's usual rate
+    return ((values - low) * (n_bins / max(values.max() - low, 1e-3))).astype(np.intp)
 
 
-def _calibrate(
-    target: np.ndarray, predicted: np.ndarray, present: np.ndarray | None
+def _bin_means(
+    values: np.ndarray, bins: np.ndarray, present: np.ndarray | None
 ) -> np.ndarray:
-    """The target and its mean given the prediction, which need not be a line in it."""
-    expected = predicted + _smooth(target - predicted, predicted, present)
-    known = True if present is None else present
-    return np.array([np.where(known, target, expected), expected])
+    """Each row's bin's mean, for `values` that are 0 where they are not `present`."""
+    means = np.bincount(bins, values) / np.bincount(bins, present).clip(1)
+    return means.astype(np.float32).take(bins)
 
 
 def _fit_shape(
-    encoding: Encoding, task: Task, mean: Prediction, residual: np.ndarray
+    encoding: Encoding,
+    task: Task,
+    mean: Prediction,
+    residual: np.ndarray,
+    bins: np.ndarray,
 ) -> Prediction | None:
     """Predict what a column's mean does not settle: its spread or levels, and gaps."""
     if len(task.own) > 1 or task.own[0] not in encoding.curves:
@@ -108,11 +104,14 @@ def _fit_shape(
         shape = list(encoding.read(terms, slice(None)))
     if mean.error < _NEGLIGIBLE:
         shape = []
-    shape = [own - _smooth(own, mean.predicted[0], present) for own in shape]
+    known = True if present is None else present
+    shape = [(own - _bin_means(own * known, bins, present)) * known for own in shape]
     if present is not None:
-        shape = [*(own * present for own in shape), present]
+        shape.append(present)
     if not shape:
         return None
     task = replace(task, threshold=task.threshold or 0.95)
-    fit = regress(encoding, task, standardize(np.array(shape, float)), None, ADDITIVE)
+    fit = regress(
+        encoding, task, standardize(np.array(shape, np.float32)), None, ADDITIVE
+    )
     return fit if fit.error < 1 - _NEGLIGIBLE / len(shape) else None

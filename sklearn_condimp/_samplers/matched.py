@@ -9,6 +9,7 @@ from .._core.greedy_grid import GreedyGrid
 from .._core.matrix import Matrix
 from .._core.records import Search
 from .._learners.learner import Prediction, Task
+from .._learners.problem import rank_columns
 from .._models.space import Space, quantile_cutpoints
 from .._models.trees import Tree
 from .index import Index, fit_index
@@ -36,7 +37,7 @@ class Match:
     fitted: np.ndarray | None = None  # see `fit_shifts`
 
 
-def match(context: Context, feature: int) -> Match:
+def match(context: Context, feature: int, strengths: np.ndarray | None = None) -> Match:
     threshold = DEFAULT_THRESHOLD if context.threshold is None else context.threshold
     allowed = context.visible & (threshold < 1)
     if is_forced := feature in context.forced:
@@ -45,7 +46,9 @@ def match(context: Context, feature: int) -> Match:
     allowed[feature] = False
     own, covers_all = context.columns_of[feature], not is_forced and threshold < 1
     chosen = context.forced.get(feature, np.arange(0))
-    task = Task(own, allowed[context.feature_of], threshold, context.outcomes)
+    task = Task(
+        own, allowed[context.feature_of], threshold, context.outcomes, strengths
+    )
     mean = context.learner.fit(context.encoding, task)
     if (index := fit_index(mean, context.encoding, task)) is None:
         return Match(Conditioning(chosen, covers_all, mean=mean))
@@ -169,7 +172,10 @@ class MatchedSampler(Sampler):
 
     @classmethod
     def fit(cls, context: Context, features: np.ndarray) -> "MatchedSampler":
-        return cls(context, features, [match(context, j) for j in features.tolist()])
+        encoding, each = context.encoding, features.tolist()
+        own = (encoding.read(encoding.terms_of(context.columns_of[j])) for j in each)
+        ranked = zip(each, rank_columns(encoding, own), strict=True)
+        return cls(context, features, [match(context, *pair) for pair in ranked])
 
     def plan(self, space: Space) -> Plan:
         context, matches = self.context, self.matches

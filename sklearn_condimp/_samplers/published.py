@@ -102,12 +102,7 @@ class PublishedSampler(Sampler):
             n_trees = own[used == feature].sum()
             others = used[(2 * own >= n_trees) & (own > 0) & (used != feature)]
             allowed = np.isin(context.feature_of, others)
-            task = Task(
-                context.columns_of[feature],
-                allowed,
-                DEFAULT_THRESHOLD,
-                context.outcomes,
-            )
+            task = Task(context.columns_of[feature], allowed, DEFAULT_THRESHOLD)
             targets = own_terms(context.encoding, task.own)
             error = regress(context.encoding, task, *targets, STEPWISE).error
             found.append(Conditioning(others, redundancy=1 - error))

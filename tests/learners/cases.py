@@ -4,7 +4,8 @@ import numpy as np
 
 from sklearn_condimp._data.table import Table
 from sklearn_condimp._learners.encoding import encode
-from sklearn_condimp._learners.regression import Fit, Problem
+from sklearn_condimp._learners.problem import Problem
+from sklearn_condimp._learners.regression import Fit
 from sklearn_condimp._learners.scores import standardize
 
 OWN = np.array([0])
