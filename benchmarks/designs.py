@@ -204,6 +204,10 @@ def levels_of(count: int) -> Root:
     return Root(np.arange(count))
 
 
+def _tariff(x: np.ndarray) -> np.ndarray:
+    return np.where(x[0] > 0, np.where(x[1] > 0, 2, -1), x[2] > 0.5)
+
+
 def _distort(X: np.ndarray) -> np.ndarray:
     X = X.copy()
     X[:, ::2] = np.exp(1.5 * X[:, ::2])
@@ -317,6 +321,15 @@ HARDER = {
         used=[3],
         proxies=[4],
         **FEW,
+    ),
+    "tariff": network(
+        [NORMAL] * 6,
+        [noisy(_tariff), noisy(lambda x: _tariff(x[3:]))],
+        lambda x: 2 * _tariff(x) + 2 * x[7],
+        used=[7],
+        proxies=[6],
+        forest={"max_features": 3},
+        n_rows=2000,
     ),
     "exclusive or": network(
         [levels_of(2)] * 2 + [NORMAL],

@@ -5,7 +5,7 @@ fitted to the normal scores of a table's columns. What it learned is then the tr
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -114,6 +114,10 @@ def learned_law(name: str, seed: int, is_cause: bool) -> Case:
     signal = X[:, j] if is_cause else mean
     y = _outcome(signal / signal.std() + 0.5 * rng.normal(size=len(X)), seed)
     return Case(X, y, [j] * is_cause, [j] * (not is_cause), seed, (mean, spread))
+
+
+learned_proxy = partial(learned_law, is_cause=False)
+learned_cause = partial(learned_law, is_cause=True)
 
 
 def exact_importance(case: Case, forest: Any) -> float:

@@ -34,6 +34,8 @@ def ames():
     return encoded(X, forest), X, np.log(y)
 
 
+# Houses are listed by neighbourhood, which their coordinates all but determine.
+@pytest.mark.filterwarnings("ignore::sklearn_condimp.ImportanceWarning")
 def test_ames_by_original_column(ames):
     model, X, y = ames
     result = importance(model.fit(X, y), X, y)

@@ -116,7 +116,7 @@ class Inference:
         return pvalue, doubt
 
     def _n_donors(self, conditioning: Conditioning) -> int:
-        """How many independent donors a row's mean prediction is worth, at the least."""
+        """The least number of independent donors behind a row's mean prediction."""
         evaluation = self.evaluation
         if evaluation.per_tree and not evaluation.folds[0].rows.has_fixed_pool:
             return _MAX_DONORS

@@ -9,6 +9,7 @@ from .encoding import Encoding, Rows
 from .regression import Fit, Terms
 
 _MAX_BLOCKS = 32  # per stage: the next one may find that these sufficed
+_NO_CHANCE = 0.8  # a share that stray values reach only as dummies of one category
 _N_SWEEPS = 5  # of EM; the filled values have settled by then
 
 
@@ -71,6 +72,8 @@ def joint_columns(fit: Fit) -> Iterator[Fit]:
     carried = np.linalg.solve(inverse[np.ix_(rest, rest)], inverse[rest])
     slopes = inverse @ moments - carried.T @ (inverse[rest] @ moments)
     share = np.vdot(slopes, moments) / encoding.n_sample**2 / len(fit.probes)
+    if fit.is_rare and share < _NO_CHANCE:
+        return
     n_new = int(encoding.sizes[blocks].sum())
     n_free = max(fit.n_units - len(terms), 1)
     # Heavy tails spread a chi-squared: see `Fit.chi_squared`.

@@ -23,7 +23,7 @@ class EstimatorLearner:
     seed: int
 
     def fit(self, encoding: Encoding, task: Task) -> Prediction:
-        columns = np.flatnonzero(task.allowed)
+        columns = np.flatnonzero(task.allowed & (encoding.n_levels[task.own] > 1).any())
         if encoding.n_rows * len(columns) > _MAX_CELLS:
             raise ValueError(
                 f"conditioning_estimator takes a dense table of at most {_MAX_CELLS} "

@@ -22,7 +22,7 @@ def local_detail(fit: Fit) -> Iterator[Fit]:
     """The column and the pair in whose cells the residual differs most."""
     problem, encoding = fit.problem, fit.problem.encoding
     columns = problem.candidates
-    if encoding.is_sparse or not len(columns):
+    if encoding.is_sparse or fit.is_rare or not len(columns):
         return
     n_sample = encoding.n_sample
     values = fit.for_cells(slice(None))

@@ -93,7 +93,7 @@ def radial_bases(fit: Fit) -> Iterator[Fit]:
     problem, encoding = fit.problem, fit.problem.encoding
     columns = np.array(list(dict.fromkeys([*fit.columns, *problem.candidates])), int)
     columns = columns[~encoding.table.unordered[columns]][:_MAX_COORDINATES]
-    if len(columns) < 2 or fit.n_units < 5 * _ROWS_PER_CENTRE:
+    if len(columns) < 2 or fit.is_rare or fit.n_units < 5 * _ROWS_PER_CENTRE:
         return
     if fit.is_linear and not _differs_by_cell(fit, columns):
         return

@@ -14,6 +14,7 @@ from .scores import standardize
 _MAX_TERMS = 256  # a refit takes about a millisecond
 _MAX_FITTED_SHARE = 0.5  # of the rows: near interpolation the error estimate fails
 _WORTH_A_TRY = 0.03  # of the residual: a miss so small hardly moves an importance
+_FEW_VALUES = 10  # stray values, of which two may meet those of another column
 _CHUNK_ROWS = 16_384  # bounds the memory of a prediction
 
 
@@ -62,6 +63,11 @@ class Fit:
     @cached_property
     def tails(self) -> np.ndarray:
         return tail_weight(self.probes)
+
+    @property
+    def is_rare(self) -> bool:
+        """Whether the residual rests on so few rows that any fit to them is chance."""
+        return bool(self.tails.min() ** 2 * _FEW_VALUES > self.problem.n_rows)
 
     @cached_property
     def main(self) -> int:
@@ -132,7 +138,8 @@ class Fit:
         """
         n_rows, subjects = terms.shape[1], self.problem.encoding.sample_subjects
         jumps = np.outer(self.tails, tails).astype(np.float64)
-        u = jumps * np.abs(terms @ self.probes.T).T / n_rows
+        # Less half a meeting, as a correction for continuity.
+        u = jumps * (np.abs(terms @ self.probes.T).T - jumps / 2).clip(0) / n_rows
         evidence = 2 * self.problem.n_rows * ((1 + u) * np.log1p(u) - u) / jumps**2
         if subjects is not None:
             evidence /= subjects.inflation(self.probes, terms)

@@ -94,6 +94,10 @@ def _searches(task: Task) -> Iterator[Stage]:
 
 class StagewiseLearner:
     def fit(self, encoding: Encoding, task: Task) -> Prediction:
-        exact = filled_gaps, partial(raw_scale, own=task.own), switches
+        exact: tuple[Stage, ...] = (
+            filled_gaps,
+            partial(raw_scale, own=task.own),
+            switches,
+        )
         stages = (*STEPWISE, *exact, *_searches(task))
         return regress(encoding, task, *own_terms(encoding, task.own), stages)

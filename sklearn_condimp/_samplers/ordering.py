@@ -90,7 +90,7 @@ def redundancy(index: Index, ordering: Ordering) -> float:
     if mean.present is not None:
         is_known = mean.present[first] & mean.present[second]
         first, second = first[is_known], second[is_known]
-    if index.is_regular or not len(first):
+    if index.is_regular or not len(first) or not mean.targets.any():
         return 1 - mean.error
     # Neighbours see a step or a curve that the regression only approximates.
     left = np.square(mean.targets[:, first] - mean.targets[:, second]).sum() / 2

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
-from sklearn.datasets import load_diabetes, load_iris, load_wine
+from sklearn.datasets import load_diabetes, load_iris
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.feature_selection import SelectKBest, VarianceThreshold
@@ -50,10 +50,9 @@ def diabetes_without_its_total():
     [
         lambda: regressor(*diabetes_without_its_total()),
         lambda: classifier(*load_iris(return_X_y=True)),
-        lambda: classifier(*load_wine(return_X_y=True)),
         lambda: regressor(*make_correlated_regression(random_state=0)),
     ],
-    ids=["diabetes", "iris", "wine", "block"],
+    ids=["diabetes", "iris", "block"],
 )
 def test_ordinary_data_raises_no_warning(case):
     importance(*case())

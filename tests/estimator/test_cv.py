@@ -226,11 +226,15 @@ def test_psid_noise_that_is_constant_within_a_person():
     table["noise"] = np.random.default_rng(0).standard_normal(596)[data["id"]]
     target = np.log(data["wage"])
     forest = regressor(15, max_features=0.33)
-    with pytest.warns(ImportanceWarning, match="'education'.*an ID"):
-        out_of_bag = wrap(forest).fit(table, target).result_.to_frame()
+    with pytest.warns(ImportanceWarning) as caught:
+        out_of_bag = wrap(forest).fit(table, target).result_
+    assert any(
+        "'noise'" in str(w.message) and "groups" in str(w.message) for w in caught
+    )
+    assert not out_of_bag.is_reliable[-1]
+    out_of_bag = out_of_bag.to_frame()
     selector = wrap(forest, cv=folds.GroupKFold(5))
     by_person = selector.fit(table, target, groups=data["id"]).result_.to_frame()
-    assert out_of_bag.loc["noise", "pvalue"] < 1e-6
     noise = by_person.loc["noise"]
     assert abs(noise["importance"]) < 3 * noise["standard_error"]
     assert abs(noise["importance"]) < 0.25 * out_of_bag.loc["noise", "importance"]

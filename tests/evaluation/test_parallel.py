@@ -21,10 +21,10 @@ pytestmark = pytest.mark.filterwarnings("ignore:The grid is too fine")
 
 
 def make_steps(n_rows=1000):
-    """x3 is a staircase in each of the other columns, and y adds up all four."""
+    """x3 steps at nested thresholds of the other columns, and y adds up all four."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n_rows, 4))
-    steps = np.floor(X[:, :3]).sum(axis=1)
+    steps = np.where(X[:, 0] > 0, np.where(X[:, 1] > 0, 3, -1), 2 * (X[:, 2] > 0.5))
     X[:, 3] = steps + 0.3 * X[:, 3]
     return X, X.sum(axis=1) + 0.5 * rng.normal(size=n_rows)
 

@@ -52,6 +52,8 @@ def by_scorer(X, y, **options):
 every_entry = pytest.mark.parametrize("entry", [by_function, by_estimator, by_scorer])
 
 
+# A factor is no polynomial in the others.
+@pytest.mark.filterwarnings("ignore:.*marked unreliable")
 @every_entry
 def test_a_polynomial_leaves_the_proxy_of_a_product_no_credit(entry):
     X, y = product()

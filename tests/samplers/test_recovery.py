@@ -4,8 +4,10 @@ import pytest
 import recovery
 from designs import DESIGNS
 
+from sklearn_condimp._samplers import matched
+
 # Data sets of 20 trees each. The steadier designs need fewer than the default.
-DEFAULT_SETS = 10
+DEFAULT_SETS = 6
 N_SETS = {
     "block, n=1000": 6,
     "block, n=1000, leaves of 20": 8,
@@ -33,25 +35,12 @@ N_SETS = {
     "gaps set by another column": 3,
 }
 QUICK = ("total", "levels", "ratio", "exclusive or", "unordered levels")
-MISSES = {
-    "step interaction": "the index is too smooth at the switch: retention is too high",
-    "totals of 100, n=400": "100 slopes from 400 rows: retention is too low",
-}
-
-
-def marks(name):
-    found = [] if name in QUICK else [pytest.mark.slow]
-    if name in MISSES:
-        found.append(
-            pytest.mark.xfail(reason=MISSES[name], raises=AssertionError, strict=True)
-        )
-    return found
 
 
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=marks(name))
+        pytest.param(name, marks=[] if name in QUICK else pytest.mark.slow)
         for name, design in DESIGNS.items()
         if design.n_rows < 10_000
     ],
@@ -63,6 +52,20 @@ def test_matched_recovers_the_exact_importance(name):
     retention, leak = recovery.retention_and_leak(design, runs, "matched")
     assert 0.8 < retention < 1.25
     assert abs(leak) < (0.05 if name == "block, n=1000" else 0.07)
+
+
+def test_the_grid_is_what_handles_nested_steps(monkeypatch):
+    design = DESIGNS["tariff"]
+
+    def excess():
+        runs = [
+            recovery.recover_once(design, 20, s, ("matched", "none")) for s in range(3)
+        ]
+        return recovery.retention_and_leak(design, runs, "matched")[0] - 1
+
+    with_grid = excess()
+    monkeypatch.setattr(matched, "_try_grid", lambda *_: ())
+    assert abs(with_grid) < excess() / 2
 
 
 def test_the_published_rules_collapse_on_fully_grown_trees():

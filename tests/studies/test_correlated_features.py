@@ -30,7 +30,7 @@ def grow(leaf, max_features, seed):
 
 
 @cache
-def forest_scores(rule, leaf, max_features):
+def forest_scores(rule, leaf, max_features, seeds=SEEDS):
     """Importances by data set and feature."""
     with warnings.catch_warnings():
         if rule in PUBLISHED:
@@ -42,7 +42,7 @@ def forest_scores(rule, leaf, max_features):
                 conditioning=rule,
                 random_state=seed,
             )
-            for seed in SEEDS
+            for seed in seeds
         ]
     return np.array([result.importances_mean for result in results])
 
@@ -111,8 +111,10 @@ def test_on_fully_grown_trees_the_published_rules_lose_the_used_features(rule):
 @pytest.mark.parametrize("leaf", [SHALLOW, FULLY_GROWN])
 @pytest.mark.parametrize("max_features", [1, 3, 12])
 def test_a_zero_coefficient_scores_about_zero(leaf, max_features):
-    scores = forest_scores("matched", leaf, max_features)
-    plain = forest_scores("none", leaf, max_features)
+    # Shallow trees on one column a split score so little that it takes more data sets.
+    seeds = range(32) if (leaf, max_features) == (SHALLOW, 1) else SEEDS
+    scores = forest_scores("matched", leaf, max_features, seeds)
+    plain = forest_scores("none", leaf, max_features, seeds)
     assert abs(scores[:, PROXIES].mean()) < 0.05 * plain[:, PROXIES].mean()
     assert abs(scores[:, PROXIES + NOISE].mean()) < 0.25 * scores[:, USED].mean()
 
