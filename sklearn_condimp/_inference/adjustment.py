@@ -67,6 +67,8 @@ class Adjustment:
         terms = [self.design[is_given[self.owners].all(axis=1)]]
         if (index := conditioning.index) is not None:
             terms += [index.components, index.expected[np.newaxis]]
+        if conditioning.regressors is not None:
+            terms.append(conditioning.regressors)
         return np.concatenate(terms)
 
     def other_columns(self, feature: int, conditioning: Conditioning) -> np.ndarray:

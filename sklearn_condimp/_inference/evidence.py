@@ -124,7 +124,9 @@ class Evidence:
         # By itself, that error is too small where rare values happen not to meet.
         pooled = np.outer(self.left**2 @ weights**2, variances)
         is_used = products * ((self.effect * weights) @ self.own.T) > 0
-        errors = np.maximum(errors, np.sqrt(pooled))
+        # Residuals are smaller than the noise by the share of the rows that was fitted.
+        free = max(1 - len(self.terms) / np.count_nonzero(weights), 0.1)
+        errors = np.maximum(errors, np.sqrt(pooled)) / np.sqrt(free)
         return Slopes(
             self.units,
             products / variances,

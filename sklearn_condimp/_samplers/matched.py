@@ -15,7 +15,7 @@ from .._models.trees import Tree
 from .index import Index, fit_index
 from .ordering import Ordering, mismatch, order_rows, pack_orderings, redundancy
 from .sampler import Conditioning, Context, Plan, Sampler
-from .shifts import fit_shifts
+from .shifts import fit_shifts, on_own_scale
 
 DEFAULT_THRESHOLD = 0.95  # as in Debeer and Strobl (2020)
 _SEARCH_ROWS = 1024  # place a cut to a thousandth, in less time than the tree's walk
@@ -61,9 +61,11 @@ def match(context: Context, feature: int, strengths: np.ndarray | None = None) -
     if searched:
         ordering = replace(ordering, window=2)
     distance = mismatch(mean, ordering, context.pool_share)
-    fitted = None
+    fitted = regressors = None
     if distance > _WORTH_A_SHIFT and context.can_shift[own].all():
-        fitted, distance = fit_shifts(context.encoding, own, index), 0.0
+        (fitted, regressors), distance = fit_shifts(context.encoding, own, index), 0.0
+        if len(own) > 1:
+            mean, searched = on_own_scale(mean, context.encoding, own, fitted), ()
     conditioning = Conditioning(
         chosen if is_forced else np.unique(context.feature_of[index.columns]),
         covers_all,
@@ -72,6 +74,7 @@ def match(context: Context, feature: int, strengths: np.ndarray | None = None) -
         is_paired=ordering.window == 2 and ordering.tied_share < 0.5,
         mean=mean,
         index=index,
+        regressors=regressors,
     )
     return Match(conditioning, ordering, searched, min_cell, fitted)
 

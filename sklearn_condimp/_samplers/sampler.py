@@ -77,6 +77,7 @@ class Conditioning:
     is_paired: bool = False  # rows exchange with their next neighbours alone
     mean: Prediction | None = None  # the learner's
     index: Index | None = None
+    regressors: np.ndarray | None = None  # (n_terms, n_rows): those of its shifts
 
 
 @dataclass(frozen=True)

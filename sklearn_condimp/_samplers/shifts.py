@@ -1,18 +1,24 @@
 """Where no donor is close, exchange residuals in place of values."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._learners.encoding import Encoding
+from .._learners.learner import Prediction
 from .._learners.raw_scale import whiten
 from .index import Index
 
 _MAX_LEVERAGE = 0.5  # columns per row; with more, least squares leaves too little
 
 
-def fit_shifts(encoding: Encoding, own: np.ndarray, index: Index) -> np.ndarray:
+def fit_shifts(
+    encoding: Encoding, own: np.ndarray, index: Index
+) -> tuple[np.ndarray, np.ndarray]:
     """The `own` columns less their residuals, on their own scale: (len(own), n_rows).
 
-    Least squares on the columns in use, and on the learner's prediction.
+    Least squares on the columns in use, and on the learner's prediction. Those
+    regressors are returned too, standardized.
     """
     everything = slice(None)
     values = encoding.raw(own, everything)
@@ -34,4 +40,18 @@ def fit_shifts(encoding: Encoding, own: np.ndarray, index: Index) -> np.ndarray:
     residuals -= residuals @ design.T @ design
     # Fitting shrinks a residual by the root of 1 less its leverage.
     leverage = np.einsum("ij,ij->j", design, design)
-    return values - residuals / np.sqrt(1 - leverage.clip(max=0.9))
+    fitted = values - residuals / np.sqrt(1 - leverage.clip(max=0.9))
+    return fitted, (design * np.sqrt(encoding.n_rows)).astype(np.float32)
+
+
+def on_own_scale(
+    mean: Prediction, encoding: Encoding, own: np.ndarray, fitted: np.ndarray
+) -> Prediction:
+    """A prediction whose residuals are the exchanged ones, for the test to use.
+
+    What is left of a nearly determined group's normal scores is mostly their rounding.
+    """
+    values = encoding.raw(own, slice(None))
+    centres, spreads = (f(values, axis=1, keepdims=True) for f in (np.mean, np.std))
+    targets, predicted = ((v - centres) / spreads for v in (values, fitted))
+    return replace(mean, targets=targets, predicted=predicted, bend=None)
