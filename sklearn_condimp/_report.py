@@ -12,6 +12,12 @@ from ._extras import import_extra
 _REPR_ROWS = 30
 
 
+def _format(value: np.generic) -> str:
+    if isinstance(value, np.bool_):
+        return "yes" if value else "NO"
+    return f"{value:.4g}"
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Report(ABC):
     """Named importances that print, tabulate and plot."""
@@ -23,6 +29,11 @@ class Report(ABC):
     @abstractmethod
     def label(self) -> str:
         """What the importances measure, as on a plot's axis."""
+
+    @property
+    def _by_magnitude(self) -> bool:
+        """Whether a large negative value matters, as a coefficient's does."""
+        return False
 
     @abstractmethod
     def _columns(self) -> dict[str, np.ndarray]:
@@ -81,13 +92,15 @@ class Report(ABC):
         return ImportanceDisplay.from_result(self, **kwargs)
 
     def __repr__(self) -> str:
-        rows = np.argsort(-np.abs(self.importances_mean), kind="stable")[:_REPR_ROWS]
+        sizes = self.importances_mean
+        sizes = np.abs(sizes) if self._by_magnitude else sizes
+        rows = np.argsort(-sizes, kind="stable")[:_REPR_ROWS]
         names = ["", *self.feature_names[rows]]
         width = max(map(len, names))
         lines = [name.ljust(width) for name in names]
         columns = {"importance": self.importances_mean, **self._printed_columns()}
         for title, values in columns.items():
-            cells = [title, *(f"{value:.4g}" for value in values[rows])]
+            cells = [title, *map(_format, values[rows])]
             width = max(map(len, cells)) + 2
             lines = [a + b.rjust(width) for a, b in zip(lines, cells, strict=True)]
         if hidden := len(self.feature_names) - len(rows):

@@ -40,6 +40,9 @@ class ImportanceResult(Report):
     permuted_fraction : ndarray of shape (n_features,)
         The share of rows that received another row's value. It is 0 for a feature
         that was never exchanged because no tree splits on it.
+    is_reliable : ndarray of shape (n_features,)
+        False where a check found that the importance and the p-value may be far off.
+        A warning names the cause and a remedy. True is no proof of the contrary.
     degrees_of_freedom : int
         The rows or groups behind the standard errors, less one. Copies of a row count
         once.
@@ -98,6 +101,8 @@ class ImportanceResult(Report):
 
         It covers the error of having only these rows to judge the model on. It does
         not cover what a refit would change, nor any inexactness of the conditioning.
+        The p-value guards against more than the standard error does, so the interval
+        is stretched down to 0 unless the p-value is below ``(1 - level) / 2``.
 
         Parameters
         ----------
@@ -117,9 +122,8 @@ class ImportanceResult(Report):
         )
         low = self.importances_mean - margin
         is_significant = self.pvalues < (1 - level) / 2
-        return np.where(
-            is_significant, low, low.clip(max=0)
-        ), self.importances_mean + margin
+        low = np.where(is_significant, low, low.clip(max=0))
+        return low, self.importances_mean + margin
 
     def _adjusted_pvalues(self) -> np.ndarray:
         if np.isnan(self.pvalues).any():
@@ -134,6 +138,7 @@ class ImportanceResult(Report):
             "ci_high": high,
             "pvalue": self.pvalues,
             "pvalue_adjusted": self._adjusted_pvalues(),
+            "is_reliable": self.is_reliable,
             "redundancy": self.redundancy,
             "permuted_fraction": self.permuted_fraction,
             "conditioned_on": [self.conditioned_on[n] for n in self.feature_names],
@@ -143,7 +148,9 @@ class ImportanceResult(Report):
         return {
             "standard_error": self.standard_errors,
             "pvalue": self.pvalues,
+            "pvalue_adjusted": self._adjusted_pvalues(),
             "redundancy": self.redundancy,
+            "reliable": self.is_reliable,
         }
 
     def _summary(self) -> str:

@@ -164,6 +164,13 @@ def test_linear_results_plot_themselves():
     assert dominance.plot().ax_.get_xlabel() == dominance.label
 
 
+def test_coefficients_are_ranked_by_magnitude():
+    X = np.random.default_rng(0).normal(size=(50, 3))
+    betas = relative_importance(X, X @ [1, -3, 2], method="standardized_beta")
+    assert visible_names(betas.plot(top_k=1).ax_) == ["x1"]
+    assert repr(betas).splitlines()[2].startswith("x1")
+
+
 ABC = result([1, 2, 3])
 
 

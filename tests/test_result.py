@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
@@ -41,7 +42,40 @@ def test_the_interval_is_students(result, level):
         result.importances_mean,
         result.standard_errors,
     )
-    assert_allclose(result.confidence_interval(level), expected)
+    sure = replace(result, pvalues=np.zeros(4))
+    assert_allclose(sure.confidence_interval(level), expected)
+    unsure = replace(result, pvalues=np.full(4, (1 - level) / 2))
+    stretched = np.minimum(expected[0], 0), expected[1]
+    assert_allclose(unsure.confidence_interval(level), stretched)
+
+
+@pytest.fixture
+def marked(result):
+    return replace(
+        result,
+        importances_mean=np.array([-9.0, 3, 2, 1]),
+        pvalues=np.array([1, 0.001, 0.001, 0.03]),
+        is_reliable=np.array([True, True, False, True]),
+    )
+
+
+def test_print_shows_the_mark_and_puts_negatives_last(marked):
+    rows = [row.split() for row in repr(marked).splitlines()[2:]]
+    assert [row[0] for row in rows] == ["x1", "x2", "x3", "x0"]
+    assert [row[-1] for row in rows] == ["yes", "NO", "yes", "yes"]
+    assert_allclose([float(row[4]) for row in rows], [0.002, 0.002, 0.04, 1])
+
+
+def test_the_plot_tells_the_verdicts_apart_without_colour(marked):
+    ax = marked.plot(ax=Figure().subplots(), top_k=3, color="black").ax_
+    lines = ax.lines[:3]
+    assert [line.get_xdata().tolist() for line in lines] == [[3], [1], [2]]
+    assert len({(line.get_marker(), line.get_mfc()) for line in lines}) == 3
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == [
+        "significant (p < 0.025)",
+        "not significant",
+        "unreliable",
+    ]
 
 
 @pytest.mark.parametrize("level", [0, 1, 95, np.nan, "0.9"])
@@ -62,11 +96,12 @@ def test_to_frame(result):
         "ci_high": high,
         "pvalue": result.pvalues,
         "pvalue_adjusted": stats.false_discovery_control(result.pvalues),
+        "is_reliable": result.is_reliable,
         "redundancy": result.redundancy,
         "permuted_fraction": result.permuted_fraction,
     }
     assert list(frame) == list(expected)
-    assert_allclose(frame.T, list(expected.values()))
+    assert_allclose(frame.astype(float).T, list(expected.values()))
 
 
 def test_a_result_without_a_test_still_prints_and_tabulates(regression):
@@ -78,8 +113,15 @@ def test_a_result_without_a_test_still_prints_and_tabulates(regression):
 def test_repr_lists_the_largest_first(result):
     title, header, *rows = repr(result).splitlines()
     assert "conditioning='matched'" in title
-    assert header.split() == ["importance", "standard_error", "pvalue", "redundancy"]
-    order = np.argsort(-np.abs(result.importances_mean))
+    assert header.split() == [
+        "importance",
+        "standard_error",
+        "pvalue",
+        "pvalue_adjusted",
+        "redundancy",
+        "reliable",
+    ]
+    order = np.argsort(-result.importances_mean)
     assert [row.split()[0] for row in rows] == result.feature_names[order].tolist()
     assert_allclose(
         [float(row.split()[1]) for row in rows],
@@ -95,6 +137,7 @@ def test_repr_of_wide_data_is_cut_short(result):
         "standard_errors",
         "pvalues",
         "redundancy",
+        "is_reliable",
     )
     wide = replace(
         result, **{name: np.tile(getattr(result, name), 25) for name in names}

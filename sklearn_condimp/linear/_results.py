@@ -60,6 +60,10 @@ class RelativeImportanceResult(Report):
         """What the importances measure, as on a plot's axis."""
         return METHOD_LABELS[self.method]
 
+    @property
+    def _by_magnitude(self) -> bool:
+        return True  # a measure here is a coefficient, or else never negative
+
     def confidence_interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """Give the percentile bootstrap interval of each importance.
 

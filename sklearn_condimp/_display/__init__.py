@@ -1,0 +1,5 @@
+"""Plots of importances."""
+
+from .display import ImportanceDisplay
+
+__all__ = ["ImportanceDisplay"]

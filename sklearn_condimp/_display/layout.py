@@ -1,0 +1,44 @@
+"""The figure, its panels and their text."""
+
+import math
+import textwrap
+from typing import Any
+
+import numpy as np
+
+# A name such as "US$ per $ spent" or "a_b" must reach neither mathtext nor TeX.
+LITERAL = {"parse_math": False, "usetex": False}
+_PANELS_PER_ROW = 4  # more would not fit the width of a page
+
+
+def wrap(text: str, width: int) -> str:
+    return "\n".join(textwrap.fill(line, width) for line in str(text).splitlines())
+
+
+def in_line(left: Any, right: Any) -> bool:
+    return np.allclose(left.get_position().intervaly, right.get_position().intervaly)
+
+
+def make_axes(plt: Any, n_panels: int) -> np.ndarray:
+    n_rows = math.ceil(n_panels / _PANELS_PER_ROW)
+    n_columns = math.ceil(n_panels / n_rows)
+    figure = plt.figure(layout="constrained")
+    grid = figure.add_gridspec(n_rows, n_columns)
+    return np.array([figure.add_subplot(grid[i]) for i in range(n_panels)])
+
+
+def fit_figure(axes: np.ndarray) -> None:
+    """Size the figure by its names, so that long ones do not squeeze the panels."""
+    figure = axes[0].figure
+    n_rows, n_columns = axes[0].get_gridspec().get_geometry()
+    boxes = [name.get_window_extent() for name in axes[0].get_yticklabels()]
+    name_width = max(box.width for box in boxes) / figure.dpi
+    row_height = max(box.height for box in boxes) / figure.dpi + 0.1
+    # The inches below suit 10-point text.
+    scale = axes[0].xaxis.label.get_fontsize() / 10
+    panel_width = scale * (5.0 if len(axes) == 1 else 2.6)
+    panel_height = max(len(boxes) * row_height, 1.5 * scale) + 1.1 * scale
+    figure.set_size_inches(
+        name_width + 0.4 + n_columns * panel_width,
+        n_rows * panel_height + 0.3 * scale * len(figure.legends),
+    )
