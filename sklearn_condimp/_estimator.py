@@ -32,8 +32,10 @@ from ._data.features import (
     group_columns,
     list_names,
 )
+from ._data.segments import Segments
 from ._data.target import read_weights
 from ._diagnostics.findings import report
+from ._losses import LossFunction
 from ._measure import measure
 from ._models.checks import check_estimator_type, check_model
 from ._models.pipeline import is_search, layers, unwrap_template
@@ -44,6 +46,7 @@ from ._result import ImportanceResult
 from ._selection import eliminate
 from ._settings import Settings, check_number, draw_seed
 from ._splits import make_splits
+from ._tally import Request
 from ._training import Training, read_target
 
 
@@ -90,7 +93,7 @@ class ConditionalPermutationImportance(
         A RandomForest, ExtraTrees or Bagging of trees, or a Pipeline or search that
         ends in one. With ``cv``, any classifier or regressor. It is cloned.
     conditioning : {"matched", "permimp", "party", "none"}, default="matched"
-        The rule for which rows are alike. This and the next seven parameters are those
+        The rule for which rows are alike. This and the next eight parameters are those
         of :func:`conditional_permutation_importance`.
     association_threshold : float or None, default=None
         How associated a feature must be to be conditioned on, as ``1 - p``.
@@ -102,7 +105,9 @@ class ConditionalPermutationImportance(
     feature_groups : dict or None, default=None
         ``{name: [features]}``: permuted, reported and selected together.
     scoring : str, scorer or None, default=None
-        None is the squared error or the misclassification rate.
+        None is the squared error, the misclassification rate or the concordance index.
+    loss : callable or None, default=None
+        In place of ``scoring``: ``loss(y_true, y_pred)`` gives a value per row.
     aggregate : {"tree", "forest"} or None, default=None
         Average the trees' losses, or take the loss of their averaged prediction.
     n_repeats : int or None, default=None
@@ -168,6 +173,7 @@ class ConditionalPermutationImportance(
         conditioning_estimator: Any = None,
         feature_groups: FeatureGroups | None = None,
         scoring: Any = None,
+        loss: LossFunction | None = None,
         aggregate: str | None = None,
         n_repeats: int | None = None,
         cv: Any = None,
@@ -184,6 +190,7 @@ class ConditionalPermutationImportance(
         self.conditioning_estimator = conditioning_estimator
         self.feature_groups = feature_groups
         self.scoring = scoring
+        self.loss = loss
         self.aggregate = aggregate
         self.n_repeats = n_repeats
         self.cv = cv
@@ -205,6 +212,7 @@ class ConditionalPermutationImportance(
         *,
         groups: Any = None,
         strata: Any = None,
+        segments: Any = None,
     ) -> Self:
         """Fit the model, measure the importances and select features.
 
@@ -222,6 +230,8 @@ class ConditionalPermutationImportance(
             errors. Needs ``cv``.
         strata : array-like of shape (n_samples,) or None, default=None
             A label per row. Rows are never exchanged across strata.
+        segments : array-like of shape (n_samples,) or None, default=None
+            A label per row. Each label's rows get a result in ``result_.segments``.
 
         Returns
         -------
@@ -236,6 +246,7 @@ class ConditionalPermutationImportance(
             sample_weight = read_weights(sample_weight, X.shape[0])
         if groups is not None:
             groups = np.asarray(groups)
+        request = Request(segments=Segments.read(segments, X.shape[0]))
         check_positions(X, self.feature_groups, self.condition_on)
         features = group_columns(column_names(X, X.shape[1]), self.feature_groups)
         settings.forced_sets(features)  # a wrong name should not wait for the fit
@@ -254,7 +265,7 @@ class ConditionalPermutationImportance(
         model = reduced = training.fit()
         check_model(model)
         study = training.study(model)
-        result, findings, context = measure(study, seed)
+        result, findings, context = measure(study, seed, request)
         report(findings)
         ranking = np.ones(len(features), dtype=int)
 

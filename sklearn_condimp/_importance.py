@@ -1,19 +1,23 @@
 """Conditional permutation importance of a fitted model."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state, check_scalar
 
-from ._data.features import FeatureGroups, check_positions, group_columns
+from ._data.features import FeatureGroups, Features, Key, check_positions, group_columns
+from ._data.segments import Segments
 from ._data.table import as_rows
 from ._diagnostics.findings import report
-from ._measure import measure
+from ._losses import LossFunction, is_sklearn_scorer
+from ._measure import measure_each
 from ._models.adapters import as_estimator
-from ._models.checks import check_model, input_names
+from ._models.checks import check_model, check_scorable, input_names
 from ._result import ImportanceResult
-from ._settings import Settings, draw_seed
+from ._settings import Settings, draw_seed, name_scorers
 from ._study import prepare
+from ._tally import Request
 
 
 def conditional_permutation_importance(
@@ -28,15 +32,19 @@ def conditional_permutation_importance(
     conditioning_estimator: Any = None,
     strata: Any = None,
     feature_groups: FeatureGroups | None = None,
+    features: Sequence[Key] | None = None,
     scoring: Any = None,
+    loss: LossFunction | None = None,
     aggregate: str | None = None,
     n_repeats: int | None = None,
     groups: Any = None,
     sample_weight: Any = None,
+    segments: Any = None,
+    per_row: bool = False,
     n_jobs: int | None = None,
     random_state: int | np.random.RandomState | None = None,
     verbose: int = 0,
-) -> ImportanceResult:
+) -> Any:
     """Measure how much each feature matters to a fitted model, given the others.
 
     A feature's values are exchanged among rows that are alike in the other features,
@@ -45,14 +53,15 @@ def conditional_permutation_importance(
     Parameters
     ----------
     estimator : fitted estimator
-        A RandomForest, ExtraTrees or Bagging of trees, alone or at the end of a
-        Pipeline, a fitted search or a FrozenEstimator. With ``oob=False``, any
-        classifier or regressor, or a Booster of LightGBM or XGBoost (see
-        :doc:`/boosting`). It is never refitted or changed.
+        A RandomForest, ExtraTrees, Bagging of trees or survival forest, alone or inside
+        a Pipeline, a fitted search, a FrozenEstimator or a TransformedTargetRegressor.
+        With ``oob=False``, any classifier, regressor or survival model, a Booster of
+        LightGBM or XGBoost (see :doc:`/boosting`), or with a scorer any fitted object.
+        It is never refitted or changed.
     X : array, DataFrame, Arrow table or sparse matrix of shape (n_samples, n_features)
         The data, as the estimator takes it. Importances are by its columns.
     y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-        The target.
+        The target. For an object that only a scorer understands, it may be None.
     oob : bool, default=True
         If True, X and y are the training rows in their order, and each tree is judged
         on its out-of-bag rows. If False, they are held-out rows.
@@ -76,21 +85,30 @@ def conditional_permutation_importance(
     feature_groups : dict or None, default=None
         ``{name: [features]}``. A group is permuted together, conditioned on the
         columns outside it, and reported as one entry.
-    scoring : str, scorer or None, default=None
-        None is the squared error or the misclassification rate. Standard errors and
-        p-values come with "accuracy", "balanced_accuracy", "roc_auc",
-        "neg_brier_score", "neg_log_loss", "neg_mean_squared_error",
-        "neg_mean_absolute_error" and "r2". For any other scorer they are NaN.
+    features : list or None, default=None
+        Measure only these, by name or position. They are still conditioned on all.
+    scoring : str, scorer, list, dict or None, default=None
+        None is the squared error, the misclassification rate or the concordance index.
+        A scorer that reads X or the model gets no standard errors or p-values. A list
+        of names, or a dict of scorers, gives a dict of results. See :doc:`/losses`.
+    loss : callable or None, default=None
+        In place of ``scoring``: ``loss(y_true, y_pred)`` gives a value per row. For a
+        classifier, ``y_pred`` is what ``predict_proba`` returns.
     aggregate : {"tree", "forest"} or None, default=None
         Average the trees' losses, or take the loss of their averaged prediction. None
-        is "tree", except for models that are not bagged trees and for probability,
-        ranking and custom scorers.
+        is "tree" for bagged trees under squared or absolute error, "r2", "accuracy" or
+        "balanced_accuracy", and otherwise "forest".
     n_repeats : int or None, default=None
         Exchanges per feature. None is 1 per tree, or 5 for "forest".
     groups : array-like of shape (n_samples,) or None, default=None
         A subject per row: the unit of the standard errors. Needs ``oob=False``.
     sample_weight : array-like of shape (n_samples,) or None, default=None
         Weighs the loss. Rows of zero weight take no part.
+    segments : array-like of shape (n_samples,) or None, default=None
+        A label per row. Each label's rows get a result of their own, in
+        ``result.segments``, with donors from all rows. ``segments=y`` is per class.
+    per_row : bool, default=False
+        Whether to keep each row's importances, in ``result.row_importances``.
     n_jobs : int or None, default=None
         The number of joblib workers, threads by default. It never changes the result.
     random_state : int, RandomState or None, default=None
@@ -100,8 +118,9 @@ def conditional_permutation_importance(
 
     Returns
     -------
-    ImportanceResult
-        The importances with their standard errors and p-values.
+    ImportanceResult or dict
+        The importances with their standard errors and p-values. For several scorers,
+        a dict of them.
 
     Warns
     -----
@@ -121,39 +140,111 @@ def conditional_permutation_importance(
     >>> result.feature_names[result.pvalues < 0.01].tolist()
     ['native_speaker', 'age']
     """
-    settings = Settings(
-        conditioning=conditioning,
-        association_threshold=association_threshold,
-        condition_on=condition_on,
-        conditioning_estimator=conditioning_estimator,
-        scoring=scoring,
-        aggregate=aggregate,
-        n_repeats=n_repeats,
-        n_jobs=n_jobs,
-        verbose=verbose,
-    )
+    scorers = name_scorers(scoring)
+    settings = [
+        Settings(
+            conditioning=conditioning,
+            association_threshold=association_threshold,
+            condition_on=condition_on,
+            conditioning_estimator=conditioning_estimator,
+            scoring=scorer,
+            loss=loss,
+            aggregate=aggregate,
+            n_repeats=n_repeats,
+            n_jobs=n_jobs,
+            verbose=verbose,
+        )
+        for scorer in (scorers.values() if scorers else [scoring])
+    ]
     check_scalar(oob, "oob", (bool, np.bool_))
+    check_scalar(per_row, "per_row", (bool, np.bool_))
     if oob and groups is not None:
         raise ValueError(
             "groups needs oob=False: out-of-bag rows share their subjects with the "
             "bag, and no standard error repairs that. Pass held-out subjects' rows."
         )
-    seed = draw_seed(check_random_state(random_state))
-    estimator = as_estimator(estimator)
-    check_model(estimator)
-    X = as_rows(X)
-    check_positions(X, feature_groups, condition_on)
-    study = prepare(
+    results = measure_fitted(
         estimator,
         X,
         y,
-        group_columns(input_names(estimator, X), feature_groups),
         settings,
         oob=oob,
+        feature_groups=feature_groups,
+        features=features,
+        segments=segments,
+        per_row=per_row,
+        random_state=random_state,
         sample_weight=sample_weight,
         strata=strata,
         groups=groups,
     )
-    result, findings, _ = measure(study, seed)
-    report(findings)
-    return result
+    return dict(zip(scorers, results, strict=True)) if scorers else results[0]
+
+
+def measure_fitted(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    settings: Sequence[Settings],
+    *,
+    oob: bool,
+    feature_groups: FeatureGroups | None,
+    features: Sequence[Key] | None,
+    random_state: int | np.random.RandomState | None,
+    segments: Any = None,
+    per_row: bool = False,
+    needs_errors: bool = True,
+    **rows: Any,
+) -> list[ImportanceResult]:
+    """A result for each of `settings`, which differ in `scoring` alone.
+
+    `rows` are the weights and labels per row that `prepare` takes.
+    """
+    seed = draw_seed(check_random_state(random_state))
+    models = [_read_estimator(estimator, own.scoring, oob) for own in settings]
+    X = as_rows(X)
+    check_positions(X, feature_groups, settings[0].condition_on)
+    check_positions(X, {"features": features})
+    # A bare Booster does not tell its columns' names, as its wrapper does.
+    names = input_names(_as_known(estimator), X)
+    columns = group_columns(names, feature_groups)
+    request = Request(
+        _find(columns, features),
+        Segments.read(segments, X.shape[0]),
+        per_row,
+        needs_errors,
+    )
+    studies = [
+        prepare(model, X, y, columns, own, oob=oob, **rows)
+        for model, own in zip(models, settings, strict=True)
+    ]
+    measurements = measure_each(studies, seed, request)
+    report({f.message: f for m in measurements for f in m.findings}.values())
+    return [measurement.result for measurement in measurements]
+
+
+def _read_estimator(estimator: Any, scoring: Any, oob: bool) -> Any:
+    if oob or scoring is None:
+        estimator = as_estimator(estimator)
+        check_model(estimator)
+        return estimator
+    # A function of the user's expects the user's own object.
+    if is_sklearn_scorer(scoring):
+        estimator = as_estimator(estimator)
+    check_scorable(estimator)
+    return estimator
+
+
+def _as_known(estimator: Any) -> Any:
+    try:
+        return as_estimator(estimator)
+    except TypeError:  # a Booster for a task of its own, such as ranking
+        return estimator
+
+
+def _find(columns: Features, features: Sequence[Key] | None) -> np.ndarray | None:
+    if features is None:
+        return None
+    if not (found := columns.find(features, "features")):
+        raise ValueError("features is empty. Name at least one, or pass None for all.")
+    return np.array(found)

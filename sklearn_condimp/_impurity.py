@@ -86,6 +86,11 @@ def oob_impurity_importance(
     report(study.findings)
     (fold,) = study.evaluation.folds
     model, target = fold.model, study.evaluation.loss.target
+    if fold.link or target.is_survival:
+        raise TypeError(
+            "Impurity importance needs a forest of classification or regression trees "
+            "that were grown on y itself. Use conditional_permutation_importance."
+        )
     if not model.space.is_traced:
         raise ValueError(
             "A step of the Pipeline mixes columns, so a split belongs to no one input "

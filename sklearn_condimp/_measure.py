@@ -1,14 +1,13 @@
 """From a `Study` to a result: fit the samplers, run the exchanges, test, and check."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from ._diagnostics.features import MIN_PERMUTED_FRACTION, Measured, check_features
 from ._diagnostics.findings import Finding
-from ._diagnostics.folds import narrow_folds
-from ._diagnostics.rows import rare_classes
-from ._inference.verdicts import Inference
+from ._evaluation.evaluate import evaluate
 from ._learners.estimator import EstimatorLearner
 from ._learners.learner import Learner
 from ._learners.stagewise import StagewiseLearner
@@ -19,8 +18,9 @@ from ._samplers.matched import MatchedSampler
 from ._samplers.published import PublishedSampler
 from ._samplers.sampler import Context, Sampler
 from ._study import Study
+from ._tally import Request, Tally
 
-_BLOCK_CELLS = 2**23  # features x rows x (2 + outputs) summed at once: 64 MB a worker
+_BLOCK_CELLS = 2**23  # features x rows x sums per row, at once: 64 MB a worker
 _MAX_IDLE_FEATURES = 1000  # with more features, those that no tree uses are skipped
 
 
@@ -30,69 +30,66 @@ class Measurement(NamedTuple):
     context: Context
 
 
-def measure(study: Study, seed: int) -> Measurement:
-    evaluation, settings, names = study.evaluation, study.settings, study.features.names
-    context, n_features = _context(study, seed), len(names)
-    n_rows, width = evaluation.loss.target.values.shape
-    active = np.flatnonzero(context.used | (n_features <= _MAX_IDLE_FEATURES))
-    active = (active if len(active) else np.arange(1)).astype(np.int32)
-    n_blocks = min(len(active), -(-len(active) * n_rows * (2 + width) // _BLOCK_CELLS))
-    progress, inference = (
-        Progress(n_blocks, settings.verbose),
-        Inference(evaluation, context),
-    )
+def measure(study: Study, seed: int, request: Request | None = None) -> Measurement:
+    return measure_each([study], seed, request or Request())[0]
 
-    parts, measured = [], [Measured()] * n_features
+
+def measure_each(
+    studies: Sequence[Study], seed: int, request: Request
+) -> list[Measurement]:
+    """Studies that differ in their loss alone. They share what they can."""
+    groups: list[list[Tally]] = []
+    tallies = []
+    for study in studies:
+        context = _context(study, seed)
+        group = next((g for g in groups if _is_same(g[0].context, context)), [])
+        tallies.append(Tally(study, group[0].context if group else context, request))
+        if not group:
+            groups.append(group)
+        group.append(tallies[-1])
+    for group in groups:
+        _run(group, seed)
+    return [Measurement(*tally.finish(), tally.context) for tally in tallies]
+
+
+def _run(tallies: list[Tally], seed: int) -> None:
+    first = tallies[0]
+    context, settings, wanted = first.context, first.study.settings, first.wanted
+    n_rows, width = first.evaluation.loss.target.values.shape
+    active = wanted[context.used[wanted] | (len(context.used) <= _MAX_IDLE_FEATURES)]
+    active = (active if len(active) else wanted[:1]).astype(np.int32)
+    n_cells = len(active) * n_rows * (2 + width + len(first.labels)) * len(tallies)
+    n_blocks = min(len(active), -(-n_cells // _BLOCK_CELLS))
+    progress = Progress(n_blocks, settings.verbose)
+    evaluations = [tally.evaluation for tally in tallies]
     for block in np.array_split(active, n_blocks):
         sampler = _fit_sampler(context, block, settings.conditioning)
-        outcome = evaluation.run(sampler, seed, progress.advance)
-        conditionings = sampler.describe(outcome.counts)
-        n_units, verdicts = inference.run(outcome, block, conditionings)
-        for slot, feature in enumerate(block):
-            measured[feature] = Measured.of(
-                conditionings[slot], verdicts[slot], *outcome.sums.n_moved[slot]
-            )
-        parts.append(outcome.totals)
-        del sampler, outcome, conditionings  # before the next block's are made
-    importances = np.zeros((n_features, parts[0].shape[1]))
-    importances[active] = np.concatenate(parts)
+        outcomes = evaluate(evaluations, sampler, seed, progress.advance)
+        for tally in tallies:
+            tally.add(sampler, outcomes.pop(0))
+        del sampler  # before the next block's is made
 
-    findings = list(study.findings)
-    if settings.scoring is None:
-        findings += rare_classes(evaluation.loss.target, evaluation.weights)
-    findings += check_features(measured, names, context, settings.conditioning)
-    moved = np.array([m.permuted_fraction for m in measured])
-    findings += narrow_folds(
-        study.splits,
-        evaluation.folds,
-        study.table,
-        context.feature_of,
-        names,
-        moved >= MIN_PERMUTED_FRACTION,
+
+def _is_same(first: Context, second: Context) -> bool:
+    """A loss decides how the model is read, and with that what a sampler is given."""
+    pairs = [
+        (getattr(a, name), getattr(b, name))
+        for a, b, names in [
+            (first, second, ("feature_of", "can_shift", "visible", "used")),
+            (first.table, second.table, ("unordered", "is_float")),
+        ]
+        for name in names
+    ]
+    a, b = first.table.values, second.table.values
+    if sparse.issparse(a) and sparse.issparse(b):
+        pairs += [(a.data, b.data), (a.indices, b.indices), (a.indptr, b.indptr)]
+    elif sparse.issparse(a) or sparse.issparse(b):
+        return False
+    else:
+        pairs.append((a, b))
+    return np.array_equal(first.subjects, second.subjects) and all(  # type: ignore[arg-type]
+        np.array_equal(*pair, equal_nan=True) for pair in pairs
     )
-    is_reliable = np.ones(n_features, dtype=bool)
-    for finding in findings:
-        is_reliable[finding.unreliable] = False
-    has_test = 1.0 if n_units > 1 else np.nan
-    result = ImportanceResult(
-        feature_names=np.array(names, dtype=object),
-        importances_mean=importances.mean(axis=1),
-        importances=importances,
-        standard_errors=has_test * np.array([m.verdict.error for m in measured]),
-        pvalues=has_test * np.array([m.verdict.pvalue for m in measured]),
-        conditioned_on={
-            name: [names[j] for j in m.conditioning.conditioned_on]
-            for name, m in zip(names, measured, strict=True)
-        },
-        redundancy=np.array([m.conditioning.redundancy for m in measured]),
-        permuted_fraction=moved,
-        is_reliable=is_reliable,
-        degrees_of_freedom=max(n_units - 1, 0),
-        scoring=evaluation.loss.name,
-        conditioning=settings.conditioning,
-        aggregate="tree" if evaluation.per_tree else "forest",
-    )
-    return Measurement(result, findings, context)
 
 
 def _context(study: Study, seed: int) -> Context:

@@ -1,5 +1,6 @@
 """What the importance functions return."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -29,7 +30,7 @@ class ImportanceResult(Report):
         folds differ in size, each part is scaled by its share of the weight.
     standard_errors : ndarray of shape (n_features,)
         The sampling error over rows, or over ``groups``, for the model as fitted.
-        NaN for a scorer with no per-row form.
+        NaN for a scorer that reads more than predictions.
     pvalues : ndarray of shape (n_features,)
         One-sided tests that the importance is 0. NaN likewise.
     conditioned_on : dict
@@ -47,7 +48,12 @@ class ImportanceResult(Report):
         The rows or groups behind the standard errors, less one. Copies of a row count
         once.
     scoring, conditioning, aggregate : str
-        The settings, as resolved.
+        The settings, as resolved. A ``loss`` named f is the scoring ``"neg_f"``.
+    segments : dict or None
+        If ``segments`` was given, an ImportanceResult for each label.
+    row_importances : ndarray of shape (n_features, n_samples) or None
+        With ``per_row=True``, the loss that each row gains. It is NaN for a row that
+        was never judged. The others' weighted mean is `importances_mean`.
 
     Examples
     --------
@@ -75,6 +81,8 @@ class ImportanceResult(Report):
     scoring: str
     conditioning: str
     aggregate: str
+    segments: "dict[Hashable, ImportanceResult] | None" = None
+    row_importances: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if self.is_reliable is None:
@@ -82,7 +90,7 @@ class ImportanceResult(Report):
             vars(self)["is_reliable"] = np.ones(len(self.feature_names), dtype=bool)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update({"segments": None, "row_importances": None} | state)
         self.__post_init__()
 
     @property
@@ -93,8 +101,11 @@ class ImportanceResult(Report):
     @property
     def label(self) -> str:
         """What the importances measure, as on a plot's axis."""
-        loss = LOSSES.get(self.scoring)
-        return loss.label if loss else f"Decrease in {self.scoring}"
+        if loss := LOSSES.get(self.scoring):
+            return loss.label
+        if self.scoring.startswith("neg_"):
+            return f"Increase in {self.scoring.removeprefix('neg_')}"
+        return f"Decrease in {self.scoring}"
 
     def confidence_interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """Give a two-sided interval for each importance.
@@ -157,7 +168,7 @@ class ImportanceResult(Report):
         return (
             f"scoring={self.scoring!r}, conditioning={self.conditioning!r}, "
             f"aggregate={self.aggregate!r}"
-        )
+        ) + (f", {len(self.segments)} segments" if self.segments else "")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -9,12 +9,23 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from ._data.containers import copy_table
 from ._data.features import read_groups
-from ._importance import conditional_permutation_importance
+from ._importance import conditional_permutation_importance, measure_fitted
+from ._losses.rankings import Concordance
 from ._models.routing import declines_weights
 from ._models.scoring import call_scorer
 from ._settings import Settings
 
-_SET_BY_THE_FOLD = ("estimator", "X", "y", "oob", "strata", "groups", "sample_weight")
+_SET_BY_THE_FOLD = (
+    "estimator",
+    "X",
+    "y",
+    "oob",
+    "strata",
+    "groups",
+    "sample_weight",
+    "segments",
+    "per_row",
+)
 
 
 class _ImportanceScorer:
@@ -24,10 +35,24 @@ class _ImportanceScorer:
     def __call__(
         self, estimator: Any, X: Any, y: Any, sample_weight: Any = None
     ) -> dict[str, float]:
-        result = conditional_permutation_importance(
-            estimator, X, y, oob=False, sample_weight=sample_weight, **self.options
+        options = self.options
+        (result,) = measure_fitted(
+            estimator,
+            X,
+            y,
+            [Settings.pick(options)],
+            oob=False,
+            feature_groups=options.get("feature_groups"),
+            features=options.get("features"),
+            random_state=options.get("random_state"),
+            needs_errors=False,
+            sample_weight=sample_weight,
         )
-        scorer = check_scoring(estimator, self.options.get("scoring"))
+        scoring = options.get("scoring")
+        # That index is a survival model's own score, and has no name in scikit-learn.
+        scorer = check_scoring(
+            estimator, None if scoring == Concordance.name else scoring
+        )
         weights = None if declines_weights(scorer, "score") else sample_weight
         # The next scorer gets the same X, which a step with copy=False would alter.
         score = call_scorer(scorer, estimator, copy_table(X), y, weights)

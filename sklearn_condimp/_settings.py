@@ -1,6 +1,6 @@
 """The options that the function, the estimator and the scorer share."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
@@ -11,7 +11,7 @@ from sklearn.metrics import get_scorer_names
 from sklearn.utils import check_scalar
 
 from ._data.features import Features
-from ._losses import LOSSES
+from ._losses import LOSSES, LossFunction, is_sklearn_scorer
 
 PUBLISHED_RULES = ("permimp", "party")
 MAX_FORCED_COLUMNS = 1000  # the index inverts a matrix of this size per feature
@@ -30,6 +30,26 @@ def draw_seed(rng: np.random.RandomState) -> int:
     return int(rng.randint(np.iinfo(np.int32).max))
 
 
+def name_scorers(scoring: Any) -> dict[Hashable, Any] | None:
+    """Several scorers by name, as scikit-learn takes them, or None for a single one."""
+    if not isinstance(scoring, Mapping | list | tuple | set):
+        return None
+    if not scoring:
+        raise ValueError("scoring is empty. Name at least one scorer, or pass None.")
+    if isinstance(scoring, Mapping):
+        return dict(scoring)
+    if not all(isinstance(name, str) for name in scoring):
+        raise TypeError(
+            "A list for scoring must hold names alone. Give scorers as a dict "
+            "{name: scorer}."
+        )
+    if len(set(scoring)) < len(scoring):
+        raise ValueError(f"scoring repeats a name: {scoring!r}. List each once.")
+    return {
+        name: name for name in (sorted if isinstance(scoring, set) else list)(scoring)
+    }
+
+
 def _check_choice(value: Any, name: str, choices: tuple[str | None, ...]) -> None:
     if not isinstance(value, str | None) or value not in choices:
         raise ValueError(f"{name} must be one of {choices}, got {value!r}.")
@@ -44,6 +64,7 @@ class Settings:
     condition_on: Any = None
     conditioning_estimator: Any = None
     scoring: Any = None
+    loss: LossFunction | None = None
     aggregate: str | None = None
     n_repeats: int | None = None
     n_jobs: int | None = None
@@ -68,6 +89,7 @@ class Settings:
                 raise ValueError("n_jobs=0 has no meaning. Use 1, or -1 for all cores.")
         check_scalar(self.verbose, "verbose", Integral, min_val=0)
         self._check_scoring()
+        self._check_loss()
         self._check_condition_on()
         self._check_conditioning_estimator()
         if self.aggregate == "forest" and self.conditioning in PUBLISHED_RULES:
@@ -86,7 +108,8 @@ class Settings:
         elif self.scoring is not None and not callable(self.scoring):
             raise TypeError(
                 f"scoring must be one scorer or its name, got {self.scoring!r}. "
-                "For several, make one call each."
+                "Only conditional_permutation_importance takes several, as a flat "
+                "list or a dict."
             )
         elif getattr(self.scoring, "__module__", "").startswith("sklearn.metrics") and (
             hasattr(self.scoring, "__name__")
@@ -95,6 +118,17 @@ class Settings:
                 f"scoring={self.scoring.__name__} is a metric, not a scorer. "
                 "Wrap it in sklearn.metrics.make_scorer."
             )
+
+    def _check_loss(self) -> None:
+        if self.loss is None:
+            return
+        if not callable(self.loss) or is_sklearn_scorer(self.loss):
+            raise TypeError(
+                "loss must be a function (y_true, y_pred) that gives a value per row, "
+                f"got {self.loss!r}. Pass a scorer or its name as scoring."
+            )
+        if self.scoring is not None:
+            raise ValueError("Pass either scoring or loss, but not both.")
 
     def _check_condition_on(self) -> None:
         value = self.condition_on

@@ -7,21 +7,34 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ._data.containers import Container
+from ._data.containers import Container, take_rows
 from ._data.features import Features
 from ._data.partition import Partition
 from ._data.table import Table, label_copies
 from ._data.target import Target, read_labels, read_weights
 from ._diagnostics.findings import Finding
 from ._diagnostics.folds import shared_subjects
-from ._diagnostics.rows import check_coverage, copies, lost_classes, supervision
+from ._diagnostics.rows import (
+    check_coverage,
+    copies,
+    lost_classes,
+    supervision,
+    training_rows,
+)
 from ._evaluation.evaluate import Evaluation
 from ._evaluation.folds import Fold, Rows
+from ._evaluation.resampling import deal_batches
 from ._losses import resolve_loss
-from ._models.bags import HELD_OUT, check_has_bags, check_training_data
+from ._models.bags import (
+    HELD_OUT,
+    are_training_rows,
+    check_has_bags,
+    check_training_data,
+)
 from ._models.derived import with_derived_columns
 from ._models.model import Model, read_model
 from ._models.pipeline import check_keeps_rows, supervised_steps, unwrap
+from ._models.transformed import open_up, transforms_target
 from ._models.trees import is_bagged
 from ._settings import Settings
 from ._splits import Splits
@@ -69,10 +82,15 @@ def prepare(
     """
     n_rows = X.shape[0]
     steps, final = unwrap(estimator)
-    if oob:
-        check_keeps_rows(estimator, held_out)
-        check_has_bags(final, steps, is_bagged(final), held_out)
+    if oob and not transforms_target(final):
+        _check_has_bags(estimator, held_out)
     target = Target.read(y, n_rows, final)
+    inner, inner_target, link = estimator, target, None
+    if oob and transforms_target(final):
+        check_keeps_rows(estimator, held_out)
+        inner, inner_target, link = open_up(estimator, target)
+        _check_has_bags(inner, held_out)
+        steps, final = unwrap(inner)
     weights = read_weights(sample_weight, n_rows)
     strata = read_labels(strata, n_rows, "strata")
     subjects = read_labels(groups, n_rows, "groups")
@@ -83,22 +101,31 @@ def prepare(
             f"(n_samples = {n_rows}). Pass more rows."
         )
     # A row without weight is neither judged nor a donor, and shapes no index.
-    loss = resolve_loss(settings.scoring, estimator, target.take(at), weights[at])
+    loss = resolve_loss(
+        settings.scoring,
+        estimator,
+        target.take(at),
+        weights[at],
+        settings.loss,
+        lambda rows: take_rows(X, at[rows]),
+    )
     findings = lost_classes(target, kept) + shared_subjects(splits, subjects)
 
     folds, table = [], None
     tests = [test for _, test in splits] or [np.arange(n_rows)]
-    for fitted, judged in zip(refits or [estimator], tests, strict=True):
+    for fitted, judged in zip(refits or [inner], tests, strict=True):
         model, table = read_model(
-            fitted, X, features, table, target, loss.response, oob
+            fitted, X, features, table, inner_target, loss.response, oob
         )
         if oob:
-            uneven = check_training_data(final, model, target, weights, held_out)
+            uneven = check_training_data(final, model, inner_target, weights, held_out)
             rows = Rows(None, kept, uneven, borrows=uneven)
         else:
+            if not refits and are_training_rows(final, model, target, weights):
+                findings += training_rows(is_bagged(final))
             position = (np.cumsum(kept) - 1).astype(np.int32)
             rows = Rows(position[np.unique(judged[kept[judged]])], kept)
-        folds.append(Fold(model if kept.all() else model.take(at), rows))
+        folds.append(Fold(model if kept.all() else model.take(at), rows, link))
     assert table is not None
     if not kept.all():
         table, weights = table.take(at), weights[at]
@@ -114,9 +141,11 @@ def prepare(
         findings += copies(subjects) if oob or refits else []
 
     all_bagged = all(fold.model.is_average for fold in folds)
-    per_tree = settings.resolve_aggregate(all_bagged, loss.suits_single_trees) == "tree"
+    # Behind a link, the model's prediction is no longer the mean of its trees'.
+    by_tree = loss.suits_single_trees and link is None
+    per_tree = settings.resolve_aggregate(all_bagged, by_tree) == "tree"
     coverage, uneven = None, folds[0].rows.uneven
-    is_plain = oob and per_tree and loss.is_separable and not uneven
+    is_plain = oob and per_tree and loss.is_separable and not (uneven or link)
     if not is_plain or np.ptp(loss.row_weights(weights)):
         coverage = np.sum([fold.coverage(len(at)) for fold in folds], axis=0)
     if coverage is not None and uneven:
@@ -124,6 +153,9 @@ def prepare(
         findings += check_coverage(coverage, n_trees, loss.target, weights, held_out)
     if oob:
         findings += supervision(supervised_steps(steps), held_out)
+    batches = None
+    if loss.is_resampled and coverage is not None:
+        batches = deal_batches(subjects, coverage > 0)
     n_repeats = settings.n_repeats or (1 if per_tree else 5)
     can_shift = _can_shift(table, [fold.model for fold in folds])
     table, source = with_derived_columns(table, folds[0].model)
@@ -141,6 +173,7 @@ def prepare(
             bool(refits),
             n_repeats,
             settings.n_jobs,
+            batches,
         ),
         strata,
         subjects,
@@ -149,6 +182,12 @@ def prepare(
         splits,
         findings,
     )
+
+
+def _check_has_bags(estimator: Any, held_out: str) -> None:
+    steps, final = unwrap(estimator)
+    check_keeps_rows(estimator, held_out)
+    check_has_bags(final, steps, is_bagged(final), held_out)
 
 
 def _can_shift(table: Table, models: list[Model]) -> np.ndarray:

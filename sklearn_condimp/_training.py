@@ -27,6 +27,8 @@ from ._models.pipeline import check_keeps_rows, resamplers, unwrap_template
 from ._models.refit import fit_clone, is_settled
 from ._models.restrict import restrict
 from ._models.routing import declines_weights
+from ._models.tasks import task_of
+from ._models.transformed import transforms_target
 from ._models.trees import is_bagged
 from ._result import ImportanceResult
 from ._settings import Settings
@@ -43,6 +45,8 @@ def read_target(y: Any, X: Any, estimator: Any) -> Any:
         raise ValueError("The model requires y to be passed, but the target y is None.")
     if sparse.issparse(y) and is_classifier(estimator):
         y = y.toarray()  # an indicator of labels
+    if task_of(estimator) == "survival model":
+        return Target.read(y, X.shape[0], estimator).y
     values = check_array(y, ensure_2d=False, dtype=None, input_name="y")
     check_consistent_length(X, values)
     if is_classifier(estimator):
@@ -98,6 +102,8 @@ class Training:
             )
         if isinstance(final, FrozenEstimator):
             return  # there is no fit to wait for
+        if transforms_target(final) and not self.splits:
+            return  # what it holds is checked once it is fitted
         bagged = _will_be_bagged(final)
         if not self.splits and is_settled(self.template, _BAG_PARAMETERS):
             _check_has_bags(final, steps, bagged)
@@ -119,6 +125,10 @@ class Training:
     def _loss(self, final: Any) -> AnyLoss:
         n_rows = self.X.shape[0]
         weights = read_weights(self.sample_weight, n_rows)
+        scoring, function = self.settings.scoring, self.settings.loss
+        if task_of(final) == "survival model":
+            target = Target.read(self.y, n_rows, final)
+            return resolve_loss(scoring, final, target, weights, function)
         # A dummy learns the classes as the model will.
         dummy = DummyClassifier() if is_classifier(final) else DummyRegressor()
         y = check_array(self.y, ensure_2d=False, dtype=None)
@@ -128,7 +138,7 @@ class Training:
                 "y has only one class among the rows with weight, so no feature can "
                 "matter. Pass rows of at least two classes."
             )
-        return resolve_loss(self.settings.scoring, final, target, weights)
+        return resolve_loss(scoring, final, target, weights, function)
 
     def fit(self, rows: np.ndarray | None = None) -> Any:
         X, others = self.X, [self.y, self.sample_weight, self.groups]

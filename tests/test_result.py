@@ -7,6 +7,8 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
+from sklearn_condimp import ImportanceWarning
+
 from .cases import assert_same_result, importance
 
 
@@ -105,7 +107,10 @@ def test_to_frame(result):
 
 
 def test_a_result_without_a_test_still_prints_and_tabulates(regression):
-    result = importance(*regression, scoring="explained_variance")
+    with pytest.warns(ImportanceWarning, match="no errors or p-values"):
+        result = importance(
+            *regression, oob=False, scoring=lambda m, X, y: m.score(X[:50], y[:50])
+        )
     assert result.to_frame()[["ci_low", "pvalue_adjusted"]].isna().all(axis=None)
     assert "nan" in repr(result)
 

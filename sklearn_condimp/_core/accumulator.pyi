@@ -6,6 +6,8 @@ from .records import Sums
 from .walk import Walk
 
 class Accumulator:
+    @property
+    def segment_totals(self) -> np.ndarray: ...
     def __init__(
         self,
         loss: LeafLoss,
@@ -13,6 +15,7 @@ class Accumulator:
         weights: np.ndarray,
         n_repeats: int,
         sums: Sums,
+        segment_of: np.ndarray | None = None,
     ) -> None: ...
     def start_tree(
         self, values: np.ndarray, rows: np.ndarray, leaves: np.ndarray, scale: float

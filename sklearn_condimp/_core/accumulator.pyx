@@ -18,7 +18,8 @@ cdef enum:
 cdef class Accumulator:
     """Adds to a `records.Sums`. `targets` is (n_rows, n_outputs), one-hot for classes.
 
-    Each exchange counts for 1 / `n_repeats` of its tree.
+    Each exchange counts for 1 / `n_repeats` of its tree. `segment_of` has each row's
+    segment, if `sums` has any.
     """
 
     cdef LeafLoss loss
@@ -33,14 +34,37 @@ cdef class Accumulator:
     cdef const int32_t[::1] rows, positions
     cdef double[:, ::1] own_targets, own_predictions
     cdef double[::1] own_weights, own_losses, losses
+    cdef const int32_t[::1] segment_of
+    cdef double[:, :, ::1] segment_changes
+    cdef double[:, ::1] segment_squares, segment_shares, tree_totals
+    cdef Py_ssize_t n_segments
 
-    def __init__(self, LeafLoss loss, targets, weights, Py_ssize_t n_repeats, sums):
+    def __init__(
+        self,
+        LeafLoss loss,
+        targets,
+        weights,
+        Py_ssize_t n_repeats,
+        sums,
+        segment_of=None,
+    ):
         self.loss, self.targets, self.weights = loss, targets, weights
         self.per_repeat = 1.0 / n_repeats
         self.changes, self.squares = sums.changes, sums.squares
         self.predictions, self.n_judged = sums.predictions, sums.n_judged
         self.shares = sums.shares
         self.positions = np.arange(len(targets), dtype=np.int32)
+        self.n_segments = len(sums.segment_shares)
+        if self.n_segments:
+            self.segment_of, self.segment_changes = segment_of, sums.segment_changes
+            self.segment_squares = sums.segment_squares
+            self.segment_shares = sums.segment_shares
+            self.tree_totals = np.zeros_like(sums.segment_squares)
+
+    @property
+    def segment_totals(self):
+        """The changes in the current tree's loss: (n_slots, n_segments)."""
+        return np.asarray(self.tree_totals)
 
     def start_tree(
         self,
@@ -54,6 +78,8 @@ cdef class Accumulator:
         self.values, self.rows = values, rows
         self.own_targets, self.own_predictions = np.empty((2, size, width))
         self.own_weights, self.own_losses, self.losses = np.empty((3, size))
+        if self.n_segments:
+            self.tree_totals[:, :] = 0
         with nogil:
             for i in range(size):
                 self.own_weights[i] = scale * self.weights[rows[i]]
@@ -79,6 +105,20 @@ cdef class Accumulator:
             total /= pool.shape[0]
             for i in range(pool.shape[0]):
                 self.shares[pool[i], DONATED] += total
+        if self.n_segments:
+            self.count_segments(pool)
+
+    cdef count_segments(self, const int32_t[::1] pool):
+        cdef double[::1] totals = np.zeros(self.n_segments)
+        cdef Py_ssize_t i, row, segment
+        with nogil:
+            for i in range(self.rows.shape[0]):
+                row = self.rows[i]
+                self.segment_shares[self.segment_of[row], row] += self.own_weights[i]
+                totals[self.segment_of[row]] += self.own_weights[i] / pool.shape[0]
+            for segment in range(self.n_segments):
+                for i in range(pool.shape[0]):
+                    self.segment_shares[segment, pool[i]] += totals[segment]
 
     def add_walk(
         self,
@@ -151,4 +191,27 @@ cdef class Accumulator:
                 changes[rows[moved[i]], SHIFT + k] += share * (
                     values[leaves[i], k] - before[moved[i], k]
                 )
+        if self.n_segments:
+            self.add_to_segments(slot, moved, size, donors)
         return 0
+
+    cdef void add_to_segments(
+        self,
+        int32_t slot,
+        const int32_t[::1] moved,
+        Py_ssize_t size,
+        const int32_t[::1] donors,
+    ) noexcept nogil:
+        """Book the changes that `add` has left in `losses`."""
+        cdef double[:, ::1] changes = self.segment_changes[slot]
+        cdef double* totals = &self.tree_totals[slot, 0]
+        cdef double* squares = &self.segment_squares[slot, 0]
+        cdef Py_ssize_t i, row, segment
+        cdef double change
+        for i in range(size):
+            row, change = self.rows[moved[i]], self.losses[i]
+            segment = self.segment_of[row]
+            changes[segment, row] += change
+            changes[segment, donors[row]] += change
+            totals[segment] += change
+            squares[segment] += change * change

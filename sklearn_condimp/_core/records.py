@@ -92,9 +92,22 @@ class Sums(NamedTuple):
     n_judged: np.ndarray  # (n_rows,): how many predictions were added
     shares: np.ndarray  # (n_rows, 2): the row's weight as receiver, and as donor
     n_moved: np.ndarray  # int64 (n_slots, 2): rows given another's value; all rows
+    # For the loss of each segment's rows. A row's two roles are added together.
+    segment_changes: np.ndarray  # (n_slots, n_segments, n_rows)
+    segment_squares: np.ndarray  # (n_slots, n_segments)
+    segment_shares: np.ndarray  # (n_segments, n_rows)
+    # (n_slots, 1 + n_segments, n_batches): the total change without a batch of rows.
+    resampled: np.ndarray
 
     @classmethod
-    def zeros(cls, n_slots: int, n_rows: int, n_outputs: int) -> "Sums":
+    def zeros(
+        cls,
+        n_slots: int,
+        n_rows: int,
+        n_outputs: int,
+        n_segments: int = 0,
+        n_batches: int = 0,
+    ) -> "Sums":
         return cls(
             np.zeros((n_slots, n_rows, 2 + n_outputs)),
             np.zeros(n_slots),
@@ -102,6 +115,10 @@ class Sums(NamedTuple):
             np.zeros(n_rows),
             np.zeros((n_rows, 2)),
             np.zeros((n_slots, 2), dtype=np.int64),
+            np.zeros((n_slots, n_segments, n_rows)),
+            np.zeros((n_slots, n_segments)),
+            np.zeros((n_segments, n_rows)),
+            np.zeros((n_slots, 1 + n_segments, n_batches)),
         )
 
     def add(self, other: "Sums") -> None:

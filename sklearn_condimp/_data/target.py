@@ -10,15 +10,17 @@ from sklearn.multioutput import ClassifierChain
 from sklearn.neural_network import MLPClassifier
 
 from .._models.pipeline import unwrap
+from .._models.tasks import task_of
 from .._models.trees import is_bagged
 from .columns import factorize, ranks, read_column
 from .containers import is_frame
 from .features import list_names
+from .survival import Times
 
 
 def class_lists(model: Any) -> list[np.ndarray]:
     """The classes of each output, or nothing for a regressor."""
-    if not is_classifier(model):
+    if task_of(model) != "classifier":
         return []
     final, classes = unwrap(model)[1], model.classes_
     if isinstance(final, ClassifierChain):
@@ -62,14 +64,25 @@ def _check_length(values: np.ndarray, n_rows: int, name: str) -> None:
 
 @dataclass(frozen=True)
 class Target:
-    """`values` has a column per output, or for classifiers per output and class."""
+    """`values` has a column per output, or for classifiers per output and class.
+
+    Of survival times it holds the martingale residual, and of an unknown task zeros.
+    """
 
     y: np.ndarray
     values: np.ndarray
     classes: list[np.ndarray]
+    is_opaque: bool = False  # only a scorer knows what y means, and it may be None
 
     @classmethod
     def read(cls, y: Any, n_rows: int, model: Any) -> "Target":
+        if (task := task_of(model)) is None:
+            if y is not None:
+                _check_length(y := np.asarray(y), n_rows, "y")
+            return cls(y, np.zeros((n_rows, 1)), [], is_opaque=True)
+        if task == "survival model":
+            _check_length(y := np.asarray(y), n_rows, "y")
+            return cls(y, Times.read(y).residuals(np.ones(n_rows))[:, np.newaxis], [])
         if sparse.issparse(y) and is_classifier(model):
             y = y.toarray()  # an indicator of labels
         if y is None or sparse.issparse(y):
@@ -97,12 +110,37 @@ class Target:
         return cls(y, values, classes)
 
     @property
+    def is_survival(self) -> bool:
+        return not self.is_opaque and self.y.dtype.names is not None
+
+    @property
+    def task(self) -> str | None:
+        """As `task_of` the model."""
+        if self.is_opaque or self.is_survival:
+            return None if self.is_opaque else "survival model"
+        return "classifier" if self.classes else "regressor"
+
+    @property
     def n_classes(self) -> int:
         """The columns of `values` that each output takes up."""
         return max(map(len, self.classes), default=1)
 
     def take(self, rows: np.ndarray) -> "Target":
-        return Target(self.y[rows], self.values[rows], self.classes)
+        y = self.y if self.y is None else self.y[rows]
+        return Target(y, self.values[rows], self.classes, self.is_opaque)
+
+    def decode(self, values: np.ndarray) -> np.ndarray:
+        """A new array of the labels or numbers, as `predict` gives them."""
+        columns = _decode(values, self.classes) if self.classes else values.copy()
+        return columns[:, 0] if columns.shape[1] == 1 else columns
+
+    def as_output(self, values: np.ndarray) -> np.ndarray | list[np.ndarray]:
+        """As `predict_proba` gives them, or a regressor's `predict`."""
+        if not self.classes:
+            return values[:, 0] if values.shape[1] == 1 else values
+        parts = zip(np.hsplit(values, len(self.classes)), self.classes, strict=True)
+        shares = [part[:, : len(labels)] for part, labels in parts]
+        return shares if len(shares) > 1 else shares[0]
 
     def columns_of(self, classes: list[np.ndarray]) -> np.ndarray:
         """Where in `values` a model's own classes go, output after output."""

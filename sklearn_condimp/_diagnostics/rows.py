@@ -96,6 +96,15 @@ def copies(labels: np.ndarray | None) -> list[Finding]:
     return [Finding(message, ...)] if share > _MAX_COPIES else []
 
 
+def training_rows(has_bags: bool) -> list[Finding]:
+    remedy = ", or drop oob=False to judge each tree out-of-bag" if has_bags else ""
+    message = (
+        "X holds the rows that the model was fitted on, so the importances show what "
+        f"it has memorized, and useless features get credit. Pass other rows{remedy}."
+    )
+    return [Finding(message, ...)]
+
+
 def supervision(steps: set[str], remedy: str) -> list[Finding]:
     message = (
         f"The step {list_names(sorted(steps))} learned from y. If it was fitted on "

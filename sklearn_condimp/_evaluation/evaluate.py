@@ -1,17 +1,20 @@
 """All exchanges of some features, over all folds, trees and repeats."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 import numpy as np
 
 from .._core.records import Sums
+from .._data.segments import Segments
 from .._losses import AnyLoss, Loss
 from .._losses.per_row import MeanSquaredError
 from .._samplers.sampler import Sampler
 from .folds import Fold
+from .panel import Panel
 from .per_tree import Job, Outcome, run_trees
-from .whole import Judge, run_panel
+from .whole import Advance, Judge
 
 
 @dataclass(frozen=True)
@@ -26,38 +29,55 @@ class Evaluation:
     by_fold: bool  # the importance's parts are the folds, not the trees or repeats
     n_repeats: int
     n_jobs: int | None
+    batches: np.ndarray | None = None  # per row, for a loss that is resampled
+    segments: Segments | None = None
 
-    def run(
-        self, sampler: Sampler, seed: int, advance: Callable[[float], None]
-    ) -> Outcome:
-        """The parts' mean is the importance. The same seed suits any features."""
+    @property
+    def n_parts(self) -> int:
+        if self.by_fold:
+            return len(self.folds)
+        return len(self.folds[0].model.trees) if self.per_tree else self.n_repeats
+
+    @property
+    def in_kernel(self) -> bool:
+        """Whether the loss is taken of each leaf as the tree is walked."""
+        return self.per_tree and self.loss.is_separable and not self.folds[0].link
+
+    def outcomes(
+        self, sampler: Sampler, seed: int, advance: Advance, shared: dict
+    ) -> Iterator[tuple[np.ndarray, Outcome]]:
+        """Outcomes, each with the part of the importance that its own parts add to."""
         rng, shares = np.random.default_rng(seed), None
         if (coverage := self.coverage) is not None:
             # Average over each row's trees first, and weigh the rows afterwards.
             weights = self.loss.row_weights(self.weights * (coverage > 0))
             shares = weights / weights.sum() / np.maximum(coverage, 1)
         jobs = [self._job(fold, sampler, shares) for fold in self.folds]
-        in_kernel = self.per_tree and self.loss.is_separable
-        run = self._by_tree if in_kernel else self._by_panel
-        n_parts = len(self.folds[0].model.trees) if self.per_tree else self.n_repeats
-        n_slots = len(sampler.features)
-        totals = np.zeros((n_slots, len(jobs) if self.by_fold else n_parts))
-        sums, counts = None, 0
-        for at, outcome in run(jobs, rng, advance):
-            np.add.at(totals.T, at, outcome.totals.T)
-            counts = counts + outcome.counts
-            if sums is None:
-                sums = outcome.sums
-            else:
-                sums.add(outcome.sums)
-        assert sums is not None
-        if shares is None:
-            totals /= _normalize(sums)
-        return Outcome(totals * totals.shape[1], sums, counts)
+        if self.in_kernel:
+            return self._by_tree(jobs, rng, advance)
+        return self._by_panel(jobs, rng, advance, shared)
+
+    def finish(self, total: Outcome) -> Outcome:
+        """Scale the sum of the outcomes, so that an importance is its parts' mean."""
+        totals, sums, _, by_segment = total
+        if self.coverage is None:
+            n_trees = _normalize(sums)
+            totals /= n_trees
+            by_segment /= n_trees
+        totals *= self.n_parts
+        if self.segments:
+            size = len(self.segments.labels)
+            weights = np.bincount(self.segments.codes, sums.shares[:, 0], size)
+            scales = 1 / np.where(weights > 0, weights, np.nan)[:, np.newaxis]
+            by_segment *= self.n_parts * scales
+            for own in sums.segment_changes, sums.segment_shares, sums.resampled[:, 1:]:
+                own *= scales
+            sums.segment_squares[:] *= scales.T**2
+        return total
 
     def _job(self, fold: Fold, sampler: Sampler, shares: np.ndarray | None) -> Job:
         model, loss = fold.model, self.loss
-        if not (self.per_tree and loss.is_separable):
+        if not self.in_kernel:
             # The trees are asked for predictions alone, so the cheapest loss will do.
             loss = MeanSquaredError(loss.target, self.weights)
         assert isinstance(loss, Loss)
@@ -69,15 +89,14 @@ class Evaluation:
         self,
         jobs: list[Job],
         rng: np.random.Generator,
-        advance: Callable[[float], None],
+        advance: Advance,
     ) -> Iterator[tuple[np.ndarray, Outcome]]:
-        """Outcomes, each with the part of the importance that its own parts add to."""
         for k, (fold, job) in enumerate(zip(self.folds, jobs, strict=True)):
             trees = fold.model.trees
             yield (
                 np.full(len(trees), k) if self.by_fold else np.arange(len(trees)),
                 run_trees(
-                    replace(job, n_repeats=self.n_repeats),
+                    replace(job, n_repeats=self.n_repeats, segments=self.segments),
                     trees,
                     rng.integers(2**63, size=len(trees)).tolist(),
                     self.n_jobs,
@@ -89,9 +108,10 @@ class Evaluation:
         self,
         jobs: list[Job],
         rng: np.random.Generator,
-        advance: Callable[[float], None],
+        advance: Advance,
+        shared: dict,
     ) -> Iterator[tuple[np.ndarray, Outcome]]:
-        """Likewise, where the loss needs all of a model's rows at once."""
+        """For when the loss needs all of a model's rows at once."""
         everyone = [
             (k, position, judge)
             for k, (fold, job) in enumerate(zip(self.folds, jobs, strict=True))
@@ -99,20 +119,15 @@ class Evaluation:
             if len(judge.rows)
         ]
         size = 1 / (len(everyone) * self.n_repeats)
-        for panel in [[one] for one in everyone] if self.per_tree else [everyone]:
-            folds, trees, judges = map(list, zip(*panel, strict=True))
+        for members in [[one] for one in everyone] if self.per_tree else [everyone]:
+            folds, trees, judges = map(list, zip(*members, strict=True))
+            panel = Panel(judges, self.loss, self.segments, self.batches, self.n_jobs)
             for repeat in range(self.n_repeats):
                 at = folds if self.by_fold else trees if self.per_tree else [repeat]
                 seeds = rng.integers(2**63, size=len(judges)).tolist()
                 yield (
                     np.array(at),
-                    run_panel(
-                        judges,
-                        self.loss,
-                        seeds,
-                        self.n_jobs,
-                        lambda s: advance(s * size),
-                    ),
+                    panel.run(seeds, lambda s: advance(s * size), shared),
                 )
 
     def _judges(self, fold: Fold, job: Job) -> Iterator[Judge]:
@@ -137,10 +152,42 @@ class Evaluation:
             )
 
 
+def evaluate(
+    evaluations: Sequence[Evaluation], sampler: Sampler, seed: int, advance: Advance
+) -> list[Outcome]:
+    """Each as if it ran alone. The same seed suits any features.
+
+    They go in step, so that predictions are made once and need not be kept.
+    """
+    shared: dict = {}
+    streams = [
+        own.outcomes(sampler, seed, lambda s: advance(s / len(evaluations)), shared)
+        for own in evaluations
+    ]
+    found: dict[int, Outcome] = {}
+    for steps in zip_longest(*streams):
+        for k, step in enumerate(steps):
+            if step is not None:
+                found[k] = _add(found.get(k), *step, evaluations[k].n_parts)
+    return [own.finish(found[k]) for k, own in enumerate(evaluations)]
+
+
+def _add(total: Outcome | None, at: np.ndarray, new: Outcome, n_parts: int) -> Outcome:
+    if total is None:
+        total = Outcome.zeros(n_parts, new.sums, 0)
+    else:
+        total.sums.add(new.sums)
+    np.add.at(total.totals.T, at, new.totals.T)
+    np.add.at(total.segment_totals.T, at, new.segment_totals.T)
+    return total._replace(counts=total.counts + new.counts)
+
+
 def _normalize(sums: Sums) -> int:
     """Each tree that has rows gave its own mean. Average those, and count the trees."""
     n_trees = round(sums.shares[:, 0].sum())
     sums.changes[:, :, :2] /= n_trees
-    sums.squares[:] /= n_trees**2
-    sums.shares[:] /= n_trees
+    for own in sums.shares, sums.segment_shares, sums.segment_changes:
+        own /= n_trees
+    for own in sums.squares, sums.segment_squares:
+        own /= n_trees**2
     return n_trees

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._models.bags import out_of_bag
 from .._models.model import Model
+from .._models.transformed import Link
 from .._models.trees import Tree
 
 
@@ -49,6 +50,7 @@ class Rows:
 class Fold:
     model: Model
     rows: Rows
+    link: Link | None = None  # from the model's predictions to those that are judged
 
     def coverage(self, n_rows: int) -> np.ndarray:
         """The number of trees that judge each row (for other models, 0 or 1)."""

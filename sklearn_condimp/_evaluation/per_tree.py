@@ -15,6 +15,7 @@ from .._core.matrix import Matrix
 from .._core.records import Sums
 from .._core.walk import Walk
 from .._data.containers import Container, take_rows
+from .._data.segments import Segments
 from .._losses import Loss
 from .._models.inputs import Inputs
 from .._models.space import Space
@@ -42,6 +43,12 @@ class Job:
     shares: np.ndarray | None  # each row's weight; None: equal within each tree
     n_repeats: int = 1
     donors: np.ndarray | None = None  # one exchange for all trees; None: one each
+    segments: Segments | None = None
+
+    def blank(self, n_trees: int) -> "Outcome":
+        n_segments = len(self.segments.labels) if self.segments else 0
+        shape = len(self.plan.features), *self.loss.target.values.shape
+        return Outcome.zeros(n_trees, Sums.zeros(*shape, n_segments), 0)
 
     def __sizeof__(self) -> int:
         # Dask sends an argument to its workers just once if it looks large.
@@ -53,6 +60,13 @@ class Outcome(NamedTuple):
     totals: np.ndarray  # (n_slots, n_parts): the weighted change in loss, in parts
     sums: Sums
     counts: np.ndarray | int  # see `Plan.grid`
+    segment_totals: np.ndarray  # (n_slots, n_segments, n_parts)
+
+    @classmethod
+    def zeros(cls, n_parts: int, sums: Sums, counts: np.ndarray | int) -> "Outcome":
+        n_slots, n_segments = sums.segment_squares.shape
+        totals = np.zeros((n_slots, n_parts)), np.zeros((n_slots, n_segments, n_parts))
+        return cls(totals[0], sums, counts, totals[1])
 
 
 def run_trees(
@@ -64,18 +78,18 @@ def run_trees(
 ) -> Outcome:
     """The parts are the trees."""
     n_slots = len(job.plan.features)
-    sums = Sums.zeros(n_slots, *job.loss.target.values.shape)
-    totals, counts = np.zeros((n_slots, len(trees))), 0
+    totals, sums, counts, by_segment = job.blank(len(trees))
     # The chunks do not depend on n_jobs and are added in order, so neither do the bits.
     chunks = _chunks(len(trees), job.n_repeats, n_slots * len(job.rows.everyone()))
     calls = (delayed(_run_chunk)(job, trees[at], seeds[at], own) for at, own in chunks)
     for (at, _), outcome in zip(chunks, in_order(calls, n_jobs), strict=True):
         totals[:, at] += outcome.totals
+        by_segment[:, :, at] += outcome.segment_totals
         sums.add(outcome.sums)
         counts = counts + outcome.counts
         advance(1 / len(chunks))
         del outcome  # or it would outlive the making of the next
-    return Outcome(totals, sums, counts)
+    return Outcome(totals, sums, counts, by_segment)
 
 
 def _chunks(n_trees: int, n_repeats: int, work: int) -> list[tuple[slice, range]]:
@@ -97,13 +111,13 @@ def _run_chunk(
 ) -> Outcome:
     space, plan, target = job.space, job.plan, job.loss.target
     n_rows, n_slots = len(target.values), len(plan.features)
-    sums, counts = Sums.zeros(n_slots, *target.values.shape), 0
+    totals, sums, counts, by_segment = job.blank(len(trees))
+    codes = job.segments.codes if job.segments else None
     shares = np.ones(n_rows) if job.shares is None else job.shares
     accumulator = Accumulator(
-        job.loss.for_kernel(), target.values, shares, job.n_repeats, sums
+        job.loss.for_kernel(), target.values, shares, job.n_repeats, sums, codes
     )
     X, shifts = Matrix(space.table.values), space.shifts(plan.fitted)
-    totals = np.zeros((n_slots, len(trees)))
     for position, (tree, seed) in enumerate(zip(trees, seeds, strict=True)):
         if not len(rows := job.rows.judged(tree)):
             continue
@@ -128,9 +142,11 @@ def _run_chunk(
             ):
                 own[slot] += accumulator.add_leaves(slot, *moved)
         totals[:, position] = own
+        if job.segments:
+            by_segment[:, :, position] = accumulator.segment_totals
         if repeats.start == 0:
             accumulator.count_tree(pool)
-    return Outcome(totals, sums, counts)
+    return Outcome(totals, sums, counts, by_segment)
 
 
 def _apply(

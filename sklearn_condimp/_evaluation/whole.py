@@ -1,23 +1,22 @@
-"""One exchange per feature, judged by the loss of a whole model's prediction."""
+"""One exchange per feature, and what a whole model predicts or scores after it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils.parallel import delayed
 
 from .._core.exchange import Exchange
 from .._core.matrix import Matrix
-from .._core.records import Sums
 from .._data.containers import Container
-from .._losses import AnyLoss, Loss, ScorerLoss
+from .._losses import AnyLoss, Loss, ScorerLoss, attempt
 from .._models.inputs import Inputs
-from .._models.response import respond
+from .._models.response import Response, respond
 from .._models.trees import Tree
 from .._parallel import in_order
 from .folds import Fold
-from .per_tree import Job, Outcome, batches, run_trees
+from .per_tree import Job, batches, run_trees
 
 Advance = Callable[[float], None]
 
@@ -35,82 +34,43 @@ class Judge:
     shares: np.ndarray  # beside `rows`: what each adds to the importance
     weights: np.ndarray  # beside `rows`: what each counts for in a score
 
+    def source(self, response: Response) -> tuple:
+        """Judges of one fold that agree in this draw and predict alike."""
+        model = self.fold.model
+        by_trees = not model.booster and (model.is_walkable or not self.is_whole_model)
+        reads = None if by_trees else response
+        return (
+            reads,
+            len(self.trees),
+            self.is_whole_model,
+            model.is_walkable,
+            not model.booster,
+        )
 
-def run_panel(
-    judges: list[Judge],
-    loss: AnyLoss,
-    seeds: list[int],
-    n_jobs: int | None,
-    advance: Advance,
-) -> Outcome:
-    """One exchange for each judge, who are the parts. A `Loss` pools their rows."""
-    n_slots = len(judges[0].job.plan.features)
-    sums, counts = Sums.zeros(n_slots, *loss.target.values.shape), 0
-    totals, drawn = np.zeros((n_slots, len(judges))), []
+
+class Drawn(NamedTuple):
+    donors: list[np.ndarray]  # per judge: (n_slots, n_rows)
+    n_moved: np.ndarray  # as in `Sums`
+    counts: np.ndarray | int  # see `Plan.grid`
+
+
+def draw(judges: list[Judge], seeds: list[int]) -> Drawn:
+    """One exchange per judge and feature."""
+    n_moved = np.zeros((len(judges[0].job.plan.features), 2), dtype=np.int64)
+    donors, counts = [], 0
     for judge, seed in zip(judges, seeds, strict=True):
         plan, space = judge.job.plan, judge.job.space
         X = Matrix(space.table.values)
         grid, noted = plan.grid(space, X, judge.trees, judge.pool, seed)
         counts = counts + noted
-        n_rows = len(sums.n_judged)
-        exchange = Exchange(judge.pool, n_rows, plan.orderings, grid, sums.n_moved)
-        drawn.append(
-            np.array(
-                [exchange.sample(s, j, seed, 0) for s, j in enumerate(plan.features)]
-            )
-        )
-    if isinstance(loss, ScorerLoss):
-        for part, (judge, donors) in enumerate(zip(judges, drawn, strict=True)):
-            scores = _scores(judge, donors, loss, n_jobs, advance)
-            totals[:, part] = (scores[0] - scores[1:]) * judge.shares.sum()
-        return Outcome(totals, sums, counts)
-
-    predictions = [
-        _predictions(judge, donors, loss, n_jobs, advance)
-        for judge, donors in zip(judges, drawn, strict=True)
-    ]
-    y = loss.target.values[np.concatenate([judge.rows for judge in judges])]
-    weights = np.concatenate(
-        [j.weights if len(judges) == 1 else j.shares for j in judges]
-    )
-    losses = np.array(
-        [
-            loss.among(y, np.concatenate(own), weights)
-            for own in zip(*predictions, strict=True)
-        ]
-    )
-    ends = np.cumsum([len(judge.rows) for judge in judges])
-    for part, own in enumerate(np.split(losses[1:] - losses[0], ends[:-1], axis=1)):
-        totals[:, part] = _add(sums, judges[part], drawn[part], predictions[part], own)
-    return Outcome(totals, sums, counts)
+        n_rows = len(judge.job.loss.target.values)
+        exchange = Exchange(judge.pool, n_rows, plan.orderings, grid, n_moved)
+        own = [exchange.sample(s, j, seed, 0) for s, j in enumerate(plan.features)]
+        donors.append(np.array(own))
+    return Drawn(donors, n_moved, counts)
 
 
-def _add(
-    sums: Sums,
-    judge: Judge,
-    donors: np.ndarray,
-    predictions: np.ndarray,
-    rises: np.ndarray,
-) -> np.ndarray:
-    """Add the `rises` in loss (n_slots, len(rows)) to `sums`; return their totals."""
-    rows, shares, before = judge.rows, judge.shares, predictions[0].astype(np.float64)
-    changes = shares * rises
-    totals = changes.sum(axis=1)
-    sums.n_judged[rows] += 1
-    sums.predictions[rows] += before
-    sums.shares[rows, 0] += shares
-    sums.shares[judge.pool, 1] += shares.sum() / len(judge.pool)
-    sums.squares[:] += np.square(changes - np.outer(totals, shares / shares.sum())).sum(
-        1
-    )
-    for slot, own in enumerate(sums.changes):
-        own[rows, 0] += changes[slot]
-        own[donors[slot, rows], 1] += changes[slot]
-        own[rows, 2:] += predictions[1 + slot] - before
-    return totals
-
-
-def _predictions(
+def predict(
     judge: Judge, donors: np.ndarray, loss: Loss, n_jobs: int | None, advance: Advance
 ) -> np.ndarray:
     """(1 + n_slots, len(rows), n_outputs): unchanged, and then after each exchange."""
@@ -127,19 +87,36 @@ def _predictions(
     return _average_trees(judge, donors, n_jobs, advance)
 
 
-def _scores(
+def scores(
     judge: Judge,
     donors: np.ndarray,
     loss: ScorerLoss,
+    subsets: list[np.ndarray],
     n_jobs: int | None,
     advance: Advance,
 ) -> np.ndarray:
-    if judge.is_whole_model:
-        return _call_model(judge, donors, loss, n_jobs, advance)
-    predictions = _average_trees(judge, donors, n_jobs, advance)
-    return np.array(
-        [loss.score_predictions(own, judge.rows, judge.weights) for own in predictions]
-    )
+    """(1 + n_slots, 1 + len(subsets)): of the judge's rows, and then of each subset.
+
+    A subset that the scorer fails on gets NaN, and an empty one 0.
+    """
+    if not judge.is_whole_model:
+        predictions = _average_trees(judge, donors, n_jobs, advance)
+
+    def score(at: np.ndarray | slice, advance: Advance) -> np.ndarray:
+        own = replace(judge, rows=judge.rows[at], weights=judge.weights[at])
+        if judge.is_whole_model:
+            return _call_model(own, donors, loss, n_jobs, advance)
+        y = loss.target.y[own.rows]
+        return np.array(
+            [loss.score_predictions(each[at], y, own.weights) for each in predictions]
+        )
+
+    found = np.zeros((1 + len(donors), 1 + len(subsets)))
+    found[:, 0] = score(slice(None), advance)
+    for k, at in enumerate(subsets, 1):
+        if len(at):
+            found[:, k] = attempt(score, at, lambda _: None)
+    return found
 
 
 def _average_trees(
@@ -155,6 +132,8 @@ def _average_trees(
     if job.loss.target.classes:
         # Rounding error must not break ties, nor lift a probability of 0.
         predictions = np.maximum(predictions.round(12), 0)
+    if link := judge.fold.link:
+        return np.array([link(own) for own in predictions])
     return predictions
 
 
@@ -191,7 +170,9 @@ def _call_batch(
     """The prediction, or else the score, after each of `exchanges`."""
     if isinstance(loss, ScorerLoss):
         tables = (inputs.exchange(rows, [exchange], fitted) for exchange in exchanges)
-        return [loss.score(estimator, X, rows, weights) for X in tables]
+        return [
+            loss.score(estimator, X, loss.target.take(rows).y, weights) for X in tables
+        ]
     stacked: Container = inputs.exchange(rows, exchanges, fitted)
     return np.split(
         respond(estimator, stacked, loss.target, loss.response), len(exchanges)

@@ -23,6 +23,10 @@ class Units:
             return int(np.count_nonzero(self.weights))
         return len(np.unique(self.subjects.labels[self.weights > 0]))
 
+    def only(self, mask: np.ndarray) -> "Units":
+        weights = self.weights * mask
+        return Units(weights / (weights.sum() or 1), self.subjects, self.strata)
+
     def variance(self, influence: np.ndarray) -> np.ndarray:
         """Of a sum, given what each row adds to its error."""
         if self.subjects is not None:
@@ -62,10 +66,14 @@ class Units:
         values -= sizes * (slopes.T.astype(np.float32) @ terms)
         return np.split(values, np.cumsum(list(map(len, arrays)))[:-1])
 
-    def upper_tail(self, estimate: np.ndarray, error: np.ndarray) -> np.ndarray:
+    def upper_tail(
+        self, estimate: np.ndarray, error: np.ndarray, degrees: int | None = None
+    ) -> np.ndarray:
         """The one-sided p-value of a t test against 0."""
         ratio = np.divide(estimate, np.where(error > 0, error, 1))
-        return np.where(error > 0, stdtr(self.count - 1, -ratio), estimate <= 0)
+        return np.where(
+            error > 0, stdtr(degrees or self.count - 1, -ratio), estimate <= 0
+        )
 
 
 @dataclass(frozen=True)

@@ -6,21 +6,22 @@ from functools import cached_property
 import numpy as np
 
 from .._core.records import Sums
+from .._data.partition import Partition
 from .._evaluation.evaluate import Evaluation
 from .._evaluation.per_tree import Outcome
 from .._losses import Loss
 from .._samplers.sampler import Conditioning, Context
 from .adjustment import Adjustment, neutral_weights
+from .errors import Estimate
 from .evidence import Evidence
-from .neighbours import Doubt, retest
+from .feature import FeatureTest
+from .neighbours import Doubt
 from .units import Units
 
 # Averaging over M donors leaves the effect's test unbiased at a caution of 2 / (M + 1).
 # Counting no more than these leaves a margin for an inexact index.
 _MAX_DONORS = 3
 _MAX_TERMS = 8  # with more, a test of each would pay too much for their number
-_NOTABLE = 0.05  # a p-value that someone may act on, and so worth checking
-_STRIKING = 0.001  # that of an importance which would mislead even if not significant
 
 
 @dataclass(frozen=True)
@@ -37,86 +38,98 @@ class Inference:
 
     def run(
         self, outcome: Outcome, features: np.ndarray, conditionings: list[Conditioning]
-    ) -> tuple[int, list[Verdict]]:
-        """The number of units, and a verdict per feature."""
-        sums, loss = outcome.sums, self.evaluation.loss
+    ) -> tuple[list[int], list[list[Verdict]]]:
+        """The degrees of freedom, and per feature the verdicts.
+
+        Both are for all rows, and then for each segment.
+        """
+        sums, loss, segments = (
+            outcome.sums,
+            self.evaluation.loss,
+            self.evaluation.segments,
+        )
         weights = self._weights * (sums.n_judged > 0)
         units = Units(weights / (weights.sum() or 1), *self.context.partitions)
-        if units.count < 2 or not isinstance(loss, Loss):
-            return units.count, [Verdict()] * len(features)
+        n_estimates = 1 + len(sums.segment_shares)
+        is_untested = loss.is_resampled and not sums.resampled.size
+        if units.count < 2 or not isinstance(loss, Loss) or is_untested:
+            return [0] * n_estimates, [[Verdict()] * n_estimates] * len(features)
+        estimates = [Estimate.of(outcome, units, units, None)]
+        for k in range(n_estimates - 1):
+            assert segments is not None
+            own = units.only(segments.codes == k)
+            estimates.append(Estimate.of(outcome, units, own, k))
         verdicts = []
-        for slot, importance in enumerate(outcome.totals.mean(axis=1)):
-            # A row weighs on the importance both as receiver and as donor.
-            influence = sums.changes[slot, :, :2] - importance * sums.shares
-            variance = units.variance(influence[:, 0] + influence[:, 1])
-            # So each single change is in there twice, which is once too often.
-            error = np.sqrt(np.maximum(variance - sums.squares[slot], variance / 2))
-            pvalue, doubt = float(units.upper_tail(importance, error)), None
-            if pvalue < 0.5:
-                own = features[slot], conditionings[slot]
-                pvalue, doubt = self._test(pvalue, loss, sums, units, slot, *own)
-            verdicts.append(Verdict(float(error), pvalue, doubt))
-        return units.count, verdicts
+        for slot, feature in enumerate(features):
+            firsts = [estimate.first(slot) for estimate in estimates]
+            found: list[tuple[float, Doubt | None]] = [(p, None) for p in firsts]
+            if any(first < 0.5 for first in firsts):
+                test = self._test(loss, sums, units, slot, feature, conditionings[slot])
+                for k in np.flatnonzero(np.less(firsts, 0.5)):
+                    found[k] = (
+                        test.within(
+                            estimates[k].units,
+                            firsts[k],
+                            found[0][0],
+                            self._classes[k - 1],
+                        )
+                        if k
+                        else test.overall(firsts[0])
+                    )
+            errors = [float(estimate.errors[slot]) for estimate in estimates]
+            verdicts.append(
+                [Verdict(e, *f) for e, f in zip(errors, found, strict=True)]
+            )
+        return [estimate.degrees for estimate in estimates], verdicts
 
     def _test(
         self,
-        first: float,
         loss: Loss,
         sums: Sums,
         units: Units,
         slot: int,
         feature: int,
         conditioning: Conditioning,
-    ) -> tuple[float, Doubt | None]:
-        """`first` is the p-value of the importance over its standard error."""
+    ) -> FeatureTest:
         # Of two classes, one says it all.
         outputs = slice(1, None, 2) if loss.target.n_classes == 2 else slice(None)
-        counts, encoding = np.maximum(sums.n_judged, 1), self.context.encoding
-        effect = -sums.changes[slot, :, 2:].T[outputs] / counts
+        counts = np.maximum(sums.n_judged, 1)[:, np.newaxis]
+        effect = -sums.changes[slot, :, 2:] / counts
+        without = sums.predictions / counts - effect
+        y, scales = loss.working_target(without, effect, units.weights)
         values, residual, curved = _own_parts(conditioning)
         evidence = Evidence.gather(
             units,
-            loss.scales[outputs],
-            loss.target.values.T[outputs],
-            effect,
-            sums.predictions.T[outputs] / counts - effect,
+            scales[outputs],
+            y.T[outputs],
+            effect.T[outputs],
+            without.T[outputs],
             values,
             residual,
             self._adjustment.terms(feature, conditioning),
         )
-        caution = 2 / (1 + self._n_donors(conditioning))
-        pvalue = max(first, evidence.effect_pvalue(caution))
-        if not conditioning.covers_all or conditioning.mean is None:
-            return pvalue, None
-        slopes = evidence.slopes()
-        if min(pvalue, slopes.pvalue()) > _NOTABLE and first > _STRIKING:
-            return min(pvalue, slopes.pvalue()), None
+        return FeatureTest(
+            evidence,
+            feature,
+            conditioning,
+            curved,
+            self._adjustment,
+            2 / (1 + self._n_donors(conditioning)),
+            self._holds_out_runs,
+        )
 
-        used = (
-            np.arange(0) if conditioning.index is None else conditioning.index.columns
-        )
-        bend = evidence.bend(
-            curved, encoding.read(encoding.terms_of(used), slice(None))
-        )
-        # What a learner misses grows with how much it had to fit.
-        missed = np.sqrt(conditioning.mean.degrees / len(counts))
-        pvalue = min(pvalue, slopes.pvalue(bend, missed))
-        if pvalue > _NOTABLE and first > _STRIKING:
-            return pvalue, None
-        doubt = Doubt.STRUCTURE if slopes.may_be_proxy(bend) else None
-        if self.context.subjects is not None:
-            return pvalue, doubt
-        columns = self._adjustment.other_columns(feature, conditioning)
-        for cause, within in retest(evidence, encoding, columns):
-            pvalue = max(pvalue, within)
-            if within > _NOTABLE and not (
-                cause is Doubt.ORDER and self._holds_out_runs
-            ):
-                return pvalue, cause
-        return pvalue, doubt
+    @cached_property
+    def _classes(self) -> list[int | None]:
+        """For each segment, the one of several classes that all its rows are of."""
+        target, segments = self.evaluation.loss.target, self.evaluation.segments
+        assert segments is not None
+        if len(target.classes) != 1 or target.n_classes == 2:
+            return [None] * len(segments.labels)
+        counts = Partition(segments.codes, len(segments.labels)).sums(target.values.T)
+        return [int(own.argmax()) if (own > 0).sum() == 1 else None for own in counts.T]
 
     def _n_donors(self, conditioning: Conditioning) -> int:
-        """How many independent donors a row's mean prediction is worth, at the least."""
+        """How many independent donors a row's mean prediction is worth, at least."""
         evaluation = self.evaluation
         if evaluation.per_tree and not evaluation.folds[0].rows.has_fixed_pool:
             return _MAX_DONORS

@@ -1,27 +1,116 @@
 """What it costs to predict wrongly."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import get_scorer
+from sklearn.metrics import get_scorer_names
 
 from .._data.target import Target
-from .per_row import LOSSES, Loss, MeanSquaredError, Misclassification
-from .scorer import ScorerLoss
+from .custom import LossFunction, StoredScore, UserLoss
+from .loss import LOSSES, Loss
+from .per_row import MeanSquaredError, Misclassification
+from .rankings import Concordance
+from .recognition import Probe, TakeRows, attempt
+from .scorer import ScorerLoss, is_sklearn_scorer
 
-__all__ = ["LOSSES", "AnyLoss", "Loss", "ScorerLoss", "resolve_loss"]
+__all__ = [
+    "LOSSES",
+    "AnyLoss",
+    "Loss",
+    "LossFunction",
+    "ScorerLoss",
+    "StoredScore",
+    "attempt",
+    "is_sklearn_scorer",
+    "resolve_loss",
+]
 
 AnyLoss = Loss | ScorerLoss
 
+_DEFAULTS: dict[str, type[Loss]] = {
+    "regressor": MeanSquaredError,
+    "classifier": Misclassification,
+    "survival model": Concordance,
+}
+# Where these do not apply, that is an error. Any other name of scikit-learn's then goes
+# to its own scorer, which may know more cases, such as several labels.
+_STRICT = (
+    "accuracy",
+    "balanced_accuracy",
+    "neg_brier_score",
+    "neg_log_loss",
+    "neg_mean_absolute_error",
+    "neg_mean_squared_error",
+    "r2",
+    "roc_auc",
+)
+
 
 def resolve_loss(
-    scoring: Any, estimator: Any, target: Target, weights: np.ndarray
+    scoring: Any,
+    estimator: Any,
+    target: Target,
+    weights: np.ndarray,
+    function: LossFunction | None = None,
+    take_rows: TakeRows | None = None,
 ) -> AnyLoss:
-    if callable(scoring):
-        return ScorerLoss(getattr(scoring, "__name__", repr(scoring)), scoring, target)
-    if scoring is not None and scoring not in LOSSES:
-        return ScorerLoss(scoring, get_scorer(scoring), target)
-    default = Misclassification if target.classes else MeanSquaredError
-    loss = LOSSES.get(scoring, default)(target, weights)
+    """`function` is `loss=`. `take_rows` gives rows of X, once the model is fitted."""
+    if target.task not in _DEFAULTS:
+        return ScorerLoss.of(scoring, estimator, target)
+    loss: Loss
+    if function is not None:
+        loss = UserLoss(target, weights, function)
+    elif scoring is None:
+        loss = _DEFAULTS[target.task](target, weights)
+    elif isinstance(scoring, str) and (
+        scoring in _STRICT or scoring not in get_scorer_names()
+    ):
+        loss = LOSSES[scoring](target, weights)
+    else:
+        return _read_scorer(scoring, estimator, target, weights, take_rows)
     loss.check(estimator)
+    if isinstance(loss, Concordance) and take_rows:
+        loss.sign = _risk_sign(loss, estimator, take_rows)
     return loss
+
+
+def _read_scorer(
+    scoring: Any,
+    estimator: Any,
+    target: Target,
+    weights: np.ndarray,
+    take_rows: TakeRows | None,
+) -> AnyLoss:
+    scorer = ScorerLoss.of(scoring, estimator, target)
+    if callable(scoring) and is_sklearn_scorer(scoring):
+        name = Probe(scorer, weights).sklearn_name()
+        scorer = replace(scorer, name=name or scorer.name)
+    if is_sklearn_scorer(scoring) and scorer.name in LOSSES:
+        loss = LOSSES[scorer.name](target, weights)
+        if attempt(loss.check, estimator) is None:
+            return loss
+    probe = Probe(scorer, weights)
+    response = probe.response()
+    if response is None or (
+        take_rows and not probe.is_faithful(estimator, take_rows, response)
+    ):
+        return scorer
+    return probe.form(estimator, response)
+
+
+def _risk_sign(loss: Concordance, estimator: Any, take_rows: TakeRows) -> int:
+    """Some survival models predict a time. Only their own `score` tells in public."""
+    event, time = (loss.target.y[name] for name in loss.target.y.dtype.names or ())
+    order = np.lexsort((time, ~event))
+    # An index of one half says nothing, so then other rows are tried.
+    for some in (order[:: 1 + len(order) // 200], order[1 :: 2 + len(order) // 2000]):
+        # The first event and the last time are a pair that can be compared.
+        rows = np.unique([order[0], np.argmax(time), *some])
+        target, ones = loss.target.take(rows), np.ones(len(rows))
+        predicted = target.encode(estimator.predict(take_rows(rows)))
+        ours = 1 - loss.among(target, predicted, ones).mean()
+        if not np.isclose(ours, 0.5):
+            theirs = estimator.score(take_rows(rows), target.y)
+            return -1 if np.isclose(theirs, 1 - ours) else 1
+    return 1

@@ -1,81 +1,19 @@
-"""The losses that have a value per row, and so a standard error and a test."""
+"""The losses that have a value per row, or are a smooth function of its mean."""
 
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
+from scipy.special import xlogy
 
-from .._core.losses import FunctionLoss, LeafLoss, MisclassificationLoss, SquaredLoss
+from .._core.losses import LeafLoss, MisclassificationLoss, SquaredLoss
 from .._data.target import Target
-from .._models.response import Response, offers
-
-
-@dataclass(frozen=True)
-class Loss:
-    """Minus a score, up to a constant. A subclass in `LOSSES` is a `scoring` name."""
-
-    target: Target
-    weights: np.ndarray  # (n_rows,): the user's
-
-    name: ClassVar[str]
-    label: ClassVar[str]  # of an importance, as on a plot's axis
-    for_classes: ClassVar[bool] = False
-    response: ClassVar[Response] = "predict"
-    is_separable: ClassVar[bool] = True  # a row's loss depends on that row alone
-
-    def per_row(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-        """Each row's loss. Both arrays are (n, n_outputs), or a column per class."""
-        raise NotImplementedError
-
-    def among(
-        self, y: np.ndarray, predicted: np.ndarray, weights: np.ndarray
-    ) -> np.ndarray:
-        """A value per row, whose mean with these weights is the rows' loss."""
-        return self.per_row(y, predicted)
-
-    def for_kernel(self) -> LeafLoss:
-        return FunctionLoss(self.per_row)
-
-    def row_weights(self, weights: np.ndarray) -> np.ndarray:
-        """What each row counts for in the score."""
-        return weights
-
-    @cached_property
-    def scales(self) -> np.ndarray:
-        """What each column of `target.values` counts for."""
-        width = self.target.values.shape[1]
-        return np.full(width, 1 / width)
-
-    @property
-    def suits_single_trees(self) -> bool:
-        return self.response == "predict"  # a fully grown tree's shares are 0 or 1
-
-    def check(self, estimator: Any) -> None:
-        """Refuse a target or a model that the loss is not defined for."""
-        is_classifier = bool(self.target.classes)
-        if self.for_classes != is_classifier:
-            known = [
-                n for n, kind in LOSSES.items() if kind.for_classes == is_classifier
-            ]
-            raise ValueError(
-                f"scoring={self.name!r} does not apply to a "
-                f"{'classifier' if is_classifier else 'regressor'}. Use one of {known}."
-            )
-        if len(self.target.classes) > 1 and self.name != "accuracy":
-            raise ValueError(
-                f"scoring={self.name!r} needs a target with one output. Use "
-                "'accuracy', or a scorer made with sklearn.metrics.make_scorer."
-            )
-        if self.response != "predict" and not offers(estimator, self.response):
-            raise ValueError(
-                f"scoring={self.name!r} needs predict_proba, which the model lacks. "
-                "Use 'accuracy' or 'balanced_accuracy'."
-            )
+from .loss import Loss
 
 
 class MeanSquaredError(Loss):
     name, label = "neg_mean_squared_error", "Increase in mean squared error"
+    suits_single_trees = follows_mean = True
 
     def per_row(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         return (predicted - y) ** 2 @ self.scales
@@ -103,14 +41,103 @@ class R2(MeanSquaredError):
 
 class MeanAbsoluteError(Loss):
     name, label = "neg_mean_absolute_error", "Increase in mean absolute error"
+    suits_single_trees = True
 
     def per_row(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         return np.abs(predicted - y) @ self.scales
 
 
+class Pinball(Loss):
+    """Of the quantile `alpha`. It has no name: a scorer is recognized as one."""
+
+    def __init__(self, target: Target, weights: np.ndarray, alpha: float) -> None:
+        super().__init__(target, weights)
+        self.alpha, self.name = alpha, "neg_mean_pinball_loss"
+
+    def per_row(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        return (y - predicted) * (self.alpha - (y < predicted)) @ self.scales
+
+
+class PercentageError(Loss):
+    name = "neg_mean_absolute_percentage_error"
+    label = "Increase in mean absolute percentage error"
+
+    def per_row(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        sizes = np.maximum(np.abs(y), np.finfo(np.float64).eps)  # as in scikit-learn
+        return np.abs(predicted - y) / sizes @ self.scales
+
+
+class SquaredLogError(Loss):
+    name, label = "neg_mean_squared_log_error", "Increase in mean squared log error"
+
+    def per_row(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        return (np.log1p(predicted) - np.log1p(y)) ** 2 @ self.scales
+
+
+class PoissonDeviance(Loss):
+    name, label = "neg_mean_poisson_deviance", "Increase in mean Poisson deviance"
+
+    def per_row(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        deviance = xlogy(y, y) - xlogy(y, predicted) - y + predicted
+        return 2 * np.where(predicted < 0, np.nan, deviance) @ self.scales
+
+
+class GammaDeviance(Loss):
+    name, label = "neg_mean_gamma_deviance", "Increase in mean gamma deviance"
+
+    def per_row(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        return 2 * (np.log(predicted) - np.log(y) + y / predicted - 1) @ self.scales
+
+
+def _root_mean_square(errors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each output's, with each row's influence on it by the delta method."""
+    root = np.sqrt(np.average(errors**2, 0, weights))
+    return root / 2 + errors**2 / (2 * np.where(root > 0, root, 1))
+
+
+class RootMeanSquaredError(Loss):
+    name, label = "neg_root_mean_squared_error", "Increase in root mean squared error"
+    is_separable, follows_mean = False, True
+
+    def among(
+        self, target: Target, predicted: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        return _root_mean_square(predicted - target.values, weights) @ self.scales
+
+
+class RootMeanSquaredLogError(SquaredLogError):
+    name = "neg_root_mean_squared_log_error"
+    label, is_separable = "Increase in root mean squared log error", False
+
+    def among(
+        self, target: Target, predicted: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        self.finite(target.values, predicted)
+        errors = np.log1p(predicted) - np.log1p(target.values)
+        return _root_mean_square(errors, weights) @ self.scales
+
+
+class ExplainedVariance(Loss):
+    name, label = "explained_variance", "Decrease in explained variance"
+    is_separable, follows_mean = False, True
+
+    def among(
+        self, target: Target, predicted: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        if not np.ptp(y := target.values, axis=0).all():
+            raise ValueError(
+                "explained_variance is undefined, as y is constant on the rows that "
+                "are judged. Use neg_mean_squared_error."
+            )
+        left, whole = ((v - np.average(v, 0, weights)) ** 2 for v in (y - predicted, y))
+        variance = np.average(whole, 0, weights)
+        ratio = np.average(left, 0, weights) / variance
+        return (ratio + (left - ratio * whole) / variance) @ self.scales
+
+
 class Misclassification(Loss):
     name, label = "accuracy", "Increase in misclassification rate"
-    for_classes = True
+    task, suits_single_trees = "classifier", True
 
     def per_row(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         shape = (len(y), -1, self.target.n_classes)
@@ -131,7 +158,7 @@ class BalancedMisclassification(Misclassification):
 
 class BrierScore(MeanSquaredError):
     name, label = "neg_brier_score", "Increase in Brier score"
-    for_classes, response = True, "probabilities"
+    task, response, suits_single_trees = "classifier", "probabilities", False
 
     @cached_property
     def scales(self) -> np.ndarray:
@@ -141,7 +168,7 @@ class BrierScore(MeanSquaredError):
 
 class LogLoss(Loss):
     name, label = "neg_log_loss", "Increase in log loss"
-    for_classes, response = True, "probabilities"
+    task, response = "classifier", "probabilities"
 
     def per_row(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         # As scikit-learn's scorer: of two classes it reads the second's share alone,
@@ -151,48 +178,3 @@ class LogLoss(Loss):
         least = np.finfo(predicted.dtype).eps
         shares = np.einsum("ij,ij->i", y, predicted.clip(least, 1 - least))
         return -np.log(shares)
-
-
-class RocAuc(Loss):
-    name, label = "roc_auc", "Decrease in ROC AUC"
-    for_classes, response, is_separable = True, "ranks", False
-
-    def among(
-        self, y: np.ndarray, predicted: np.ndarray, weights: np.ndarray
-    ) -> np.ndarray:
-        """1 - AUC plus each row's influence on it (DeLong's placement values)."""
-        positive = y[:, 1] > 0
-        if positive.all() or not positive.any():
-            raise ValueError(
-                "roc_auc is undefined on rows of a single class, which is all that "
-                "there is to judge. Use more rows, and aggregate='forest'."
-            )
-        levels, level = np.unique(predicted[:, 1], return_inverse=True)
-        below = []
-        for in_class in (~positive, positive):
-            mass = np.bincount(level, weights * in_class, len(levels))
-            below.append(((np.cumsum(mass) - mass / 2) / mass.sum())[level])
-        placement = np.where(positive, below[0], 1 - below[1])
-        share = np.average(positive, weights=weights)
-        auc = np.average(placement[positive], weights=weights[positive])
-        return 1 - auc - (placement - auc) / np.where(positive, share, 1 - share)
-
-    def check(self, estimator: Any) -> None:
-        if len(self.target.classes) == 1 and self.target.n_classes != 2:
-            raise ValueError("scoring='roc_auc' needs two classes. Use 'roc_auc_ovr'.")
-        super().check(estimator)
-
-
-LOSSES: dict[str, type[Loss]] = {
-    loss.name: loss
-    for loss in (
-        MeanSquaredError,
-        MeanAbsoluteError,
-        R2,
-        Misclassification,
-        BalancedMisclassification,
-        BrierScore,
-        LogLoss,
-        RocAuc,
-    )
-}

@@ -1,32 +1,50 @@
-"""A scorer that can only be called: it gives importances, but no value per row."""
+"""A scorer that can only be called, and stand-ins that hand it stored predictions."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import get_scorer
+from sklearn.utils.metaestimators import available_if
 
 from .._data.target import Target
 from .._models.scoring import Scorer, call_scorer
 
 
+def is_sklearn_scorer(scoring: object) -> bool:
+    """Whether it is a name, or was made by `make_scorer`."""
+    return isinstance(scoring, str | type(get_scorer("r2")))
+
+
 @dataclass(frozen=True)
 class ScorerLoss:
+    """By itself it is opaque: it gives importances, but no error and no test."""
+
     name: str
     scorer: Scorer
     target: Target
+    methods: tuple[str, ...]  # those of the model that a stand-in offers too
 
     response = None  # it may call any method of the model
-    is_separable = suits_single_trees = False
+    is_separable = is_resampled = suits_single_trees = False
+
+    @classmethod
+    def of(cls, scoring: Scorer | str, estimator: Any, target: Target) -> "ScorerLoss":
+        optional = "predict_proba", "decision_function"
+        methods = tuple(method for method in optional if hasattr(estimator, method))
+        if isinstance(scoring, str):
+            return cls(scoring, get_scorer(scoring), target, methods)
+        return cls(
+            getattr(scoring, "__name__", repr(scoring)), scoring, target, methods
+        )
 
     def row_weights(self, weights: np.ndarray) -> np.ndarray:
         return weights
 
-    def score(
-        self, estimator: Any, X: Any, rows: np.ndarray, weights: np.ndarray
-    ) -> float:
+    def score(self, estimator: Any, X: Any, y: Any, weights: np.ndarray) -> float:
         unequal = weights if np.ptp(weights) else None
-        score = call_scorer(self.scorer, estimator, X, self.target.y[rows], unequal)
+        score = call_scorer(self.scorer, estimator, X, y, unequal)
         if np.ndim(score) or isinstance(score, dict) or not np.isfinite(score):
             raise ValueError(
                 f"The scorer {self.name} returned {score!r}. Use one that gives one "
@@ -34,13 +52,16 @@ class ScorerLoss:
             )
         return float(score)
 
+    def stand_in(self, predictions: np.ndarray) -> "_StoredPredictions":
+        kind = _StoredClassifier if self.target.classes else _StoredRegressor
+        return kind(predictions, self.target, self.methods)
+
     def score_predictions(
-        self, predictions: np.ndarray, rows: np.ndarray, weights: np.ndarray
+        self, predictions: np.ndarray, y: np.ndarray, weights: np.ndarray
     ) -> float:
         """Score predictions that no `predict` gives, such as out-of-bag ones."""
-        stand_in = _StoredClassifier if self.target.classes else _StoredRegressor
-        estimator = stand_in(predictions, self.target.classes)
-        return self.score(estimator, estimator.X, rows, weights)
+        estimator = self.stand_in(predictions)
+        return self.score(estimator, estimator.X, y.copy(), weights)
 
 
 class _UnavailableError(TypeError, AttributeError):
@@ -66,35 +87,42 @@ class _Unavailable:
 
 
 class _StoredPredictions(BaseEstimator):
-    def __init__(self, values: np.ndarray, classes: list[np.ndarray]) -> None:
-        self.values, self.classes = values, classes
+    def __init__(
+        self, values: np.ndarray, target: Target, methods: tuple[str, ...]
+    ) -> None:
+        self.values, self.target, self.methods = values, target, methods
         self.X = _Unavailable(len(values))
+        self.called: set[str] = set()
 
-    def _outputs(self, X: Any, n_outputs: int) -> list[np.ndarray]:
+    def _read(self, X: Any, method: str) -> np.ndarray:
         if X is not self.X:
             self.X.refuse()
-        return np.split(self.values, n_outputs, axis=1)
+        self.called.add(method)
+        return self.values.copy()
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.target.decode(self._read(X, "predict"))
 
 
 class _StoredRegressor(RegressorMixin, _StoredPredictions):
-    def predict(self, X: Any) -> np.ndarray:
-        (values,) = self._outputs(X, 1)
-        return values[:, 0] if values.shape[1] == 1 else values
+    pass
 
 
 class _StoredClassifier(ClassifierMixin, _StoredPredictions):
     @property
     def classes_(self) -> Any:
-        return self.classes if len(self.classes) > 1 else self.classes[0]
+        classes = self.target.classes
+        return classes if len(classes) > 1 else classes[0]
 
-    def _shares(self, X: Any) -> list[tuple[np.ndarray, np.ndarray]]:
-        outputs = self._outputs(X, len(self.classes))
-        return list(zip(outputs, self.classes, strict=True))
-
+    @available_if(lambda self: "predict_proba" in self.methods)
     def predict_proba(self, X: Any) -> Any:
-        shares = [part[:, : len(labels)] for part, labels in self._shares(X)]
-        return shares if len(shares) > 1 else shares[0]
+        return self.target.as_output(self._read(X, "predict_proba"))
 
-    def predict(self, X: Any) -> np.ndarray:
-        chosen = [labels[part.argmax(axis=1)] for part, labels in self._shares(X)]
-        return np.column_stack(chosen) if len(chosen) > 1 else chosen[0]
+    @available_if(lambda self: "decision_function" in self.methods)
+    def decision_function(self, X: Any) -> np.ndarray:
+        """It undoes `from_margins`."""
+        squashed = 2 * self._read(X, "decision_function") - 1
+        if self.target.n_classes == 2:
+            squashed = squashed[:, 1::2]
+        margins = squashed / np.maximum(1 - np.abs(squashed), 1e-16)
+        return margins[:, 0] if margins.shape[1] == 1 else margins

@@ -8,10 +8,13 @@ from .._data.target import Target
 from .model import Model
 from .pipeline import has_target_encoder
 from .replay import Replay, may_be_misplaced
-from .trees import Tree
+from .trees import Tree, attach_bags, is_bagged
 
 _N_CHECKED_TREES = 4  # one deep tree is proof enough, and four stumps
 _N_CHECKED_INEXACT = 16  # where each tree's evidence is weaker
+_TELLING_SPLITS = (
+    7  # other rows divide just as the fit's did at one split in ten, at most
+)
 HELD_OUT = "pass held-out rows with oob=False, or set cv= on the estimator"
 
 
@@ -86,6 +89,34 @@ def check_training_data(
             "the fit, pass its sample_weight)"
         )
     return _is_uneven(draws[weights > 0], n_checked, final.bootstrap)
+
+
+def are_training_rows(
+    final: Any, model: Model, target: Target, weights: np.ndarray
+) -> bool:
+    """Whether scikit-learn's trees plainly were grown on these rows, in this order."""
+    n_rows, n_splits = len(weights), 0
+    try:
+        trees = attach_bags(final, model.trees)[:_N_CHECKED_INEXACT]
+        for tree in trees:
+            nodes = tree.estimator.tree_
+            bag = tree.bag() if is_bagged(final) else np.arange(nodes.n_node_samples[0])
+            if bag.max() >= n_rows:
+                return False
+            counts = np.bincount(bag, minlength=n_rows)
+            if nodes.n_node_samples[0] not in (np.count_nonzero(counts), len(bag)):
+                return False
+            rows, leaves = model.route(tree, np.flatnonzero(counts))
+            replay = Replay(tree, rows, leaves, counts[rows], False)
+            # A designed experiment may be repeated with the same X, and a new y.
+            values = tree.values(target)
+            if not (replay.fits_rows() and replay.fits_target(target, values, weights)):
+                return False
+            if (n_splits := n_splits + nodes.node_count // 2) >= _TELLING_SPLITS:
+                return True
+    except (AttributeError, ValueError):  # the model does not tell its bags
+        pass
+    return False
 
 
 def _read_bag(tree: Tree, final: Any, remedy: str) -> np.ndarray:

@@ -3,11 +3,11 @@
 from collections.abc import Hashable
 from typing import Any
 
-from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.features import column_labels, column_names, list_names
 from .pipeline import is_identity, unwrap
+from .tasks import task_of
 
 
 def check_estimator_type(estimator: Any) -> None:
@@ -19,10 +19,11 @@ def check_estimator_type(estimator: Any) -> None:
 
 
 def check_predicts(final: Any) -> None:
-    if is_identity(final) or not (is_classifier(final) or is_regressor(final)):
+    if is_identity(final) or task_of(final) is None:
         raise TypeError(
             f"{type(final).__name__} is not supported: it predicts no target. Pass a "
-            "classifier or a regressor, such as a RandomForestRegressor."
+            "classifier or a regressor, such as a RandomForestRegressor. Or call "
+            "conditional_permutation_importance with oob=False and a scorer."
         )
 
 
@@ -37,6 +38,18 @@ def check_model(estimator: Any) -> None:
             f"{type(final).__name__} cannot predict. Pass a model that can; a search "
             "needs refit=True."
         )
+
+
+def check_scorable(estimator: Any) -> None:
+    """With a scorer and held-out rows, any fitted object will do."""
+    if isinstance(estimator, type | str | None):
+        check_estimator_type(estimator)
+    if hasattr(estimator, "__sklearn_tags__"):
+        final = unwrap(estimator)[1]
+        if is_identity(final) or task_of(final):
+            check_model(estimator)
+        elif hasattr(final, "fit"):
+            check_is_fitted(final)
 
 
 def input_names(estimator: Any, X: Any) -> list[str]:

@@ -99,7 +99,7 @@ def read_model(
     """The model, and X as a `Table` (`table`, if that is given)."""
     steps, final = unwrap(estimator)
     inputs = Inputs(X, steps, features.columns)
-    ensemble = read_ensemble(final)
+    ensemble = None if target.is_opaque else read_ensemble(final)
     trees = ensemble.trees if ensemble else []
     trees = attach_bags(final, trees) if with_bags else trees
     source = chain_sources(steps, X.shape[1]) if ensemble else None

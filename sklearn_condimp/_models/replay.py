@@ -7,6 +7,7 @@ import sklearn
 from scipy import sparse
 
 from .._core.subtrees import sum_subtrees
+from .._data.survival import Times
 from .._data.target import Target
 from .trees import Tree
 
@@ -69,6 +70,8 @@ class Replay:
         self, target: Target, values: np.ndarray, weights: np.ndarray
     ) -> bool:
         """Whether the nodes' `values` come from `target`, as far as can be told."""
+        if target.is_survival:
+            return self._fits_risks(Times.read(target.y), values[:, 0], weights)
         y, grown = target.values[self.rows], self.tree.estimator
         tolerance = 1e-6 * np.ptp(y, axis=0) + 1e-9 * np.abs(y).max(axis=0)
         is_clipped = grown.monotonic_cst is not None
@@ -87,6 +90,26 @@ class Replay:
             if fitted is not None:
                 return np.array_equal(fitted, self._sums(self.counts[:, None] * y))
         return self._is_in_range(y, values, tolerance)
+
+    def _fits_risks(self, times: Times, risks: np.ndarray, weights: np.ndarray) -> bool:
+        """A leaf's risk is its Nelson-Aalen estimate, summed over the event times."""
+        event, rank = times.event[self.rows], times.rank[self.rows]
+        event_times = np.unique(times.rank[times.event])
+        n_later = len(event_times) - np.searchsorted(event_times, rank)
+        # In this order a leaf's rows are together, so its own are a difference of sums.
+        keys = self.leaves.astype(np.int64) * len(times.rank) + rank
+        order = np.argsort(keys)
+        starts, ends = np.searchsorted(
+            keys[order], [keys, keys - rank + len(times.rank)]
+        )
+        guesses = self.counts, self.counts * weights[self.rows]
+        fits = []
+        for weighed in filter(self._is_weighed_by, guesses):
+            sums = np.append(0, np.cumsum(weighed[order]))
+            jumps = weighed * event / (sums[ends] - sums[starts]).clip(1e-300)
+            found = np.bincount(self.leaves, jumps * n_later)[self.leaves]
+            fits.append(np.allclose(found, risks[self.leaves], 1e-6, 1e-9))
+        return any(fits) or not fits or self.inexact
 
     def _is_weighed_by(self, weighed: np.ndarray) -> bool:
         if getattr(self.tree.forest, "class_weight", None) == "balanced_subsample":

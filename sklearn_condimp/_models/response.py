@@ -32,11 +32,13 @@ def respond(
 
 
 def from_margins(margins: np.ndarray) -> np.ndarray:
-    """Shares of two classes that rank the rows as the margins do."""
-    margins = np.ravel(margins).astype(np.float64)
+    """A column per class that ranks the rows as its margins do."""
+    margins = np.asarray(margins, np.float64).reshape(len(margins), -1)
     # Unlike the logistic function, this does not round large margins into ties.
     squashed = margins / (1 + np.abs(margins))
-    return np.column_stack([1 - squashed, 1 + squashed]) / 2
+    if margins.shape[1] > 1:
+        return (1 + squashed) / 2
+    return np.hstack([1 - squashed, 1 + squashed]) / 2
 
 
 def from_shares(estimator: Any, shares: Any, target: Target) -> np.ndarray:

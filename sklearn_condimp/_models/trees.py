@@ -14,6 +14,7 @@ from sklearn.utils import check_array
 
 from .._core.records import Categories, Nodes
 from .._data.containers import Container
+from .tasks import is_instance
 
 if TYPE_CHECKING:
     from .._data.target import Target
@@ -130,9 +131,18 @@ class Tree:
         return self.estimator.tree_.apply(own)
 
 
+def is_survival_forest(model: object) -> bool:
+    names = "RandomSurvivalForest", "ExtraSurvivalTrees"
+    return any(is_instance(model, "sksurv.ensemble", name) for name in names)
+
+
+def _is_forest(model: object) -> bool:
+    return isinstance(model, _FORESTS) or is_survival_forest(model)
+
+
 def is_bagged(model: Any) -> bool:
     """Whether the model's class is a plain average of trees, each on its own rows."""
-    return isinstance(model, _FORESTS) or any(
+    return _is_forest(model) or any(
         isinstance(model, bagging) and isinstance(model.estimator_, tree)
         for bagging, tree in zip(_BAGGING, _TREES, strict=True)
     )
@@ -140,7 +150,7 @@ def is_bagged(model: Any) -> bool:
 
 def read_trees(model: Any, classes: list[np.ndarray]) -> list[Tree]:
     """The trees of a bagged model, or else the model as a single tree."""
-    if isinstance(model, _FORESTS):
+    if _is_forest(model):
         forest = _holding(model, [])
         return [Tree(tree, classes, forest) for tree in model.estimators_]
     if is_bagged(model):

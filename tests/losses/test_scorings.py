@@ -17,6 +17,8 @@ from sklearn.metrics import (
     roc_auc_score,
 )
 
+from sklearn_condimp import ImportanceWarning
+
 from ..cases import (
     SKLEARN,
     drops_in_score,
@@ -73,9 +75,8 @@ def test_equals_the_drop_in_the_scorer(scoring, n_classes, weighted):
     expected = drops_in_score(lambda X: scorer(forest, X, y, sample_weight=weights), X)
     assert_allclose(result.importances_mean, expected, atol=1e-9)
     assert result.importances.shape == (4, 5)
-    has_test = (scoring, n_classes) not in OTHERS
     for values in (result.pvalues, result.standard_errors):
-        assert (np.isfinite(values) == has_test).all()
+        assert np.isfinite(values).all()
 
 
 @pytest.mark.parametrize(("scoring", "n_classes"), LISTED + OTHERS)
@@ -166,7 +167,10 @@ def test_a_scorer_may_read_held_out_rows_but_not_out_of_bag_ones(regression):
         return model.score(X[tail], y[tail])
 
     forest, X, y = regression
-    result = in_pairs(forest, X, y, oob=False, scoring=in_the_tail)
+    with pytest.warns(ImportanceWarning, match="no errors or p-values") as caught:
+        result = in_pairs(forest, X, y, oob=False, scoring=in_the_tail)
+    assert sum("p-values" in str(each.message) for each in caught) == 1
+    assert np.isnan([result.pvalues, result.standard_errors]).all()
     expected = [
         in_the_tail(forest, X, y) - in_the_tail(forest, swapped(X, [j]), y)
         for j in range(4)

@@ -6,9 +6,9 @@ Only these modules may read a model's private attributes.
 from typing import Any
 
 from ..ensemble import TreeEnsemble
-from . import forests, gradient_boosting, histogram, lightgbm, xgboost
+from . import forests, gradient_boosting, histogram, lightgbm, survival, xgboost
 
-ADAPTERS = [forests, gradient_boosting, histogram, lightgbm, xgboost]
+ADAPTERS = [survival, forests, gradient_boosting, histogram, lightgbm, xgboost]
 
 
 def read_ensemble(model: Any) -> TreeEnsemble | None:

@@ -11,7 +11,8 @@ from ..._data.containers import Container, is_frame, is_pandas
 from .. import links
 from ..ensemble import Boosting, Term, TreeEnsemble, UnreadableError
 from ..native import NativeBooster
-from .parts import category_columns, frame_numbers, is_instance, map_cells, pack_sets
+from ..tasks import is_instance
+from .parts import category_columns, frame_numbers, map_cells, pack_sets
 
 _ZERO = float(np.float32(1e-35))  # LightGBM takes anything smaller for 0
 _CATEGORICAL, _DEFAULT_LEFT = 1, 2  # bits of `decision_type`

@@ -1,6 +1,5 @@
 """Pieces that several adapters are built from."""
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -14,11 +13,6 @@ from ..._data.containers import Container, get_column, is_pandas
 from ..ensemble import UnreadableError
 
 _MAX_WORDS = 512  # of a set of codes. Every node has one, so this bounds the memory.
-
-
-def is_instance(model: object, library: str, name: str) -> bool:
-    """`isinstance` without an import: a library's model has loaded it already."""
-    return isinstance(model, getattr(sys.modules.get(library), name, ()))
 
 
 def validated(model: Any, X: Container) -> Container:

@@ -15,7 +15,8 @@ from ..._data.rounding import cast
 from .. import links
 from ..ensemble import Boosting, Term, TreeEnsemble, UnreadableError
 from ..native import NativeBooster
-from .parts import category_columns, frame_numbers, is_instance, map_cells, pack_sets
+from ..tasks import is_instance
+from .parts import category_columns, frame_numbers, map_cells, pack_sets
 
 Json = dict[str, Any]
 

@@ -1,0 +1,65 @@
+"""The standard error of an importance, and the first p-value, which rests on it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._core.records import Sums
+from .._evaluation.per_tree import Outcome
+from .units import Units
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Importances over some rows: all, or a segment's. Arrays are (n_slots,)."""
+
+    units: Units  # those rows
+    importances: np.ndarray
+    errors: np.ndarray  # NaN where there is none
+    degrees: int
+
+    @classmethod
+    def of(
+        cls, outcome: Outcome, everyone: Units, units: Units, segment: int | None
+    ) -> "Estimate":
+        """A segment's totals must have been divided by its share of the weight."""
+        sums = outcome.sums
+        totals = (
+            outcome.totals if segment is None else outcome.segment_totals[:, segment]
+        )
+        importances, degrees = totals.mean(axis=1), max(units.count - 1, 0)
+        if not degrees:
+            errors = np.full(len(totals), np.nan)
+        elif n_batches := sums.resampled.shape[2]:
+            resampled = sums.resampled[:, 0 if segment is None else 1 + segment]
+            degrees = min(degrees, n_batches - 1)
+            errors = np.sqrt((n_batches - 1) * resampled.var(axis=1))
+        else:
+            errors = _from_rows(sums, importances, everyone, segment)
+            # The mean of few rows absorbs some of their spread, as in any variance.
+            errors *= np.sqrt((1 - 1 / everyone.count) / (1 - 1 / units.count))
+        return cls(units, importances, errors, degrees)
+
+    def first(self, slot: int) -> float:
+        error = self.errors[slot]
+        if np.isnan(error):
+            return np.nan
+        return float(self.units.upper_tail(self.importances[slot], error, self.degrees))
+
+
+def _from_rows(
+    sums: Sums, importances: np.ndarray, units: Units, segment: int | None
+) -> np.ndarray:
+    variances = np.empty(len(importances))
+    for slot, importance in enumerate(importances):
+        # A row weighs on the importance both as receiver and as donor.
+        if segment is None:
+            both = sums.changes[slot, :, :2] - importance * sums.shares
+            influence = both[:, 0] + both[:, 1]
+        else:
+            changes = sums.segment_changes[slot, segment]
+            influence = changes - importance * sums.segment_shares[segment]
+        variances[slot] = units.variance(influence)
+    # So each single change is in there twice, which is once too often.
+    squares = sums.squares if segment is None else sums.segment_squares[:, segment]
+    return np.sqrt(np.maximum(variances - squares, variances / 2))

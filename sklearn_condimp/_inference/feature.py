@@ -1,0 +1,100 @@
+"""One feature's p-value, on all rows and on a segment of them, and any doubt."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._samplers.sampler import Conditioning
+from .adjustment import Adjustment
+from .evidence import Bend, Evidence, Slopes
+from .neighbours import Doubt, retest
+from .units import Units
+
+_NOTABLE = 0.05  # a p-value that someone may act on, and so worth checking
+_STRIKING = 0.001  # that of an importance which would mislead even if not significant
+_SET_APART = 3  # a z score. Reached by chance, it only costs a segment some power.
+
+
+@dataclass(frozen=True)
+class FeatureTest:
+    """In its methods, `first` is the p-value of an importance over its error."""
+
+    evidence: Evidence
+    feature: int
+    conditioning: Conditioning
+    curved: np.ndarray  # the bend in the learner's prediction of the feature
+    adjustment: Adjustment
+    caution: float
+    holds_out_runs: bool  # the judged rows' neighbours in order were not in the fit
+
+    def overall(self, first: float) -> tuple[float, Doubt | None]:
+        pvalue = max(first, self.evidence.effect_pvalue(self.caution))
+        if (mean := self.conditioning.mean) is None or not self.conditioning.covers_all:
+            return pvalue, None
+        hopeful = min(pvalue, self._slopes.pvalue())
+        if hopeful > _NOTABLE and first > _STRIKING:
+            return hopeful, None
+        # What a learner misses grows with how much it had to fit.
+        missed = np.sqrt(mean.degrees / len(self.evidence.units.weights))
+        pvalue = min(pvalue, self._slopes.pvalue(self._bend, missed))
+        return self._checked(pvalue, first)
+
+    def within(
+        self, units: Units, first: float, overall: float, output: int | None
+    ) -> tuple[float, Doubt | None]:
+        """For the rows of `units`. `output` is their class, if they share one.
+
+        The regressions are those of all rows, which a segment may be too small for.
+        """
+        evidence = self.evidence
+        pvalue = max(first, replace(evidence, units=units).effect_pvalue(self.caution))
+        # Where the segment tells about y, its residuals do not cancel, and any bias of
+        # the exchanges would pass for an effect. Over all rows they do cancel.
+        if output is not None:
+            scales = np.eye(len(evidence.scales))[output]
+            one_class = replace(evidence, scales=scales)
+            pvalue = max(pvalue, one_class.effect_pvalue(self.caution))
+        elif pvalue < overall:
+            means, errors = units.mean(evidence.left)
+            if (np.abs(means) > _SET_APART * errors).any():
+                pvalue = overall
+        if self.conditioning.mean is None or not self.conditioning.covers_all:
+            return pvalue, None
+        return self._checked(pvalue, first)
+
+    def _checked(self, pvalue: float, first: float) -> tuple[float, Doubt | None]:
+        if pvalue > _NOTABLE and first > _STRIKING:
+            return pvalue, None
+        for cause, between in self._retests:
+            pvalue = max(pvalue, between)
+            if self._casts_doubt(cause, between):
+                return pvalue, cause
+        is_suspect = self._slopes.may_be_proxy(self._bend)
+        return pvalue, Doubt.STRUCTURE if is_suspect else None
+
+    def _casts_doubt(self, cause: Doubt, pvalue: float) -> bool:
+        return pvalue > _NOTABLE and not (cause is Doubt.ORDER and self.holds_out_runs)
+
+    @cached_property
+    def _slopes(self) -> Slopes:
+        return self.evidence.slopes()
+
+    @cached_property
+    def _bend(self) -> Bend:
+        index, encoding = self.conditioning.index, self.adjustment.context.encoding
+        used = np.arange(0) if index is None else index.columns
+        lines = encoding.read(encoding.terms_of(used), slice(None))
+        return self.evidence.bend(self.curved, lines)
+
+    @cached_property
+    def _retests(self) -> list[tuple[Doubt, float]]:
+        """Among dependent neighbours, up to the first that casts doubt."""
+        context, found = self.adjustment.context, []
+        if context.subjects is None:
+            columns = self.adjustment.other_columns(self.feature, self.conditioning)
+            for outcome in retest(self.evidence, context.encoding, columns):
+                found.append(outcome)
+                if self._casts_doubt(*outcome):
+                    break
+        return found
