@@ -103,7 +103,7 @@ def prepare(
     # A row without weight is neither judged nor a donor, and shapes no index.
     loss = resolve_loss(
         settings.scoring,
-        estimator,
+        refits[0] if refits else estimator,
         target.take(at),
         weights[at],
         settings.loss,

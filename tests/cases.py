@@ -51,6 +51,10 @@ def assert_same_result(first, second, rtol=0.0):
         a, b = getattr(first, field.name), getattr(second, field.name)
         if rtol and isinstance(a, np.ndarray) and a.dtype.kind == "f":
             assert_allclose(a, b, atol=rtol * np.abs(a).max(), err_msg=field.name)
+        elif field.name == "segments" and a is not None:
+            assert list(a) == list(b)
+            for label in a:
+                assert_same_result(a[label], b[label], rtol)
         elif isinstance(a, np.ndarray):
             assert_array_equal(a, b, err_msg=field.name)
         else:

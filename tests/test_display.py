@@ -111,6 +111,42 @@ def test_panels_are_aligned_by_name():
     assert axes[2].get_xlim()[1] < 1
 
 
+def test_results_with_different_groups_share_a_figure():
+    grouped = result([9, 2], ["a and b", "c"], margins=1)
+    axes = ImportanceDisplay.from_results([result([1, 3, 2]), grouped]).ax_
+    assert visible_names(axes[0]) == ["b", "c", "a", "a and b"]
+    drawn = [[pair for pair in points(ax) if np.isfinite(pair[1])] for ax in axes]
+    assert drawn == [[("b", 3), ("c", 2), ("a", 1)], [("c", 2), ("a and b", 9)]]
+
+
+def with_segments(n_segments):
+    made = result([1, 3, 2])
+    made.segments = {f"${k}_$": result([k, 0, -k]) for k in range(n_segments)}
+    return made
+
+
+def test_segments_are_drawn_side_by_side_on_one_scale():
+    axes = ImportanceDisplay.from_result(with_segments(3)).ax_
+    assert [ax.get_title() for ax in axes] == ["All rows", "$0_$", "$1_$", "$2_$"]
+    assert points(axes[3]) == [("b", 0), ("c", -2), ("a", 2)]
+    assert len({ax.get_xlim() for ax in axes}) == 1
+    alone = ImportanceDisplay.from_result(with_segments(3), segments=False)
+    assert points(alone.ax_) == points(axes[0])
+
+
+@pytest.mark.parametrize(("n_segments", "has_axes"), [(8, False), (2, True)])
+def test_many_segments_or_one_axes_make_a_heat_map(n_segments, has_axes):
+    made = with_segments(n_segments)
+    made.segments["$1_$"].pvalues = np.array([0.001, 1, 1])
+    ax = plt.subplots()[1] if has_axes else None
+    display = ImportanceDisplay.from_result(made, ax=ax)
+    display.figure_.draw_without_rendering()
+    ax, k = display.ax_, np.arange(n_segments)
+    assert visible_names(ax) == ["b", "c", "a"]
+    assert_array_equal(ax.images[0].get_array(), [[3, *0 * k], [2, *-k], [1, *k]])
+    assert_array_equal(ax.lines[0].get_xydata(), [[2, 2]])
+
+
 def test_an_array_takes_its_names_from_a_later_result():
     axes = ImportanceDisplay.from_results([np.array([1, 3, 2]), result([4, 5, 6])]).ax_
     assert points(axes[0]) == [("b", 3), ("c", 2), ("a", 1)]
@@ -181,7 +217,7 @@ ABC = result([1, 2, 3])
         (ABC, {}, TypeError, "use from_result"),
         ([ABC, "abc"], {}, TypeError, "Entry 1 must be"),
         ({"a": ABC, "b": [1, 2]}, {}, ValueError, "'b' has 2 values for 3"),
-        ([ABC, result([1, 2, 3], "abd")], {}, ValueError, "features 'c', 'd'"),
+        ([ABC, result([1, 2, 3], "abd"), [1, 2, 3]], {}, ValueError, "plain array"),
         ([ABC, pd.Series([1, 2, 3], [2, 0, 1])], {}, ValueError, "differ"),
         ([result([1, 2], "aa")], {}, ValueError, "repeats"),
         ([ABC, result([1, 2, 3], "cba"), [1, 2, 3]], {}, ValueError, "orders"),

@@ -40,7 +40,7 @@ def undefined_segments(
             void,
             "have NaN for importances: none of their rows was judged, or the scoring "
             "is undefined on them, as one that compares classes is within a class. "
-            "Merge them, or use a loss per row, such as 'accuracy' or 'neg_brier_score'.",
+            "Merge them, or use a loss per row, such as 'neg_brier_score'.",
         ),
         (few, "have too few rows or groups for a p-value. Merge them with others."),
     ]

@@ -1,4 +1,4 @@
-"""Dot plots of importances, for one result or several side by side."""
+"""The display: it stores the numbers of one result or several, and draws them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -8,8 +8,11 @@ from numpy.typing import ArrayLike
 
 from .._extras import import_extra
 from .dots import add_legend, classify, draw_dots
+from .heatmap import draw_heatmap
 from .layout import LITERAL, fit_figure, in_line, make_axes, wrap
 from .panels import align, choose, common_names, read_panel
+
+_MAX_DOT_PANELS = 8  # two rows. More are easier to compare as the columns of one map.
 
 
 class ImportanceDisplay:
@@ -40,11 +43,14 @@ class ImportanceDisplay:
     by_magnitude : bool or list of bool, default=True
         For each panel, whether ``top_k`` ignores the sign, as it should for
         coefficients. A negative permutation importance is mere noise.
+    same_scale : bool, default=False
+        Whether the panels hold one measure, as segments do. They then share their
+        limits, and more than eight are drawn as one heat map.
 
     Attributes
     ----------
     ax_ : matplotlib Axes, or ndarray of shape (n_panels,)
-        The Axes of the one panel, or an array of them if there are several.
+        The Axes of the one panel or heat map, or an array of them if there are several.
     figure_ : matplotlib Figure
         The figure that holds them.
 
@@ -70,6 +76,7 @@ class ImportanceDisplay:
         pvalues: ArrayLike | None = None,
         is_reliable: ArrayLike | None = None,
         by_magnitude: bool | Sequence[bool] = True,
+        same_scale: bool = False,
     ) -> None:
         self.feature_names = feature_names
         self.importances = importances
@@ -80,6 +87,7 @@ class ImportanceDisplay:
         self.pvalues = pvalues
         self.is_reliable = is_reliable
         self.by_magnitude = by_magnitude
+        self.same_scale = same_scale
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # An older release's pickle lacks the parameters that were added since.
@@ -93,10 +101,11 @@ class ImportanceDisplay:
         *,
         top_k: int | None = 30,
         level: float | None = 0.95,
+        segments: bool = True,
         ax: Any = None,
         **kwargs: Any,
     ) -> Self:
-        """Plot one result.
+        """Plot one result, and beside it any segments that it has.
 
         Parameters
         ----------
@@ -108,8 +117,11 @@ class ImportanceDisplay:
         level : float or None, default=0.95
             The confidence level of the bars, if the result has intervals. None
             draws no bars.
-        ax : matplotlib Axes, default=None
-            Where to draw. None makes a figure that fits the names.
+        segments : bool, default=True
+            If False, draw the result for all rows alone.
+        ax : matplotlib Axes or array-like of them, default=None
+            Where to draw. None makes a figure that fits the names. Segments take one
+            Axes for all rows and one each, or a single one for a heat map.
         **kwargs : dict
             Properties of the points, such as ``color`` or ``marker``.
 
@@ -128,7 +140,12 @@ class ImportanceDisplay:
         >>> display.ax_.get_ylabel()
         'Top 2 of 3 features'
         """
-        return cls.from_results([result], top_k=top_k, level=level, ax=ax, **kwargs)
+        if not (segments and getattr(result, "segments", None)):
+            return cls._of([result], level).plot(ax, top_k=top_k, **kwargs)
+        display = cls._of([result, *result.segments.values()], level)
+        display.titles = ["All rows", *map(str, result.segments)]
+        display.same_scale = True
+        return display.plot(ax, top_k=top_k, **kwargs)
 
     @classmethod
     def from_results(
@@ -147,8 +164,8 @@ class ImportanceDisplay:
         Parameters
         ----------
         results : dict or list
-            Results for the same features, keyed by title if a dict. Results and
-            pandas Series are aligned by name. A plain array, such as
+            Results, keyed by title if a dict. Results and pandas Series are aligned by
+            name, and may differ in their features or groups. A plain array, such as
             ``forest.feature_importances_``, must be in the order of their features.
         top_k : int or None, default=30
             The most features to draw: those that rank best in any panel. The plot
@@ -189,6 +206,12 @@ class ImportanceDisplay:
             )
         if not results:
             raise ValueError("results is empty. Pass at least one result.")
+        return cls._of(results, level).plot(ax, top_k=top_k, **kwargs)
+
+    @classmethod
+    def _of(
+        cls, results: Mapping[Any, Any] | Sequence[Any], level: float | None
+    ) -> Self:
         if level is not None and not 0 < level < 1:
             raise ValueError(f"level must be between 0 and 1, or None, got {level}.")
         entries = results if isinstance(results, Mapping) else dict(enumerate(results))
@@ -205,7 +228,7 @@ class ImportanceDisplay:
             pvalues=numbers[:, 3],
             is_reliable=numbers[:, 4] != 0,
             by_magnitude=[panel.by_magnitude for panel in panels],
-        ).plot(ax, top_k=top_k, **kwargs)
+        )
 
     def plot(self, ax: Any = None, *, top_k: int | None = 30, **kwargs: Any) -> Self:
         """Draw the stored numbers.
@@ -213,12 +236,14 @@ class ImportanceDisplay:
         Parameters
         ----------
         ax : matplotlib Axes or array-like of them, default=None
-            One Axes per panel. None makes a figure that fits the names.
+            One Axes per panel. None makes a figure that fits the names. With
+            ``same_scale``, a single Axes for several panels gets a heat map.
         top_k : int or None, default=30
             The most features to draw: those that rank best in any panel. The plot
             says when it leaves some out. None draws all.
         **kwargs : dict
-            Properties of the points, such as ``color`` or ``marker``.
+            Properties of the points, such as ``color`` or ``marker``, or of a heat
+            map, such as ``cmap``.
 
         Returns
         -------
@@ -242,22 +267,24 @@ class ImportanceDisplay:
         )
         n_panels = len(points)
         shown = choose(points, np.broadcast_to(self.by_magnitude, n_panels), top_k)
-        axes = make_axes(plt, n_panels) if ax is None else np.ravel(ax)
-        if len(axes) != n_panels:
+        is_map = self.same_scale and (
+            n_panels > _MAX_DOT_PANELS if ax is None else np.size(ax) == 1 < n_panels
+        )
+        n_axes = 1 if is_map else n_panels
+        axes = make_axes(plt, n_axes) if ax is None else np.ravel(ax)
+        if len(axes) != n_axes:
             raise ValueError(
                 f"ax must hold one Axes per panel: {n_panels}, got {len(axes)}."
             )
 
-        width, lines = 60 if n_panels == 1 else 34, {}
+        points, kinds = points[:, shown], kinds[:, shown]
+        if is_map:
+            titles = range(n_panels) if self.titles is None else self.titles
+            texts = [str(title) for title in titles], self._label(0, 24)
+            lines = draw_heatmap(axes[0], points, kinds, *texts, kwargs)
+        else:
+            lines = self._draw_dots(axes, points, intervals[..., shown], kinds, kwargs)
         for i, panel in enumerate(axes):
-            ends = intervals[i][:, shown]
-            lines |= draw_dots(panel, points[i, shown], ends, kinds[i, shown], kwargs)
-            label = wrap("Importance" if self.labels is None else self.labels[i], width)
-            if self.level is not None and np.isfinite(ends).all(axis=0).any():
-                label += f"\n(bars: {100 * self.level:g}% interval)"
-            panel.set_xlabel(label, **LITERAL)
-            if self.titles is not None:
-                panel.set_title(wrap(self.titles[i], width - 10), **LITERAL)
             # Every panel gets the names, hidden or not: the caller's Axes may share y.
             panel.set_yticks(range(len(shown)), names[shown], **LITERAL)
             starts_row = i == 0 or not in_line(axes[i - 1], panel)
@@ -267,11 +294,37 @@ class ImportanceDisplay:
                 panel.set_ylabel(note, **LITERAL)
         add_legend(axes[-1], lines, alpha, owns_figure=ax is None)
 
-        self.ax_ = axes[0] if n_panels == 1 else axes
+        self.ax_ = axes[0] if n_axes == 1 else axes
         self.figure_ = axes[0].figure
         if ax is None:
-            fit_figure(axes)
+            fit_figure(axes, n_panels if is_map else 0)
         return self
+
+    def _draw_dots(
+        self,
+        axes: np.ndarray,
+        points: np.ndarray,
+        intervals: np.ndarray,
+        kinds: np.ndarray,
+        style: dict[str, Any],
+    ) -> dict[int, Any]:
+        width, lines = 60 if len(axes) == 1 else 34, {}
+        for i, panel in enumerate(axes):
+            lines |= draw_dots(panel, points[i], intervals[i], kinds[i], style)
+            label = self._label(i, width)
+            if self.level is not None and np.isfinite(intervals[i]).all(axis=0).any():
+                label += f"\n(bars: {100 * self.level:g}% interval)"
+            panel.set_xlabel(label, **LITERAL)
+            if self.titles is not None:
+                panel.set_title(wrap(self.titles[i], width - 10), **LITERAL)
+        if self.same_scale:
+            limits = np.array([panel.get_xlim() for panel in axes])
+            for panel in axes:
+                panel.set_xlim(limits.min(), limits.max())
+        return lines
+
+    def _label(self, panel: int, width: int) -> str:
+        return wrap("Importance" if self.labels is None else self.labels[panel], width)
 
     def _per_point(self, name: str, default: float, points: np.ndarray) -> np.ndarray:
         if (given := getattr(self, name)) is None:

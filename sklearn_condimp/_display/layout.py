@@ -27,10 +27,15 @@ def make_axes(plt: Any, n_panels: int) -> np.ndarray:
     return np.array([figure.add_subplot(grid[i]) for i in range(n_panels)])
 
 
-def fit_figure(axes: np.ndarray) -> None:
-    """Size the figure by its names, so that long ones do not squeeze the panels."""
+def fit_figure(axes: np.ndarray, n_cells: int = 0) -> None:
+    """Size the figure by its names, so that long ones do not squeeze the panels.
+
+    `n_cells` are the columns of a heat map.
+    """
     figure = axes[0].figure
-    n_rows, n_columns = axes[0].get_gridspec().get_geometry()
+    n_rows, n_columns = (
+        axes[0].get_subplotspec().get_topmost_subplotspec().get_geometry()[:2]
+    )
     boxes = [name.get_window_extent() for name in axes[0].get_yticklabels()]
     name_width = max(box.width for box in boxes) / figure.dpi
     row_height = max(box.height for box in boxes) / figure.dpi + 0.1
@@ -38,6 +43,10 @@ def fit_figure(axes: np.ndarray) -> None:
     scale = axes[0].xaxis.label.get_fontsize() / 10
     panel_width = scale * (5.0 if len(axes) == 1 else 2.6)
     panel_height = max(len(boxes) * row_height, 1.5 * scale) + 1.1 * scale
+    if n_cells:
+        panel_width = max(panel_width, scale * (1.5 + 0.3 * n_cells))
+        titles = [text.get_window_extent() for text in axes[0].get_xticklabels()]
+        panel_height += max(box.height for box in titles) / figure.dpi
     figure.set_size_inches(
         name_width + 0.4 + n_columns * panel_width,
         n_rows * panel_height + 0.3 * scale * len(figure.legends),

@@ -18,6 +18,7 @@ class Panel(NamedTuple):
     numbers: np.ndarray
     label: str
     by_magnitude: bool = True  # a bare array may hold coefficients
+    is_series: bool = False
 
 
 def read_panel(key: Any, result: Any, level: float | None) -> Panel:
@@ -32,7 +33,7 @@ def read_panel(key: Any, result: Any, level: float | None) -> Panel:
     if hasattr(result, "iloc"):
         positional = list(result.index) == list(range(len(points)))
         names = None if positional else [str(name) for name in result.index]
-        return Panel(key, names, numbers, "Importance")
+        return Panel(key, names, numbers, "Importance", is_series=True)
     if level is not None and hasattr(result, "confidence_interval"):
         numbers[1:3] = result.confidence_interval(level)
     numbers[3] = getattr(result, "pvalues", np.nan)
@@ -48,27 +49,35 @@ def common_names(panels: list[Panel]) -> list[str]:
     named = [panel.names for panel in panels if panel.names is not None]
     if not named:
         return [f"x{j}" for j in range(panels[0].numbers.shape[1])]
-    first = named[0]
-    for names in named:
-        if len(set(names)) < len(names):
-            raise ValueError("A result repeats a feature name. Make each one unique.")
-        if odd := set(names) ^ set(first):
+    if any(len(set(names)) < len(names) for names in named):
+        raise ValueError("A result repeats a feature name. Make each one unique.")
+    if len(named) < len(panels) and any(names != named[0] for names in named):
+        raise ValueError(
+            "The results list different features, or list them in different orders, so "
+            "the order of a plain array is unknown. Pass pandas.Series(array, "
+            "index=names)."
+        )
+    for panel in panels:
+        others = {n for p in panels if p is not panel for n in p.names or []}
+        if (
+            panel.is_series
+            and panel.names
+            and others
+            and others.isdisjoint(panel.names)
+        ):
             raise ValueError(
-                f"The results differ in the features {list_names(sorted(odd))}. "
-                "Compute them on the same columns and groups, or plot them apart."
+                f"Entry {panel.key!r} has the index {list_names(panel.names)}, and the "
+                "other results differ in every name. Index it by their features."
             )
-        if names != first and len(named) < len(panels):
-            raise ValueError(
-                "The results list their features in different orders, so the order "
-                "of a plain array is unknown. Pass pandas.Series(array, index=names)."
-            )
-    return first
+    # Results with different groups each leave the others' rows empty.
+    return list(dict.fromkeys(name for names in named for name in names))
 
 
 def align(panel: Panel, names: list[str]) -> np.ndarray:
     if panel.names is not None:
         position = {name: j for j, name in enumerate(panel.names)}
-        return panel.numbers[:, [position[name] for name in names]]
+        padded = np.pad(panel.numbers, [(0, 0), (0, 1)], constant_values=np.nan)
+        return padded[:, [position.get(name, -1) for name in names]]
     if panel.numbers.shape[1] != len(names):
         raise ValueError(
             f"Entry {panel.key!r} has {panel.numbers.shape[1]} values for "
@@ -88,4 +97,6 @@ def choose(
     # Ties take their worst rank, so that a sparse measure's zeros push nothing out.
     ranks = rankdata(np.nan_to_num(-sizes, nan=np.inf), method="max", axis=1)
     chosen = np.sort(np.lexsort((ranks[0], ranks.min(axis=0)))[:top_k])
-    return chosen[np.argsort(-points[0, chosen], kind="stable")]
+    # By the first panel that has the feature.
+    first = np.isnan(points).argmin(axis=0)[chosen]
+    return chosen[np.lexsort((-points[first, chosen], first))]

@@ -123,7 +123,8 @@ class Tree:
             alone = _holding(self.forest, [self.estimator])
             return alone.apply(X)[:, 0].astype(np.int32)
         X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
-        return self.estimator.apply(X[:, self.subset]).astype(np.int32)
+        own = X if self.subset is None else X[:, self.subset]
+        return self.estimator.apply(own).astype(np.int32)
 
     def apply_numbers(self, values: np.ndarray) -> np.ndarray:
         """The same without any validation, for a dense float32 array."""
