@@ -129,7 +129,7 @@ class Inference:
         return [int(own.argmax()) if (own > 0).sum() == 1 else None for own in counts.T]
 
     def _n_donors(self, conditioning: Conditioning) -> int:
-        """How many independent donors a row's mean prediction is worth, at least."""
+        """The least number of independent donors behind a row's mean prediction."""
         evaluation = self.evaluation
         if evaluation.per_tree and not evaluation.folds[0].rows.has_fixed_pool:
             return _MAX_DONORS

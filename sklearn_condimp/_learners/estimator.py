@@ -9,7 +9,7 @@ from sklearn.utils import get_tags
 from .._data.partition import Partition
 from .encoding import Encoding
 from .learner import Prediction, Task
-from .regression import centre
+from .problem import centre
 
 _N_FOLDS = 5  # the usual choice in cross-fitting
 _MAX_CELLS = 2**27  # a gigabyte, as the regressor gets dense float64
@@ -23,7 +23,7 @@ class EstimatorLearner:
     seed: int
 
     def fit(self, encoding: Encoding, task: Task) -> Prediction:
-        columns = np.flatnonzero(task.allowed)
+        columns = np.flatnonzero(task.allowed & (encoding.n_levels[task.own] > 1).any())
         if encoding.n_rows * len(columns) > _MAX_CELLS:
             raise ValueError(
                 f"conditioning_estimator takes a dense table of at most {_MAX_CELLS} "
