@@ -1,5 +1,6 @@
 """What the importance functions return."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -29,7 +30,7 @@ class ImportanceResult(Report):
         folds differ in size, each part is scaled by its share of the weight.
     standard_errors : ndarray of shape (n_features,)
         The sampling error over rows, or over ``groups``, for the model as fitted.
-        NaN for a scorer with no per-row form.
+        NaN for a scorer that reads more than predictions.
     pvalues : ndarray of shape (n_features,)
         One-sided tests that the importance is 0. NaN likewise.
     conditioned_on : dict
@@ -40,11 +41,19 @@ class ImportanceResult(Report):
     permuted_fraction : ndarray of shape (n_features,)
         The share of rows that received another row's value. It is 0 for a feature
         that was never exchanged because no tree splits on it.
+    is_reliable : ndarray of shape (n_features,)
+        False where a check found that the importance and the p-value may be far off.
+        A warning names the cause and a remedy. True is no proof of the contrary.
     degrees_of_freedom : int
         The rows or groups behind the standard errors, less one. Copies of a row count
         once.
     scoring, conditioning, aggregate : str
-        The settings, as resolved.
+        The settings, as resolved. A ``loss`` named f is the scoring ``"neg_f"``.
+    segments : dict or None
+        If ``segments`` was given, an ImportanceResult for each label.
+    row_importances : ndarray of shape (n_features, n_samples) or None
+        With ``per_row=True``, the loss that each row gains. It is NaN for a row that
+        was never judged. The others' weighted mean is `importances_mean`.
 
     Examples
     --------
@@ -72,6 +81,8 @@ class ImportanceResult(Report):
     scoring: str
     conditioning: str
     aggregate: str
+    segments: "dict[Hashable, ImportanceResult] | None" = None
+    row_importances: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if self.is_reliable is None:
@@ -79,7 +90,7 @@ class ImportanceResult(Report):
             vars(self)["is_reliable"] = np.ones(len(self.feature_names), dtype=bool)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update({"segments": None, "row_importances": None} | state)
         self.__post_init__()
 
     @property
@@ -90,14 +101,19 @@ class ImportanceResult(Report):
     @property
     def label(self) -> str:
         """What the importances measure, as on a plot's axis."""
-        loss = LOSSES.get(self.scoring)
-        return loss.label if loss else f"Decrease in {self.scoring}"
+        if loss := LOSSES.get(self.scoring):
+            return loss.label
+        if self.scoring.startswith("neg_"):
+            return f"Increase in {self.scoring.removeprefix('neg_')}"
+        return f"Decrease in {self.scoring}"
 
     def confidence_interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """Give a two-sided interval for each importance.
 
         It covers the error of having only these rows to judge the model on. It does
         not cover what a refit would change, nor any inexactness of the conditioning.
+        The p-value guards against more than the standard error does, so the interval
+        is stretched down to 0 unless the p-value is below ``(1 - level) / 2``.
 
         Parameters
         ----------
@@ -117,9 +133,8 @@ class ImportanceResult(Report):
         )
         low = self.importances_mean - margin
         is_significant = self.pvalues < (1 - level) / 2
-        return np.where(
-            is_significant, low, low.clip(max=0)
-        ), self.importances_mean + margin
+        low = np.where(is_significant, low, low.clip(max=0))
+        return low, self.importances_mean + margin
 
     def _adjusted_pvalues(self) -> np.ndarray:
         if np.isnan(self.pvalues).any():
@@ -134,6 +149,7 @@ class ImportanceResult(Report):
             "ci_high": high,
             "pvalue": self.pvalues,
             "pvalue_adjusted": self._adjusted_pvalues(),
+            "is_reliable": self.is_reliable,
             "redundancy": self.redundancy,
             "permuted_fraction": self.permuted_fraction,
             "conditioned_on": [self.conditioned_on[n] for n in self.feature_names],
@@ -143,14 +159,16 @@ class ImportanceResult(Report):
         return {
             "standard_error": self.standard_errors,
             "pvalue": self.pvalues,
+            "pvalue_adjusted": self._adjusted_pvalues(),
             "redundancy": self.redundancy,
+            "reliable": self.is_reliable,
         }
 
     def _summary(self) -> str:
         return (
             f"scoring={self.scoring!r}, conditioning={self.conditioning!r}, "
             f"aggregate={self.aggregate!r}"
-        )
+        ) + (f", {len(self.segments)} segments" if self.segments else "")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
