@@ -1,9 +1,9 @@
-"""How often a useless feature is credited, in designs that the rule was not tuned on.
+"""How often a useless feature is credited, in designs that are hard to condition on.
 
-    python benchmarks/hard_proxies.py
+    python benchmarks/hard_proxies.py [--tuning]
 
-In each, column 0 is useless given the others. These were written once the rule was
-settled; do not tune on them, or else write new ones.
+In each, column 0 is useless given the others. Those in `HELD_OUT` were written once the
+rule was settled. To tune on them, move them to `TUNING` and write new ones.
 """
 
 import argparse
@@ -83,7 +83,84 @@ def panel(rng: Rng) -> Data:
     return np.transpose(X), y
 
 
-DESIGNS = [
+def checkerboard(rng: Rng) -> Data:
+    Z = rng.uniform(size=(1500, 6))
+    return proxy(rng, Z, np.floor(5 * Z[:, :2]).sum(axis=1) % 2)
+
+
+def top_bid(rng: Rng) -> Data:
+    """The gap between the highest two of four skewed amounts."""
+    Z = rng.lognormal(0, 0.6, size=(1000, 6))
+    return proxy(rng, Z, np.diff(np.sort(Z[:, :4])[:, -2:])[:, 0])
+
+
+def cosine(rng: Rng) -> Data:
+    Z = rng.normal(size=(1500, 6))
+    a, b = Z[:, :3], Z[:, 3:]
+    lengths = np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1)
+    return proxy(rng, Z, np.sum(a * b, axis=1) / lengths)
+
+
+def chirp(rng: Rng) -> Data:
+    Z = rng.uniform(size=(800, 4))
+    return proxy(rng, Z, np.sin(60 * Z[:, 0] ** 2) * (1 + Z[:, 1]))
+
+
+def random_tree(rng: Rng) -> Data:
+    """Sixteen leaves, each split on a column of its own choice."""
+    Z, node = rng.normal(size=(1200, 8)), np.ones(1200, dtype=int)
+    columns, cuts = rng.integers(8, size=16), rng.normal(0, 0.5, 16)
+    for _ in range(4):
+        node = 2 * node + (Z[np.arange(1200), columns[node]] > cuts[node])
+    return proxy(rng, Z, rng.normal(size=32)[node])
+
+
+def slopes_by_store(rng: Rng) -> Data:
+    store, Z = rng.integers(30, size=1200), rng.normal(size=(1200, 3))
+    hidden = np.sum(rng.normal(size=(30, 2))[store] * Z[:, :2], axis=1)
+    return proxy(rng, np.c_[store, Z], hidden)
+
+
+def matches(rng: Rng) -> Data:
+    """A binary target, from whether two pairs of codes agree."""
+    Z = rng.integers(4, size=(1500, 6))
+    X, y = proxy(rng, Z, 1.0 * (Z[:, 0] == Z[:, 1]) + (Z[:, 2] == Z[:, 3]))
+    return X, y > 0
+
+
+def count_of_gaps(rng: Rng) -> Data:
+    Z = rng.normal(size=(600, 12))
+    Z[rng.random(Z.shape) < 0.25] = np.nan
+    return proxy(rng, Z, np.abs(np.isnan(Z).sum(axis=1) - 3.0))
+
+
+def rounded_price(rng: Rng) -> Data:
+    """The cents of a price, beside correlated columns."""
+    Z = rng.normal(size=(1500, 1)) + 0.7 * rng.normal(size=(1500, 5))
+    Z[:, 0] = np.round(10 + 3 * Z[:, 0], 2)
+    return proxy(rng, Z, Z[:, 0] % 1)
+
+
+def trends(rng: Rng) -> Data:
+    """Independent random walks under noise, beside the time itself."""
+    walks = rng.normal(0, 0.2, size=(4, 700)).cumsum(axis=1)
+    *X, y = walks + rng.normal(0, 0.5, size=(4, 700))
+    return np.column_stack([*X, np.arange(700)]), y
+
+
+HELD_OUT = [
+    checkerboard,
+    top_bid,
+    cosine,
+    chirp,
+    random_tree,
+    slopes_by_store,
+    matches,
+    count_of_gaps,
+    rounded_price,
+    trends,
+]
+TUNING = [
     spiral,
     parity,
     nearest_shop,
@@ -109,9 +186,11 @@ def once(design: Callable[[Rng], Data], seed: int) -> tuple[bool, bool]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sets", type=int, default=10, help="data sets per design")
-    seeds = range(parser.parse_args().sets)
+    parser.add_argument("--tuning", action="store_true", help="the designs tuned on")
+    args = parser.parse_args()
+    seeds = range(args.sets)
     print(f"{'':20} significant credited")
-    for design in DESIGNS:
+    for design in TUNING if args.tuning else HELD_OUT:
         shares = np.mean(Parallel(-1)(delayed(once)(design, s) for s in seeds), axis=0)
         print(f"{design.__name__:20}{shares[0]:12.2f}{shares[1]:9.2f}", flush=True)
 

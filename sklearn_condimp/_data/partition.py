@@ -42,6 +42,5 @@ class Partition:
         return np.clip(np.sum(self.sums(values) ** 2, axis=1) / squares, 1, None)
 
     def inflation(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """How far the sets inflate each pair of variables' chi-squared (Moulton)."""
-        shared = np.outer(*(self.design_effects(x) - 1 for x in (first, second)))
-        return 1 + shared / max(self.typical_size - 1, 1e-9)
+        """Of each pair's chi-squared, given two lists of design effects (Moulton)."""
+        return 1 + np.outer(first - 1, second - 1) / max(self.typical_size - 1, 1e-9)

@@ -124,8 +124,9 @@ def _doubts(
         "series, and the effect does not show between neighbours. Judge the model on "
         "later rows, with cv=TimeSeriesSplit(), or pass batches of rows as groups.",
         Doubt.SPACE: "They and y both resemble the rows that are nearest in other "
-        "columns, as on a map, and the effect does not show between neighbours. Hold "
-        "out whole regions or clusters: pass them as groups, with cv=GroupKFold(5).",
+        "columns, as on a map or a calendar, in ways that the conditioning missed. If "
+        "you know the pattern, add it as a column or pass it as strata. Or hold out "
+        "whole regions: pass them as groups, with cv=GroupKFold(5).",
         Doubt.LEVELS: f"They may be mere proxies for {opaque}, "
         "which has too few rows a level to condition on, as with IDs or free text. "
         "Pass a category as groups, with cv=GroupKFold(5). Turn text into columns "

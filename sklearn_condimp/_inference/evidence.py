@@ -9,9 +9,8 @@ from .._learners.scores import standardize
 from .units import Pairs, Units
 
 # On learned laws, the learner missed less than this share of a feature's residual in
-# nine cases of ten.
-_MOST_MISSED = 0.4
-# Nor did it miss over this many times the variance of the bend that it found.
+# nine cases of ten. Nor did it miss over this many times the bend that it found.
+MOST_MISSED = 0.4
 _MISSED_PER_FOUND = 4
 # The effect's test rejects about 1% at a nominal 5%. The slope's gets the rest.
 _SLOPE_SHARE = 0.8
@@ -158,9 +157,9 @@ class Slopes:
         tails = self.units.upper_tail(beyond, self.errors)[self.is_used]
         return min(1.0, 2 * self.values.size * float(tails.min()) / _SLOPE_SHARE)
 
-    def may_be_proxy(self, bend: Bend) -> bool:
+    def may_be_proxy(self, bend: Bend, missed: float) -> bool:
         """Whether y follows the bend, and the residual only as a missed bend would."""
-        allowance = self._allowance(bend, _MOST_MISSED)
+        allowance = self._allowance(bend, missed)
         beyond = np.abs(self.values) - allowance * self._follows(bend)
         at = np.argmax(np.abs(self.values) / self.errors.clip(1e-300))
         return bool(allowance.flat[at] > 0 and beyond.flat[at] < self.errors.flat[at])
@@ -173,7 +172,7 @@ class Slopes:
         if bend is None:
             return np.zeros_like(self.values)
         share = np.minimum(
-            min(missed, _MOST_MISSED),
+            missed,
             _MISSED_PER_FOUND * bend.variances / self.variances,
         )
         # What was missed would be in y too, which has only so much left.

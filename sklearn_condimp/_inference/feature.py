@@ -7,12 +7,15 @@ import numpy as np
 
 from .._samplers.sampler import Conditioning
 from .adjustment import Adjustment
-from .evidence import Bend, Evidence, Slopes
-from .neighbours import Doubt, retest
+from .evidence import MOST_MISSED, Bend, Evidence, Slopes
+from .neighbours import Doubt, Retest, retest
 from .units import Units
 
 _NOTABLE = 0.05  # a p-value that someone may act on, and so worth checking
 _STRIKING = 0.001  # that of an importance which would mislead even if not significant
+# Where neighbours in other columns show that structure was missed: how much of the
+# residual it may be, and the correlation that alone inflates an importance by a fifth.
+_MISSED_IF_SEEN, _PLAINLY_MISSED = 0.75, 0.15
 _SET_APART = 3  # a z score. Reached by chance, it only costs a segment some power.
 
 
@@ -36,7 +39,9 @@ class FeatureTest:
         if hopeful > _NOTABLE and first > _STRIKING:
             return hopeful, None
         # What a learner misses grows with how much it had to fit.
-        missed = np.sqrt(mean.degrees / len(self.evidence.units.weights))
+        missed = min(
+            np.sqrt(mean.degrees / len(self.evidence.units.weights)), MOST_MISSED
+        )
         pvalue = min(pvalue, self._slopes.pvalue(self._bend, missed))
         return self._checked(pvalue, first)
 
@@ -66,15 +71,22 @@ class FeatureTest:
     def _checked(self, pvalue: float, first: float) -> tuple[float, Doubt | None]:
         if pvalue > _NOTABLE and first > _STRIKING:
             return pvalue, None
-        for cause, between in self._retests:
-            pvalue = max(pvalue, between)
-            if self._casts_doubt(cause, between):
-                return pvalue, cause
-        is_suspect = self._slopes.may_be_proxy(self._bend)
+        missed = MOST_MISSED
+        for outcome in self._retests:
+            pvalue = max(pvalue, outcome.pvalue or 0)
+            if self._casts_doubt(outcome):
+                return pvalue, outcome.kind
+            missed = _MISSED_IF_SEEN if outcome.kind is Doubt.SPACE else missed
+        is_suspect = self._slopes.may_be_proxy(self._bend, missed)
         return pvalue, Doubt.STRUCTURE if is_suspect else None
 
-    def _casts_doubt(self, cause: Doubt, pvalue: float) -> bool:
-        return pvalue > _NOTABLE and not (cause is Doubt.ORDER and self.holds_out_runs)
+    def _casts_doubt(self, outcome: Retest) -> bool:
+        if outcome.pvalue is None:
+            return False
+        if outcome.kind is Doubt.ORDER:
+            return outcome.pvalue > _NOTABLE and not self.holds_out_runs
+        is_plain = outcome.kind is Doubt.SPACE and outcome.correlation > _PLAINLY_MISSED
+        return outcome.pvalue > _NOTABLE or is_plain
 
     @cached_property
     def _slopes(self) -> Slopes:
@@ -88,13 +100,13 @@ class FeatureTest:
         return self.evidence.bend(self.curved, lines)
 
     @cached_property
-    def _retests(self) -> list[tuple[Doubt, float]]:
+    def _retests(self) -> list[Retest]:
         """Among dependent neighbours, up to the first that casts doubt."""
         context, found = self.adjustment.context, []
         if context.subjects is None:
             columns = self.adjustment.other_columns(self.feature, self.conditioning)
             for outcome in retest(self.evidence, context.encoding, columns):
                 found.append(outcome)
-                if self._casts_doubt(*outcome):
+                if self._casts_doubt(outcome):
                     break
         return found

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from enum import Enum
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -13,12 +14,16 @@ from .units import Pairs
 
 # Rows that are searched for their nearest: first enough to show a correlation of 0.1,
 # and then, if there is one, enough for the test.
-_FEW_ROWS, _MANY_ROWS = 2048, 32_768
-_N_COORDINATES = (2, 4)  # a map; a map among other strong columns
+_FEW_ROWS, _MANY_ROWS = 1536, 32_768
+# A map; a map among other strong columns; and about the most that can show anything.
+_N_COORDINATES = (2, 4, 12)
+_TREE_COORDINATES = 4  # in more, comparing all pairs beats a k-d tree
+_FEW_VALUES = 24  # the learner can fit any pattern of so few
+_MAX_SORTED = 16  # columns that are tried alone, as a date is for its weekday
 FEW_ROWS_PER_LEVEL = 5  # a larger level's mean is known well enough to condition on
 _N_RUNS = 16  # enough for a t test, and each longer than most memories
 _SLOW_SHARE = 0.1  # of the level: with a long memory, that test rejects too often
-_SIGNIFICANT = 3  # a z score, twice over: independent rows pass once in a million
+_SIGNIFICANT = 3  # a z score: with all kinds tried, 2% of features pass by chance
 _NEGLIGIBLE = 0.01  # a product of correlations that widens an error by 1%
 
 
@@ -31,10 +36,16 @@ class Doubt(Enum):
     LEVELS = "it and y both depend on a category with few rows a level"
 
 
+class Retest(NamedTuple):
+    kind: Doubt  # of neighbours
+    correlation: float  # of their residuals of the feature
+    pvalue: float | None  # from their differences; None if y's are independent
+
+
 def retest(
     evidence: Evidence, encoding: Encoding, columns: np.ndarray
-) -> Iterator[tuple[Doubt, float]]:
-    """A new p-value for each kind of neighbours that are alike in y and the feature.
+) -> Iterator[Retest]:
+    """A new p-value for each kind of neighbours that are alike.
 
     `columns` are the other features', the likeliest first.
     """
@@ -44,12 +55,21 @@ def retest(
         for values in (evidence.y, evidence.unadjusted, evidence.own, evidence.feature)
     )
     # Rows that are sorted by y share no more of the feature than y explains.
-    residuals = units.residuals([own], np.vstack([y, unadjusted]))
-    residuals += units.residuals([unadjusted], own)
-    # A small level's mean has taken up its rows' noise, so residuals won't tell there.
-    left, whole = (standardize(np.vstack(v)) for v in (residuals, [feature, y]))
-    rows = np.flatnonzero(units.weights)
-    for doubt, pairs in _alike(left, whole, rows, encoding, columns):
+    (beyond_y,) = units.residuals([own], np.vstack([y, unadjusted]))
+    (left,) = units.residuals([unadjusted], own)
+    shared = {
+        Doubt.ORDER: standardize(np.vstack([beyond_y, left])),
+        Doubt.SPACE: standardize(np.vstack([own, left])),
+        # A small level's mean has taken up its rows' noise, so residuals won't tell.
+        Doubt.LEVELS: standardize(np.vstack([feature, y])),
+    }
+    for doubt, pairs in _alike(
+        shared, np.flatnonzero(units.weights), encoding, columns
+    ):
+        correlation = float(np.mean(np.prod(shared[doubt][0, pairs], axis=0)))
+        if not _are_alike(shared[doubt], pairs):
+            yield Retest(doubt, correlation, None)
+            continue
         weights = units.weights[pairs].sum(axis=0)
         local = evidence.between(Pairs(weights / weights.sum(), None, None, pairs))
         # A row's neighbours are in its trees, so the effect must save in full.
@@ -58,18 +78,21 @@ def retest(
             # Neighbours do not differ in the feature that a table is sorted by.
             slow = evidence.by_runs(_N_RUNS).slopes().pvalue()
             pvalue = min(1.0, pvalue / (1 - _SLOW_SHARE), slow / _SLOW_SHARE)
-        yield doubt, pvalue
+        yield Retest(doubt, correlation, pvalue)
 
 
 def _alike(
-    left: np.ndarray,
-    whole: np.ndarray,
+    shared: dict[Doubt, np.ndarray],
     rows: np.ndarray,
     encoding: Encoding,
     columns: np.ndarray,
 ) -> Iterator[tuple[Doubt, np.ndarray]]:
-    """Distinct pairs (2, n_pairs) of `rows`, of each kind that both variables share."""
-    if _are_alike(left, pairs := np.array([rows[:-1], rows[1:]])):
+    """Distinct pairs (2, n_pairs) of `rows`, of each kind that is alike.
+
+    `shared` holds the feature and y. Near in other columns, the feature's
+    residual alone counts: it shows structure that the learner missed.
+    """
+    if _are_alike(shared[Doubt.ORDER], pairs := np.array([rows[:-1], rows[1:]])):
         yield Doubt.ORDER, pairs
     if encoding.is_sparse:
         return
@@ -80,13 +103,19 @@ def _alike(
         order = np.argsort(levels, kind="stable")
         pairs = np.array([order[:-1], order[1:]])
         pairs = rows[pairs[:, levels[order[:-1]] == levels[order[1:]]]]
-        if _are_alike(whole, pairs):
+        if _are_alike(shared[Doubt.LEVELS], pairs):
             yield Doubt.LEVELS, pairs
-    terms = encoding.starts[columns[~is_unordered]]
-    for size in sorted({min(size, len(terms)) for size in _N_COORDINATES} - {0}):
-        points = encoding.linear[terms[:size]]
-        if _are_alike(left, pairs := _nearest(points, rows, _FEW_ROWS)):
-            is_all = len(rows) <= _FEW_ROWS
+    numeric, own = columns[~is_unordered], shared[Doubt.SPACE][:1]
+    is_judged = np.isin(np.arange(encoding.n_rows), rows, kind="table")
+    for j in numeric[encoding.n_levels[numeric] > _FEW_VALUES][:_MAX_SORTED]:
+        order = encoding.sorted_rows(j)
+        order = order[is_judged[order]]
+        if _are_alike(own, pairs := np.array([order[:-1], order[1:]])):
+            yield Doubt.SPACE, pairs
+    for size in sorted({min(size, len(numeric)) for size in _N_COORDINATES} - {0, 1}):
+        points = encoding.linear[encoding.starts[numeric[:size]]]
+        if _are_alike(own, pairs := _nearest(points, rows, _FEW_ROWS)):
+            is_all = len(rows) <= _FEW_ROWS or size > _TREE_COORDINATES
             yield Doubt.SPACE, pairs if is_all else _nearest(points, rows, _MANY_ROWS)
 
 
@@ -106,7 +135,14 @@ def _nearest(points: np.ndarray, rows: np.ndarray, most: int) -> np.ndarray:
     rows = rng.choice(rows, min(most, len(rows)), replace=False)
     # The noise breaks ties, which would otherwise make one row everybody's nearest.
     own = points[:, rows].T + 1e-6 * rng.random((len(rows), len(points)))
-    nearest = KDTree(own, balanced_tree=False).query(own, [2])[1][:, 0]
+    if len(points) <= _TREE_COORDINATES:
+        nearest = KDTree(own, balanced_tree=False).query(own, [2])[1][:, 0]
+    else:
+        own = (own + 1e-2 * rng.random(own.shape)).astype(np.float32)
+        closeness = own @ own.T
+        closeness -= closeness.diagonal() / 2
+        np.fill_diagonal(closeness, -np.inf)
+        nearest = closeness.argmax(axis=1)
     asked = np.arange(len(rows))
     # Two rows that are each other's nearest are one pair.
     is_repeated = (nearest < asked) & (nearest[nearest] == asked)

@@ -1,6 +1,7 @@
 """The whole table as regression terms, made once and shared by all features."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -67,6 +68,24 @@ class Encoding:
         sizes = self.sizes[blocks]
         firsts = (self.starts[blocks] + sizes - sizes.cumsum()).repeat(sizes)
         return firsts + np.arange(len(firsts))
+
+    def sorted_rows(self, column: int) -> np.ndarray:
+        """The sample's rows by this column, with ties in no order of the table's."""
+        if column not in self._sorted:
+            rows = np.arange(self.n_rows, dtype=np.int32)[self.sample]
+            rows = np.random.default_rng(0).permutation(rows)
+            self._sorted[column] = rows[np.argsort(self.table.values[rows, column])]
+        return self._sorted[column]
+
+    @cached_property
+    def _sorted(self) -> dict[int, np.ndarray]:
+        return {}
+
+    @cached_property
+    def design_effects(self) -> np.ndarray:
+        """Of each term: how many of the sample's rows are worth an independent one."""
+        assert self.sample_subjects is not None
+        return self.sample_subjects.design_effects(self.terms)
 
     def has_gaps(self, columns: np.ndarray) -> np.ndarray:
         """Whether each column is a score followed by a flag for NaN."""
@@ -187,7 +206,7 @@ def _draw_sample(table: Table, seed: int) -> np.ndarray | slice:
         for j in np.flatnonzero(table.unordered)
     ]
     size = min(max(_MIN_SAMPLE, n_rows // 4), _MAX_SAMPLE)
-    size = max(size, 2 * _ROWS_PER_BIN * int(max(n_levels, default=0)))
+    size = max(size, _ROWS_PER_BIN * int(max(n_levels, default=0)))
     if sparse.issparse(table.values) or size >= n_rows:
         return slice(None)
     return np.sort(np.random.default_rng(seed).choice(n_rows, size, replace=False))

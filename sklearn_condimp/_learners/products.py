@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from .encoding import Rows, tail_weight
+from .encoding import Rows
 from .regression import Fit, Terms
 from .scores import standardize
 
@@ -18,7 +18,7 @@ _N_LEADING = 4  # columns that may form a switch, or two factors of a triple pro
 def _significant(fit: Fit, values: np.ndarray, n_tests: int) -> tuple[np.ndarray, ...]:
     """The best of these candidate terms, if they pass, and their spreads."""
     terms = standardize(values)
-    evidence = fit.chi_squared(terms, tail_weight(terms))
+    evidence = fit.chi_squared(terms)
     best = np.argsort(-evidence, kind="stable")[
         : max(0, min(_MAX_PRODUCTS, fit.room()))
     ]

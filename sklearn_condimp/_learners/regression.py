@@ -116,7 +116,7 @@ class Fit:
         problem, encoding = self.problem, self.problem.encoding
         blocks, terms, values = problem.screened
         by_term, sizes = (
-            self.chi_squared(values, encoding.tails[terms]),
+            self.chi_squared(values, terms),
             encoding.sizes[blocks],
         )
         excess = np.add.reduceat(by_term, np.cumsum(sizes) - sizes)
@@ -130,19 +130,29 @@ class Fit:
             min(max(2, self.n_units // rows_per_term), _MAX_TERMS) - self.degrees
         )
 
-    def chi_squared(self, terms: np.ndarray, tails: np.ndarray) -> np.ndarray:
+    def chi_squared(
+        self, terms: np.ndarray, known: np.ndarray | None = None
+    ) -> np.ndarray:
         """The evidence that each standardized term goes with the residuals.
 
         Two rare values that meet by chance correlate strongly, so this is Bennett's
         bound: n r² for normal terms, and a Poisson likelihood ratio for rare flags.
+        `known` gives the terms' positions, if they are the encoding's.
         """
-        n_rows, subjects = terms.shape[1], self.problem.encoding.sample_subjects
+        n_rows, encoding = terms.shape[1], self.problem.encoding
+        tails = tail_weight(terms) if known is None else encoding.tails[known]
         jumps = np.outer(self.tails, tails).astype(np.float64)
         # Less half a meeting, as a correction for continuity.
         u = jumps * (np.abs(terms @ self.probes.T).T - jumps / 2).clip(0) / n_rows
         evidence = 2 * self.problem.n_rows * ((1 + u) * np.log1p(u) - u) / jumps**2
-        if subjects is not None:
-            evidence /= subjects.inflation(self.probes, terms)
+        if (subjects := encoding.sample_subjects) is not None:
+            is_new = known is None or encoding.is_sparse
+            own = (
+                subjects.design_effects(terms)
+                if is_new
+                else encoding.design_effects[known]
+            )
+            evidence /= subjects.inflation(subjects.design_effects(self.probes), own)
         return evidence.sum(axis=0)
 
     def for_cells(self, rows: np.ndarray | slice) -> np.ndarray:
