@@ -48,7 +48,12 @@ def recover_once(design: Design, n_trees: int, seed: int, rules: tuple) -> dict:
         r: importance(forest, X, y, conditioning=r, random_state=seed) for r in rules
     }
     means = {rule: result.importances_mean for rule, result in results.items()}
-    return means | {"exact": exact_importances(design, forest, latent, y, rng)}
+    first = results[rules[0]]
+    return means | {
+        "exact": exact_importances(design, forest, latent, y, rng),
+        "credited": (first.pvalues < 0.05) & first.is_reliable,
+        "marked": ~first.is_reliable,
+    }
 
 
 def retention_and_leak(
@@ -63,7 +68,11 @@ def retention_and_leak(
 
 
 def recovery(only: str, n_sets: int) -> None:
-    print(f"{'retention, leak':32}", *(f"{rule:>13}" for rule in RULES))
+    print(
+        f"{'retention, leak':32}",
+        *(f"{rule:>13}" for rule in RULES),
+        " false  power marked",
+    )
     for name, design in DESIGNS.items():
         if only in name:
             # Large data sets vary less.
@@ -72,7 +81,17 @@ def recovery(only: str, n_sets: int) -> None:
                 delayed(recover_once)(design, 50, seed, RULES) for seed in range(count)
             )
             pairs = (retention_and_leak(design, runs, rule) for rule in RULES)
-            print(f"{name:32}", *(f"{a:7.2f}{b:+6.2f}" for a, b in pairs), flush=True)
+            credited, marked = (
+                np.mean([run[key] for run in runs], axis=0)
+                for key in ("credited", "marked")
+            )
+            rates = credited[design.proxies], credited[design.used], marked
+            print(
+                f"{name:32}",
+                *(f"{a:7.2f}{b:+6.2f}" for a, b in pairs),
+                *(f"{rate.mean():6.3f}" for rate in rates),
+                flush=True,
+            )
 
 
 def real_columns(name: str) -> np.ndarray:
@@ -195,7 +214,7 @@ def main() -> None:
     parts = ["recovery", "tests", "coverage", "selection"]
     parser.add_argument("part", nargs="?", choices=parts, help="default: all")
     parser.add_argument("--only", default="", help="rows whose name has this text")
-    parser.add_argument("--sets", type=int, default=40, help="data sets per row")
+    parser.add_argument("--sets", type=int, default=20, help="data sets per row")
     parser.add_argument("--trees", type=int, default=100, help="for the tests")
     args = parser.parse_args()
     if args.part in (None, "recovery"):
