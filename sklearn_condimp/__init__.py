@@ -1,5 +1,8 @@
 """Conditional permutation importance for scikit-learn's random forests."""
 
+from ._clusters.display import ClusterDisplay
+from ._clusters.importance import cluster_importance
+from ._clusters.result import ClusterResult
 from ._display import ImportanceDisplay
 from ._estimator import ConditionalPermutationImportance
 from ._exceptions import ImportanceWarning
@@ -11,11 +14,14 @@ from ._scorer import make_importance_scorer
 __version__ = "0.1.0"
 
 __all__ = [
+    "ClusterDisplay",
+    "ClusterResult",
     "ConditionalPermutationImportance",
     "ImportanceDisplay",
     "ImportanceResult",
     "ImportanceWarning",
     "ImpurityResult",
+    "cluster_importance",
     "conditional_permutation_importance",
     "make_importance_scorer",
     "oob_impurity_importance",

@@ -3,16 +3,18 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state, check_scalar
 
-from ._data.features import FeatureGroups, check_positions, group_columns
+from ._clusters.near_copies import check_near_copies, with_auto_groups
+from ._data.features import FeatureGroups, check_positions, group_columns, is_auto
 from ._data.table import as_rows
 from ._diagnostics.findings import report
 from ._measure import measure
 from ._models.checks import check_model, input_names
 from ._result import ImportanceResult
 from ._settings import Settings, draw_seed
-from ._study import prepare
+from ._study import Study, prepare
 
 
 def conditional_permutation_importance(
@@ -26,7 +28,7 @@ def conditional_permutation_importance(
     condition_on: Any = None,
     conditioning_estimator: Any = None,
     strata: Any = None,
-    feature_groups: FeatureGroups | None = None,
+    feature_groups: FeatureGroups | str | None = None,
     scoring: Any = None,
     aggregate: str | None = None,
     n_repeats: int | None = None,
@@ -71,9 +73,10 @@ def conditional_permutation_importance(
         at the end. It predicts each of the feature's columns, or levels, in turn.
     strata : array-like of shape (n_samples,) or None, default=None
         A label per row. Rows are never exchanged across strata.
-    feature_groups : dict or None, default=None
+    feature_groups : dict, "auto" or None, default=None
         ``{name: [features]}``. A group is permuted together, conditioned on the
-        columns outside it, and reported as one entry.
+        columns outside it, and reported as one entry. "auto" joins near-copies, and
+        totals with their parts: see :doc:`/clusters`.
     scoring : str, scorer or None, default=None
         None is the squared error or the misclassification rate. Standard errors and
         p-values come with "accuracy", "balanced_accuracy", "roc_auc",
@@ -130,6 +133,37 @@ def conditional_permutation_importance(
         n_jobs=n_jobs,
         verbose=verbose,
     )
+    study, seed = read_study(
+        estimator,
+        X,
+        y,
+        settings,
+        feature_groups,
+        random_state,
+        oob=oob,
+        sample_weight=sample_weight,
+        strata=strata,
+        groups=groups,
+    )
+    measurement = measure(study, seed)
+    report(measurement.findings + check_near_copies(study, measurement))
+    return measurement.result
+
+
+def read_study(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    settings: Settings,
+    feature_groups: FeatureGroups | str | None,
+    random_state: int | np.random.RandomState | None,
+    *,
+    oob: bool,
+    sample_weight: ArrayLike | None,
+    strata: ArrayLike | None,
+    groups: ArrayLike | None,
+) -> tuple[Study, int]:
+    """Check a fitted model against the data, and draw the seed of the exchanges."""
     check_scalar(oob, "oob", (bool, np.bool_))
     if oob and groups is not None:
         raise ValueError(
@@ -139,7 +173,7 @@ def conditional_permutation_importance(
     seed = draw_seed(check_random_state(random_state))
     check_model(estimator)
     X = as_rows(X)
-    check_positions(X, feature_groups, condition_on)
+    check_positions(X, feature_groups, settings.condition_on)
     study = prepare(
         estimator,
         X,
@@ -151,6 +185,4 @@ def conditional_permutation_importance(
         strata=strata,
         groups=groups,
     )
-    result, findings, _ = measure(study, seed)
-    report(findings)
-    return result
+    return (with_auto_groups(study, seed) if is_auto(feature_groups) else study), seed

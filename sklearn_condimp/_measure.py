@@ -30,11 +30,18 @@ class Measurement(NamedTuple):
     context: Context
 
 
-def measure(study: Study, seed: int) -> Measurement:
+def measure(
+    study: Study,
+    seed: int,
+    only: np.ndarray | None = None,
+    context: Context | None = None,
+) -> Measurement:
+    """Features that are not in `only` score 0. `context` spares making the study's."""
     evaluation, settings, names = study.evaluation, study.settings, study.features.names
-    context, n_features = _context(study, seed), len(names)
+    context, n_features = context or make_context(study, seed), len(names)
     n_rows, width = evaluation.loss.target.values.shape
     active = np.flatnonzero(context.used | (n_features <= _MAX_IDLE_FEATURES))
+    active = active if only is None else only
     active = (active if len(active) else np.arange(1)).astype(np.int32)
     n_blocks = min(len(active), -(-len(active) * n_rows * (2 + width) // _BLOCK_CELLS))
     progress, inference = (
@@ -87,6 +94,7 @@ def measure(study: Study, seed: int) -> Measurement:
         redundancy=np.array([m.conditioning.redundancy for m in measured]),
         permuted_fraction=moved,
         is_reliable=is_reliable,
+        feature_groups=study.features.groups,
         degrees_of_freedom=max(n_units - 1, 0),
         scoring=evaluation.loss.name,
         conditioning=settings.conditioning,
@@ -95,7 +103,7 @@ def measure(study: Study, seed: int) -> Measurement:
     return Measurement(result, findings, context)
 
 
-def _context(study: Study, seed: int) -> Context:
+def make_context(study: Study, seed: int) -> Context:
     settings, loss = study.settings, study.evaluation.loss
     visible, used = np.zeros((2, len(study.features)), dtype=bool)
     for fold in study.evaluation.folds:

@@ -1,6 +1,6 @@
 """What the importance functions return."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
@@ -40,6 +40,8 @@ class ImportanceResult(Report):
     permuted_fraction : ndarray of shape (n_features,)
         The share of rows that received another row's value. It is 0 for a feature
         that was never exchanged because no tree splits on it.
+    feature_groups : dict
+        The columns of each entry that is a group, as ``feature_groups`` takes them.
     degrees_of_freedom : int
         The rows or groups behind the standard errors, less one. Copies of a row count
         once.
@@ -68,6 +70,7 @@ class ImportanceResult(Report):
     redundancy: np.ndarray
     permuted_fraction: np.ndarray
     is_reliable: np.ndarray = None  # type: ignore[assignment]
+    feature_groups: dict[str, list[str]] = field(default_factory=dict)
     degrees_of_freedom: int
     scoring: str
     conditioning: str
@@ -79,7 +82,7 @@ class ImportanceResult(Report):
             vars(self)["is_reliable"] = np.ones(len(self.feature_names), dtype=bool)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update({"feature_groups": {}} | state)
         self.__post_init__()
 
     @property

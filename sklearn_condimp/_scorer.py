@@ -8,7 +8,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from ._data.containers import copy_table
-from ._data.features import read_groups
+from ._data.features import is_auto, read_groups
 from ._importance import conditional_permutation_importance
 from ._models.routing import declines_weights
 from ._models.scoring import call_scorer
@@ -88,5 +88,10 @@ def make_importance_scorer(**options: Any) -> _ImportanceScorer:
         )
     Settings.pick(options)
     read_groups(options.get("feature_groups"))
+    if is_auto(options.get("feature_groups")):
+        raise ValueError(
+            "feature_groups='auto' may give each fold other groups, and so other keys. "
+            "Pass a dict, such as the feature_groups of a result on all rows."
+        )
     check_random_state(options.get("random_state"))
     return _ImportanceScorer(options)

@@ -122,6 +122,15 @@ class Features:
             [position[self.columns[j]].tolist() for j in kept],
         )
 
+    @property
+    def groups(self) -> dict[str, list[str]]:
+        """The `feature_groups` that gives these features."""
+        return {
+            name: [self.column_names[j] for j in own]
+            for name, own in zip(self.names, self.columns, strict=True)
+            if len(own) > 1 or name != self.column_names[own[0]]
+        }
+
     @cached_property
     def of_column(self) -> np.ndarray:
         """The feature that each input column belongs to."""
@@ -132,16 +141,25 @@ class Features:
         return owner
 
 
-def read_groups(feature_groups: FeatureGroups | None) -> FeatureGroups:
-    if not isinstance(feature_groups, Mapping | None):
+def is_auto(feature_groups: object) -> bool:
+    return isinstance(feature_groups, str) and feature_groups == "auto"
+
+
+def read_groups(feature_groups: FeatureGroups | str | None) -> FeatureGroups:
+    """The groups that are known without the data: none for "auto"."""
+    if feature_groups is None or is_auto(feature_groups):
+        return {}
+    if not isinstance(feature_groups, Mapping):
         raise TypeError(
-            "feature_groups must be a dict of the form {name: [features]}, got "
-            f"{type(feature_groups).__name__}."
+            "feature_groups must be a dict of the form {name: [features]} or 'auto', "
+            f"got {type(feature_groups).__name__}."
         )
-    return feature_groups or {}
+    return feature_groups
 
 
-def group_columns(names: list[str], feature_groups: FeatureGroups | None) -> Features:
+def group_columns(
+    names: list[str], feature_groups: FeatureGroups | str | None
+) -> Features:
     """One feature per group, at its first column, and one per other column."""
     entries = [
         (find_columns(keys, names, f"feature_groups[{name!r}]"), str(name))

@@ -7,13 +7,12 @@ import numpy as np
 from .._data.features import list_names
 from .._inference.neighbours import FEW_ROWS_PER_LEVEL, Doubt
 from .._inference.verdicts import Verdict
-from .._learners.columns import unexplained
 from .._samplers.sampler import Conditioning, Context
 from .findings import Finding
 
 MIN_PERMUTED_FRACTION = 0.5  # the importance falls in proportion
-_MAX_REDUNDANCY = 0.999  # ordinary totals, rounded or with a remainder, stay below
-_NEAR_COPY = 0.99  # worth a warning sooner: a copy is easily removed
+# A feature that others determine does add nothing to them, however far its donors.
+_MAX_REDUNDANCY = 0.99
 _MAX_MISMATCH = 0.4  # beyond what chance does to the importance of a small table
 
 
@@ -34,30 +33,20 @@ class Measured:
         return cls(light, verdict, n_moved / max(n_rows, 1), n_rows > 0)
 
 
-def _is_determined(feature: int, conditioning: Conditioning, context: Context) -> bool:
-    if not _NEAR_COPY < conditioning.redundancy <= _MAX_REDUNDANCY:
-        return conditioning.redundancy > _MAX_REDUNDANCY
-    encoding = context.encoding
-    own, *others = (
-        encoding.read(encoding.terms_of(context.columns_of[j]))
-        for j in [feature, *conditioning.conditioned_on]
-    )
-    return any(unexplained(terms, own).min() < 1 - _NEAR_COPY for terms in others)
-
-
 def check_features(
     measured: list[Measured], names: list[str], context: Context, rule: str
 ) -> list[Finding]:
-    stuck, determined, distant = [], [], []
+    stuck, distant = [], []
     for j, own in enumerate(measured):
         # Only a feature that the model uses can have been misjudged.
         if not (own.was_exchanged and context.used[j]):
             continue
         if own.permuted_fraction < MIN_PERMUTED_FRACTION:
             stuck.append(j)
-        if _is_determined(j, own.conditioning, context):
-            determined.append(j)
-        elif own.conditioning.mismatch > _MAX_MISMATCH and j not in stuck:
+        elif (
+            own.conditioning.mismatch > _MAX_MISMATCH
+            and own.conditioning.redundancy <= _MAX_REDUNDANCY
+        ):
             distant.append(j)
     coarser = "Use coarser strata, or more rows per fold."
     if rule in ("party", "permimp"):
@@ -72,13 +61,6 @@ def check_features(
             f"their value, so the importance is too low. {coarser}",
         ),
         (
-            determined,
-            "The features {} are all but determined by others (copies, totals, one-hot "
-            "columns or an ID) or by the strata, so each scores about 0 however much "
-            "they matter together. Join them with feature_groups, or drop the "
-            "redundant ones.",
-        ),
-        (
             distant,
             "Too few rows are alike to condition {} well, so the importance is too "
             "high and the p-value may be too low. Use smaller feature_groups, coarser "
@@ -86,11 +68,7 @@ def check_features(
         ),
     ]
     findings = [
-        # A feature that others determine does add nothing to them: its 0 is right.
-        Finding(
-            message.format(list_names(names[j] for j in features)),
-            [] if features is determined else features,
-        )
+        Finding(message.format(list_names(names[j] for j in features)), features)
         for features, message in causes
         if features
     ]

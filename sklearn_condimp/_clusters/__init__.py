@@ -1,0 +1,1 @@
+"""Features that matter together: which they are, and their joint importance."""

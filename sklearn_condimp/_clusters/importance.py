@@ -1,0 +1,226 @@
+"""Meinshausen's (2008) hierarchical test, on the conditional importance of groups."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._data.features import FeatureGroups
+from .._diagnostics.findings import Finding, report
+from .._importance import read_study
+from .._losses import ScorerLoss
+from .._measure import make_context
+from .._result import ImportanceResult
+from .._samplers.sampler import Context
+from .._settings import Settings, check_number
+from .._study import Study
+from .linkage import children, leaves, make_linkage, read_linkage
+from .regroup import measure_groups
+from .result import ClusterResult
+
+
+def cluster_importance(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    linkage: ArrayLike | None = None,
+    alpha: float = 0.05,
+    oob: bool = True,
+    conditioning: str = "matched",
+    association_threshold: float | None = None,
+    conditioning_estimator: Any = None,
+    strata: ArrayLike | None = None,
+    feature_groups: FeatureGroups | str | None = None,
+    scoring: str | None = None,
+    aggregate: str | None = None,
+    n_repeats: int | None = None,
+    groups: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    n_jobs: int | None = None,
+    random_state: int | np.random.RandomState | None = None,
+    verbose: int = 0,
+) -> ClusterResult:
+    """Find the smallest clusters of features that matter, given all other features.
+
+    Correlated features may each add nothing to the rest, and yet matter together.
+    This tests clusters from the root of a dendrogram downwards, for as long as they
+    are significant. See :doc:`/clusters`.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+        The model. This and all parameters but ``linkage`` and ``alpha`` are those of
+        :func:`conditional_permutation_importance`.
+    X : array, DataFrame, Arrow table or sparse matrix of shape (n_samples, n_features)
+        The data, as the estimator takes it.
+    y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        The target.
+    linkage : array-like of shape (n_features - 1, 4) or None, default=None
+        A dendrogram of the features, as :func:`scipy.cluster.hierarchy.linkage` gives
+        it. It must be made without y. None joins the features that predict each other
+        best, in a line, a curve or by level.
+    alpha : float, default=0.05
+        The family-wise error rate: the chance that any cluster is wrongly significant.
+    oob : bool, default=True
+        Whether X and y are the training rows, and not held-out ones.
+    conditioning : {"matched", "permimp", "party", "none"}, default="matched"
+        The rule for which rows are alike.
+    association_threshold : float or None, default=None
+        How associated a feature must be to be conditioned on, as ``1 - p``.
+    conditioning_estimator : regressor or None, default=None
+        Predicts a cluster's columns from the others, in place of the built-in learner.
+    strata : array-like of shape (n_samples,) or None, default=None
+        A label per row. Rows are never exchanged across strata.
+    feature_groups : dict, "auto" or None, default=None
+        Groups that are never split. Each is one leaf of the dendrogram, in the place
+        of its first column.
+    scoring : str or None, default=None
+        One of the scorings that have p-values. None is the squared error or the
+        misclassification rate.
+    aggregate : {"tree", "forest"} or None, default=None
+        Average the trees' losses, or take the loss of their averaged prediction.
+    n_repeats : int or None, default=None
+        Exchanges per cluster. None is 1 per tree, or 5 for "forest".
+    groups : array-like of shape (n_samples,) or None, default=None
+        A subject per row: the unit of the standard errors. Needs ``oob=False``.
+    sample_weight : array-like of shape (n_samples,) or None, default=None
+        Weighs the loss. Rows of zero weight take no part.
+    n_jobs : int or None, default=None
+        The number of joblib workers. It never changes the result.
+    random_state : int, RandomState or None, default=None
+        Seeds the exchanges.
+    verbose : int, default=0
+        If positive, show the progress of each level on standard error.
+
+    Returns
+    -------
+    ClusterResult
+        The smallest significant clusters, and every cluster that was tested.
+
+    Warns
+    -----
+    ImportanceWarning
+        Where a reported cluster would mislead. See :doc:`/interpretation`.
+
+    Examples
+    --------
+    Either petal measure can stand in for the other.
+
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.ensemble import RandomForestClassifier
+    >>> from sklearn_condimp import cluster_importance
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> forest = RandomForestClassifier(random_state=0).fit(X, y)
+    >>> cluster_importance(forest, X, y, random_state=0).clusters
+    [['petal length (cm)', 'petal width (cm)']]
+    """
+    settings = Settings.pick(locals())
+    check_number(
+        alpha, "alpha", Real, min_val=0, max_val=1, include_boundaries="neither"
+    )
+    study, seed = read_study(
+        estimator,
+        X,
+        y,
+        settings,
+        feature_groups,
+        random_state,
+        oob=oob,
+        sample_weight=sample_weight,
+        strata=strata,
+        groups=groups,
+    )
+    if isinstance(loss := study.evaluation.loss, ScorerLoss):
+        raise ValueError(
+            f"cluster_importance needs p-values, which the scoring {loss.name} does "
+            "not give. Use a scoring with a loss per row, such as the default."
+        )
+    context, names = make_context(study, seed), study.features.names
+    tree = (
+        make_linkage(context) if linkage is None else read_linkage(linkage, len(names))
+    )
+    tests = _descend(study, context, tree, alpha)
+    significant = {test.node for test in tests if test.adjusted <= alpha}
+    is_smallest = [
+        test.node in significant and significant.isdisjoint(children(tree, test.node))
+        for test in tests
+    ]
+    # A doubt about a larger cluster is moot once a part of it is significant. One
+    # about a cluster that is not significant may be why the search stopped there.
+    findings = {
+        finding.message: finding
+        for test, is_reported in zip(tests, is_smallest, strict=True)
+        for finding in test.findings(is_reported or test.node not in significant)
+    }
+    report(findings.values())
+    root = tests[0].result
+
+    def gathered(field: str) -> np.ndarray:
+        return np.array([getattr(test.result, field)[test.at] for test in tests])
+
+    return ClusterResult(
+        feature_names=np.array(names, dtype=object),
+        linkage=tree,
+        nodes=np.array([test.node for test in tests]),
+        importances_mean=gathered("importances_mean"),
+        standard_errors=gathered("standard_errors"),
+        pvalues=gathered("pvalues"),
+        pvalues_adjusted=np.array([test.adjusted for test in tests]),
+        is_smallest=np.array(is_smallest),
+        is_reliable=gathered("is_reliable"),
+        alpha=float(alpha),
+        scoring=root.scoring,
+        label=root.label,
+    )
+
+
+@dataclass(frozen=True)
+class _Test:
+    node: int
+    adjusted: float  # the p-value, for the whole dendrogram
+    result: ImportanceResult  # of its level
+    at: int  # its position in that
+    level_findings: list[Finding]
+
+    def findings(self, with_own: bool) -> list[Finding]:
+        """Those about the whole table, and perhaps those about this cluster."""
+        return [
+            finding
+            for finding in self.level_findings
+            if not isinstance(finding.unreliable, list)
+            or not finding.unreliable
+            or (with_own and self.at in finding.unreliable)
+        ]
+
+
+def _descend(
+    study: Study, context: Context, linkage: np.ndarray, alpha: float
+) -> list[_Test]:
+    """Test the root, and then the children of each significant cluster.
+
+    The largest clusters that do not matter are disjoint, so their shares of `alpha`
+    add up to at most all of it, and no error is made before one of them is passed.
+    """
+    n_features, tests = len(linkage) + 1, []
+    level = {2 * len(linkage): 0.0}  # each node with its parent's adjusted p-value
+    while level:
+        members = [leaves(linkage, node) for node in level]
+        (result, findings, _), positions = measure_groups(study, context, members)
+        if np.isnan(result.pvalues).any():
+            raise ValueError(
+                "cluster_importance needs p-values, and those need at least two "
+                "held-out groups. Hold out more."
+            )
+        below = {}
+        for (node, above), own, at in zip(
+            level.items(), members, positions, strict=True
+        ):
+            adjusted = min(1.0, max(above, result.pvalues[at] * n_features / len(own)))
+            tests.append(_Test(node, adjusted, result, at, findings))
+            if adjusted <= alpha:
+                below |= dict.fromkeys(children(linkage, node), adjusted)
+        level = below
+    return tests

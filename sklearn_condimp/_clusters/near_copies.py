@@ -1,0 +1,178 @@
+"""Features that others all but determine: their groups, and the warning about them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from .._data.features import Features, list_names
+from .._diagnostics.findings import Finding
+from .._learners.columns import unexplained
+from .._learners.learner import Task
+from .._learners.stagewise import StagewiseLearner
+from .._measure import Measurement, make_context
+from .._result import ImportanceResult
+from .._samplers.matched import DEFAULT_THRESHOLD, match
+from .._samplers.sampler import Context
+from .._study import Study
+from .regroup import join, measure_groups, regroup
+
+# With under a twentieth of it its own, a feature that y rests on is seldom significant.
+_REDUNDANT = 0.95
+_TOTAL = 0.98  # looser sums would chain a correlated table into one group
+_COPY = 0.99  # beyond this, even an importance that is significant says little
+_DETERMINED = 0.999  # leaves nothing but rounding error
+# Stand-ins are enough if they leave at most this many times what all features leave.
+_SLACK = 2.0
+_PRUNED_PARTS = 16  # each costs a fit, and in a longer sum all are needed
+_SIGNIFICANT = 0.01  # strict, as several groups are tried and a warning should be rare
+_HIDDEN = 2.0  # a group's importance over its members' sum, beyond what noise does
+_PASTED_COLUMNS = 24  # more would bury the message
+
+
+class _Redundant(NamedTuple):
+    share: float  # of a feature, that is explained by
+    others: np.ndarray
+
+
+def with_auto_groups(study: Study, seed: int) -> Study:
+    """The study with each redundant feature joined to its stand-ins. y has no say."""
+    context = replace(
+        make_context(study, seed), threshold=None, forced={}, learner=StagewiseLearner()
+    )
+    used = np.flatnonzero(context.used).tolist()
+    conditionings = ((j, match(context, j).conditioning) for j in used)
+    redundant = {
+        j: _Redundant(own.redundancy, own.conditioned_on)
+        for j, own in conditionings
+        if own.redundancy > _REDUNDANT
+    }
+    return regroup(study, join(study.features, _find_groups(context, redundant)))
+
+
+def _find_groups(
+    context: Context, redundant: Mapping[int, _Redundant]
+) -> list[list[int]]:
+    sets = DisjointSet(range(len(context.visible)))
+    for feature, (_, others) in redundant.items():
+        for copy in _copies(context, feature, others):
+            sets.merge(feature, copy)
+    # One total is enough to join its parts, each of which is redundant too.
+    for feature in sorted(redundant, key=lambda j: -redundant[j].share):
+        share, others = redundant[feature]
+        if sets.subset_size(feature) == 1 and len(others):
+            parts = _parts(context, feature, others)
+            for part in parts if len(parts) == 1 or share > _TOTAL else []:
+                sets.merge(feature, part)
+    return sorted(sorted(group) for group in sets.subsets() if len(group) > 1)
+
+
+def _copies(context: Context, feature: int, others: np.ndarray) -> list[int]:
+    """Those of `others` that predict the feature all alone."""
+    encoding = context.encoding
+    own = encoding.read(encoding.terms_of(context.columns_of[feature]))
+    copies = []
+    for other in others.tolist():
+        columns = context.columns_of[other]
+        terms = encoding.terms_of(np.append(columns, encoding.n_columns + columns))
+        if unexplained(encoding.read(terms), own).mean() < 1 - _REDUNDANT:
+            copies.append(other)
+    return copies
+
+
+def _parts(context: Context, feature: int, others: np.ndarray) -> list[int]:
+    """The fewest of `others`, taken by weight, that predict it about as well as all."""
+
+    def fit(features: list[int]) -> tuple[float, list[int]]:
+        allowed = np.isin(context.feature_of, features)
+        task = Task(context.columns_of[feature], allowed, DEFAULT_THRESHOLD)
+        mean = StagewiseLearner().fit(context.encoding, task)
+        return mean.error, list(
+            dict.fromkeys(context.feature_of[mean.columns].tolist())
+        )
+
+    error, order = fit(others.tolist())
+    limit = max(_SLACK * error, 1 - _REDUNDANT)
+    too_few, enough = 0, len(order)
+    while enough - too_few > 1:
+        middle = (too_few + enough) // 2
+        if fit(order[:middle])[0] <= limit:
+            enough = middle
+        else:
+            too_few = middle
+    parts = order[:enough]
+    # Among correlated columns, a large weight does not show that one is needed.
+    for part in parts[:-1][::-1] if enough <= _PRUNED_PARTS else []:
+        if fit(fewer := [j for j in parts if j != part])[0] <= limit:
+            parts = fewer
+    return parts
+
+
+def check_near_copies(study: Study, measurement: Measurement) -> list[Finding]:
+    """Name the groups that matter, while their members' own importances hide it.
+
+    Nothing is marked: a feature that others determine does add nothing to them.
+    """
+    result, _, context = measurement
+    names = study.features.names
+    position = {name: j for j, name in enumerate(names)}
+    entry = {position[name]: k for k, name in enumerate(result.feature_names)}
+    redundant = {
+        j: _Redundant(
+            result.redundancy[k],
+            np.array([position[n] for n in result.conditioned_on[names[j]]], np.intp),
+        )
+        for j, k in entry.items()
+        if result.redundancy[k] > _REDUNDANT and context.used[j]
+    }
+    groups = _find_groups(context, redundant)
+    grouped = {j for group in groups for j in group}
+    findings = []
+    alone = [
+        names[j]
+        for j, own in redundant.items()
+        if j not in grouped and own.share > _DETERMINED
+    ]
+    if alone and study.strata is not None:
+        message = (
+            f"The features {list_names(alone)} are all but determined by the strata, "
+            "so each scores about 0 however much it matters. Use coarser strata to "
+            "measure them."
+        )
+        findings.append(Finding(message))
+    members = {tuple(g): [entry[j] for j in g if j in entry] for g in groups}
+    groups = [g for g in groups if _may_hide(result, members[tuple(g)])]
+    if not groups:
+        return findings
+    quiet = replace(study, settings=replace(study.settings, verbose=0))
+    (joint, _, _), positions = measure_groups(quiet, context, groups)
+    hidden = [
+        group
+        for group, at in zip(groups, positions, strict=True)
+        if not joint.pvalues[at] > _SIGNIFICANT  # some scorers have no p-values
+        and joint.importances_mean[at]
+        > _HIDDEN * result.importances_mean[members[tuple(group)]].clip(0).sum()
+    ]
+    return (
+        [*findings, Finding(_message(study.features, hidden))] if hidden else findings
+    )
+
+
+def _may_hide(result: ImportanceResult, members: list[int]) -> bool:
+    is_shown = (result.pvalues[members] <= _SIGNIFICANT).any()
+    return bool(not is_shown or result.redundancy[members].max() > _COPY)
+
+
+def _message(features: Features, groups: list[list[int]]) -> str:
+    # The user's own groups are in it too, as it replaces their argument.
+    pasted = join(features, groups).groups
+    is_short = sum(map(len, pasted.values())) <= _PASTED_COLUMNS
+    names = list_names(features.names[j] for group in groups for j in group)
+    return (
+        f"The features {names} are all but determined by one another (copies, totals, "
+        "one-hot columns or an ID), so their own importances hide that they matter "
+        "together. Use cluster_importance, or measure them jointly with "
+        f"feature_groups={pasted if is_short else 'auto'!r}"
+    )
