@@ -10,6 +10,7 @@ from ._importance import conditional_permutation_importance
 from ._impurity import oob_impurity_importance
 from ._result import ImportanceResult, ImpurityResult
 from ._scorer import make_importance_scorer
+from ._selection.path import SelectionDisplay, SelectionPath
 
 __version__ = "0.1.0"
 
@@ -21,6 +22,8 @@ __all__ = [
     "ImportanceResult",
     "ImportanceWarning",
     "ImpurityResult",
+    "SelectionDisplay",
+    "SelectionPath",
     "cluster_importance",
     "conditional_permutation_importance",
     "make_importance_scorer",

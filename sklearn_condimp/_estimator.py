@@ -15,6 +15,7 @@ from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ._clusters.near_copies import check_near_copies, with_auto_groups
 from ._data.containers import (
     Container,
     as_rows,
@@ -30,6 +31,7 @@ from ._data.features import (
     check_positions,
     column_names,
     group_columns,
+    is_auto,
     list_names,
 )
 from ._data.target import read_weights
@@ -40,10 +42,10 @@ from ._models.pipeline import is_search, layers, unwrap_template
 from ._models.refit import seeded
 from ._models.restrict import FROZEN_SELECTION
 from ._models.scoring import own_score
-from ._result import ImportanceResult
-from ._selection import eliminate
+from ._selection.elimination import eliminate
 from ._settings import Settings, check_number, draw_seed
 from ._splits import make_splits
+from ._study import Study
 from ._training import Training, read_target
 
 
@@ -99,8 +101,9 @@ class ConditionalPermutationImportance(
         ``feature_groups`` suits RFE, which drops the names and shifts the positions.
     conditioning_estimator : regressor or None, default=None
         Predicts a feature from the others, in place of the built-in learner.
-    feature_groups : dict or None, default=None
-        ``{name: [features]}``: permuted, reported and selected together.
+    feature_groups : dict, "auto" or None, default=None
+        ``{name: [features]}``: permuted, reported and selected together. "auto" joins
+        near-copies, and totals with their parts.
     scoring : str, scorer or None, default=None
         None is the squared error or the misclassification rate.
     aggregate : {"tree", "forest"} or None, default=None
@@ -113,8 +116,8 @@ class ConditionalPermutationImportance(
         whole.
     n_features_to_select : int, float, "auto" or None, default=None
         How many features, or what fraction, backward elimination keeps; a group
-        counts as one. "auto" keeps the significant ones, and at least one. None keeps
-        all.
+        counts as one. "auto" keeps the significant ones, and those without which the
+        model is clearly worse. None keeps all. See :doc:`/selection`.
     alpha : float, default=0.05
         The false discovery rate for "auto".
     n_jobs : int or None, default=None
@@ -135,6 +138,8 @@ class ConditionalPermutationImportance(
         SelectFromModel and RFE ignore the sign.
     ranking_ : ndarray of shape (n_features,)
         1 for the kept columns. The earlier a column was dropped, the higher.
+    selection_path_ : SelectionPath or None
+        Each round's features and score. None if there was nothing to select.
     reduced_estimator_ : estimator
         The model fitted on the kept columns: ``estimator_`` if that is all of them.
         It takes what ``transform`` returns. A step that may refer to columns in ways
@@ -166,7 +171,7 @@ class ConditionalPermutationImportance(
         association_threshold: float | None = None,
         condition_on: Any = None,
         conditioning_estimator: Any = None,
-        feature_groups: FeatureGroups | None = None,
+        feature_groups: FeatureGroups | str | None = None,
         scoring: Any = None,
         aggregate: str | None = None,
         n_repeats: int | None = None,
@@ -195,7 +200,10 @@ class ConditionalPermutationImportance(
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # An older release's pickle lacks the parameters that were added since.
-        super().__setstate__(vars(ConditionalPermutationImportance(None)) | state)
+        added = vars(ConditionalPermutationImportance(None))
+        if "ranking_" in state:
+            added["selection_path_"] = None
+        super().__setstate__(added | state)
 
     def fit(
         self,
@@ -254,33 +262,37 @@ class ConditionalPermutationImportance(
         model = reduced = training.fit()
         check_model(model)
         study = training.study(model)
-        result, findings, context = measure(study, seed)
+        if is_auto(self.feature_groups):
+            study = with_auto_groups(study, seed)
+            features = study.features
+            training = replace(training, features=features)
+            # A count that suits the columns must not fail on the groups of one fold.
+            is_count = isinstance(self.n_features_to_select, Integral)
+            if n_to_keep and is_count:
+                n_to_keep = min(n_to_keep, len(features))
+            else:
+                n_to_keep = self._n_to_keep(len(features))
+        measurement = measure(study, seed)
+        result, findings, _ = measurement
+        if self.n_features_to_select is None:  # else one of the copies is kept anyway
+            findings = findings + check_near_copies(study, measurement)
         report(findings)
-        ranking = np.ones(len(features), dtype=int)
 
-        def refit(kept: np.ndarray) -> ImportanceResult:
+        def refit(kept: np.ndarray) -> Study:
             with _naming_the_selection(features, kept):
-                return training.on_features(kept).measure(model, seed)
+                return training.on_features(kept, lambda cut: cut.refit(model))
 
+        ranking, path = np.ones(len(features), dtype=int), None
         if n_to_keep != len(features):
-            plain = replace(
-                settings,
-                conditioning="none",
-                condition_on=None,
-                conditioning_estimator=None,
-            )
-            alone = measure(replace(study, settings=plain), seed).result
-            ranking = eliminate(
-                result, alone.importances_mean, context, n_to_keep, self.alpha, refit
-            )
+            ranking, path = eliminate(study, measurement, n_to_keep, self.alpha, refit)
         if len(kept := np.flatnonzero(ranking == 1)) < len(features):
             with _naming_the_selection(features, kept):
-                reduced = training.on_features(kept).fit()
+                reduced = training.on_features(kept, Training.fit)
 
         # Last, so that a fit that fails leaves the previous one whole.
         validate_data(self, X, y, skip_check_array=True)
         self.estimator_, self.reduced_estimator_, self.result_ = model, reduced, result
-        self.ranking_ = ranking[features.of_column]
+        self.ranking_, self.selection_path_ = ranking[features.of_column], path
         clipped = np.maximum(result.importances_mean, 0)
         self.feature_importances_ = clipped[features.of_column]
         return self

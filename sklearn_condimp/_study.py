@@ -62,10 +62,12 @@ def prepare(
     strata: Any = None,
     groups: Any = None,
     held_out: str = HELD_OUT,
+    replays: bool = True,
 ) -> Study:
     """`refits` are the models of the `splits`, to be judged instead of `estimator`.
 
-    `held_out` is the remedy to name where out-of-bag rows will not do.
+    `held_out` is the remedy to name where out-of-bag rows will not do. `replays`
+    is False if X is known to be the training rows, though the trees saw other values.
     """
     n_rows = X.shape[0]
     steps, final = unwrap(estimator)
@@ -93,7 +95,9 @@ def prepare(
             fitted, X, features, table, target, loss.response, oob
         )
         if oob:
-            uneven = check_training_data(final, model, target, weights, held_out)
+            uneven = check_training_data(
+                final, model, target, weights, held_out, replays
+            )
             rows = Rows(None, kept, uneven, borrows=uneven)
         else:
             position = (np.cumsum(kept) - 1).astype(np.int32)

@@ -1,9 +1,9 @@
 """The estimator's fits: on all rows, per fold, and on subsets of the features."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -20,18 +20,18 @@ from ._data.containers import take_columns, take_rows
 from ._data.features import Features
 from ._data.target import Target, read_labels, read_weights
 from ._losses import AnyLoss, ScorerLoss, resolve_loss
-from ._measure import measure
 from ._models.bags import check_has_bags
 from ._models.checks import check_predicts
 from ._models.pipeline import check_keeps_rows, resamplers, unwrap_template
 from ._models.refit import fit_clone, is_settled
-from ._models.restrict import restrict
+from ._models.restrict import restores_columns, restrict
 from ._models.routing import declines_weights
 from ._models.trees import is_bagged
-from ._result import ImportanceResult
 from ._settings import Settings
 from ._splits import Splits
 from ._study import Study, prepare
+
+T = TypeVar("T")
 
 _BAG_PARAMETERS = ("bootstrap", "max_samples")
 _USE_CV = "pass cv=5 to judge it on held-out rows"
@@ -80,6 +80,9 @@ class Training:
     splits: Splits
     features: Features
     settings: Settings
+    shuffles: bool = (
+        False  # the fit sees other values of dropped columns than `predict`
+    )
 
     def check(self, needs_pvalues: bool) -> None:
         """Refuse now whatever can be known without the fit, which may take hours."""
@@ -155,15 +158,29 @@ class Training:
             strata=self.strata,
             groups=self.groups,
             held_out=_USE_CV,
+            replays=not self.shuffles,
         )
 
-    def measure(self, full_model: Any, seed: int) -> ImportanceResult:
-        """Fit and measure again, without repeating the first round's warnings."""
-        study = self.study(full_model if self.splits else self.fit())
-        return measure(study, seed).result
+    def refit(self, full_model: Any) -> Study:
+        """Fit and judge again. With folds, `full_model` spares the fit on all rows."""
+        return self.study(full_model if self.splits else self.fit())
 
-    def on_features(self, kept: np.ndarray) -> "Training":
-        """The same, with the model and the data cut down to these features."""
+    def on_features(self, kept: np.ndarray, work: Callable[["Training"], T]) -> T:
+        """Do `work` with the model and the data cut down to these features.
+
+        A step that keeps its columns' positions gets constants for the dropped ones.
+        One that cannot be fitted on a constant gets shuffled values to learn from.
+        """
+        try:
+            with np.errstate(divide="raise", invalid="raise"):
+                cut = self._cut(kept, shuffles=False)
+                if restores_columns(cut.template):
+                    return work(cut)
+        except Exception:  # whatever else is wrong will be raised again
+            cut = self._cut(kept, shuffles=True)
+        return work(cut)
+
+    def _cut(self, kept: np.ndarray, shuffles: bool) -> "Training":
         features, settings = self.features, self.settings
         keep = np.isin(features.of_column, kept)
         if isinstance(settings.condition_on, Mapping):
@@ -177,8 +194,9 @@ class Training:
             settings = replace(settings, condition_on=forced)
         return replace(
             self,
-            template=restrict(self.template, self.X, self.y, keep),
+            template=restrict(self.template, self.X, self.y, keep, shuffles),
             X=take_columns(self.X, np.flatnonzero(keep)),
             features=features.subset(kept),
             settings=settings,
+            shuffles=shuffles,
         )

@@ -101,7 +101,7 @@ def read_linkage(linkage: ArrayLike, n_features: int) -> np.ndarray:
     children = matrix[:, :2]
     if not (
         np.array_equal(np.sort(children, axis=None), np.arange(children.size))
-        and (children.T < n_features + np.arange(len(matrix))).all()
+        and (n_features + np.arange(len(matrix)) > children.T).all()
         and np.isfinite(matrix).all()
         and (matrix >= 0).all()
     ):

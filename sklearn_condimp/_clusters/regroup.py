@@ -56,11 +56,16 @@ def regroup(study: Study, features: Features) -> Study:
 
 
 def _regroup_model(model: Model, features: Features, new_of_old: np.ndarray) -> Model:
+    inputs, booster = replace(model.inputs, columns=features.columns), model.booster
+    if booster:
+        feature_of = new_of_old[booster.feature_of]
+        booster = replace(booster, inputs=inputs, feature_of=feature_of)
     return replace(
         model,
-        inputs=replace(model.inputs, columns=features.columns),
+        inputs=inputs,
         space=replace(model.space, feature_of=new_of_old[model.space.feature_of]),
         visible=np.unique(new_of_old[model.visible]),
+        booster=booster,
     )
 
 

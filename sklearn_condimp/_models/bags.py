@@ -36,7 +36,12 @@ def check_has_bags(final: Any, steps: list[Any], bagged: bool, remedy: str) -> N
 
 
 def check_training_data(
-    final: Any, model: Model, target: Target, weights: np.ndarray, remedy: str
+    final: Any,
+    model: Model,
+    target: Target,
+    weights: np.ndarray,
+    remedy: str,
+    replays: bool = True,
 ) -> bool:
     """Refuse other data than the fit saw. True if rows were drawn unevenly."""
     n_rows, trees = len(weights), model.trees
@@ -64,6 +69,9 @@ def check_training_data(
                 "The model has no out-of-bag rows: with bootstrap=False every tree saw "
                 f"every row. Fit it with bootstrap=True, or {remedy}."
             )
+        draws += counts
+        if not replays:
+            continue
         rows, leaves = model.route(tree, np.flatnonzero(counts))
         replay = Replay(tree, rows, leaves, counts[rows], inexact)
         if not replay.fits_rows():
@@ -72,7 +80,6 @@ def check_training_data(
             )
         values = tree.values(target)
         n_misfits += not replay.fits_target(target, values, weights)
-        draws += counts
     # In one small tree, unknown weights can add up just as a wrong guess does.
     if n_misfits >= (1 if final.warm_start else n_checked / 2):
         raise ValueError(

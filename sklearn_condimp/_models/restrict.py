@@ -17,7 +17,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 
 from .._data.containers import Container, as_rows, copy_table, is_frame, take_columns
 from .._data.features import column_names
-from .._restore import RestoreColumns, typical_row
+from .._restore import RestoreColumns, sample_rows, typical_row
 from .parameters import (
     NeedsPositions,
     column_parameters,
@@ -49,6 +49,7 @@ class _Inputs:
     keep: np.ndarray | None  # the columns of `full` in `reduced`; None if unknown
     # Even at full width, a constant may change the width of a later step's output.
     has_constants: bool = False
+    shuffles: bool = False  # restored columns vary while the model is fitted
 
     @property
     def names(self) -> list[str]:
@@ -80,13 +81,20 @@ class _Inputs:
         )
 
 
-def restrict(model: Any, X: Container, y: Any, keep: np.ndarray) -> Any:
+def restrict(
+    model: Any, X: Container, y: Any, keep: np.ndarray, shuffles: bool = False
+) -> Any:
     """An unfitted `model` that takes only the columns of X in the mask `keep`.
 
     It looks at the data and not at a fitted model, which would show neither the
     candidates that a search rejected nor the parts of an arbitrary wrapper.
     """
-    return _as_one(model, _Inputs(X, take_columns(X, np.flatnonzero(keep)), y, keep))
+    reduced = take_columns(X, np.flatnonzero(keep))
+    return _as_one(model, _Inputs(X, reduced, y, keep, shuffles=shuffles))
+
+
+def restores_columns(model: Any) -> bool:
+    return bool(_restores(model))
 
 
 def _as_one(model: Any, inputs: _Inputs) -> Any:
@@ -120,10 +128,11 @@ def _as_steps(name: str, model: Any, inputs: _Inputs) -> Steps:
 
 
 def _restored(inputs: _Inputs) -> tuple[RestoreColumns, _Inputs]:
-    restore = RestoreColumns(typical_row(inputs.full), inputs.mask())
+    sample = sample_rows(inputs.full) if inputs.shuffles else None
+    restore = RestoreColumns(typical_row(inputs.full), inputs.mask(), sample)
     padded = clone(restore).fit_transform(inputs.reduced)
     whole = np.ones_like(inputs.mask())
-    return restore, _Inputs(inputs.full, padded, inputs.y, whole, has_constants=True)
+    return restore, replace(inputs, reduced=padded, keep=whole, has_constants=True)
 
 
 def _rewrite(model: Any, inputs: _Inputs) -> Any:
@@ -194,7 +203,9 @@ def _outputs(step: Any, inputs: _Inputs) -> _Inputs:
     reduced = cut.fit_transform(copy_table(inputs.reduced), inputs.y)
     if len(getattr(full, "shape", ())) != 2:
         # Texts, for one: there are no columns left for a later step to confuse.
-        return _Inputs(full, reduced, inputs.y, np.ones(0, dtype=bool))
+        return _Inputs(
+            full, reduced, inputs.y, np.ones(0, dtype=bool), shuffles=inputs.shuffles
+        )
     full, reduced = as_rows(full), as_rows(reduced)
     keep: np.ndarray | None
     if inputs.is_unchanged:

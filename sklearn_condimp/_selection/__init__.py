@@ -1,0 +1,1 @@
+"""Backward elimination, and the record of its rounds."""

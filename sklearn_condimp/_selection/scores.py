@@ -1,0 +1,137 @@
+"""How well a round's model predicts rows that it has not seen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._data.containers import take_rows
+from .._data.partition import Partition
+from .._evaluation.folds import Fold
+from .._inference.units import Units
+from .._losses import AnyLoss, Loss, ScorerLoss
+from .._losses.per_row import BrierScore
+from .._models.response import offers, respond
+from .._study import Study
+
+_SHARES = ("accuracy", "balanced_accuracy", "r2", "roc_auc")  # are 1 less their loss
+_N_SHUFFLES = 8  # their mean adds little to the noise of the comparison
+_SKILLED = 0.05  # the one-sided p-value at which a model has something to lose
+
+
+@dataclass(frozen=True)
+class Score:
+    scoring: str
+    value: float
+    standard_error: float = np.nan
+    losses: np.ndarray | None = None  # per row; None for a scorer that has none
+    units: Units | None = None
+
+    @property
+    def loss(self) -> float:
+        return (self.scoring in _SHARES) - self.value
+
+    def excess_over(self, other: "Score") -> tuple[float, float]:
+        """The loss above another's, with its paired standard error."""
+        assert self.units and self.losses is not None and other.losses is not None  # noqa: PT018
+        excess, error = self.units.mean(self.losses - other.losses)
+        return float(excess), float(error)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """Out-of-bag or held-out, with the folds one after another."""
+
+    study: Study
+    loss: Loss
+    rows: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, study: Study, loss: Loss) -> "Predictions":
+        parts = [_predict(fold, loss) for fold in study.evaluation.folds]
+        return cls(study, loss, *map(np.concatenate, zip(*parts, strict=True)))
+
+    def score(self, order: np.ndarray | slice = slice(None)) -> Score:
+        """With an `order`, each row is given another's prediction."""
+        loss, rows, weights = self.loss, self.rows, self.study.evaluation.weights
+        counts = np.bincount(rows, minlength=len(weights))
+        weights = loss.row_weights(weights * (counts > 0))
+        each = loss.among(
+            loss.target.values[rows], self.values[order], weights[rows] / counts[rows]
+        )
+        # A row that several folds hold out counts once.
+        losses = np.bincount(rows, each, len(weights)) / np.maximum(counts, 1)
+        subjects = self.study.subjects
+        units = Units(
+            weights / weights.sum(),
+            None if subjects is None else Partition(subjects),
+            None,
+        )
+        value = (loss.name in _SHARES) - float(losses @ units.weights)
+        error = float(units.mean(losses)[1]) if units.count > 1 else np.nan
+        return Score(loss.name, value, error, losses, units)
+
+
+def score(study: Study) -> Score:
+    """Of the whole model, as it will predict, even if importances are per tree."""
+    loss = _loss(study)
+    if isinstance(loss, Loss):
+        return Predictions.of(study, loss).score()
+    weights, values, shares = study.evaluation.weights, [], []
+    for fold in study.evaluation.folds:
+        if (rows := fold.rows.held_out) is None:
+            rows, predicted = _out_of_bag(fold, loss)
+            values.append(loss.score_predictions(predicted, rows, weights[rows]))
+        else:
+            X = take_rows(fold.model.inputs.X, rows)
+            values.append(loss.score(fold.model.estimator, X, rows, weights[rows]))
+        shares.append(weights[rows].sum())
+    return Score(loss.name, float(np.average(values, weights=shares)))
+
+
+def has_skill(study: Study, seed: int) -> bool:
+    """Whether the predictions suit their own rows better than they do other rows."""
+    loss = _loss(study)
+    assert isinstance(loss, Loss)
+    predictions, rng = Predictions.of(study, loss), np.random.default_rng(seed)
+    own = predictions.score()
+    assert own.units
+    shuffled = [
+        predictions.score(rng.permutation(len(predictions.rows))).losses
+        for _ in range(_N_SHUFFLES)
+    ]
+    gains = np.array(shuffled).mean(axis=0) - own.losses
+    return bool(own.units.upper_tail(*own.units.mean(gains)) < _SKILLED)
+
+
+def _loss(study: Study) -> AnyLoss:
+    evaluation = study.evaluation
+    loss = evaluation.loss
+    # The default of counting errors is too coarse to compare two models by.
+    if (
+        study.settings.scoring is None
+        and loss.name == "accuracy"
+        and len(loss.target.classes) == 1
+        and all(offers(f.model.estimator, "probabilities") for f in evaluation.folds)
+    ):
+        return BrierScore(loss.target, evaluation.weights)
+    return loss
+
+
+def _predict(fold: Fold, loss: Loss) -> tuple[np.ndarray, np.ndarray]:
+    if (rows := fold.rows.held_out) is None:
+        return _out_of_bag(fold, loss)
+    X = take_rows(fold.model.inputs.X, rows)
+    return rows, respond(fold.model.estimator, X, loss.target, loss.response)
+
+
+def _out_of_bag(fold: Fold, loss: Loss | ScorerLoss) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that are ever out-of-bag, and the mean of those trees' values."""
+    sums, counts = np.zeros(loss.target.values.shape), np.zeros(len(loss.target.values))
+    for tree in fold.model.trees:
+        if len(judged := fold.rows.judged(tree)):
+            rows, leaves = fold.model.route(tree, judged)
+            sums[rows] += tree.values(loss.target)[leaves]
+            counts[rows] += 1
+    rows = np.flatnonzero(counts)
+    return rows, sums[rows] / counts[rows, np.newaxis]
