@@ -63,14 +63,21 @@ def select(method: str, forest: Any, X: np.ndarray, y: np.ndarray) -> np.ndarray
         # The depth is what its authors advise. Undecided features are kept.
         shallow = clone(forest).set_params(max_depth=5)
         boruta = BorutaPy(shallow, 100, max_iter=20, random_state=seed).fit(X, y)
-        return boruta.support_ | boruta.support_weak_ | (boruta.ranking_ == boruta.ranking_.min())
+        return (
+            boruta.support_
+            | boruta.support_weak_
+            | (boruta.ranking_ == boruta.ranking_.min())
+        )
     selector = {
         "auto": ConditionalPermutationImportance(
             forest, n_features_to_select="auto", random_state=seed
         ),
         "SelectFromModel": SelectFromModel(forest),
         "RFECV": RFECV(
-            forest, step=max(1, round(X.shape[1] / 8)), cv=KFold(3), scoring=metric(forest)
+            forest,
+            step=max(1, round(X.shape[1] / 8)),
+            cv=KFold(3),
+            scoring=metric(forest),
         ),
     }[method]
     return selector.fit(X, y).get_support()

@@ -16,7 +16,11 @@ _CHUNK_CELLS = 2**23  # of the products of terms that are held at once: 32 MB
 
 
 def make_linkage(context: Context) -> np.ndarray:
-    """Average linkage on 1 less the dependence of two features."""
+    """Ward's linkage on the root of 1 less the dependence of two features.
+
+    Average linkage adds features to one cluster one by one, and each link of such a
+    chain is a large cluster to measure.
+    """
     n_features = len(context.visible)
     if n_features < 2:
         return np.empty((0, 4))
@@ -27,14 +31,16 @@ def make_linkage(context: Context) -> np.ndarray:
         )
     distances = squareform(dependence(context), checks=False)
     np.subtract(1, distances, out=distances)
-    return hierarchy.linkage(distances.clip(0, out=distances), "average")
+    np.sqrt(distances.clip(0, out=distances), out=distances)
+    return hierarchy.linkage(distances, "ward")
 
 
 def dependence(context: Context) -> np.ndarray:
     """(n_features, n_features): the root of the best R² of one column on another.
 
     The predictor may bend or be a category, so a flag is close to the count that it
-    was made from. What the model never sees depends on nothing.
+    was made from. The partial correlation counts if it is larger, so a total is close
+    to its parts. What the model never sees depends on nothing.
     """
     encoding, order = context.encoding, np.concatenate(context.columns_of)
     n_rows = min(encoding.n_sample, _MAX_ROWS)
@@ -53,6 +59,10 @@ def dependence(context: Context) -> np.ndarray:
         products /= n_targets[at, np.newaxis]
         whole = (np.add.reduceat(products, firsts, axis=1) - chance) / (1 - chance)
         squares[at] = np.maximum(whole, products[:, firsts])
+    seen = np.flatnonzero(context.visible[context.feature_of[order]])
+    if len(seen) * _ROWS_PER_TERM <= n_rows:
+        pairs = np.ix_(seen, seen)
+        squares[pairs] = np.maximum(squares[pairs], _partial(terms[firsts[seen]]) ** 2)
     if len(order) > len(context.columns_of):
         sizes = np.array(list(map(len, context.columns_of)))
         for axis in (0, 1):
@@ -60,6 +70,13 @@ def dependence(context: Context) -> np.ndarray:
     squares[~context.visible] = squares[:, ~context.visible] = 0
     squares = np.maximum(squares, squares.T)
     return np.sqrt(squares, out=squares)
+
+
+def _partial(terms: np.ndarray) -> np.ndarray:
+    """The correlation of each two unit vectors given all the others."""
+    # The ridge stands for float32's rounding, and lets exact copies be inverted.
+    precision = np.linalg.inv(terms @ terms.T + 1e-4 * np.eye(len(terms)))
+    return precision / np.sqrt(np.outer(np.diag(precision), np.diag(precision)))
 
 
 def _bases(

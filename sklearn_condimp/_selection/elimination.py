@@ -11,10 +11,12 @@ from .._result import ImportanceResult
 from .._study import Study
 from .cover import separable
 from .path import SelectionPath
-from .scores import Score, has_skill, score
+from .scores import Score, loss_at_stake, score
 
 _HOPELESS = 0.25  # a p-value that the removal of other weak features will not rescue
 _NEGLIGIBLE = 0.02  # of the loss: on many rows, even a refit's noise is significant
+# Of a constant's loss, as in R². Few rows cannot prove so large a loss, nor excuse it.
+_COSTLY = 0.02
 _FINEST_STEP = 0.1  # of the features: a smaller gain is not worth another fit
 
 
@@ -42,14 +44,14 @@ def eliminate(
     kept, measurement = np.arange(n_features), first
     rounds, dropped = [_Round(kept, score(study), True)], []
     has_tests = not np.isnan(first.result.pvalues).any()
-    is_guarded = n_to_keep is None and has_tests and has_skill(study, seed)
+    stake = loss_at_stake(study, seed) if n_to_keep is None and has_tests else None
     step = n_features
     while len(kept) > (n_to_keep or 1):
         order = _weakest_first(measurement.result, unconditional[kept])
         if n_to_keep is None:
             candidates = significance.failing(measurement, kept, order)
             # The best model may lie between the two ends of a longer step.
-            step = min(step, (len(kept) + 1) // 2) if is_guarded else step
+            step = min(step, (len(kept) + 1) // 2) if stake else step
         else:
             candidates = order[: (len(kept) - n_to_keep + 1) // 2]
         going = separable(first, measurement.result, kept, candidates, step)
@@ -57,7 +59,7 @@ def eliminate(
             fewer = np.setdiff1d(kept, going)
             reduced = refit(fewer)
             own = score(reduced)
-            is_worse = is_guarded and _is_clearly_worse(own, rounds)
+            is_worse = stake is not None and _is_clearly_worse(own, rounds, stake)
             rounds.append(_Round(fewer, own, not is_worse))
             if not is_worse:
                 break
@@ -79,11 +81,11 @@ def eliminate(
     )
 
 
-def _is_clearly_worse(own: Score, rounds: list[_Round]) -> bool:
+def _is_clearly_worse(own: Score, rounds: list[_Round], stake: float) -> bool:
     """Than the best round, and not the last: small losses must not add up."""
     best = min((r.score for r in rounds if r.is_accepted), key=lambda s: s.loss)
     excess, error = own.excess_over(best)
-    return excess > max(error, _NEGLIGIBLE * best.loss)
+    return excess > max(min(error, _COSTLY * stake), _NEGLIGIBLE * best.loss)
 
 
 def _unconditional(study: Study, seed: int) -> np.ndarray:

@@ -1,6 +1,6 @@
 """How well a round's model predicts rows that it has not seen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -23,7 +23,8 @@ class Score:
     scoring: str
     value: float
     standard_error: float = np.nan
-    losses: np.ndarray | None = None  # per row; None for a scorer that has none
+    # A scorer that can only be called has no loss per row, and so no units.
+    losses: np.ndarray = field(default_factory=lambda: np.zeros(0))
     units: Units | None = None
 
     @property
@@ -32,7 +33,7 @@ class Score:
 
     def excess_over(self, other: "Score") -> tuple[float, float]:
         """The loss above another's, with its paired standard error."""
-        assert self.units and self.losses is not None and other.losses is not None  # noqa: PT018
+        assert self.units
         excess, error = self.units.mean(self.losses - other.losses)
         return float(excess), float(error)
 
@@ -51,13 +52,12 @@ class Predictions:
         parts = [_predict(fold, loss) for fold in study.evaluation.folds]
         return cls(study, loss, *map(np.concatenate, zip(*parts, strict=True)))
 
-    def score(self, order: np.ndarray | slice = slice(None)) -> Score:
-        """With an `order`, each row is given another's prediction."""
+    def score(self) -> Score:
         loss, rows, weights = self.loss, self.rows, self.study.evaluation.weights
         counts = np.bincount(rows, minlength=len(weights))
         weights = loss.row_weights(weights * (counts > 0))
         each = loss.among(
-            loss.target.values[rows], self.values[order], weights[rows] / counts[rows]
+            loss.target.values[rows], self.values, weights[rows] / counts[rows]
         )
         # A row that several folds hold out counts once.
         losses = np.bincount(rows, each, len(weights)) / np.maximum(counts, 1)
@@ -89,19 +89,25 @@ def score(study: Study) -> Score:
     return Score(loss.name, float(np.average(values, weights=shares)))
 
 
-def has_skill(study: Study, seed: int) -> bool:
-    """Whether the predictions suit their own rows better than they do other rows."""
+def loss_at_stake(study: Study, seed: int) -> float | None:
+    """The loss of predicting a constant, or None if the model has nothing to lose.
+
+    It has if its predictions suit their own rows better than they do other rows.
+    """
     loss = _loss(study)
     assert isinstance(loss, Loss)
     predictions, rng = Predictions.of(study, loss), np.random.default_rng(seed)
-    own = predictions.score()
+    own, values = predictions.score(), predictions.values
     assert own.units
     shuffled = [
-        predictions.score(rng.permutation(len(predictions.rows))).losses
+        replace(predictions, values=rng.permutation(values)).score().losses
         for _ in range(_N_SHUFFLES)
     ]
     gains = np.array(shuffled).mean(axis=0) - own.losses
-    return bool(own.units.upper_tail(*own.units.mean(gains)) < _SKILLED)
+    if own.units.upper_tail(*own.units.mean(gains)) > _SKILLED:
+        return None
+    constant = np.broadcast_to(own.units.weights @ loss.target.values, values.shape)
+    return replace(predictions, values=constant).score().loss
 
 
 def _loss(study: Study) -> AnyLoss:
