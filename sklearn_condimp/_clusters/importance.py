@@ -107,15 +107,15 @@ def cluster_importance(
 
     Examples
     --------
-    Either petal measure can stand in for the other.
+    The blood lipid s5 scores about 0 by itself, as other lipids all but determine it.
 
-    >>> from sklearn.datasets import load_iris
-    >>> from sklearn.ensemble import RandomForestClassifier
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.ensemble import RandomForestRegressor
     >>> from sklearn_condimp import cluster_importance
-    >>> X, y = load_iris(return_X_y=True, as_frame=True)
-    >>> forest = RandomForestClassifier(random_state=0).fit(X, y)
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> forest = RandomForestRegressor(random_state=0).fit(X, y)
     >>> cluster_importance(forest, X, y, random_state=0).clusters
-    [['petal length (cm)', 'petal width (cm)']]
+    [['bmi'], ['s1', 's2', 's5'], ['bp'], ['sex']]
     """
     settings = Settings.pick(locals())
     check_number(

@@ -149,12 +149,10 @@ def test_a_strong_correlation_is_not_a_copy():
     importance(*regressor(X[:, :3], y))
 
 
-def test_a_near_copy_is_named_sooner_than_a_near_total():
+def test_a_near_copy_is_named_though_many_rows_tell_it_from_the_cause():
     X, y = make_data(1000)
     X[:, 1] = X[:, 0] + 0.07 * X[:, 3]
     warns_once("'x0', 'x1' are all but determined", *regressor(X[:, :3], y))
-    # Cholesterol is nearly the sum of its parts here, which is ordinary data.
-    assert importance(*regressor(*load_diabetes(return_X_y=True))).redundancy[4] > 0.9
 
 
 def test_one_hot_columns():

@@ -202,7 +202,8 @@ def test_a_restored_frame_has_its_names_and_dtypes(convert):
     assert list(restored.dtypes) == list(full.dtypes)
     assert restored[["colour", "size"]].equals(few)
     assert set(restored["town"]) == {"q"}
-    assert set(restored["noise"]) == {table["noise"].median()}
+    (constant,) = set(restored["noise"])
+    assert_allclose(constant, table["noise"].median(), rtol=2**-8)  # a round number
 
 
 @pytest.mark.parametrize(

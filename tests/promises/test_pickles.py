@@ -2,6 +2,7 @@
 
 import dataclasses
 import io
+import json
 import pickle
 import runpy
 from pathlib import Path
@@ -65,6 +66,7 @@ def test_a_fitted_estimator_holds_only_public_things(cv):
     assert classes_in(selector, ("builtins", "collections", "numpy", "sklearn")) == {
         ("sklearn_condimp._estimator", "ConditionalPermutationImportance"),
         ("sklearn_condimp._result", "ImportanceResult"),
+        ("sklearn_condimp._selection.path", "SelectionPath"),
     }
     assert set(vars(selector)) - set(selector.get_params(deep=False)) == {
         "estimator_",
@@ -74,6 +76,7 @@ def test_a_fitted_estimator_holds_only_public_things(cv):
         "ranking_",
         "reduced_estimator_",
         "result_",
+        "selection_path_",
     }
 
 
@@ -91,10 +94,18 @@ def test_results_hold_only_plain_data(fresh):
         assert classes_in(result, ("numpy",)) == {(type(result).__module__, name)}
 
 
-def test_every_public_result_class_is_stored(fresh):
+def test_the_next_release_will_store_every_public_result_class(fresh):
     names = sklearn_condimp.__all__ + linear.__all__
-    public = {name for name in names if name.endswith("Result")}
-    assert {path.stem for path in STORED} == set(fresh) == public
+    assert set(fresh) == {name for name in names if name.endswith("Result")}
+    version = sklearn_condimp.__version__
+    assert "dev" in version or version in [folder.name for folder in RELEASES]
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+def test_a_release_stored_every_result_class_that_it_had(release):
+    names = json.loads((release / "signatures.json").read_text())
+    public = {name.rpartition(".")[2] for name in names if name.endswith("Result")}
+    assert {path.stem for path in release.glob("*Result.pkl")} == public
 
 
 @pytest.mark.parametrize("path", STORED, ids=lambda p: f"{p.parent.name}-{p.stem}")
@@ -108,6 +119,12 @@ def test_a_stored_result_opens_whole(path, fresh):
         assert type(value) is type(expected)
         assert np.shape(value) == np.shape(expected)
 
+    if isinstance(old, sklearn_condimp.ClusterResult):
+        assert old.clusters == new.clusters
+        assert old.to_frame().columns.tolist() == new.to_frame().columns.tolist()
+        assert "age" in repr(old)
+        old.plot(ax=Figure().subplots(1, 2))
+        return
     table = old.to_frame()
     assert table.index.tolist() == ["native_speaker", "age", "shoe_size"]
     assert table.columns.tolist() == new.to_frame().columns.tolist()

@@ -24,6 +24,7 @@ def make_results():
         sklearn_condimp.conditional_permutation_importance(
             forest, X, y, random_state=0
         ),
+        sklearn_condimp.cluster_importance(forest, X, y, random_state=0),
         sklearn_condimp.oob_impurity_importance(forest, X, y),
         linear.relative_importance(X, y, n_bootstrap=50, random_state=0),
         linear.dominance_analysis(X, y),
