@@ -125,6 +125,7 @@ def make_context(study: Study, seed: int) -> Context:
         subjects=study.subjects,
         pool_share=study.pool_share,
         seed=seed,
+        y=loss.target.values[:, int(loss.target.n_classes == 2) :],
     )
 
 
