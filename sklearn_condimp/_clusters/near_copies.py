@@ -39,8 +39,13 @@ class _Redundant(NamedTuple):
 
 def with_auto_groups(study: Study, seed: int) -> Study:
     """The study with each redundant feature joined to its stand-ins. y has no say."""
+    context = make_context(study, seed)
     context = replace(
-        make_context(study, seed), threshold=None, forced={}, learner=StagewiseLearner()
+        context,
+        threshold=None,
+        forced={},
+        learner=StagewiseLearner(),
+        y=np.zeros_like(context.y),
     )
     used = np.flatnonzero(context.used).tolist()
     conditionings = ((j, match(context, j).conditioning) for j in used)
