@@ -200,7 +200,7 @@ class ConditionalPermutationImportance(
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # An older release's pickle lacks the parameters that were added since.
-        added = vars(ConditionalPermutationImportance(None))
+        added = dict(vars(ConditionalPermutationImportance(None)))
         if "ranking_" in state:
             added["selection_path_"] = None
         super().__setstate__(added | state)

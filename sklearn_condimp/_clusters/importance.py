@@ -214,7 +214,7 @@ def _descend(
                 "cluster_importance needs p-values, and those need at least two "
                 "held-out groups. Hold out more."
             )
-        below = {}
+        below: dict[int, float] = {}
         for (node, above), own, at in zip(
             level.items(), members, positions, strict=True
         ):

@@ -14,9 +14,9 @@ from .path import SelectionPath
 from .scores import Score, loss_at_stake, score
 
 _HOPELESS = 0.25  # a p-value that the removal of other weak features will not rescue
-_NEGLIGIBLE = 0.02  # of the loss: on many rows, even a refit's noise is significant
-# Of a constant's loss, as in R². Few rows cannot prove so large a loss, nor excuse it.
-_COSTLY = 0.02
+# Shares of a constant's loss, as in R². A mere refit may cost the first. Few rows
+# cannot prove a loss of the second, but do not excuse it.
+_NEGLIGIBLE, _COSTLY = 0.01, 0.02
 _FINEST_STEP = 0.1  # of the features: a smaller gain is not worth another fit
 
 
@@ -42,7 +42,8 @@ def eliminate(
     significance = _Significance(n_features, alpha)
     unconditional = _unconditional(study, seed)
     kept, measurement = np.arange(n_features), first
-    rounds, dropped = [_Round(kept, score(study), True)], []
+    rounds = [_Round(kept, score(study), True)]
+    dropped: list[int] = []
     has_tests = not np.isnan(first.result.pvalues).any()
     stake = loss_at_stake(study, seed) if n_to_keep is None and has_tests else None
     step = n_features
@@ -85,7 +86,7 @@ def _is_clearly_worse(own: Score, rounds: list[_Round], stake: float) -> bool:
     """Than the best round, and not the last: small losses must not add up."""
     best = min((r.score for r in rounds if r.is_accepted), key=lambda s: s.loss)
     excess, error = own.excess_over(best)
-    return excess > max(min(error, _COSTLY * stake), _NEGLIGIBLE * best.loss)
+    return excess > min(max(error, _NEGLIGIBLE * stake), _COSTLY * stake)
 
 
 def _unconditional(study: Study, seed: int) -> np.ndarray:

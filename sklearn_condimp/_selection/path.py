@@ -13,7 +13,7 @@ from .._extras import import_extra
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_LOG_SCALE = 16  # features: from here on, the last rounds would crowd a linear axis
+_LOG_SCALE = 8  # the most features over the fewest, which would crowd a linear axis
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -170,7 +170,7 @@ class SelectionDisplay:
                 )
         n_kept = sizes[accepted][-1]
         ax.axvline(n_kept, color=color, linestyle=":", label=f"selected: {n_kept}")
-        if sizes[0] > _LOG_SCALE:
+        if sizes[0] > _LOG_SCALE * sizes.min():
             ax.set_xscale("log", base=2)
             ax.xaxis.set_major_formatter("{x:g}")
         else:
