@@ -34,8 +34,10 @@ from ._data.features import (
     is_auto,
     list_names,
 )
+from ._data.segments import Segments
 from ._data.target import read_weights
 from ._diagnostics.findings import report
+from ._losses import LossFunction
 from ._measure import measure
 from ._models.checks import check_estimator_type, check_model
 from ._models.pipeline import is_search, layers, unwrap_template
@@ -46,6 +48,7 @@ from ._selection.elimination import eliminate
 from ._settings import Settings, check_number, draw_seed
 from ._splits import make_splits
 from ._study import Study
+from ._tally import Request
 from ._training import Training, read_target
 
 
@@ -92,7 +95,7 @@ class ConditionalPermutationImportance(
         A RandomForest, ExtraTrees or Bagging of trees, or a Pipeline or search that
         ends in one. With ``cv``, any classifier or regressor. It is cloned.
     conditioning : {"matched", "permimp", "party", "none"}, default="matched"
-        The rule for which rows are alike. This and the next seven parameters are those
+        The rule for which rows are alike. This and the next eight parameters are those
         of :func:`conditional_permutation_importance`.
     association_threshold : float or None, default=None
         How associated a feature must be to be conditioned on, as ``1 - p``.
@@ -105,7 +108,9 @@ class ConditionalPermutationImportance(
         ``{name: [features]}``: permuted, reported and selected together. "auto" joins
         near-copies, and totals with their parts.
     scoring : str, scorer or None, default=None
-        None is the squared error or the misclassification rate.
+        None is the squared error, the misclassification rate or the concordance index.
+    loss : callable or None, default=None
+        In place of ``scoring``: ``loss(y_true, y_pred)`` gives a value per row.
     aggregate : {"tree", "forest"} or None, default=None
         Average the trees' losses, or take the loss of their averaged prediction.
     n_repeats : int or None, default=None
@@ -173,6 +178,7 @@ class ConditionalPermutationImportance(
         conditioning_estimator: Any = None,
         feature_groups: FeatureGroups | str | None = None,
         scoring: Any = None,
+        loss: LossFunction | None = None,
         aggregate: str | None = None,
         n_repeats: int | None = None,
         cv: Any = None,
@@ -189,6 +195,7 @@ class ConditionalPermutationImportance(
         self.conditioning_estimator = conditioning_estimator
         self.feature_groups = feature_groups
         self.scoring = scoring
+        self.loss = loss
         self.aggregate = aggregate
         self.n_repeats = n_repeats
         self.cv = cv
@@ -213,6 +220,7 @@ class ConditionalPermutationImportance(
         *,
         groups: Any = None,
         strata: Any = None,
+        segments: Any = None,
     ) -> Self:
         """Fit the model, measure the importances and select features.
 
@@ -230,6 +238,8 @@ class ConditionalPermutationImportance(
             errors. Needs ``cv``.
         strata : array-like of shape (n_samples,) or None, default=None
             A label per row. Rows are never exchanged across strata.
+        segments : array-like of shape (n_samples,) or None, default=None
+            A label per row. Each label's rows get a result in ``result_.segments``.
 
         Returns
         -------
@@ -244,6 +254,7 @@ class ConditionalPermutationImportance(
             sample_weight = read_weights(sample_weight, X.shape[0])
         if groups is not None:
             groups = np.asarray(groups)
+        request = Request(segments=Segments.read(segments, X.shape[0]))
         check_positions(X, self.feature_groups, self.condition_on)
         features = group_columns(column_names(X, X.shape[1]), self.feature_groups)
         settings.forced_sets(features)  # a wrong name should not wait for the fit
@@ -272,7 +283,7 @@ class ConditionalPermutationImportance(
                 n_to_keep = min(n_to_keep, len(features))
             else:
                 n_to_keep = self._n_to_keep(len(features))
-        measurement = measure(study, seed)
+        measurement = measure(study, seed, request)
         result, findings, _ = measurement
         if self.n_features_to_select is None:  # else one of the copies is kept anyway
             findings = findings + check_near_copies(study, measurement)

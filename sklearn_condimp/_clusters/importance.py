@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
 
 from .._data.features import FeatureGroups
 from .._diagnostics.findings import Finding, report
-from .._importance import read_study
-from .._losses import ScorerLoss
+from .._importance import read_studies
+from .._losses import LossFunction, ScorerLoss
 from .._measure import make_context
 from .._result import ImportanceResult
 from .._samplers.sampler import Context
-from .._settings import Settings, check_number
+from .._settings import Settings, check_number, draw_seed
 from .._study import Study
 from .linkage import children, leaves, make_linkage, read_linkage
 from .regroup import measure_groups
@@ -34,7 +35,8 @@ def cluster_importance(
     conditioning_estimator: Any = None,
     strata: ArrayLike | None = None,
     feature_groups: FeatureGroups | str | None = None,
-    scoring: str | None = None,
+    scoring: Any = None,
+    loss: LossFunction | None = None,
     aggregate: str | None = None,
     n_repeats: int | None = None,
     groups: ArrayLike | None = None,
@@ -77,9 +79,10 @@ def cluster_importance(
     feature_groups : dict, "auto" or None, default=None
         Groups that are never split. Each is one leaf of the dendrogram, in the place
         of its first column.
-    scoring : str or None, default=None
-        One of the scorings that have p-values. None is the squared error or the
-        misclassification rate.
+    scoring : str, scorer or None, default=None
+        One scoring, which must have p-values.
+    loss : callable or None, default=None
+        In place of ``scoring``: ``loss(y_true, y_pred)`` gives a value per row.
     aggregate : {"tree", "forest"} or None, default=None
         Average the trees' losses, or take the loss of their averaged prediction.
     n_repeats : int or None, default=None
@@ -121,21 +124,22 @@ def cluster_importance(
     check_number(
         alpha, "alpha", Real, min_val=0, max_val=1, include_boundaries="neither"
     )
-    study, seed = read_study(
+    seed = draw_seed(check_random_state(random_state))
+    (study,) = read_studies(
         estimator,
         X,
         y,
-        settings,
+        [settings],
+        oob,
         feature_groups,
-        random_state,
-        oob=oob,
+        seed,
         sample_weight=sample_weight,
         strata=strata,
         groups=groups,
     )
-    if isinstance(loss := study.evaluation.loss, ScorerLoss):
+    if isinstance(own := study.evaluation.loss, ScorerLoss):
         raise ValueError(
-            f"cluster_importance needs p-values, which the scoring {loss.name} does "
+            f"cluster_importance needs p-values, which the scoring {own.name} does "
             "not give. Use a scoring with a loss per row, such as the default."
         )
     context, names = make_context(study, seed), study.features.names
@@ -183,6 +187,7 @@ class _Test:
     adjusted: float  # the p-value, for the whole dendrogram
     result: ImportanceResult  # of its level
     at: int  # its position in that
+    feature: int  # its position in the findings
     level_findings: list[Finding]
 
     def findings(self, with_own: bool) -> list[Finding]:
@@ -192,7 +197,7 @@ class _Test:
             for finding in self.level_findings
             if not isinstance(finding.unreliable, list)
             or not finding.unreliable
-            or (with_own and self.at in finding.unreliable)
+            or (with_own and self.feature in finding.unreliable)
         ]
 
 
@@ -208,18 +213,19 @@ def _descend(
     level = {2 * len(linkage): 0.0}  # each node with its parent's adjusted p-value
     while level:
         members = [leaves(linkage, node) for node in level]
-        (result, findings, _), positions = measure_groups(study, context, members)
+        (result, findings, _), entries, features = measure_groups(
+            study, context, members
+        )
         if np.isnan(result.pvalues).any():
             raise ValueError(
                 "cluster_importance needs p-values, and those need at least two "
                 "held-out groups. Hold out more."
             )
         below: dict[int, float] = {}
-        for (node, above), own, at in zip(
-            level.items(), members, positions, strict=True
-        ):
+        for k, (node, above) in enumerate(level.items()):
+            own, at = members[k], entries[k]
             adjusted = min(1.0, max(above, result.pvalues[at] * n_features / len(own)))
-            tests.append(_Test(node, adjusted, result, at, findings))
+            tests.append(_Test(node, adjusted, result, at, features[k], findings))
             if adjusted <= alpha:
                 below |= dict.fromkeys(children(linkage, node), adjusted)
         level = below

@@ -152,7 +152,7 @@ def check_near_copies(study: Study, measurement: Measurement) -> list[Finding]:
     if not groups:
         return findings
     quiet = replace(study, settings=replace(study.settings, verbose=0))
-    (joint, _, _), positions = measure_groups(quiet, context, groups)
+    (joint, _, _), positions, _ = measure_groups(quiet, context, groups)
     hidden = [
         group
         for group, at in zip(groups, positions, strict=True)

@@ -11,6 +11,7 @@ from .._measure import Measurement, make_context, measure
 from .._models.model import Model
 from .._samplers.sampler import Context
 from .._study import Study
+from .._tally import Request
 
 Groups = Sequence[Sequence[int]]  # disjoint lists of positions of features
 
@@ -76,8 +77,9 @@ def with_encoding_of(other: Context, context: Context) -> Context:
 
 
 class Joint(NamedTuple):
-    measurement: Measurement  # in which only the groups have been measured
-    positions: np.ndarray  # of each group in it
+    measurement: Measurement  # whose result has the groups alone
+    entries: np.ndarray  # of each group in that result
+    features: np.ndarray  # each group's position among all features, as in a `Finding`
 
 
 def measure_groups(study: Study, context: Context, groups: Groups) -> Joint:
@@ -90,5 +92,6 @@ def measure_groups(study: Study, context: Context, groups: Groups) -> Joint:
     joined = replace(regroup(study, features), settings=settings)
     own = with_encoding_of(context, make_context(joined, context.seed))
 
-    only = np.sort(positions[own.used[positions]])
-    return Joint(measure(joined, context.seed, only, own), positions)
+    request = Request(np.sort(positions))
+    entries = np.argsort(np.argsort(positions))
+    return Joint(measure(joined, context.seed, request, own), entries, positions)

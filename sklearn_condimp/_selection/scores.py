@@ -8,12 +8,11 @@ from .._data.containers import take_rows
 from .._data.partition import Partition
 from .._evaluation.folds import Fold
 from .._inference.units import Units
-from .._losses import AnyLoss, Loss, ScorerLoss
+from .._losses import AnyLoss, Loss, ScorerLoss, StoredScore
 from .._losses.per_row import BrierScore
 from .._models.response import offers, respond
 from .._study import Study
 
-_SHARES = ("accuracy", "balanced_accuracy", "r2", "roc_auc")  # are 1 less their loss
 _N_SHUFFLES = 8  # their mean adds little to the noise of the comparison
 _SKILLED = 0.05  # the one-sided p-value at which a model has something to lose
 
@@ -29,7 +28,8 @@ class Score:
 
     @property
     def loss(self) -> float:
-        return (self.scoring in _SHARES) - self.value
+        assert self.units
+        return float(self.losses @ self.units.weights)
 
     def excess_over(self, other: "Score") -> tuple[float, float]:
         """The loss above another's, with its paired standard error."""
@@ -56,9 +56,8 @@ class Predictions:
         loss, rows, weights = self.loss, self.rows, self.study.evaluation.weights
         counts = np.bincount(rows, minlength=len(weights))
         weights = loss.row_weights(weights * (counts > 0))
-        each = loss.among(
-            loss.target.values[rows], self.values, weights[rows] / counts[rows]
-        )
+        judged = loss.target.take(rows), self.values, weights[rows] / counts[rows]
+        each = loss.among(*judged)
         # A row that several folds hold out counts once.
         losses = np.bincount(rows, each, len(weights)) / np.maximum(counts, 1)
         subjects = self.study.subjects
@@ -67,8 +66,12 @@ class Predictions:
             None if subjects is None else Partition(subjects),
             None,
         )
-        value = (loss.name in _SHARES) - float(losses @ units.weights)
-        error = float(units.mean(losses)[1]) if units.count > 1 else np.nan
+        # Any score but minus a loss is a share, such as R² or AUC: 1 less its loss.
+        value = (not loss.name.startswith("neg_")) - float(losses @ units.weights)
+        if isinstance(loss, StoredScore):
+            value = -loss.value(*judged)
+        has_error = units.count > 1 and not loss.is_resampled
+        error = float(units.mean(losses)[1]) if has_error else np.nan
         return Score(loss.name, value, error, losses, units)
 
 
@@ -81,10 +84,14 @@ def score(study: Study) -> Score:
     for fold in study.evaluation.folds:
         if (rows := fold.rows.held_out) is None:
             rows, predicted = _out_of_bag(fold, loss)
-            values.append(loss.score_predictions(predicted, rows, weights[rows]))
+            values.append(
+                loss.score_predictions(predicted, loss.target.y[rows], weights[rows])
+            )
         else:
             X = take_rows(fold.model.inputs.X, rows)
-            values.append(loss.score(fold.model.estimator, X, rows, weights[rows]))
+            values.append(
+                loss.score(fold.model.estimator, X, loss.target.y[rows], weights[rows])
+            )
         shares.append(weights[rows].sum())
     return Score(loss.name, float(np.average(values, weights=shares)))
 
@@ -106,8 +113,12 @@ def loss_at_stake(study: Study, seed: int) -> float | None:
     gains = np.array(shuffled).mean(axis=0) - own.losses
     if own.units.upper_tail(*own.units.mean(gains)) > _SKILLED:
         return None
-    constant = np.broadcast_to(own.units.weights @ loss.target.values, values.shape)
-    return replace(predictions, values=constant).score().loss
+    constant = np.tile(values.mean(axis=0), (len(values), 1))
+    stake = replace(predictions, values=constant).score().loss
+    if isinstance(loss, StoredScore):  # its best need not be 0
+        perfect = loss.target.values[predictions.rows].astype(np.float64)
+        stake -= replace(predictions, values=perfect).score().loss
+    return abs(stake)
 
 
 def _loss(study: Study) -> AnyLoss:
@@ -140,4 +151,5 @@ def _out_of_bag(fold: Fold, loss: Loss | ScorerLoss) -> tuple[np.ndarray, np.nda
             sums[rows] += tree.values(loss.target)[leaves]
             counts[rows] += 1
     rows = np.flatnonzero(counts)
-    return rows, sums[rows] / counts[rows, np.newaxis]
+    means = sums[rows] / counts[rows, np.newaxis]
+    return rows, fold.link(means) if fold.link else means

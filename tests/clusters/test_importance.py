@@ -127,7 +127,10 @@ def test_a_linkage_of_ones_own(case):
         ({"linkage": np.zeros((5, 4))}, "does not describe a tree"),
         ({"linkage": np.arange(10.0)[::-1].reshape(5, 2)[:, [0, 1, 0, 1]]}, "a tree"),
         ({"alpha": 1}, "alpha"),
-        ({"scoring": "neg_median_absolute_error"}, "needs p-values"),
+        (
+            {"oob": False, "scoring": lambda model, X, y: np.mean(X["a"])},
+            "needs p-values",
+        ),
         ({"oob": False, "groups": np.zeros(300)}, "two held-out groups"),
         ({"feature_groups": "all"}, "or 'auto'"),
     ],

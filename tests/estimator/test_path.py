@@ -5,7 +5,14 @@ import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
-from sklearn.metrics import brier_score_loss, f1_score, r2_score, roc_auc_score
+from sklearn.metrics import (
+    average_precision_score,
+    brier_score_loss,
+    f1_score,
+    get_scorer,
+    r2_score,
+    roc_auc_score,
+)
 from sklearn.model_selection import KFold, cross_val_predict
 
 from sklearn_condimp._diagnostics.findings import Finding
@@ -32,6 +39,7 @@ def test_scores_are_those_of_the_out_of_bag_predictions():
     [
         (None, lambda y, p: -brier_score_loss(y, p)),
         ("roc_auc", roc_auc_score),
+        ("average_precision", average_precision_score),
         ("f1", lambda y, p: f1_score(y, p > 0.5)),
     ],
 )
@@ -44,7 +52,23 @@ def test_a_classifiers_scores(scoring, metric):
     )
     assert path.scoring == (scoring or "neg_brier_score")
     assert_allclose(path.scores[-1], metric(y > 0, shares[:, 1]))
-    assert np.isnan(path.standard_errors).all() == (scoring == "f1")
+
+
+@pytest.mark.parametrize(
+    "scoring",
+    [
+        "explained_variance",
+        "neg_root_mean_squared_error",
+        "neg_median_absolute_error",
+        "d2_absolute_error_score",
+    ],
+)
+def test_auto_under_other_scorings(scoring):
+    cv = [(np.arange(100), np.arange(100, 200))]
+    model = wrap(Ridge(), cv=cv, scoring=scoring, n_features_to_select="auto").fit(X, y)
+    expected = get_scorer(scoring)(Ridge().fit(X[:100], y[:100]), X[100:], y[100:])
+    assert_allclose(model.selection_path_.scores[0], expected)
+    assert {"b", "d"} <= set(kept(model))
 
 
 def test_held_out_scores_are_pooled_and_weighed():
