@@ -103,8 +103,8 @@ def test_there_is_no_path_without_selection():
 
 @pytest.mark.parametrize(("marked", "expected"), [(list, ["b"]), (..., ["b", "d"])])
 def test_a_marked_feature_stays_only_if_it_is_needed(monkeypatch, marked, expected):
-    def measure(study, seed, original=elimination.measure):
-        found = original(study, seed)
+    def measure(study, *arguments, original=elimination.measure):
+        found = original(study, *arguments)
         features = list(range(len(study.features))) if marked is list else marked
         return found._replace(findings=[Finding("", features)])
 

@@ -9,6 +9,10 @@ from scipy import sparse
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import Ridge
 
+from sklearn_condimp._importance import read_studies
+from sklearn_condimp._measure import measure
+from sklearn_condimp._selection.cover import separable
+from sklearn_condimp._settings import Settings
 from sklearn_condimp.datasets import make_correlated_regression
 
 from .cases import classifier, kept, linear, regressor, wrap
@@ -58,14 +62,12 @@ def test_a_copy_is_seen_among_very_many_conditioning_columns():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((400, 202))
     X[:, 201] = X[:, 200]
-    # Weak effects that outrank each copy, so that both are due in the first round.
     y = 3 * X[:, 200] + X[:, :3].sum(axis=1)
-    forced = {200: [*range(200), 201], 201: list(range(201))}
-    forest = regressor(10, max_features=0.3, max_depth=6)
-    selector = wrap(forest, condition_on=forced, n_features_to_select="auto").fit(X, y)
-    # Two copies are drawn at twice as many splits, so dropping one may be taken back.
-    rounds = selector.selection_path_.features
-    assert min(len({"x200", "x201"} & set(own)) for own in rounds) == 1
+    settings = Settings(condition_on={200: [*range(200), 201], 201: list(range(201))})
+    forest = regressor(10, max_features=0.3, max_depth=6, random_state=0).fit(X, y)
+    (study,) = read_studies(forest, X, y, [settings], True, None, 0)
+    first, due = measure(study, 0), np.array([200, 201])
+    assert separable(first, first.result, np.arange(202), due, 2) == [200]
 
 
 @pytest.mark.parametrize("seed", range(3))
