@@ -6,7 +6,16 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state, check_scalar
 
-from ._data.features import FeatureGroups, Features, Key, check_positions, group_columns
+from ._clusters.near_copies import check_near_copies, with_auto_groups
+from ._clusters.regroup import regroup
+from ._data.features import (
+    FeatureGroups,
+    Features,
+    Key,
+    check_positions,
+    group_columns,
+    is_auto,
+)
 from ._data.segments import Segments
 from ._data.table import as_rows
 from ._diagnostics.findings import report
@@ -16,7 +25,7 @@ from ._models.adapters import as_estimator
 from ._models.checks import check_model, check_scorable, input_names
 from ._result import ImportanceResult
 from ._settings import Settings, draw_seed, name_scorers
-from ._study import prepare
+from ._study import Study, prepare
 from ._tally import Request
 
 
@@ -31,7 +40,7 @@ def conditional_permutation_importance(
     condition_on: Any = None,
     conditioning_estimator: Any = None,
     strata: Any = None,
-    feature_groups: FeatureGroups | None = None,
+    feature_groups: FeatureGroups | str | None = None,
     features: Sequence[Key] | None = None,
     scoring: Any = None,
     loss: LossFunction | None = None,
@@ -82,9 +91,10 @@ def conditional_permutation_importance(
         at the end. It predicts each of the feature's columns, or levels, in turn.
     strata : array-like of shape (n_samples,) or None, default=None
         A label per row. Rows are never exchanged across strata.
-    feature_groups : dict or None, default=None
+    feature_groups : dict, "auto" or None, default=None
         ``{name: [features]}``. A group is permuted together, conditioned on the
-        columns outside it, and reported as one entry.
+        columns outside it, and reported as one entry. "auto" joins near-copies, and
+        totals with their parts: see :doc:`/clusters`.
     features : list or None, default=None
         Measure only these, by name or position. They are still conditioned on all.
     scoring : str, scorer, list, dict or None, default=None
@@ -156,13 +166,7 @@ def conditional_permutation_importance(
         )
         for scorer in (scorers.values() if scorers else [scoring])
     ]
-    check_scalar(oob, "oob", (bool, np.bool_))
     check_scalar(per_row, "per_row", (bool, np.bool_))
-    if oob and groups is not None:
-        raise ValueError(
-            "groups needs oob=False: out-of-bag rows share their subjects with the "
-            "bag, and no standard error repairs that. Pass held-out subjects' rows."
-        )
     results = measure_fitted(
         estimator,
         X,
@@ -188,7 +192,7 @@ def measure_fitted(
     settings: Sequence[Settings],
     *,
     oob: bool,
-    feature_groups: FeatureGroups | None,
+    feature_groups: FeatureGroups | str | None,
     features: Sequence[Key] | None,
     random_state: int | np.random.RandomState | None,
     segments: Any = None,
@@ -201,26 +205,50 @@ def measure_fitted(
     `rows` are the weights and labels per row that `prepare` takes.
     """
     seed = draw_seed(check_random_state(random_state))
+    X = as_rows(X)
+    check_positions(X, {"features": features})
+    labels = Segments.read(segments, X.shape[0])
+    studies = read_studies(estimator, X, y, settings, oob, feature_groups, seed, **rows)
+    request = Request(
+        _find(studies[0].features, features), labels, per_row, needs_errors
+    )
+    measurements = measure_each(studies, seed, request)
+    findings = [f for measurement in measurements for f in measurement.findings]
+    findings += check_near_copies(studies[0], measurements[0])
+    report({finding.message: finding for finding in findings}.values())
+    return [measurement.result for measurement in measurements]
+
+
+def read_studies(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    settings: Sequence[Settings],
+    oob: bool,
+    feature_groups: FeatureGroups | str | None,
+    seed: int,
+    **rows: Any,
+) -> list[Study]:
+    """Check a fitted model against the data, for each of `settings`."""
+    check_scalar(oob, "oob", (bool, np.bool_))
+    if oob and rows.get("groups") is not None:
+        raise ValueError(
+            "groups needs oob=False: out-of-bag rows share their subjects with the "
+            "bag, and no standard error repairs that. Pass held-out subjects' rows."
+        )
     models = [_read_estimator(estimator, own.scoring, oob) for own in settings]
     X = as_rows(X)
     check_positions(X, feature_groups, settings[0].condition_on)
-    check_positions(X, {"features": features})
     # A bare Booster does not tell its columns' names, as its wrapper does.
-    names = input_names(_as_known(estimator), X)
-    columns = group_columns(names, feature_groups)
-    request = Request(
-        _find(columns, features),
-        Segments.read(segments, X.shape[0]),
-        per_row,
-        needs_errors,
-    )
+    columns = group_columns(input_names(_as_known(estimator), X), feature_groups)
     studies = [
         prepare(model, X, y, columns, own, oob=oob, **rows)
         for model, own in zip(models, settings, strict=True)
     ]
-    measurements = measure_each(studies, seed, request)
-    report({f.message: f for m in measurements for f in m.findings}.values())
-    return [measurement.result for measurement in measurements]
+    if not is_auto(feature_groups):
+        return studies
+    joined = with_auto_groups(studies[0], seed).features
+    return [regroup(study, joined) for study in studies]
 
 
 def _read_estimator(estimator: Any, scoring: Any, oob: bool) -> Any:

@@ -30,8 +30,16 @@ class Measurement(NamedTuple):
     context: Context
 
 
-def measure(study: Study, seed: int, request: Request | None = None) -> Measurement:
-    return measure_each([study], seed, request or Request())[0]
+def measure(
+    study: Study,
+    seed: int,
+    request: Request | None = None,
+    context: Context | None = None,
+) -> Measurement:
+    """`context` spares making the study's."""
+    tally = Tally(study, context or make_context(study, seed), request or Request())
+    _run([tally], seed)
+    return Measurement(*tally.finish(), tally.context)
 
 
 def measure_each(
@@ -41,7 +49,7 @@ def measure_each(
     groups: list[list[Tally]] = []
     tallies = []
     for study in studies:
-        context = _context(study, seed)
+        context = make_context(study, seed)
         group = next((g for g in groups if _is_same(g[0].context, context)), [])
         tallies.append(Tally(study, group[0].context if group else context, request))
         if not group:
@@ -92,7 +100,7 @@ def _is_same(first: Context, second: Context) -> bool:
     )
 
 
-def _context(study: Study, seed: int) -> Context:
+def make_context(study: Study, seed: int) -> Context:
     settings, loss = study.settings, study.evaluation.loss
     visible, used = np.zeros((2, len(study.features)), dtype=bool)
     for fold in study.evaluation.folds:

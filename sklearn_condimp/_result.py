@@ -1,7 +1,7 @@
 """What the importance functions return."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
@@ -44,6 +44,8 @@ class ImportanceResult(Report):
     is_reliable : ndarray of shape (n_features,)
         False where a check found that the importance and the p-value may be far off.
         A warning names the cause and a remedy. True is no proof of the contrary.
+    feature_groups : dict
+        The columns of each entry that is a group, as ``feature_groups`` takes them.
     degrees_of_freedom : int
         The rows or groups behind the standard errors, less one. Copies of a row count
         once.
@@ -77,6 +79,7 @@ class ImportanceResult(Report):
     redundancy: np.ndarray
     permuted_fraction: np.ndarray
     is_reliable: np.ndarray = None  # type: ignore[assignment]
+    feature_groups: dict[str, list[str]] = field(default_factory=dict)
     degrees_of_freedom: int
     scoring: str
     conditioning: str
@@ -90,7 +93,12 @@ class ImportanceResult(Report):
             vars(self)["is_reliable"] = np.ones(len(self.feature_names), dtype=bool)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"segments": None, "row_importances": None} | state)
+        added: dict[str, Any] = {
+            "feature_groups": {},
+            "segments": None,
+            "row_importances": None,
+        }
+        vars(self).update(added | state)
         self.__post_init__()
 
     @property

@@ -156,6 +156,7 @@ class Tally:
             redundancy=np.array([m.conditioning.redundancy for m in measured]),
             permuted_fraction=np.array([m.permuted_fraction for m in measured]),
             is_reliable=is_reliable[wanted],
+            feature_groups=self.study.features.groups,
             degrees_of_freedom=self.degrees[k],
             scoring=self.evaluation.loss.name,
             conditioning=self.study.settings.conditioning,
