@@ -1,6 +1,6 @@
 """Level and power under each kind of loss, per class and for survival, and the costs.
 
-python benchmarks/losses.py [level] [spread] [classes] [survival] [cost] [--sets 60]
+python benchmarks/losses.py [level] [spread] [classes] [survival] [cost] [--sets 40]
 """
 
 import argparse
@@ -200,6 +200,7 @@ def print_cost():
     calls = {
         "plain": {},
         "3 segments": {"segments": y},
+        "6 segments": {"segments": np.arange(len(y)) % 6},
         "20 segments": {"segments": np.arange(len(y)) % 20},
         "per_row": {"per_row": True},
         "2 of 20 features": {"features": [0, 10]},
@@ -224,7 +225,7 @@ def print_cost():
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*")
-    parser.add_argument("--sets", type=int, default=60)
+    parser.add_argument("--sets", type=int, default=40)
     arguments = parser.parse_args()
     n_sets = arguments.sets
     level = [counts, quantiles, two_classes, three_classes, segments]

@@ -308,7 +308,8 @@ class ImportanceDisplay:
         kinds: np.ndarray,
         style: dict[str, Any],
     ) -> dict[int, Any]:
-        width, lines = 60 if len(axes) == 1 else 34, {}
+        width = 60 if len(axes) == 1 else 34
+        lines: dict[int, Any] = {}
         for i, panel in enumerate(axes):
             lines |= draw_dots(panel, points[i], intervals[i], kinds[i], style)
             label = self._label(i, width)

@@ -42,7 +42,8 @@ def draw_dots(
     style: dict[str, Any],
 ) -> dict[int, Any]:
     """Draw one panel, and return the line that holds each kind's points."""
-    rows, lines, colour = np.arange(len(points)), {}, {}
+    rows, lines = np.arange(len(points)), {}
+    colour: dict[str, Any] = {}  # the first line's, for the others
     for kind in np.unique(kinds).tolist():
         own = kinds == kind
         (dots,) = ax.plot(points[own], rows[own], "o", markersize=5, zorder=3, **colour)

@@ -168,11 +168,11 @@ def evaluate(
     for steps in zip_longest(*streams):
         for k, step in enumerate(steps):
             if step is not None:
-                found[k] = _add(found.get(k), *step, evaluations[k].n_parts)
+                found[k] = _add(found.get(k), evaluations[k].n_parts, *step)
     return [own.finish(found[k]) for k, own in enumerate(evaluations)]
 
 
-def _add(total: Outcome | None, at: np.ndarray, new: Outcome, n_parts: int) -> Outcome:
+def _add(total: Outcome | None, n_parts: int, at: np.ndarray, new: Outcome) -> Outcome:
     if total is None:
         total = Outcome.zeros(n_parts, new.sums, 0)
     else:

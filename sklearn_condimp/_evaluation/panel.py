@@ -61,8 +61,8 @@ class Panel:
         n_slots, n_parts = len(drawn.n_moved), len(self.judges)
         n_segments = len(self.segments.labels) if self.segments else 0
         n_batches = 0 if self.batches is None else self.batches.max() + 1
-        shape = self.loss.target.values.shape
-        sums = Sums.zeros(n_slots, *shape, n_segments, n_batches)
+        n_rows, width = self.loss.target.values.shape
+        sums = Sums.zeros(n_slots, n_rows, width, n_segments, n_batches)
         sums.n_moved[:] = drawn.n_moved
         return Outcome.zeros(n_parts, sums, drawn.counts)
 
@@ -147,7 +147,7 @@ class Panel:
             found = scores(
                 judge, drawn.donors[part], loss, subsets, self.n_jobs, advance
             )
-            weights = [judge.shares[at].sum() for at in [_ALL, *subsets]]
+            weights = [judge.shares.sum(), *(judge.shares[at].sum() for at in subsets)]
             totals = (found[0] - found[1:]) * weights
             outcome.totals[:, part] = totals[:, 0]
             outcome.segment_totals[:, :, part] = totals[:, 1:]

@@ -47,8 +47,9 @@ class Job:
 
     def blank(self, n_trees: int) -> "Outcome":
         n_segments = len(self.segments.labels) if self.segments else 0
-        shape = len(self.plan.features), *self.loss.target.values.shape
-        return Outcome.zeros(n_trees, Sums.zeros(*shape, n_segments), 0)
+        n_rows, width = self.loss.target.values.shape
+        sums = Sums.zeros(len(self.plan.features), n_rows, width, n_segments)
+        return Outcome.zeros(n_trees, sums, 0)
 
     def __sizeof__(self) -> int:
         # Dask sends an argument to its workers just once if it looks large.

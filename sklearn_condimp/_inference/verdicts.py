@@ -65,7 +65,7 @@ class Inference:
             found: list[tuple[float, Doubt | None]] = [(p, None) for p in firsts]
             if any(first < 0.5 for first in firsts):
                 test = self._test(loss, sums, units, slot, feature, conditionings[slot])
-                for k in np.flatnonzero(np.less(firsts, 0.5)):
+                for k in np.flatnonzero(np.less(firsts, 0.5)).tolist():
                     found[k] = (
                         test.within(
                             estimates[k].units,

@@ -126,7 +126,7 @@ def test_a_feature_is_found_in_the_segment_where_it_acts():
 def test_the_labels_are_the_users(regression, labels, expected):
     rows = np.arange(200) % 4
     labels = [labels[i] for i in rows] if isinstance(labels, list) else labels[rows]
-    found = importance(*regression, segments=labels, conditioning="none").segments
+    found = importance(*regression, oob=False, segments=labels, n_repeats=1).segments
     assert set(found) == set(expected)
     assert sum(own.degrees_of_freedom + 1 for own in found.values()) == 200
 
