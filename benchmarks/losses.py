@@ -1,6 +1,6 @@
 """Level and power under each kind of loss, per class and for survival, and the costs.
 
-python benchmarks/losses.py [level] [spread] [classes] [survival] [cost] [--sets 40]
+python benchmarks/losses.py [level poisson spread classes survival cost] [--sets 40]
 """
 
 import argparse
@@ -65,6 +65,16 @@ def counts(seed):
     }
     found = importance(model, X, y, seed, scoring=scoring)
     return found | {"loss= of amounts": importance(model, X, y, seed, loss=dear_misses)}
+
+
+def poisson(seed):
+    """A part of `counts` that is quick enough for many more sets."""
+    rng = np.random.default_rng(seed)
+    X, signal = make_table(rng)
+    y = rng.poisson(np.exp(0.5 + 0.5 * signal))
+    model = forest(RandomForestRegressor, seed, X, y)
+    scoring = ["neg_mean_squared_error", "neg_mean_poisson_deviance"]
+    return importance(model, X, y, seed, scoring=scoring)
 
 
 def quantile_model(seed, X, y):
@@ -231,6 +241,7 @@ if __name__ == "__main__":
     level = [counts, quantiles, two_classes, three_classes, segments]
     parts = {
         "level": lambda: print_rates(level, n_sets),
+        "poisson": lambda: print_rates([poisson], 6 * n_sets),
         "spread": lambda: print_rates([spread], n_sets),
         "classes": lambda: print_classes(n_sets),
         "survival": lambda: print_rates([survival], n_sets),

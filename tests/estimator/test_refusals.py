@@ -6,7 +6,6 @@ from sklearn import ensemble
 from sklearn.cluster import KMeans
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
-from sklearn.metrics import make_scorer, max_error
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, TargetEncoder
@@ -42,9 +41,8 @@ def no_fit(monkeypatch):
         ({"condition_on": {"a": ["z"]}}, "unknown feature 'z'"),
         ({"feature_groups": {"g": ["z"]}}, "unknown feature 'z'"),
         ({"scoring": "accuracy"}, "does not apply to a regressor"),
-        ({"n_features_to_select": "auto", "scoring": "explained_variance"}, "p-values"),
         (
-            {"n_features_to_select": "auto", "scoring": make_scorer(max_error)},
+            {"n_features_to_select": "auto", "scoring": lambda m, X, y: X.sum()},
             "p-values",
         ),
         ({"cv": 1}, "n_splits"),

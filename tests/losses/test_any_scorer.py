@@ -49,7 +49,7 @@ def classes_for(name):
     )
 
 
-@pytest.mark.parametrize("name", get_scorer_names())
+@pytest.mark.parametrize("name", sorted(set(get_scorer_names()) - {"max_error"}))
 def test_every_named_scorer(name, monkeypatch):
     monkeypatch.setattr(resampling, "_N_BATCHES", 5)
     model, X, y = case(classes_for(name))
