@@ -9,9 +9,9 @@ from .._learners.scores import standardize
 from .units import Pairs, Units
 
 # On learned laws, the learner missed less than this share of a feature's residual in
-# nine cases of ten. Nor did it miss over this many times the bend that it found.
+# nine cases of ten.
 MOST_MISSED = 0.4
-_MISSED_PER_FOUND = 4
+_MISSED_PER_FOUND = 4  # nor did it miss more times the variance of the bend it found
 # The effect's test rejects about 1% at a nominal 5%. The slope's gets the rest.
 _SLOPE_SHARE = 0.8
 _REVEALING = 0.003  # the p-value of a sign that the model sees what the learner did not
