@@ -37,7 +37,7 @@ def case(n_classes, n_rows=120):
     """A model whose predictions have no ties, with its X and y."""
     X, y = make_data(n_rows, n_classes=n_classes)
     if n_classes:
-        return LogisticRegression(C=0.05).fit(X, y), X, y
+        return LogisticRegression().fit(X, y), X, y
     return LinearRegression().fit(X, y + 15), X, y + 15
 
 
