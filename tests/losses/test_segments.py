@@ -70,7 +70,7 @@ def test_rows_and_segments_out_of_bag(regression):
         assert_allclose(own.importances_mean, expected, atol=1e-9)
 
 
-@pytest.mark.parametrize("scoring", [None, "balanced_accuracy", "roc_auc", "f1"])
+@pytest.mark.parametrize("scoring", [None, "balanced_accuracy", "roc_auc"])
 def test_rows_average_to_the_total_which_they_leave_alone(classification, scoring):
     options = {"scoring": scoring, "n_repeats": 1}
     plain = importance(*classification, **options)

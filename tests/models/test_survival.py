@@ -147,7 +147,7 @@ def test_refusals(forest):
         oob_impurity_importance(forest, X, y)
 
 
-@pytest.mark.parametrize("cv", [None, 2])
+@pytest.mark.parametrize("cv", [pytest.param(None, marks=pytest.mark.slow), 2])
 def test_the_estimator(cv):
     selector = ConditionalPermutationImportance(
         RandomSurvivalForest(15), cv=cv, n_features_to_select=4, random_state=0
