@@ -51,17 +51,23 @@ class Probe:
 
     scorer: ScorerLoss
     weights: np.ndarray  # of all rows
+    is_thorough: bool = False  # on all rows, and with certain predictions too
 
     @cached_property
     def rows(self) -> np.ndarray:
-        """Never all, so that a scorer with its own array per row gives itself away."""
+        """At first not all, so that a scorer's own array per row gives it away."""
         target = self.scorer.target
         order = np.random.default_rng(0).permutation(len(self.weights))
         # The first of each class, then any.
         first = target.values[order].argmax(axis=0) if target.classes else order[:0]
         first = np.unique(first)
         order = np.append(order[first], np.delete(order, first))
-        return order[: min(_PROBED_ROWS, len(order) - 1)]
+        return order if self.is_thorough else order[: min(_PROBED_ROWS, len(order) - 1)]
+
+    @cached_property
+    def thorough(self) -> "Probe":
+        """For a loss that is to replace the scorer: one row may set the two apart."""
+        return replace(self, is_thorough=True)
 
     @cached_property
     def target(self) -> Target:
@@ -79,6 +85,11 @@ class Probe:
                 odds = np.exp(sharpness * (skill * y + rng.normal(size=y.shape)))
                 odds = odds.reshape(len(y), *exists.shape) * exists
                 made.append((odds / odds.sum(axis=2, keepdims=True)).reshape(y.shape))
+            if self.is_thorough:
+                # Forests give exact zeros and ties, which each metric treats its way.
+                shares = made[0].reshape(len(y), *exists.shape)
+                is_top = shares == shares.max(axis=2, keepdims=True)
+                made.append(is_top.reshape(y.shape).astype(np.float64))
             return made
         spread = y.std(axis=0) + (np.ptp(y, axis=0) == 0)
         noise = rng.normal(size=(6, *y.shape))
@@ -93,8 +104,9 @@ class Probe:
     def scores(self) -> np.ndarray:
         return np.array([self.score(predicted) for predicted in self.predictions])
 
-    def _matches(self, scores: list[float]) -> bool:
-        """Whether they differ from the scorer's by a constant, wherever it has one."""
+    def _matches(self, loss: Loss) -> bool:
+        """Whether it is minus the score plus a constant, wherever there is a score."""
+        scores = [-self._value(loss, own) for own in self.predictions]
         known = np.isfinite(self.scores)
         theirs, ours = self.scores[known], np.array(scores)[known]
         if len(np.unique(theirs)) < 3:
@@ -105,9 +117,10 @@ class Probe:
         """The name of the scorer of scikit-learn's that this one is, if any."""
         for name in get_scorer_names():
             if repr(named := get_scorer(name)) == repr(self.scorer.scorer):
-                other = replace(self, scorer=replace(self.scorer, scorer=named))
+                own = self.thorough
+                other = replace(own, scorer=replace(self.scorer, scorer=named))
                 # A metric of the user's may bear the same name.
-                if np.array_equal(other.scores, self.scores, equal_nan=True):
+                if np.array_equal(other.scores, own.scores, equal_nan=True):
                     return name
         return None
 
@@ -149,7 +162,7 @@ class Probe:
         """The most exact loss that computes what the scorer does."""
         target, weights = self.scorer.target, self.weights
         for loss in self._candidates(estimator, response):
-            if self._matches([-self._value(loss, own) for own in self.predictions]):
+            if self._matches(loss) and self.thorough._matches(loss):
                 # It stays the user's scorer, which is taken of each whole model.
                 loss.name = self.scorer.name
                 loss.suits_single_trees = loss.pools_folds = False
@@ -157,15 +170,18 @@ class Probe:
         for loss in self._candidates(estimator, response):
             if type(loss) in (MeanSquaredError, Pinball, BrierScore, LogLoss):
                 multiple = Multiple(self.scorer, loss)
-                factors = [
-                    attempt(multiple.factor, self.target, own, weights[self.rows])
-                    for own in self.predictions
-                ]
-                if factors[0] > 0 and np.allclose(factors, factors[0], _TOLERANCE, 0):
+                if self._has_factor(multiple) and self.thorough._has_factor(multiple):
                     return multiple
         has_few_cells = len(target.classes) == 1 and target.n_classes <= _MAX_CLASSES
         kind = LabelScore if response == "predict" and has_few_cells else StoredScore
         return kind(self.scorer, weights, response)
+
+    def _has_factor(self, multiple: Multiple) -> bool:
+        factors = [
+            attempt(multiple.factor, self.target, own, self.weights[self.rows])
+            for own in self.predictions
+        ]
+        return factors[0] > 0 and np.allclose(factors, factors[0], _TOLERANCE, 0)
 
     def _value(self, loss: Loss, predicted: np.ndarray) -> float:
         weights = self.weights[self.rows]

@@ -12,7 +12,8 @@ from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
 from sklearn_condimp import ConditionalPermutationImportance, ImportanceWarning
 from sklearn_condimp._data.target import Target
 from sklearn_condimp._evaluation import resampling
-from sklearn_condimp._losses import resolve_loss
+from sklearn_condimp._losses import ScorerLoss, resolve_loss
+from sklearn_condimp._losses.recognition import Probe
 
 from ..cases import (
     assert_same_result,
@@ -309,3 +310,36 @@ def test_the_estimator_selects_by_a_function():
     ).fit(*make_data())
     assert selector.get_support(indices=True).tolist() == [0, 2]
     assert selector.result_.scoring == "neg_squared"
+
+
+def trimmed_error(model, X, y):
+    """It leaves out the worst row in 550, so on fewer it is the squared error."""
+    return -np.sort((model.predict(X) - y) ** 2)[: len(y) - len(y) // 550].mean()
+
+
+def error_of_known_targets(model, X, y):
+    return -np.mean((model.predict(X) - y) ** 2 * (y != -999))
+
+
+@pytest.mark.parametrize(
+    ("scoring", "n_rows"), [(trimmed_error, 600), (error_of_known_targets, 120)]
+)
+def test_a_scorer_that_differs_from_a_known_loss_in_one_row(scoring, n_rows):
+    model, X, y = case(0, n_rows)
+    probe = Probe(ScorerLoss.of(scoring, model, Target.read(y, n_rows, model)), y * 0)
+    y[np.setdiff1d(np.arange(n_rows), probe.rows)[0]] = -999
+    result = in_pairs(model, X, y, oob=False, scoring=scoring, n_repeats=1)
+    expected = drops_in_score(lambda X: scoring(model, X, y), X)
+    assert_allclose(result.importances_mean, expected, atol=1e-9)
+
+
+def test_a_log_loss_keeps_its_own_clipping():
+    def scoring(model, X, y):
+        return np.log(model.predict_proba(X)[np.arange(len(y)), y].clip(1e-12)).mean()
+
+    X, y = make_data(120, n_classes=2)
+    model = RandomForestClassifier(3, random_state=0).fit(X[:60], y[:60])
+    X, y = X[60:], y[60:]
+    result = in_pairs(model, X, y, oob=False, scoring=scoring, n_repeats=1)
+    expected = drops_in_score(lambda X: scoring(model, X, y), X)
+    assert_allclose(result.importances_mean, expected, atol=1e-9)
