@@ -43,8 +43,14 @@ class ScorerLoss:
         return weights
 
     def score(self, estimator: Any, X: Any, y: Any, weights: np.ndarray) -> float:
-        unequal = weights if np.ptp(weights) else None
-        score = call_scorer(self.scorer, estimator, X, y, unequal)
+        # Equal weights, as those of one class may be, still scale a total cost.
+        given = weights if (weights != 1).any() else None
+        try:
+            score = call_scorer(self.scorer, estimator, X, y, given)
+        except (TypeError, ValueError):
+            if given is None or np.ptp(weights):
+                raise
+            score = call_scorer(self.scorer, estimator, X, y, None)  # it takes none
         if np.ndim(score) or isinstance(score, dict) or not np.isfinite(score):
             raise ValueError(
                 f"The scorer {self.name} returned {score!r}. Use one that gives one "

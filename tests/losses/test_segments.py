@@ -6,7 +6,8 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.ensemble import RandomForestRegressor
-from sklearn.metrics import get_scorer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import get_scorer, make_scorer
 
 from sklearn_condimp import ConditionalPermutationImportance, ImportanceWarning
 
@@ -175,3 +176,31 @@ def test_the_estimator_pools_a_segment_over_folds():
     )
     for fold, own in result.segments.items():
         assert_allclose(own.importances_mean, result.importances[:, fold])
+
+
+def test_a_total_cost_keeps_weights_that_are_equal_within_a_segment():
+    def cost(y, predicted, sample_weight=1):
+        return np.sum(sample_weight * (y != predicted))
+
+    X, y = make_data(60, n_classes=2)
+    model, weights = LogisticRegression().fit(X, y), np.where(y, 5.0, 1.0)
+    result = in_pairs(
+        model,
+        X,
+        y,
+        oob=False,
+        scoring=make_scorer(cost, greater_is_better=False),
+        sample_weight=weights,
+        segments=y,
+        n_repeats=1,
+    )
+    expected = drops_in_score(lambda X: -5 * np.sum(model.predict(X[y == 1]) != 1), X)
+    assert_allclose(result.segments[1].importances_mean, expected, atol=1e-9)
+
+
+def test_equal_weights_suit_a_scorer_that_takes_none():
+    model, X, y = case(0, 40)
+    options = {"oob": False, "scoring": "neg_max_error", "n_repeats": 1}
+    result = in_pairs(model, X, y, sample_weight=np.full(40, 2), **options)
+    expected = drops_in_score(lambda X: -np.abs(model.predict(X) - y).max(), X)
+    assert_allclose(result.importances_mean, expected, atol=1e-9)
