@@ -134,6 +134,12 @@ class ExplainedVariance(Loss):
         ratio = np.average(left, 0, weights) / variance
         return (ratio + (left - ratio * whole) / variance) @ self.scales
 
+    def check(self, estimator: Any) -> None:
+        super().check(estimator)
+        # scikit-learn's own scorer then takes over, which has a rule for this.
+        if not np.ptp(self.target.values, axis=0).all():
+            raise ValueError("explained_variance has no slope where y is constant.")
+
 
 class Misclassification(Loss):
     name, label = "accuracy", "Increase in misclassification rate"

@@ -6,7 +6,12 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.inspection import permutation_importance
-from sklearn.linear_model import LogisticRegression, Perceptron, SGDClassifier
+from sklearn.linear_model import (
+    LinearRegression,
+    LogisticRegression,
+    Perceptron,
+    SGDClassifier,
+)
 from sklearn.metrics import (
     f1_score,
     get_scorer,
@@ -208,3 +213,12 @@ def test_an_overconfident_model_scores_as_in_scikit_learn(model, scoring, dtype)
     result = in_pairs(model, X, y > 0, oob=False, scoring=scoring)
     expected = drops_in_score(lambda X: scorer(model, X, y > 0), X)
     assert_allclose(result.importances_mean, expected, rtol=1e-4, atol=1e-6)
+
+
+def test_explained_variance_with_a_constant_output():
+    X, y = make_data(60)
+    y = np.column_stack([y, np.zeros(60)])
+    model, scorer = LinearRegression().fit(X, y), get_scorer("explained_variance")
+    result = in_pairs(model, X, y, oob=False, scoring="explained_variance", n_repeats=1)
+    expected = drops_in_score(lambda X: scorer(model, X, y), X)
+    assert_allclose(result.importances_mean, expected, atol=1e-9)
