@@ -25,7 +25,8 @@ def open_up(estimator: Any, target: Target) -> tuple[Any, Target, Link | None]:
     if not transforms_target(final):
         return estimator, target, None
     inner = make_pipeline(*steps, final.regressor_) if steps else final.regressor_
-    y = final.transformer_.transform(target.values.copy())
+    # In the precision of y, since the trees' values are compared with it.
+    y = final.transformer_.transform(target.y.reshape(target.values.shape).copy())
     own = Target.read(y, len(target.values), unwrap(inner)[1])
     return inner, own, partial(_invert, final.transformer_)
 

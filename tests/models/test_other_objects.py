@@ -126,3 +126,17 @@ def test_training_rows_are_not_taken_for_held_out_ones(model):
     other_X, other_y = make_data(seed=1)
     assert importance(model, other_X, other_y, **options).is_reliable.all()
     assert importance(model, X, other_y, **options).is_reliable.all()
+
+
+def test_a_transformed_target_in_single_precision():
+    amounts = (AMOUNTS + 1000).astype(np.float32)
+    model = in_logs(RandomForestRegressor(40, max_depth=3, random_state=0))
+    forest = model.set_params(check_inverse=False).fit(X, amounts).regressor_
+    masks = np.array(out_of_bag_masks(forest, len(y)))
+
+    def score(X):
+        logs = [tree.predict(X) for tree in forest.estimators_]
+        return -np.mean((np.exp(np.average(logs, 0, masks)) - amounts) ** 2)
+
+    result = in_pairs(model, X, amounts, n_repeats=1)
+    assert_allclose(result.importances_mean, drops_in_score(score, X), atol=1e-9)
