@@ -20,7 +20,8 @@ class NativeBooster(BaseEstimator):
             raise TypeError(
                 f"The Booster's objective, {self.objective!r}, does not say that it "
                 "predicts a number or one class per row. Wrap it in a scikit-learn "
-                "estimator whose predict does."
+                "estimator whose predict does, or pass oob=False and a function "
+                "scoring(booster, X, y)."
             )
         if n_classes:
             self.classes_ = np.arange(n_classes)
