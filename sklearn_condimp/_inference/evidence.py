@@ -177,7 +177,8 @@ class Slopes:
         )
         # What was missed would be in y too, which has only so much left.
         in_y = np.maximum(bend.slopes**2 * self.variances, 1e-300)
-        share = np.minimum(share, self.unexplained[:, np.newaxis] / in_y)
+        with np.errstate(over="ignore"):  # without a bend there is no such limit
+            share = np.minimum(share, self.unexplained[:, np.newaxis] / in_y)
         # Less a standard error, so that a bend too faint to measure changes nothing.
         gap = (
             np.abs(bend.slopes)

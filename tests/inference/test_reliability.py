@@ -193,3 +193,14 @@ def test_one_more_row_or_column_changes_little(sizes):
     ]
     assert abs(found[0].redundancy[0] - found[1].redundancy[0]) < 0.1
     assert 2 / 3 < found[0].importances_mean[0] / found[1].importances_mean[0] < 1.5
+
+
+def test_the_unit_of_y_changes_no_pvalue_and_raises_no_warning():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(90, 3))
+    y = X[:, 0] + rng.normal(size=90)
+    plain, price = (
+        importance(LinearRegression().fit(X, own), X, own, oob=False).pvalues
+        for own in (y, 2**17 * y)
+    )
+    np.testing.assert_allclose(price, plain, rtol=1e-6)
