@@ -120,6 +120,7 @@ def make_context(study: Study, seed: int) -> Context:
         learner=learner,
         strata=study.strata,
         subjects=study.subjects,
+        has_groups=study.has_groups,
         pool_share=study.pool_share,
         seed=seed,
         y=loss.target.values[:, int(loss.target.n_classes == 2) :],

@@ -55,6 +55,7 @@ class Study:
     evaluation: Evaluation
     strata: np.ndarray | None
     subjects: np.ndarray | None
+    has_groups: bool  # else the subjects are the copies of a row
     settings: Settings
     pool_share: float  # of the rows: those that one exchange draws on
     splits: Splits  # of the estimator's `cv`, in the rows as they were given
@@ -181,6 +182,7 @@ def prepare(
         ),
         strata,
         subjects,
+        groups is not None,
         settings,
         1.0 if folds[0].rows.borrows else pool_share,
         splits,

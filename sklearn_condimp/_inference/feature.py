@@ -103,7 +103,7 @@ class FeatureTest:
     def _retests(self) -> list[Retest]:
         """Among dependent neighbours, up to the first that casts doubt."""
         context, found = self.adjustment.context, []
-        if context.subjects is None:
+        if not context.has_groups:
             columns = self.adjustment.other_columns(self.feature, self.conditioning)
             for outcome in retest(self.evidence, context.encoding, columns):
                 found.append(outcome)

@@ -63,9 +63,12 @@ def retest(
         # A small level's mean has taken up its rows' noise, so residuals won't tell.
         Doubt.LEVELS: standardize(np.vstack([feature, y])),
     }
-    for doubt, pairs in _alike(
-        shared, np.flatnonzero(units.weights), encoding, columns
-    ):
+    rows = np.flatnonzero(units.weights)
+    if units.subjects is not None:
+        # A row's copy would be its neighbour of every kind.
+        firsts = np.unique(units.subjects.labels[rows], return_index=True)[1]
+        rows = rows[np.sort(firsts)]
+    for doubt, pairs in _alike(shared, rows, encoding, columns):
         correlation = float(np.mean(np.prod(shared[doubt][0, pairs], axis=0)))
         if not _are_alike(shared[doubt], pairs):
             yield Retest(doubt, correlation, None)

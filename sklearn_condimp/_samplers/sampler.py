@@ -35,6 +35,7 @@ class Context:
     learner: Learner
     strata: np.ndarray | None
     subjects: np.ndarray | None
+    has_groups: bool  # else the subjects are the copies of a row
     pool_share: float  # of the rows: those that one exchange draws on
     seed: int
     y: np.ndarray  # (n_rows, n_outputs). It decides only where to search harder.

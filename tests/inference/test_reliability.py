@@ -204,3 +204,10 @@ def test_the_unit_of_y_changes_no_pvalue_and_raises_no_warning():
         for own in (y, 2**17 * y)
     )
     np.testing.assert_allclose(price, plain, rtol=1e-6)
+
+
+def test_some_copied_rows_do_not_hide_that_series_are_independent():
+    rows = np.sort(np.r_[:600, :600:12])
+    cases = (series(seed) for seed in range(3))
+    found = [credited(measure(X[rows], y[rows])[0]) for X, y in cases]
+    assert np.sum(found) <= 3  # Binomial(12, 0.05): 99%
