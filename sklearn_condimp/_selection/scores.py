@@ -8,7 +8,7 @@ from .._data.containers import take_rows
 from .._data.partition import Partition
 from .._evaluation.folds import Fold
 from .._inference.units import Units
-from .._losses import AnyLoss, Loss, ScorerLoss, StoredScore
+from .._losses import LOSSES, AnyLoss, Loss, ScorerLoss, StoredScore
 from .._losses.per_row import BrierScore
 from .._models.response import offers, respond
 from .._study import Study
@@ -79,7 +79,20 @@ def score(study: Study) -> Score:
     """Of the whole model, as it will predict, even if importances are per tree."""
     loss = _loss(study)
     if isinstance(loss, Loss):
-        return Predictions.of(study, loss).score()
+        predictions = Predictions.of(study, loss)
+        own, scoring = predictions.score(), study.settings.scoring
+        if (
+            not callable(scoring)
+            or loss.name in LOSSES
+            or isinstance(loss, StoredScore)
+        ):
+            return own
+        # A scorer that was recognized as a loss differs from it by some constant.
+        estimator = study.evaluation.folds[0].model.estimator
+        scorer = StoredScore(
+            ScorerLoss.of(scoring, estimator, loss.target), loss.weights, loss.response
+        )
+        return replace(own, value=replace(predictions, loss=scorer).score().value)
     weights, values, shares = study.evaluation.weights, [], []
     for fold in study.evaluation.folds:
         if (rows := fold.rows.held_out) is None:

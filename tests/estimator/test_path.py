@@ -10,6 +10,8 @@ from sklearn.metrics import (
     brier_score_loss,
     f1_score,
     get_scorer,
+    make_scorer,
+    mean_pinball_loss,
     r2_score,
     roc_auc_score,
 )
@@ -61,6 +63,8 @@ def test_a_classifiers_scores(scoring, metric):
         "neg_root_mean_squared_error",
         "neg_median_absolute_error",
         "d2_absolute_error_score",
+        make_scorer(mean_pinball_loss, alpha=0.8, greater_is_better=False),
+        make_scorer(lambda y, p: 100 - np.mean((y - p) ** 2)),
     ],
 )
 def test_auto_under_other_scorings(scoring):
