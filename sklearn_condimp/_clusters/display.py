@@ -24,7 +24,7 @@ class ClusterDisplay:
 
     A row is a cluster that is not split further: one of the smallest significant ones,
     in colour, or one that is not significant, in grey. So a wide table takes few rows.
-    A hollow point is marked unreliable. Get it from :meth:`ClusterResult.plot`. It
+    A cross is marked unreliable. Get it from :meth:`ClusterResult.plot`. It
     needs matplotlib, which comes with the ``plot`` extra.
 
     Parameters
@@ -139,10 +139,9 @@ class ClusterDisplay:
                 result.importances_mean[k],
                 row,
                 xerr=result.standard_errors[k],
-                marker="o",
-                markersize=5,
+                marker="o" if result.is_reliable[k] else "x",
+                markersize=5 if result.is_reliable[k] else 7,
                 color=own,
-                markerfacecolor=own if result.is_reliable[k] else "white",
             )
             members = sorted(leaves(result.linkage, result.nodes[k]))
             names.append(joint_name(result.feature_names[members].tolist()))
@@ -151,7 +150,7 @@ class ClusterDisplay:
             name.set_alpha(1 if result.is_smallest[k] else 0.55)
         key = f"colour: significant at {result.alpha:g};\nbars: one standard error"
         if not result.is_reliable[rows].all():
-            key += "; hollow: unreliable"
+            key += "; cross: unreliable"
         ax.set_xlabel(f"{result.label}\n({key})", **_LITERAL)
         ax.axvline(0, color="0.5", linewidth=0.8, zorder=1)
         ax.tick_params(axis="y", length=0)

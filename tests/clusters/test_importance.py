@@ -202,7 +202,9 @@ def test_a_mark_is_shown_and_warned_of_once():
     assert sum("are copies of" in str(w.message) for w in caught) == 1
     assert not result.to_frame()["is_reliable"].any()
     assert "(unreliable)" in repr(result)
-    assert "hollow" in result.plot(ax=Figure().subplots(1, 2)).ax_[1].get_xlabel()
+    ax = result.plot(ax=Figure().subplots(1, 2)).ax_[1]
+    assert "cross: unreliable" in ax.get_xlabel()
+    assert {bar.lines[0].get_marker() for bar in ax.containers} == {"x"}
 
 
 def test_the_plot_has_each_feature_once_and_names_as_text():
