@@ -193,3 +193,21 @@ def test_one_more_row_or_column_changes_little(sizes):
     ]
     assert abs(found[0].redundancy[0] - found[1].redundancy[0]) < 0.1
     assert 2 / 3 < found[0].importances_mean[0] / found[1].importances_mean[0] < 1.5
+
+
+def test_the_unit_of_y_changes_no_pvalue_and_raises_no_warning():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(90, 3))
+    y = X[:, 0] + rng.normal(size=90)
+    plain, price = (
+        importance(LinearRegression().fit(X, own), X, own, oob=False).pvalues
+        for own in (y, 2**17 * y)
+    )
+    np.testing.assert_allclose(price, plain, rtol=1e-6)
+
+
+def test_some_copied_rows_do_not_hide_that_series_are_independent():
+    rows = np.sort(np.r_[:600, :600:12])
+    cases = (series(seed) for seed in range(3))
+    found = [credited(measure(X[rows], y[rows])[0]) for X, y in cases]
+    assert np.sum(found) <= 3  # Binomial(12, 0.05): 99%
