@@ -189,7 +189,9 @@ def test_one_subject_a_fold_is_warned_of_unless_other_subjects_donate():
 
 def test_a_trait_of_the_subject_is_found_and_a_label_is_not():
     table, target, subjects = panel(200, 0)
-    selector = wrap(regressor(20), cv=4, n_features_to_select="auto")
+    # Fully grown trees learn subjects by heart, less so with a useless column to split.
+    forest = regressor(20, min_samples_leaf=30)
+    selector = wrap(forest, cv=4, n_features_to_select="auto")
     selector.fit(table, target, groups=subjects)
     assert selector.get_feature_names_out().tolist() == ["trait", "varying"]
     assert selector.result_.degrees_of_freedom == 199
