@@ -1,6 +1,6 @@
 """The cost of a whole public call, as ratios to other work within the same run.
 
-    python benchmarks/speed.py [predict | peers | fit | threads | scale]
+    python benchmarks/speed.py [tables | predict | peers | fit | threads | scale]
 
 Run it on an idle machine. `peers` also times hidimstat, and R's ranger and party,
 if they are installed. Everything but `threads` uses one thread.
@@ -19,6 +19,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import learned
 import numpy as np
 from designs import block, chain
 from sklearn.base import clone
@@ -67,6 +68,24 @@ def main_shapes() -> dict[str, Shape]:
 
 def fitted(forest: Any, X: np.ndarray, y: np.ndarray) -> Shape:
     return forest.set_params(n_jobs=-1).fit(X, y).set_params(n_jobs=1), X, y
+
+
+def on_real_tables() -> None:
+    """A default forest on up to 5,000 rows of each table, with its own target."""
+    ratios = []
+    for name in learned.TUNING | learned.HELD_OUT:
+        X, y = learned.load(name)
+        rows = np.sort(np.random.default_rng(0).permutation(len(X))[:5000])
+        X, y = X[rows], y[rows]
+        kind = RandomForestClassifier if len(set(y)) < 5 else RandomForestRegressor
+        forest = kind(random_state=0)
+        calls = partial(forest.fit, X, y), partial(forest.predict, X)
+        fit, predict, call = medians(*calls, partial(ours, forest, X, y), repeats=1)
+        ratios.append((call / fit, call / predict))
+        print(
+            f"{name:14} {call:5.2f} s {call / fit:5.2f} fits {call / predict:3.0f} predicts"
+        )
+    print("median: {:.2f} fits, {:.0f} predicts".format(*np.median(ratios, axis=0)))
 
 
 def against_predict() -> None:
@@ -173,6 +192,7 @@ def scale() -> None:
 
 def main() -> None:
     parts = {
+        "tables": on_real_tables,
         "predict": against_predict,
         "peers": against_peers,
         "fit": against_fit,

@@ -52,7 +52,7 @@ def no_fit(monkeypatch):
         ({"cv": LeaveOneOut()}, "larger folds"),
         ({"cv": GroupKFold(2)}, "groups"),
     ],
-    ids=str,
+    ids=lambda value: value if isinstance(value, str) else "-".join(value),
 )
 def test_bad_parameters(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
