@@ -48,6 +48,7 @@ def test_ames_by_original_column(ames):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::sklearn_condimp.ImportanceWarning")
 def test_ames_has_the_same_keys_in_every_fold(ames):
     model, X, y = ames
     scores = cross_validate(
