@@ -33,6 +33,12 @@ class EstimatorLearner:
         targets = _as_numbers(encoding, task.own, keeps_nan=True)
         is_known = ~np.isnan(targets)
         predicted = np.zeros_like(targets)
+        # Over all rows, so that what the strata explain counts as explained.
+        spreads = np.array([[own[~np.isnan(own)].std()] for own in targets])
+        is_constant = ~(
+            spreads > 1e-12 * np.nanmax(np.abs(targets), axis=1, keepdims=True)
+        )
+        spreads[is_constant] = np.inf
         if len(columns):
             allows_nan = get_tags(self.regressor).input_tags.allow_nan
             others = _as_numbers(encoding, columns, allows_nan)
@@ -45,20 +51,18 @@ class EstimatorLearner:
         # As for the default learner, a lone column's gaps are a matter of its spread.
         present = is_known[0] if len(targets) == 1 and not is_known.all() else None
         targets = np.where(is_known, targets, predicted)
-        spreads = targets.std(axis=1, keepdims=True)
-        spreads[spreads == 0] = np.inf
         targets, predicted = (
             centre(values / spreads, encoding.strata, present).astype(np.float32)
             for values in (targets, predicted)
         )
         left = np.square(targets - predicted)[is_known].sum()
-        error = left / max(np.square(targets)[is_known].sum(), 1e-30)
+        n_cells = np.count_nonzero(is_known & ~is_constant)
         return Prediction(
             targets if present is None else targets * present,
             predicted,
             present,
             columns,
-            min(1.0, float(error)) if left or predicted.any() else 1.0,
+            min(1.0, float(left / n_cells)) if n_cells else 1.0,
             degrees=0.0,
             bend=predicted,
         )

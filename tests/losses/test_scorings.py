@@ -200,15 +200,15 @@ def test_a_scorer_that_cannot_serve_is_refused(regression):
     [
         # Its probabilities are clipped, and so tie where its margins do not.
         (SGDClassifier(loss="modified_huber", random_state=0), "roc_auc", float),
-        (LogisticRegression(C=1e4), "roc_auc", np.float32),
-        (LogisticRegression(C=1e4), "neg_log_loss", np.float32),
-        (LogisticRegression(C=1e4), "neg_log_loss", float),
+        (LogisticRegression(), "roc_auc", np.float32),
+        (LogisticRegression(), "neg_log_loss", np.float32),
+        (LogisticRegression(), "neg_log_loss", float),
         (RandomForestClassifier(3, random_state=0), "neg_log_loss", np.float32),
     ],
 )
 def test_an_overconfident_model_scores_as_in_scikit_learn(model, scoring, dtype):
     X, y = make_data(n_classes=2)
-    X = X.astype(dtype)
+    X = (100 * X).astype(dtype)  # on which the default penalty is next to none
     model, scorer = clone(model).fit(X, X[:, 0] > 0), get_scorer(scoring)
     result = in_pairs(model, X, y > 0, oob=False, scoring=scoring)
     expected = drops_in_score(lambda X: scorer(model, X, y > 0), X)
