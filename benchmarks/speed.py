@@ -83,7 +83,8 @@ def on_real_tables() -> None:
         fit, predict, call = medians(*calls, partial(ours, forest, X, y), repeats=1)
         ratios.append((call / fit, call / predict))
         print(
-            f"{name:14} {call:5.2f} s {call / fit:5.2f} fits {call / predict:3.0f} predicts"
+            f"{name:14} {call:5.2f} s {call / fit:5.2f} fits",
+            f"{call / predict:3.0f} predicts",
         )
     print("median: {:.2f} fits, {:.0f} predicts".format(*np.median(ratios, axis=0)))
 

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from .._learners.encoding import Encoding
 from .._learners.scores import standardize
 from .evidence import Evidence
-from .units import Pairs
+from .units import Pairs, Units
 
 # Rows that are searched for their nearest: first enough to show a correlation of 0.1,
 # and then, if there is one, enough for the test.
@@ -58,10 +58,10 @@ def retest(
     (beyond_y,) = units.residuals([own], np.vstack([y, unadjusted]))
     (left,) = units.residuals([unadjusted], own)
     shared = {
-        Doubt.ORDER: standardize(np.vstack([beyond_y, left])),
-        Doubt.SPACE: standardize(np.vstack([own, left])),
+        Doubt.ORDER: _standardize([beyond_y, left], units),
+        Doubt.SPACE: _standardize([own, left], units),
         # A small level's mean has taken up its rows' noise, so residuals won't tell.
-        Doubt.LEVELS: standardize(np.vstack([feature, y])),
+        Doubt.LEVELS: _standardize([feature, y], units),
     }
     rows = np.flatnonzero(units.weights)
     if units.subjects is not None:
@@ -82,6 +82,14 @@ def retest(
             slow = evidence.by_runs(_N_RUNS).slopes().pvalue()
             pvalue = min(1.0, pvalue / (1 - _SLOW_SHARE), slow / _SLOW_SHARE)
         yield Retest(doubt, correlation, pvalue)
+
+
+def _standardize(arrays: list[np.ndarray], units: Units) -> np.ndarray:
+    """Over the judged rows: the residuals of the others mean nothing."""
+    values, is_judged = np.vstack(arrays), units.weights > 0
+    scaled = np.zeros(values.shape, dtype=np.float32)
+    scaled[:, is_judged] = standardize(values[:, is_judged])
+    return scaled
 
 
 def _alike(

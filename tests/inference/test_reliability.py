@@ -84,6 +84,15 @@ def test_independent_series_get_no_credit_and_a_cause_does(cv):
     assert any("TimeSeriesSplit" in message for message in messages) == (cv is None)
 
 
+def test_rows_that_no_fold_judges_cast_no_doubt_on_independent_ones():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 3))
+    y = 50 + X.sum(axis=1) + rng.normal(size=600)
+    result, message = measure(X, y, cv=TimeSeriesSplit(2))
+    assert credited(result).all()
+    assert not message
+
+
 def fields(seed):
     """Three rough fields over one map, independent of each other."""
     rng = np.random.default_rng(seed)
