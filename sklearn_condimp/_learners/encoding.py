@@ -195,7 +195,8 @@ def encode(
 
 
 def _correlation(values: np.ndarray, scores: np.ndarray) -> float:
-    values = values - values.mean(dtype=np.float64)
+    values = values.astype(np.float64)  # squares overflow float32
+    values -= values.mean()
     return values @ scores / max(np.sqrt((scores @ scores) * (values @ values)), 1e-300)
 
 

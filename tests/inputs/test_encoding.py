@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OrdinalEncoder
+from sklearn.preprocessing import OrdinalEncoder, StandardScaler
 
 from sklearn_condimp._data import table
 from sklearn_condimp._data.table import Table
@@ -150,7 +150,8 @@ def test_the_proxy_of_an_ordered_column_gets_no_credit(form):
         days = pl.Enum(sorted(set(map(str, day))))
         other = pl.from_pandas(frame).cast({"day": pl.String}).cast({"day": days})
     model = make_pipeline(
-        make_column_transformer((OrdinalEncoder(), [0]), remainder="passthrough"),
+        # scikit-learn 1.6 cannot pass a polars column through by position.
+        make_column_transformer((OrdinalEncoder(), [0]), remainder=StandardScaler()),
         RandomForestRegressor(10, max_features=1, random_state=0),
     )
     expected, found = (importance(model.fit(T, y), T, y) for T in (frame, other))

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
@@ -79,7 +79,7 @@ def test_redundancy_is_the_regressors_r2_on_new_rows():
 @pytest.mark.parametrize("gapped", [0, 1], ids=["the cause", "the proxy"])
 @pytest.mark.parametrize(
     "regressor",
-    [LinearRegression(), DecisionTreeRegressor(min_samples_leaf=30)],
+    [LinearRegression(), HistGradientBoostingRegressor(max_iter=30, max_depth=2)],
     ids=["refuses NaN", "takes NaN"],
 )
 def test_missing_values(regressor, gapped):

@@ -75,7 +75,9 @@ def assert_is_the_drop_in_score(model, X, y, scoring=None, atol=1e-6):
     ],
 )
 def test_the_paths_agree(monkeypatch, family, task, options):
-    model = make_booster(family, task).fit(*make_case(family, task))
+    # With fewer trees, rounding orders the rows, and an AUC rightly takes `predict`.
+    size = {"max_iter": 30} if family == "histogram" else {}
+    model = make_booster(family, task, **size).fit(*make_case(family, task))
     X, y = make_case(family, task, seed=1)
     assert_paths_agree(
         monkeypatch,
