@@ -17,6 +17,7 @@ from ._result import ImportanceResult
 from ._samplers.matched import MatchedSampler
 from ._samplers.published import PublishedSampler
 from ._samplers.sampler import Context, Sampler
+from ._settings import Settings
 from ._study import Study
 from ._tally import Request, Tally
 
@@ -71,7 +72,7 @@ def _run(tallies: list[Tally], seed: int) -> None:
     progress = Progress(n_blocks, settings.verbose)
     evaluations = [tally.evaluation for tally in tallies]
     for block in np.array_split(active, n_blocks):
-        sampler = _fit_sampler(context, block, settings.conditioning)
+        sampler = _fit_sampler(context, block, settings)
         outcomes = evaluate(evaluations, sampler, seed, progress.advance)
         for tally in tallies:
             tally.add(sampler, outcomes.pop(0))
@@ -127,9 +128,9 @@ def make_context(study: Study, seed: int) -> Context:
     )
 
 
-def _fit_sampler(context: Context, features: np.ndarray, rule: str) -> Sampler:
-    if rule == "none":
+def _fit_sampler(context: Context, features: np.ndarray, settings: Settings) -> Sampler:
+    if (rule := settings.conditioning) == "none":
         return Sampler(context, features)
     if rule == "matched":
-        return MatchedSampler.fit(context, features)
+        return MatchedSampler.fit(context, features, settings.n_jobs)
     return PublishedSampler(context, features, rule)

@@ -1,10 +1,23 @@
-"""joblib, as the library uses it."""
+"""joblib and BLAS threads, as the library uses them."""
 
-from collections.abc import Iterable
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any
 
 from joblib.parallel import get_active_backend
-from sklearn.utils.parallel import Parallel
+from sklearn.utils.parallel import Parallel, delayed
+from threadpoolctl import ThreadpoolController  # a requirement of scikit-learn
+
+# Enough to share out features that differ tenfold in cost. Each takes 0.2 ms to send.
+_MAX_TASKS = 16
+
+
+def deal(items: Sequence[Any]) -> list[list[Any]]:
+    """Successive items for each task. They do not depend on the number of workers."""
+    size = max(1, -(-len(items) // _MAX_TASKS))
+    return [list(items[start : start + size]) for start in range(0, len(items), size)]
 
 
 def in_order(calls: Iterable[Any], n_jobs: int | None) -> Iterable[Any]:
@@ -13,3 +26,33 @@ def in_order(calls: Iterable[Any], n_jobs: int | None) -> Iterable[Any]:
     is_lazy = get_active_backend(prefer="threads")[0].supports_return_generator
     return_as = "generator" if is_lazy else "list"
     return Parallel(n_jobs, prefer="threads", return_as=return_as, batch_size=1)(calls)
+
+
+def in_threads(function: Callable, items: Sequence[Any], n_jobs: int | None) -> list:
+    """For work whose inputs would take longer to send to a process than to use."""
+    parallel = Parallel(n_jobs, require="sharedmem")
+    return parallel(delayed(function)(item) for item in items)
+
+
+_controller = cache(ThreadpoolController)
+_lock, _limit, _n_inside = threading.Lock(), ExitStack(), 0
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Small products gain nothing from more, and would round by their number.
+
+    The limit holds for the whole process, so the last thread to leave lifts it.
+    """
+    global _n_inside
+    with _lock:
+        if not _n_inside:
+            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+        _n_inside += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _n_inside -= 1
+            if not _n_inside:
+                _limit.close()

@@ -11,10 +11,11 @@ from .._data.features import Features, list_names
 from .._diagnostics.findings import Finding
 from .._learners.columns import unexplained
 from .._learners.learner import Task
-from .._learners.stagewise import StagewiseLearner
+from .._learners.stagewise import Effort, StagewiseLearner
 from .._measure import Measurement, make_context
+from .._parallel import one_blas_thread
 from .._result import ImportanceResult
-from .._samplers.matched import DEFAULT_THRESHOLD, match
+from .._samplers.matched import DEFAULT_THRESHOLD, MatchedSampler
 from .._samplers.sampler import Context
 from .._study import Study
 from .regroup import join, measure_groups, regroup
@@ -29,6 +30,7 @@ _SLACK = 2.0
 _PRUNED_PARTS = 16  # each costs a fit, and in a longer sum all are needed
 _SIGNIFICANT = 0.01  # strict, as several groups are tried and a warning should be rare
 _HIDDEN = 2.0  # a group's importance over its members' sum, beyond what noise does
+_CELLS = 2**21  # features x rows whose fits are held at once: under 100 MB
 _PASTED_COLUMNS = 24  # more would bury the message
 
 
@@ -47,8 +49,16 @@ def with_auto_groups(study: Study, seed: int) -> Study:
         learner=StagewiseLearner(),
         y=np.zeros_like(context.y),
     )
-    used = np.flatnonzero(context.used).tolist()
-    conditionings = ((j, match(context, j).conditioning) for j in used)
+    used = np.flatnonzero(context.used)
+    conditionings = (
+        (j, match.conditioning)
+        for block in np.array_split(used, 1 + len(used) * len(context.y) // _CELLS)
+        for j, match in zip(
+            block.tolist(),
+            MatchedSampler.fit(context, block, study.settings.n_jobs).matches,
+            strict=True,
+        )
+    )
     redundant = {
         j: _Redundant(own.redundancy, own.conditioned_on)
         for j, own in conditionings
@@ -57,6 +67,7 @@ def with_auto_groups(study: Study, seed: int) -> Study:
     return regroup(study, join(study.features, _find_groups(context, redundant)))
 
 
+@one_blas_thread()
 def _find_groups(
     context: Context, redundant: Mapping[int, _Redundant]
 ) -> list[list[int]]:
@@ -68,8 +79,7 @@ def _find_groups(
     for feature in sorted(redundant, key=lambda j: -redundant[j].share):
         share, others = redundant[feature]
         if sets.subset_size(feature) == 1 and len(others):
-            parts = _parts(context, feature, others)
-            for part in parts if len(parts) == 1 or share > _TOTAL else []:
+            for part in _parts(context, feature, share, others):
                 sets.merge(feature, part)
     return sorted(sorted(group) for group in sets.subsets() if len(group) > 1)
 
@@ -87,19 +97,31 @@ def _copies(context: Context, feature: int, others: np.ndarray) -> list[int]:
     return copies
 
 
-def _parts(context: Context, feature: int, others: np.ndarray) -> list[int]:
-    """The fewest of `others`, taken by weight, that predict it about as well as all."""
+def _parts(
+    context: Context, feature: int, share: float, others: np.ndarray
+) -> list[int]:
+    """The fewest of `others`, taken by weight, that predict it about as well as all.
+
+    Unless it is a total, that must be a single one.
+    """
 
     def fit(features: list[int]) -> tuple[float, list[int]]:
         allowed = np.isin(context.feature_of, features)
         task = Task(context.columns_of[feature], allowed, DEFAULT_THRESHOLD)
-        mean = StagewiseLearner().fit(context.encoding, task)
+        mean = learner.fit(context.encoding, task)
         return mean.error, list(
             dict.fromkeys(context.feature_of[mean.columns].tolist())
         )
 
-    error, order = fit(others.tolist())
-    limit = max(_SLACK * error, 1 - _REDUNDANT)
+    # Many fits follow, so take the quickest learner that sees the law.
+    for learner in map(StagewiseLearner, Effort):  # noqa: B007
+        error, order = fit(others.tolist())
+        if error <= max(_SLACK * (1 - share), 1 - _REDUNDANT):
+            break
+    limit = max(_SLACK * min(error, 1 - share), 1 - _REDUNDANT, error)
+    if share <= _TOTAL:
+        learner = StagewiseLearner()
+        return next(([j] for j in order[:2] if fit([j])[0] <= limit), [])
     too_few, enough = 0, len(order)
     while enough - too_few > 1:
         middle = (too_few + enough) // 2

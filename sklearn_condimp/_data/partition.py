@@ -1,37 +1,44 @@
 """Rows in labelled sets: strata, subjects, or the levels of a column."""
 
-from functools import cached_property
-
 import numpy as np
-from scipy import sparse
+
+from .._core.sets import add_up, deviations
+from .._lazy import lazy
 
 
 class Partition:
     """`labels` count from 0. Arrays of values are (n_variables, n_rows)."""
 
     def __init__(self, labels: np.ndarray, n_labels: int = 0) -> None:
-        self.labels = labels
-        self.sizes = np.bincount(labels, minlength=n_labels)
-        self._members = sparse.csc_array(
-            (np.ones(len(labels), np.float32), labels, np.arange(len(labels) + 1)),
-            shape=(len(self.sizes), len(labels)),
-        )
+        self.labels = np.ascontiguousarray(labels, dtype=np.intp)
+        self.sizes = np.bincount(self.labels, minlength=n_labels)
 
     def sums(self, values: np.ndarray) -> np.ndarray:
-        return (self._members @ np.ascontiguousarray(values.T)).T
+        sums = np.zeros((len(values), len(self.sizes)))
+        add_up(self._as_floats(values), self.labels, sums)
+        return sums
 
     def deviations(self, values: np.ndarray) -> np.ndarray:
-        return values - (self.sums(values) / self.sizes.clip(1))[:, self.labels]
+        values, ones = self._as_floats(values), np.ones(len(self.sizes))
+        means = self.sums(values) / np.maximum(self.sizes, 1)
+        return deviations(values, self.labels, means, ones)
 
     def centre(self, values: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """Subtract each set's mean over the mask `rows`, keeping variances unbiased."""
+        values = self._as_floats(values)
         sizes = self.sizes if rows is None else self.sums(rows[np.newaxis])[0]
-        means = self.sums(values if rows is None else values * rows) / sizes.clip(1)
-        stretch = np.sqrt(sizes.clip(1) / (sizes - 1).clip(1)).astype(values.dtype)
-        centred = values - means.astype(values.dtype).take(self.labels, axis=1)
-        return centred * stretch[self.labels]
+        sizes = np.maximum(sizes, 1)
+        means = self.sums(values if rows is None else values * rows) / sizes
+        stretch = np.sqrt(sizes / np.maximum(sizes - 1, 1))
+        return deviations(values, self.labels, means, stretch)
 
-    @cached_property
+    def _as_floats(self, values: np.ndarray) -> np.ndarray:
+        if values.shape[1] != len(self.labels):
+            raise ValueError(f"{values.shape[1]} values for {len(self.labels)} rows.")
+        is_single = values.dtype == np.float32
+        return np.ascontiguousarray(values, np.float32 if is_single else np.float64)
+
+    @lazy
     def typical_size(self) -> float:
         """The size of the set that a row is in, on average."""
         return float(np.sum(self.sizes**2.0) / len(self.labels))

@@ -35,6 +35,7 @@ __all__ = [
     "is_polars",
     "kernel_layout",
     "label_copies",
+    "quantiles",
     "stack_exchanges",
     "take_columns",
     "take_rows",
@@ -45,6 +46,7 @@ MAX_DENSIFIED_CELLS = 2**24
 # Columns are moved in blocks of a cache line of float32, or each would cost a pass
 # over the whole table.
 _BLOCK = 16
+_N_QUANTILES = 254  # about as many cutpoints as a deep tree has in a column
 
 
 def kernel_layout(X: Container) -> Any:
@@ -117,6 +119,12 @@ def _encode_column(series: Any, exact: bool) -> tuple[np.ndarray, bool, bool]:
         values, is_raw = cast(column.values), column.kind is Kind.NUMBER
     is_float = is_raw and has_float_dtype(series)
     return column.spread(values), column.kind is Kind.UNORDERED, is_float
+
+
+def quantiles(values: np.ndarray) -> np.ndarray:
+    """Of dense columns, along the first axis. NaN counts as the highest value."""
+    ordered = np.sort(values[:: max(1, len(values) // (8 * _N_QUANTILES))], axis=0)
+    return ordered[np.arange(1, _N_QUANTILES + 1) * len(ordered) // (_N_QUANTILES + 1)]
 
 
 def label_copies(table: Table, target: np.ndarray | None = None) -> np.ndarray | None:

@@ -78,7 +78,7 @@ class Evidence:
         """The differences within pairs of rows, which are free of what those share."""
         first, second = pairs.rows
         *arrays, terms = (
-            values[:, first] - values[:, second]
+            values.take(first, axis=1) - values.take(second, axis=1)
             for values in (self.left, self.effect, self.own, self.terms)
         )
         # Slopes that were fitted to what neighbours share do not hold between them.

@@ -1,14 +1,15 @@
 """One feature's p-value, on all rows and on a segment of them, and any doubt."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from .._lazy import lazy
 from .._samplers.sampler import Conditioning
 from .adjustment import Adjustment
 from .evidence import MOST_MISSED, Bend, Evidence, Slopes
 from .neighbours import Doubt, Retest, retest
+from .pairs import Neighbours
 from .units import Units
 
 _NOTABLE = 0.05  # a p-value that someone may act on, and so worth checking
@@ -28,6 +29,7 @@ class FeatureTest:
     conditioning: Conditioning
     curved: np.ndarray  # the bend in the learner's prediction of the feature
     adjustment: Adjustment
+    neighbours: Neighbours
     caution: float
     holds_out_runs: bool  # the judged rows' neighbours in order were not in the fit
 
@@ -88,24 +90,24 @@ class FeatureTest:
         is_plain = outcome.kind is Doubt.SPACE and outcome.correlation > _PLAINLY_MISSED
         return outcome.pvalue > _NOTABLE or is_plain
 
-    @cached_property
+    @lazy
     def _slopes(self) -> Slopes:
         return self.evidence.slopes()
 
-    @cached_property
+    @lazy
     def _bend(self) -> Bend:
         index, encoding = self.conditioning.index, self.adjustment.context.encoding
         used = np.arange(0) if index is None else index.columns
         lines = encoding.read(encoding.terms_of(used), slice(None))
         return self.evidence.bend(self.curved, lines)
 
-    @cached_property
+    @lazy
     def _retests(self) -> list[Retest]:
         """Among dependent neighbours, up to the first that casts doubt."""
         context, found = self.adjustment.context, []
         if not context.has_groups:
             columns = self.adjustment.other_columns(self.feature, self.conditioning)
-            for outcome in retest(self.evidence, context.encoding, columns):
+            for outcome in retest(self.evidence, self.neighbours, columns):
                 found.append(outcome)
                 if self._casts_doubt(outcome):
                     break

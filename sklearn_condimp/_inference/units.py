@@ -1,12 +1,14 @@
 """The independent units behind a mean: rows, subjects, or pairs of neighbours."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import accumulate, pairwise
 
 import numpy as np
 from scipy.special import stdtr
 
+from .._core.adjust import take_out
 from .._data.partition import Partition
+from .._lazy import lazy
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,7 @@ class Units:
     subjects: Partition | None
     strata: Partition | None
 
-    @cached_property
+    @lazy
     def count(self) -> int:
         if self.subjects is None:
             return int(np.count_nonzero(self.weights))
@@ -49,21 +51,12 @@ class Units:
             values, terms = (
                 self.strata.centre(v, self.weights > 0) for v in (values, terms)
             )
-        values -= (values @ self.weights)[:, np.newaxis]
-        # Float32 halves the time, once each variable is on a scale of 1.
-        sizes = np.sqrt(np.einsum("ij,ij->i", values, values)).clip(1e-150)[
-            :, np.newaxis
-        ]
         if terms.dtype != np.float32:
             terms = terms / np.abs(terms).max(axis=1, keepdims=True).clip(1e-300)
-        terms = np.vstack([np.ones((1, len(self.weights))), terms], dtype=np.float32)
-        weighted = terms * self.weights.astype(np.float32)
-        gram = (weighted @ terms.T).astype(np.float64)
-        gram[np.diag_indices_from(gram)] *= 1 + 1e-5
-        moments = weighted @ (values / sizes).astype(np.float32).T
-        slopes = np.linalg.solve(gram + 1e-10 * np.eye(len(gram)), moments)
-        values -= sizes * (slopes.T.astype(np.float32) @ terms)
-        return np.split(values, np.cumsum(list(map(len, arrays)))[:-1])
+        values = np.ascontiguousarray(values)
+        take_out(values, np.ascontiguousarray(terms, np.float32), self.weights)
+        bounds = accumulate(map(len, arrays), initial=0)
+        return [values[start:end] for start, end in pairwise(bounds)]
 
     def upper_tail(
         self, estimate: np.ndarray, error: np.ndarray, degrees: int | None = None
@@ -81,9 +74,13 @@ class Pairs(Units):
 
     rows: np.ndarray  # (2, n_pairs)
 
+    @lazy
+    def _by_row(self) -> Partition:
+        return Partition(self.rows.ravel())
+
     def variance(self, influence: np.ndarray) -> np.ndarray:
         both = np.concatenate([influence, influence], axis=-1)
-        sums = Partition(self.rows.ravel()).sums(both.reshape(-1, both.shape[-1]))
+        sums = self._by_row.sums(both.reshape(-1, both.shape[-1]))
         own = np.square(influence).sum(axis=-1)
         # Summing by row counts each pair's own square twice.
         return np.maximum(np.square(sums).sum(axis=-1).reshape(own.shape) - own, own)

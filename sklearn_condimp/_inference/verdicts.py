@@ -1,7 +1,6 @@
 """Each feature's standard error and p-value, and whether to doubt them."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -9,13 +8,16 @@ from .._core.records import Sums
 from .._data.partition import Partition
 from .._evaluation.evaluate import Evaluation
 from .._evaluation.per_tree import Outcome
+from .._lazy import lazy
 from .._losses import Loss
+from .._parallel import deal, in_threads, one_blas_thread
 from .._samplers.sampler import Conditioning, Context
 from .adjustment import Adjustment, neutral_weights
 from .errors import Estimate
 from .evidence import Evidence
 from .feature import FeatureTest
 from .neighbours import Doubt
+from .pairs import Neighbours
 from .units import Units
 
 # Averaging over M donors leaves the effect's test unbiased at a caution of 2 / (M + 1).
@@ -36,6 +38,7 @@ class Inference:
     evaluation: Evaluation
     context: Context
 
+    @one_blas_thread()
     def run(
         self, outcome: Outcome, features: np.ndarray, conditionings: list[Conditioning]
     ) -> tuple[list[int], list[list[Verdict]]]:
@@ -59,28 +62,46 @@ class Inference:
             assert segments is not None
             own = units.only(segments.codes == k)
             estimates.append(Estimate.of(outcome, units, own, k))
-        verdicts = []
-        for slot, feature in enumerate(features):
-            firsts = [estimate.first(slot) for estimate in estimates]
-            found: list[tuple[float, Doubt | None]] = [(p, None) for p in firsts]
-            if any(first < 0.5 for first in firsts):
-                test = self._test(loss, sums, units, slot, feature, conditionings[slot])
-                for k in np.flatnonzero(np.less(firsts, 0.5)).tolist():
-                    found[k] = (
-                        test.within(
-                            estimates[k].units,
-                            firsts[k],
-                            found[0][0],
-                            self._classes[k - 1],
-                        )
-                        if k
-                        else test.overall(firsts[0])
-                    )
-            errors = [float(estimate.errors[slot]) for estimate in estimates]
-            verdicts.append(
-                [Verdict(e, *f) for e, f in zip(errors, found, strict=True)]
-            )
+        firsts = [
+            [estimate.first(slot) for estimate in estimates]
+            for slot in range(len(features))
+        ]
+        found: list[list[tuple[float, Doubt | None]]] = [
+            [(first, None) for first in own] for own in firsts
+        ]
+        if tested := [k for k, own in enumerate(firsts) if any(p < 0.5 for p in own)]:
+            shared = self._adjustment, Neighbours(self.context.encoding, units)
+
+            def test_each(slots: list[int]) -> None:
+                for slot in slots:
+                    feature = features[slot], conditionings[slot]
+                    test = self._test(loss, sums, units, slot, *feature, *shared)
+                    self._decide(test, estimates, firsts[slot], found[slot])
+
+            in_threads(test_each, deal(tested), self.evaluation.n_jobs)
+        verdicts = [
+            [
+                Verdict(float(estimate.errors[slot]), *verdict)
+                for estimate, verdict in zip(estimates, own, strict=True)
+            ]
+            for slot, own in enumerate(found)
+        ]
         return [estimate.degrees for estimate in estimates], verdicts
+
+    def _decide(
+        self,
+        test: FeatureTest,
+        estimates: list[Estimate],
+        firsts: list[float],
+        found: list[tuple[float, Doubt | None]],
+    ) -> None:
+        """Replace what is `found` for each estimate that is above 0."""
+        if firsts[0] < 0.5:
+            found[0] = test.overall(firsts[0])
+        for k, first in enumerate(firsts[1:], 1):
+            if first < 0.5:
+                units, output = estimates[k].units, self._classes[k - 1]
+                found[k] = test.within(units, first, found[0][0], output)
 
     def _test(
         self,
@@ -90,6 +111,8 @@ class Inference:
         slot: int,
         feature: int,
         conditioning: Conditioning,
+        adjustment: Adjustment,
+        neighbours: Neighbours,
     ) -> FeatureTest:
         # Of two classes, one says it all.
         outputs = slice(1, None, 2) if loss.target.n_classes == 2 else slice(None)
@@ -106,19 +129,20 @@ class Inference:
             without.T[outputs],
             values,
             residual,
-            self._adjustment.terms(feature, conditioning),
+            adjustment.terms(feature, conditioning),
         )
         return FeatureTest(
             evidence,
             feature,
             conditioning,
             curved,
-            self._adjustment,
+            adjustment,
+            neighbours,
             2 / (1 + self._n_donors(conditioning)),
             self._holds_out_runs,
         )
 
-    @cached_property
+    @lazy
     def _classes(self) -> list[int | None]:
         """For each segment, the one of several classes that all its rows are of."""
         target, segments = self.evaluation.loss.target, self.evaluation.segments
@@ -138,17 +162,17 @@ class Inference:
         )
         return 1 if conditioning.is_paired else min(n_draws, _MAX_DONORS)
 
-    @cached_property
+    @lazy
     def _holds_out_runs(self) -> bool:
         """Whether the judged rows' neighbours in order were kept out of the fit."""
         judged = [fold.rows.held_out for fold in self.evaluation.folds]
         return all(rows is not None and np.ptp(rows) < len(rows) for rows in judged)
 
-    @cached_property
+    @lazy
     def _weights(self) -> np.ndarray:
         return neutral_weights(self.evaluation.weights, self.evaluation.loss.target)
 
-    @cached_property
+    @lazy
     def _adjustment(self) -> Adjustment:
         return Adjustment.fit(self.context, self.evaluation.loss.target)
 

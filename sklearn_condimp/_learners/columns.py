@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from .encoding import Encoding, Rows
+from .problem import Screen
 from .regression import Fit, Terms
 
 _MAX_BLOCKS = 32  # per stage: the next one may find that these sufficed
@@ -24,33 +25,38 @@ def block_terms(encoding: Encoding, blocks: np.ndarray) -> Terms:
 
 
 def _strongest(
-    fit: Fit, blocks: np.ndarray, excess: np.ndarray, room: int
+    fit: Fit, blocks: np.ndarray, excess: np.ndarray, room: int, most: int | None = None
 ) -> Iterator[Fit]:
     """Take in the blocks whose `excess` over the critical value is largest."""
+    if not (n_passing := np.count_nonzero(excess > 0)):
+        return
     encoding = fit.problem.encoding
-    blocks = blocks[np.argsort(-excess, kind="stable")[: np.count_nonzero(excess > 0)]]
-    blocks = blocks[encoding.sizes[blocks] <= room]
-    blocks = blocks[np.cumsum(encoding.sizes[blocks]) <= room]
+    blocks = blocks[(-excess).argsort(kind="stable")[:n_passing][:most]]
+    if encoding.sizes[blocks].sum() > room:
+        blocks = blocks[encoding.sizes[blocks] <= room]
+        blocks = blocks[encoding.sizes[blocks].cumsum() <= room]
     if len(blocks):
         yield fit.plus(block_terms(encoding, blocks))
 
 
-def _associated(fit: Fit, curved: bool) -> Iterator[Fit]:
-    blocks, excess = fit.associated
-    wanted = np.flatnonzero((blocks >= fit.problem.encoding.n_columns) == curved)
-    if len(wanted):
-        best = wanted[np.argsort(-excess[wanted], kind="stable")[:_MAX_BLOCKS]]
-        yield from _strongest(fit, blocks[best], excess[best], fit.room())
+def _associated(fit: Fit, screen: Screen) -> Iterator[Fit]:
+    is_open = fit.is_open[screen.blocks]
+    if is_open.any():
+        by_term = fit.chi_squared(screen.values, screen.tails, screen.effects)
+        excess = np.add.reduceat(by_term, screen.firsts) - screen.critical
+        yield from _strongest(
+            fit, screen.blocks, excess * is_open, fit.room(), _MAX_BLOCKS
+        )
 
 
 def straight_columns(fit: Fit) -> Iterator[Fit]:
     """Columns whose scores or dummies go with the residual."""
-    return _associated(fit, curved=False)
+    return _associated(fit, fit.problem.straight)
 
 
 def curves(fit: Fit) -> Iterator[Fit]:
     """Columns in which the residual bends."""
-    return _associated(fit, curved=True)
+    return _associated(fit, fit.problem.curved)
 
 
 def joint_columns(fit: Fit) -> Iterator[Fit]:
@@ -62,22 +68,23 @@ def joint_columns(fit: Fit) -> Iterator[Fit]:
     blocks = np.flatnonzero(fit.is_open[: encoding.n_columns])
     if encoding.precision is None or not len(blocks):
         return
-    terms = encoding.terms_of(np.flatnonzero(problem.allowed))
     n_linear = len(encoding.precision)
     inverse = encoding.precision
     # The inverse for the allowed terms alone follows from that for all terms.
-    rest = np.flatnonzero(~problem.allowed[encoding.column_of[:n_linear]])
-    moments = (encoding.terms[:n_linear] @ fit.probes.T).astype(np.float64)
+    is_allowed = problem.allowed[encoding.column_of[:n_linear]]
+    (terms,), (rest,) = is_allowed.nonzero(), (~is_allowed).nonzero()
+    moments = (encoding.terms[:n_linear] @ fit.ridge.probes.T).astype(np.float64)
     moments[rest] = 0
-    carried = np.linalg.solve(inverse[np.ix_(rest, rest)], inverse[rest])
+    carried = np.linalg.solve(inverse[rest[:, np.newaxis], rest], inverse[rest])
     slopes = inverse @ moments - carried.T @ (inverse[rest] @ moments)
-    share = np.vdot(slopes, moments) / encoding.n_sample**2 / len(fit.probes)
+    share = np.vdot(slopes, moments) / encoding.n_sample**2 / len(fit.ridge.probes)
     if fit.is_rare and share < _NO_CHANCE:
         return
     n_new = int(encoding.sizes[blocks].sum())
     n_free = max(fit.n_units - len(terms), 1)
-    # Heavy tails spread a chi-squared: see `Fit.chi_squared`.
-    tails = np.mean(encoding.tails[terms] ** 2) * np.mean(fit.tails**2) / problem.n_rows
+    # Heavy tails spread a chi-squared: see `Ridge.evidence`.
+    theirs, own = encoding.tails[terms], fit.ridge.tails
+    tails = (theirs @ theirs) * (own @ own) / (len(theirs) * len(own) * problem.n_rows)
     evidence = n_free * share / max(1 - share, 1e-6) - n_new
     if evidence / np.sqrt(1 + tails / 2) <= problem.critical(n_new) - n_new:
         return
@@ -101,6 +108,8 @@ def filled_gaps(fit: Fit) -> Iterator[Fit]:
     and a flag alone cannot say so. This is EM for a normal law.
     """
     encoding = fit.problem.encoding
+    if not encoding.has_any_gaps:
+        return
     columns = fit.columns[~encoding.table.unordered[fit.columns]][:_MAX_BLOCKS]
     gapped = np.flatnonzero(encoding.has_gaps(columns))
     if not len(gapped) or len(columns) < 2:

@@ -1,13 +1,15 @@
 """The whole table as regression terms, made once and shared by all features."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
+from .._core.moments import standardized
 from .._data.partition import Partition
-from .._data.table import Table
+from .._data.table import Table, quantiles
+from .._lazy import lazy
+from .raw_moments import RawMoments, raw_moments
 from .scores import Curve, dummies, normal_scores, rank, sparse_scores, standardize
 
 # Regressions see a quarter of the rows within these bounds: their error then stays
@@ -17,6 +19,9 @@ _ROWS_PER_BIN = 16  # narrow enough for ten seasons in a thousand rows
 MIN_ROWS_PER_LEVEL = 3  # in a smaller level, the mean gives away the row's own value
 _NORMAL = 0.99  # a hundred normal values correlate so with their scores
 _MAX_INVERTED_TERMS = 1000  # a twentieth of a second
+# In a wider table, most stages see only a shortlist of the columns that go with the
+# feature, so that its cost does not grow with the width.
+NARROW = 128
 
 Rows = slice | None  # some of all rows, or None for the sample
 
@@ -35,13 +40,14 @@ class Encoding:
     starts: np.ndarray  # block b is terms[starts[b]:starts[b + 1]]
     sizes: np.ndarray  # of the blocks
     column_of: np.ndarray  # (n_terms,)
-    tails: np.ndarray  # (n_terms,): see `tail_weight`
+    tails: np.ndarray  # (n_terms,): the root of the excess kurtosis
     curves: dict[int, Curve]
     n_levels: np.ndarray  # (n_columns,): distinct values, NaN among them
     is_normal: np.ndarray  # (n_columns,): its values are nearly a line in its scores
     bins: np.ndarray  # (n_columns, n_sample): levels, or else narrow quantile bins
     n_bins: np.ndarray  # (n_columns,)
     positions: np.ndarray  # uint8, like `bins`: from the lowest value to the highest
+    gram: np.ndarray | None  # the centred products of all terms, in a narrow table
     precision: np.ndarray | None  # the inverse of the linear terms' correlations
     strata: Partition | None
     subjects: Partition | None
@@ -60,7 +66,7 @@ class Encoding:
     def n_columns(self) -> int:
         return len(self.feature_of)
 
-    @property
+    @lazy
     def is_sparse(self) -> bool:
         return sparse.issparse(self.terms)
 
@@ -69,19 +75,41 @@ class Encoding:
         firsts = (self.starts[blocks] + sizes - sizes.cumsum()).repeat(sizes)
         return firsts + np.arange(len(firsts))
 
+    def levels(self, column: int) -> np.ndarray:
+        """Each row's level in the column, as `rank` numbers them."""
+        if (key := ("levels", column)) not in self._cache:
+            self._cache[key] = rank(self.table.values[:, column])[0]
+        return self._cache[key]
+
+    def quantiles(self, column: int) -> np.ndarray:
+        if (key := ("quantiles", column)) not in self._cache:
+            self._cache[key] = quantiles(self.table.values[:, column])
+        return self._cache[key]
+
+    def sample_order(self, column: int) -> np.ndarray:
+        """The sample's positions by the column's first term."""
+        if (key := ("order", column)) not in self._cache:
+            scores = self.read(self.starts[[column]])[0]
+            self._cache[key] = np.argsort(scores).astype(np.int32)
+        return self._cache[key]
+
     def sorted_rows(self, column: int) -> np.ndarray:
         """The sample's rows by this column, with ties in no order of the table's."""
-        if column not in self._sorted:
-            rows = np.arange(self.n_rows, dtype=np.int32)[self.sample]
-            rows = np.random.default_rng(0).permutation(rows)
-            self._sorted[column] = rows[np.argsort(self.table.values[rows, column])]
-        return self._sorted[column]
+        if (key := ("rows", column)) not in self._cache:
+            rows = self._shuffled
+            self._cache[key] = rows[np.argsort(self.table.values[rows, column])]
+        return self._cache[key]
 
-    @cached_property
-    def _sorted(self) -> dict[int, np.ndarray]:
+    @lazy
+    def _shuffled(self) -> np.ndarray:
+        rows = np.arange(self.n_rows, dtype=np.int32)[self.sample]
+        return np.random.default_rng(0).permutation(rows)
+
+    @lazy
+    def _cache(self) -> dict[tuple[str, int], np.ndarray]:
         return {}
 
-    @cached_property
+    @lazy
     def design_effects(self) -> np.ndarray:
         """Of each term: how many of the sample's rows are worth an independent one."""
         assert self.sample_subjects is not None
@@ -91,16 +119,30 @@ class Encoding:
         """Whether each column is a score followed by a flag for NaN."""
         return (self.sizes[columns] == 2) & ~self.table.unordered[columns]
 
+    @lazy
+    def raw_moments(self) -> RawMoments | None:
+        """Of all columns on the sample, if the table is narrow."""
+        if self.gram is None:
+            return None
+        return raw_moments(self.raw(np.arange(self.n_columns)), drops_rows=False)
+
+    @lazy
+    def has_any_gaps(self) -> bool:
+        return bool(self.has_gaps(np.arange(self.n_columns)).any())
+
     def read(self, terms: np.ndarray, rows: Rows = None) -> np.ndarray:
         """The values of these terms: (len(terms), n)."""
         if self.is_sparse:
-            return standardize(self.terms[terms].toarray())[:, rows or slice(None)]
+            values = standardize(self.terms[terms].toarray())
+            return np.ascontiguousarray(values[:, rows or slice(None)])
         if rows is None:
             return self.terms[terms]
+        if self.n_sample == self.n_rows:
+            return self.terms[terms, rows]
         is_curved = terms >= len(self.linear)
         columns = self.column_of[terms]
-        values = self.linear[:, rows][np.where(is_curved, self.starts[columns], terms)]
-        for j in set(columns[is_curved]):
+        values = self.linear[np.where(is_curved, self.starts[columns], terms), rows]
+        for j in set(columns[is_curved].tolist()):
             at = np.flatnonzero(is_curved & (columns == j))
             first = self.starts[self.n_columns + j]
             values[at] = self.curves[j](values[at[0]])[terms[at] - first]
@@ -108,16 +150,19 @@ class Encoding:
 
     def raw(self, columns: np.ndarray, rows: Rows = None) -> np.ndarray:
         """The values of these columns on their own scale: (len(columns), n)."""
-        values = self.table.values[rows or self.sample][:, columns]
-        return (values.toarray() if self.is_sparse else values).T.astype(np.float64)
+        if isinstance(at := rows or self.sample, slice):
+            values = self.table.values[at][:, columns]
+        else:
+            values = self.table.values[at[:, np.newaxis], columns]
+        values = values.toarray() if self.is_sparse else values
+        return values.T.astype(np.float64, order="C")
 
 
-def tail_weight(terms: np.ndarray) -> np.ndarray:
-    """The root of each centred term's excess kurtosis: 1 / sqrt(p) for a rare flag."""
+def _sparse_tails(terms: sparse.csr_array) -> np.ndarray:
     squares = terms * terms
     variances = np.maximum(squares.sum(axis=1), 1e-12)
     kurtosis = terms.shape[1] * (squares * squares).sum(axis=1) / variances**2
-    return np.sqrt(np.maximum(kurtosis - 3, 1e-4))
+    return np.sqrt(np.maximum(kurtosis - 3, 1e-4), dtype=np.float64)
 
 
 def encode(
@@ -159,12 +204,16 @@ def encode(
         sizes[:n_columns], n_bins[:] = list(map(len, straight)), bins.max(axis=1) + 1
         linear = np.concatenate(straight)
         del straight
-        terms = np.concatenate([linear[:, sample], *bent])
-    precision = None
+        terms = np.ascontiguousarray(np.concatenate([linear[:, sample], *bent]))
+    gram = precision = None
+    is_dense = not sparse.issparse(terms)
+    if is_dense and n_columns <= NARROW and len(terms) <= _MAX_INVERTED_TERMS:
+        means = terms.mean(axis=1, keepdims=True)
+        gram = terms @ terms.T - n_sample * means * means.T
     if (size := linear.shape[0]) <= min(_MAX_INVERTED_TERMS, n_sample // 2):
-        gram = terms[:size] @ terms[:size].T / n_sample
-        gram = gram.toarray() if sparse.issparse(gram) else gram
-        precision = np.linalg.inv(gram + 1e-4 * np.eye(size))
+        own = terms[:size] @ terms[:size].T if gram is None else gram[:size, :size]
+        own = own if is_dense else own.toarray()
+        precision = np.linalg.inv(own / n_sample + 1e-4 * np.eye(size))
     in_full, in_sample = (
         [
             None if labels is None else Partition(labels[at])
@@ -181,13 +230,14 @@ def encode(
         np.concatenate([[0], np.cumsum(sizes)]),
         sizes,
         np.tile(np.arange(n_columns), 2).repeat(sizes),
-        tail_weight(terms),
+        standardized(terms)[2] if is_dense else _sparse_tails(terms),
         curves,
         n_levels,
         is_normal,
         bins,
         n_bins,
         positions,
+        gram,
         precision,
         *in_full,
         *in_sample,

@@ -1,11 +1,11 @@
 """What a learner is asked, and what it answers."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
+from .._lazy import lazy
 from .encoding import Encoding
 
 DETERMINED = 1e-4  # below this unexplained share, the residual is rounding error
@@ -36,7 +36,7 @@ class Prediction:
     degrees: float  # of freedom: how far it has adapted to these rows
     bend: np.ndarray | None  # what `predicted` adds to a line in the scores, if any
 
-    @cached_property
+    @lazy
     def residuals(self) -> np.ndarray:
         residuals = self.targets - self.predicted
         return residuals if self.present is None else residuals * self.present

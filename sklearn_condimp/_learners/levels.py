@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 
 import numpy as np
-from sklearn.tree import DecisionTreeRegressor
 
+from .._core.interactions import find_steps
 from .._data.partition import Partition
 from .encoding import MIN_ROWS_PER_LEVEL, Rows
 from .regression import Fit, Terms
-from .scores import rank
 
-_MAX_STEPS = 128  # a finer pattern is left to the means per level
 _STEP_PENALTY = 12  # in residual variances: twice the log of a typical number of places
 _DEGREES_PER_STEP = 3  # its height, and the search for its place
 
@@ -19,8 +17,8 @@ def level_means(fit: Fit, columns: np.ndarray) -> Fit:
     """Add a mean for each combination of the columns' levels."""
     encoding = fit.problem.encoding
     levels = np.zeros(encoding.n_rows, dtype=np.int64)
-    for j in columns:
-        levels = levels * encoding.n_levels[j] + rank(encoding.table.values[:, j])[0]
+    for j in columns.tolist():
+        levels = levels * encoding.n_levels[j] + encoding.levels(j)
     cells = Partition(levels[encoding.sample][_fitted_rows(fit)], levels.max() + 1)
     return _add_means(fit, columns, levels, cells, _partial_residuals(fit, cells), 1)
 
@@ -28,22 +26,20 @@ def level_means(fit: Fit, columns: np.ndarray) -> Fit:
 def steps(fit: Fit, columns: np.ndarray) -> Iterator[Fit]:
     """Add a mean between each two places where the targets jump in one column."""
     encoding, rows = fit.problem.encoding, _fitted_rows(fit)
-    ranks = rank(encoding.table.values[:, columns[0]])[0]
+    ranks = encoding.levels(int(columns[0]))
     own, narrow = (
         ranks[encoding.sample][rows],
         Partition(encoding.bins[columns[0], rows]),
     )
     left = _partial_residuals(fit, narrow)
     noise = np.mean(narrow.centre(left[[fit.main]]) ** 2)
-    # Pruned from below: the first split of a periodic pattern gains nothing.
-    tree = DecisionTreeRegressor(
-        min_samples_leaf=MIN_ROWS_PER_LEVEL,
-        max_leaf_nodes=_MAX_STEPS,
-        ccp_alpha=_STEP_PENALTY * noise / len(own),
-        random_state=0,
-    )
-    nodes = tree.fit(own[:, np.newaxis], left[fit.main]).tree_
-    if len(edges := np.sort(nodes.threshold[nodes.feature == 0])):
+    order = np.argsort(own)
+    (ends,) = np.diff(own[order], append=-1).nonzero()
+    sums = np.append(0, left[fit.main, order].cumsum(dtype=np.float64)[ends])
+    counts = np.append(0.0, ends + 1)
+    at = find_steps(sums, counts, _STEP_PENALTY * noise, MIN_ROWS_PER_LEVEL)
+    if len(at):
+        edges = (own[order[ends[at - 1]]] + own[order[ends[at]]]) / 2
         cells = Partition(np.searchsorted(edges, own), len(edges) + 1)
         levels, left = np.searchsorted(edges, ranks), _partial_residuals(fit, cells)
         yield _add_means(fit, columns, levels, cells, left, _DEGREES_PER_STEP)
@@ -56,11 +52,12 @@ def _fitted_rows(fit: Fit) -> np.ndarray | slice:
 def _partial_residuals(fit: Fit, cells: Partition) -> np.ndarray:
     """Less slopes from within the cells, so that no noisy proxy stands in for those."""
     rows = _fitted_rows(fit)
-    design, targets = fit.design[:, rows], fit.problem.targets[:, rows]
+    design, targets = fit.carriers[:, rows], fit.ridge.targets[:, rows]
     within = cells.centre(design)
     # The penalty silences terms that hardly vary within a cell.
     gram = within @ within.T + 1e-3 * fit.problem.n_rows * np.eye(len(design))
-    return targets - np.linalg.solve(gram, within @ targets.T).T @ design
+    slopes = np.linalg.solve(gram, within @ targets.T).astype(np.float32)
+    return targets - slopes.T @ design
 
 
 def _add_means(

@@ -1,6 +1,7 @@
 """A stage for fine detail in one or two columns, such as sites, dates or a map."""
 
 from collections.abc import Iterator
+from math import sqrt
 
 import numpy as np
 
@@ -25,8 +26,7 @@ def local_detail(fit: Fit) -> Iterator[Fit]:
     if encoding.is_sparse or fit.is_rare or not len(columns):
         return
     n_sample = encoding.n_sample
-    values = fit.for_cells(slice(None))
-    found = explain_by_columns(encoding.bins, encoding.n_bins, columns, values)
+    found = explain_by_columns(encoding.bins, encoding.n_bins, columns, *fit.for_cells)
     if (best := fit.best_partition(found, n_sample, problem.n_columns)) is not None:
         yield from _propose(fit, columns[[best]])
 
@@ -36,19 +36,17 @@ def local_detail(fit: Fit) -> Iterator[Fit]:
         columns = np.append(
             columns, np.setdiff1d(np.flatnonzero(problem.allowed), columns, True)
         )
-    columns = columns[: int(np.sqrt(2 * budget / min(_MIN_PAIR_ROWS, n_sample)))]
+    columns = columns[: int(sqrt(2 * budget / min(_MIN_PAIR_ROWS, n_sample)))]
     if len(columns) < 2:
         return
-    pairs = columns[np.array(np.tril_indices(len(columns), -1))].T
-    n_rows = min(n_sample, _MAX_PAIR_ROWS, budget // len(pairs))
-    rows = np.arange(n_rows) * n_sample // n_rows
-    side = max(2, int(np.sqrt(n_rows / _ROWS_PER_CELL)))
-    bins = encoding.positions[columns].take(rows, axis=1).astype(np.uint16) * side >> 8
-    found = explain_by_pairs(bins.astype(np.uint8), side, fit.for_cells(rows))
-    if (
-        best := fit.best_partition(found, n_rows, problem.n_columns**2 // 2)
-    ) is not None:
-        yield from _propose(fit, pairs[best])
+    n_pairs = len(columns) * (len(columns) - 1) // 2
+    n_rows = min(n_sample, _MAX_PAIR_ROWS, budget // n_pairs)
+    side = max(2, int(sqrt(n_rows / _ROWS_PER_CELL)))
+    found = explain_by_pairs(encoding.positions, columns, n_rows, side, *fit.for_cells)
+    best = fit.best_partition(found, n_rows, problem.n_columns**2 // 2)
+    if best is not None:
+        first = int((1 + sqrt(1 + 8 * best)) / 2)
+        yield from _propose(fit, columns[[first, best - first * (first - 1) // 2]])
 
 
 def _propose(fit: Fit, columns: np.ndarray) -> Iterator[Fit]:

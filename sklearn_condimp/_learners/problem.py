@@ -2,19 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtri
 
 from .._data.partition import Partition
-from .encoding import Encoding
+from .._lazy import lazy
+from .encoding import NARROW, Encoding
 from .scores import standardize
 
-# In a wider table, most stages see only a shortlist of the columns that go with the
-# feature, so that its cost does not grow with the width.
-_NARROW, _SHORTLIST = 128, 40
+_SHORTLIST = 40  # of a wide table's columns: more than one stage takes in
 _BATCH_CELLS = 2**22  # of statistics; one large product is far quicker than many small
 
 
@@ -30,6 +30,17 @@ def rank_columns(
         squares = np.square(standardize(np.concatenate(probes)) @ encoding.terms.T)
         for own in np.split(squares, np.cumsum(list(map(len, probes)))[:-1]):
             yield np.bincount(encoding.column_of, own.sum(axis=0))
+
+
+class Screen(NamedTuple):
+    """Blocks of the encoding that a stage tests against the residuals."""
+
+    blocks: np.ndarray
+    firsts: np.ndarray  # each block's position among the terms
+    critical: np.ndarray  # the chi-squared that each must reach
+    values: np.ndarray  # (n_terms, n_sample)
+    tails: np.ndarray
+    effects: np.ndarray | None  # the terms' design effects, if they are known
 
 
 @dataclass(frozen=True)
@@ -56,54 +67,85 @@ class Problem:
         targets = _centre(targets, encoding, present)
         return cls(encoding, targets, present, allowed, threshold, strengths)
 
-    @cached_property
+    @lazy
     def n_rows(self) -> int:
-        return self.encoding.n_sample if self.present is None else self.present.sum()
+        return (
+            self.encoding.n_sample if self.present is None else int(self.present.sum())
+        )
 
-    @cached_property
+    @lazy
     def n_columns(self) -> int:
         return int(np.count_nonzero(self.allowed))
+
+    @lazy
+    def is_plain(self) -> bool:
+        """Whether to centre a term is just to subtract its mean."""
+        return self.present is None and self.encoding.strata is None
+
+    @property
+    def gram(self) -> np.ndarray | None:
+        return self.encoding.gram if self.is_plain else None
 
     def centre(self, terms: np.ndarray) -> np.ndarray:
         return _centre(terms, self.encoding, self.present)
 
+    def for_ridge(self, terms: np.ndarray) -> np.ndarray:
+        """As `Ridge.plus` takes them, which subtracts the mean itself."""
+        if self.is_plain:
+            return np.ascontiguousarray(terms, dtype=np.float32)
+        return self.centre(terms)
+
     def critical(self, degrees: np.ndarray | int, n_tests: int = 0) -> np.ndarray:
         """The chi-squared that none of the tests reaches, with chance `threshold`."""
-        level, degrees = (
-            1 - self.threshold ** (1 / (n_tests or self._n_blocks)),
-            np.asarray(degrees, int),
-        )
-        if not degrees.ndim:
-            return _critical_value(level, int(degrees))
-        return _critical_values(level, int(degrees.max()))[degrees]
+        level = 1 - self.threshold ** (1 / (n_tests or self._n_blocks))
+        if isinstance(degrees, int):
+            return _critical_value(level, degrees)
+        return _critical_values(level, int(degrees.max(initial=0)))[degrees]
 
-    @cached_property
+    @lazy
     def _n_blocks(self) -> int:
         has_curve = self.encoding.sizes[self.encoding.n_columns :] > 0
         return max(1, self.n_columns + int(np.count_nonzero(has_curve & self.allowed)))
 
-    @cached_property
+    @lazy
     def candidates(self) -> np.ndarray:
         """The allowed columns, or a shortlist, the most strongly associated first."""
         columns, strengths = np.flatnonzero(self.allowed), self.strengths
         if strengths is None:
             (strengths,) = rank_columns(self.encoding, [self.targets])
-        if len(columns) > _NARROW:
+        if len(columns) > NARROW:
             columns = columns[
                 np.argpartition(-strengths[columns], _SHORTLIST)[:_SHORTLIST]
             ]
         return columns[np.argsort(-strengths[columns], kind="stable")]
 
-    @cached_property
-    def screened(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Blocks that cover the candidates, their terms, and those terms' values."""
-        encoding = self.encoding
-        if encoding.n_columns <= _NARROW and not encoding.is_sparse:
-            terms = np.arange(len(encoding.terms))  # all, which spares a copy
-            return np.flatnonzero(encoding.sizes), terms, encoding.terms
-        blocks = np.append(self.candidates, encoding.n_columns + self.candidates)
-        terms = encoding.terms_of(blocks)
-        return blocks[encoding.sizes[blocks] > 0], terms, encoding.read(terms)
+    @lazy
+    def straight(self) -> Screen:
+        return self._screen(0)
+
+    @lazy
+    def curved(self) -> Screen:
+        return self._screen(self.encoding.n_columns)
+
+    def _screen(self, first: int) -> Screen:
+        """It covers the candidates' blocks, which are numbered from `first`."""
+        encoding, effects = self.encoding, None
+        terms: np.ndarray | slice
+        if encoding.n_columns <= NARROW and not encoding.is_sparse:
+            end = first + encoding.n_columns  # all, which spares a copy
+            blocks = first + encoding.sizes[first:end].nonzero()[0]
+            terms = slice(encoding.starts[first], encoding.starts[end])
+            values = encoding.terms[terms]
+        else:
+            blocks = first + self.candidates
+            blocks = blocks[encoding.sizes[blocks] > 0]
+            values = encoding.read(terms := encoding.terms_of(blocks))
+        if encoding.subjects is not None and not encoding.is_sparse:
+            effects = encoding.design_effects[terms]
+        sizes = encoding.sizes[blocks]
+        critical = self.critical(sizes * len(self.targets))
+        firsts = sizes.cumsum() - sizes
+        return Screen(blocks, firsts, critical, values, encoding.tails[terms], effects)
 
 
 @lru_cache(maxsize=4096)
@@ -120,9 +162,8 @@ def _centre(
     terms: np.ndarray, encoding: Encoding, present: np.ndarray | None
 ) -> np.ndarray:
     terms = centre(terms, encoding.sample_strata, present)
-    return (terms if present is None else terms * present).astype(
-        np.float32, copy=False
-    )
+    terms = terms if present is None else terms * present
+    return np.ascontiguousarray(terms, dtype=np.float32)
 
 
 def centre(

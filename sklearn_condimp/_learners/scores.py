@@ -7,6 +7,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
 
+from .._core.moments import standardized
+
 MAX_DUMMIES = 48  # keeps a regression small; rarer levels enter by their means
 _MAX_KNOTS = 24  # a numeric column with no more values may be an unordered code
 _ROWS_PER_LEVEL = 8  # fewer do not pay for a knot each
@@ -14,12 +16,14 @@ _ROWS_PER_LEVEL = 8  # fewer do not pay for a knot each
 
 def standardize(terms: np.ndarray) -> np.ndarray:
     """Centre and scale each term, as float32. A constant one becomes 0."""
+    if terms.dtype == np.float32:
+        return standardized(np.ascontiguousarray(terms))[0]
     n_rows = terms.shape[1]
     terms = terms - terms.sum(axis=1, keepdims=True) / n_rows
     spread = np.sqrt(np.einsum("ij,ij->i", terms, terms) / n_rows)
     spread[spread <= 1e-6] = np.inf
     terms /= spread[:, np.newaxis]
-    return terms.astype(np.float32, copy=False)
+    return np.ascontiguousarray(terms, dtype=np.float32)
 
 
 @lru_cache(maxsize=2)

@@ -1,6 +1,8 @@
 """The default learner: a ridge regression on normal scores, grown stage by stage."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
 from functools import partial
 
 import numpy as np
@@ -21,6 +23,7 @@ _MIN_PRESENT = 30  # rows with a value; with fewer, the flag is most of the colu
 # Each stage sees what the earlier ones left, so the cheap ones get a second look.
 ADDITIVE: tuple[Stage, ...] = (straight_columns, curves, straight_columns)
 STEPWISE: tuple[Stage, ...] = (*ADDITIVE, joint_columns, products, *ADDITIVE, products)
+_LINES: tuple[Stage, ...] = (straight_columns, joint_columns, straight_columns)
 
 
 def own_terms(
@@ -61,7 +64,8 @@ def regress(
     if task.allowed.any():
         fit = grow(fit, stages)
     targets = centre(targets, encoding.strata, present)
-    predicted = centre(fit.predict(), encoding.strata, present)
+    line, bend = fit.predict()
+    predicted = centre(line + bend, encoding.strata, present)
     n_varying = int(problem.targets.any(axis=1).sum())
     error = min(1.0, fit.error * len(targets) / max(n_varying, 1))
     return Prediction(
@@ -69,9 +73,9 @@ def regress(
         predicted,
         present,
         fit.columns,
-        error if varies and (fit.groups or encoding.strata) else 1.0,
+        error if varies and (len(fit.columns) or encoding.strata) else 1.0,
         fit.degrees,
-        None if fit.is_linear else fit.predict(bend_only=True),
+        None if fit.is_linear else bend,
     )
 
 
@@ -83,8 +87,8 @@ def _searches(task: Task) -> Iterator[Stage]:
 
     def if_it_matters(stage: Stage, fit: Fit) -> Iterable[Fit]:
         if fit.is_linear and task.outcomes is not None:
-            products = task.outcomes @ fit.probes.T
-            if np.square(products).max() < _RELEVANT * fit.probes.shape[1]:
+            products = task.outcomes @ fit.ridge.probes.T
+            if np.square(products).max() < _RELEVANT * fit.ridge.probes.shape[1]:
                 return ()
         return stage(fit)
 
@@ -92,12 +96,23 @@ def _searches(task: Task) -> Iterator[Stage]:
     yield from (local, radial, local)
 
 
+class Effort(IntEnum):
+    """How far a learner looks."""
+
+    SUMS = 0  # straight lines, in the scores or on the raw scale
+    SMOOTH = 1  # curves, products and switches too
+    FULL = 2
+
+
+@dataclass(frozen=True)
 class StagewiseLearner:
+    effort: Effort = Effort.FULL
+
     def fit(self, encoding: Encoding, task: Task) -> Prediction:
-        exact: tuple[Stage, ...] = (
-            filled_gaps,
-            partial(raw_scale, own=task.own),
-            switches,
-        )
-        stages = (*STEPWISE, *exact, *_searches(task))
+        exact: tuple[Stage, ...] = (filled_gaps, partial(raw_scale, own=task.own))
+        stages = (*_LINES, *exact)
+        if self.effort >= Effort.SMOOTH:
+            stages = (*STEPWISE, *exact, switches)
+        if self.effort == Effort.FULL:
+            stages += tuple(_searches(task))
         return regress(encoding, task, *own_terms(encoding, task.own), stages)

@@ -19,7 +19,7 @@ from .inputs import Inputs, checked_rows
 from .pipeline import chain_sources, reached_inputs, unwrap
 from .response import Response, offers, respond
 from .space import Space, affine_slopes
-from .trees import Tree, attach_bags, is_bagged
+from .trees import Tree, attach_bags, holding, is_bagged, is_plain_forest
 
 _CHECKED_ROWS = 256  # any rule that changes 2% of the predictions shows in these
 _WALKED_TREES = 8  # of a forest with categories, whose rules are private
@@ -154,7 +154,11 @@ def _as_the_trees_see_it(ensemble: TreeEnsemble, X: Container) -> tuple[Table, b
 def _is_average(model: Model, target: Target, response: Response | None) -> bool:
     """Whether the model's own predictions on some rows are the mean of its trees'."""
     rows = checked_rows(model.estimator, model.inputs.X.shape[0], _CHECKED_ROWS)
-    trees = model.trees
+    trees, estimator = model.trees, model.estimator
+    if is_plain_forest(estimator):
+        # Its `predict` treats all trees alike, and would take a twentieth of the fit.
+        trees = trees[:: -(-len(trees) // _WALKED_TREES)]
+        estimator = holding(estimator, [tree.estimator for tree in trees])
     if model.is_walkable:
         values = model.space.table.values[rows]
         if sparse.issparse(values) and len(rows) > _CHECKED_ROWS:
@@ -172,7 +176,7 @@ def _is_average(model: Model, target: Target, response: Response | None) -> bool
     mean = sum(tree.values(target)[at] for tree, at in zip(trees, leaves, strict=True))
     mean = np.divide(mean, len(trees))
     for own in _responses(model.estimator, response):
-        theirs = respond(model.estimator, take_rows(model.inputs.X, rows), target, own)
+        theirs = respond(estimator, take_rows(model.inputs.X, rows), target, own)
         ours = mean
         if own == "predict" and target.classes:
             # A tie may go either way, so compare the chosen class's share with the top.

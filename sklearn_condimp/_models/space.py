@@ -7,11 +7,10 @@ import numpy as np
 
 from .._core.records import Shifts
 from .._core.splits import Cutpoints
-from .._data.table import Table
+from .._data.table import Table, quantiles
 from .trees import Tree
 
 _POOLED_NODES = 50_000  # enough to cover every column's range
-_N_QUANTILES = 254  # about as many cutpoints as a deep tree has in a column
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class Space:
         if self.cuts is not None:
             return Cutpoints(*self.cuts, len(self.feature_of))
         if not self.is_traced:
-            return quantile_cutpoints(self.table.values)
+            return cutpoints_at(quantiles(self.table.values))
         columns, thresholds, n_nodes = [], [], 0
         for tree in trees:
             nodes = tree.nodes
@@ -81,13 +80,11 @@ class Space:
         )
 
 
-def quantile_cutpoints(values: np.ndarray) -> Cutpoints:
-    n_rows, n_columns = values.shape
-    ordered = np.sort(values[:: max(1, n_rows // (8 * _N_QUANTILES))], axis=0)
-    at = np.arange(1, _N_QUANTILES + 1) * len(ordered) // (_N_QUANTILES + 1)
-    cuts = ordered[at].astype(np.float64)
+def cutpoints_at(cuts: np.ndarray) -> Cutpoints:
+    """`cuts` is (n_cuts, n_columns), and NaN is none."""
+    n_columns = cuts.shape[1]
     columns = np.where(np.isnan(cuts), -2, np.arange(n_columns)).astype(np.intp)
-    return Cutpoints(columns.ravel(), cuts.ravel(), n_columns)
+    return Cutpoints(columns.ravel(), cuts.astype(np.float64).ravel(), n_columns)
 
 
 def affine_slopes(outputs: Table, inputs: Table, source: np.ndarray) -> np.ndarray:

@@ -46,7 +46,7 @@ class _PerThread(threading.local):
 _per_thread = _PerThread()
 
 
-def _holding(forest: Any, trees: list[Any]) -> Any:
+def holding(forest: Any, trees: list[Any]) -> Any:
     """A shallow copy of a forest, with other trees."""
     other = copy.copy(forest)
     other.estimators_, other.n_jobs, other.verbose = trees, 1, 0
@@ -115,12 +115,12 @@ class Tree:
         _per_thread.generator.seed(self.estimator.random_state)
         seeded = SimpleNamespace(random_state=_per_thread.generator)
         # `estimators_samples_` of the whole forest would draw every tree's bag.
-        return _holding(self.forest, [seeded]).estimators_samples_[0]
+        return holding(self.forest, [seeded]).estimators_samples_[0]
 
     def apply(self, X: Container) -> np.ndarray:
         """The leaf of each row of the model's input, by scikit-learn's own walk."""
         if self.forest is not None:
-            alone = _holding(self.forest, [self.estimator])
+            alone = holding(self.forest, [self.estimator])
             return alone.apply(X)[:, 0].astype(np.int32)
         X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
         own = X if self.subset is None else X[:, self.subset]
@@ -141,6 +141,11 @@ def _is_forest(model: object) -> bool:
     return isinstance(model, _FORESTS) or is_survival_forest(model)
 
 
+def is_plain_forest(model: Any) -> bool:
+    """Whether it is scikit-learn's own forest, with no method replaced."""
+    return type(model) in _FORESTS and not any(map(callable, vars(model).values()))
+
+
 def is_bagged(model: Any) -> bool:
     """Whether the model's class is a plain average of trees, each on its own rows."""
     return _is_forest(model) or any(
@@ -152,7 +157,7 @@ def is_bagged(model: Any) -> bool:
 def read_trees(model: Any, classes: list[np.ndarray]) -> list[Tree]:
     """The trees of a bagged model, or else the model as a single tree."""
     if _is_forest(model):
-        forest = _holding(model, [])
+        forest = holding(model, [])
         return [Tree(tree, classes, forest) for tree in model.estimators_]
     if is_bagged(model):
         pairs = zip(model.estimators_, model.estimators_features_, strict=True)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from sklearn.utils.parallel import delayed
 
 from .._core.exchange import Grid
 from .._core.greedy_grid import GreedyGrid
@@ -10,8 +11,9 @@ from .._core.matrix import Matrix
 from .._core.records import Search
 from .._learners.learner import Prediction, Task
 from .._learners.problem import rank_columns
-from .._models.space import Space, quantile_cutpoints
+from .._models.space import Space, cutpoints_at
 from .._models.trees import Tree
+from .._parallel import deal, in_order, one_blas_thread
 from .index import Index, fit_index
 from .ordering import Ordering, mismatch, order_rows, pack_orderings, redundancy
 from .sampler import Conditioning, Context, Plan, Sampler
@@ -79,13 +81,21 @@ def match(context: Context, feature: int, strengths: np.ndarray | None = None) -
     return Match(conditioning, ordering, searched, min_cell, fitted)
 
 
+@one_blas_thread()
+def _match_each(context: Context, features: list[int]) -> list[Match]:
+    encoding = context.encoding
+    own = (encoding.read(encoding.terms_of(context.columns_of[j])) for j in features)
+    ranked = zip(features, rank_columns(encoding, own), strict=True)
+    return [match(context, *pair) for pair in ranked]
+
+
 def _against_line(mean: Prediction) -> np.ndarray:
     """The feature, and the straight part of its prediction: (2, n_rows).
 
     Against the whole prediction a step would not show, as curves have smeared it out.
     """
     assert mean.bend is not None
-    main = np.argmax(mean.bend.var(axis=1))
+    main = np.argmax(mean.bend.var(axis=1)) if len(mean.bend) > 1 else 0
     line = mean.predicted[main] - mean.bend[main]
     return np.array([mean.predicted[main] + mean.residuals[main], line])
 
@@ -105,7 +115,7 @@ def _try_grid(
         return ()
     n_rows = min(encoding.n_rows, 2 * _SEARCH_ROWS)
     rows = ordering.rows[np.arange(n_rows) * encoding.n_rows // n_rows]
-    values = np.ascontiguousarray(encoding.table.values[rows][:, columns])
+    values = np.ascontiguousarray(encoding.table.values[rows[:, np.newaxis], columns])
     both, everyone = (
         _against_line(index.mean)[:, rows],
         np.arange(n_rows, dtype=np.int32),
@@ -114,10 +124,14 @@ def _try_grid(
     search = _pack_search(
         [both], [np.arange(len(columns))], [3 * min_cell * n_rows / encoding.n_rows]
     )
-    cutpoints = quantile_cutpoints(values)
+    cutpoints = cutpoints_at(
+        np.array([encoding.quantiles(j) for j in columns.tolist()]).T
+    )
     grid = GreedyGrid(Matrix(values), cutpoints, everyone, everyone, search)
     cells = grid.cells(0, n_rows)
-    order = np.argsort(cells, kind="stable")
+    if not cells.any():
+        return ()
+    order = np.argsort(cells.astype(np.int16), kind="stable")  # so short, by radix
 
     def distance(values: np.ndarray, cells: np.ndarray) -> float:
         squares = [
@@ -126,9 +140,9 @@ def _try_grid(
         ]
         return float(np.concatenate(squares).mean())
 
-    if not cells.any() or distance(both[0, order], cells[order]) > (
-        1 - _WORTH_A_GRID
-    ) * distance(both[0], 0 * cells):
+    if distance(both[0, order], cells[order]) > (1 - _WORTH_A_GRID) * distance(
+        both[0], 0 * cells
+    ):
         return ()
     gains = grid.gains_by_column
     best = np.argsort(-gains, kind="stable")[:_SEARCHED_COLUMNS]
@@ -174,11 +188,13 @@ class MatchedSampler(Sampler):
     matches: list[Match]
 
     @classmethod
-    def fit(cls, context: Context, features: np.ndarray) -> "MatchedSampler":
-        encoding, each = context.encoding, features.tolist()
-        own = (encoding.read(encoding.terms_of(context.columns_of[j])) for j in each)
-        ranked = zip(each, rank_columns(encoding, own), strict=True)
-        return cls(context, features, [match(context, *pair) for pair in ranked])
+    def fit(
+        cls, context: Context, features: np.ndarray, n_jobs: int | None
+    ) -> "MatchedSampler":
+        _ = context.encoding  # once, and not by each worker
+        calls = (delayed(_match_each)(context, own) for own in deal(features.tolist()))
+        matches = [each for own in in_order(calls, n_jobs) for each in own]
+        return cls(context, features, matches)
 
     def plan(self, space: Space) -> Plan:
         context, matches = self.context, self.matches

@@ -13,6 +13,7 @@ from .._learners.learner import Task
 from .._learners.stagewise import STEPWISE, own_terms, regress
 from .._models.space import Space
 from .._models.trees import Tree
+from .._parallel import one_blas_thread
 from .matched import DEFAULT_THRESHOLD
 from .sampler import Conditioning, Plan, Sampler
 
@@ -93,6 +94,7 @@ class PublishedSampler(Sampler):
             self.features, orderings, {}, rank, fixed, tested, threshold
         )
 
+    @one_blas_thread()
     def describe(self, counts: np.ndarray | int) -> list[Conditioning]:
         """A feature's set is what half of the trees that split on it agree on."""
         context, used = self.context, np.flatnonzero(self.context.used)

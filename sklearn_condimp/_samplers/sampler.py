@@ -1,7 +1,6 @@
 """What all samplers share, and the one that conditions on nothing but the strata."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
@@ -10,11 +9,13 @@ from .._core.matrix import Matrix
 from .._core.records import Orderings
 from .._data.partition import Partition
 from .._data.table import Table
+from .._lazy import lazy
 from .._learners.encoding import Encoding, encode
 from .._learners.learner import Learner, Prediction
 from .._learners.scores import standardize
 from .._models.space import Space
 from .._models.trees import Tree
+from .._parallel import one_blas_thread
 from .index import Index
 from .ordering import pack_orderings
 
@@ -40,20 +41,25 @@ class Context:
     seed: int
     y: np.ndarray  # (n_rows, n_outputs). It decides only where to search harder.
 
-    @cached_property
+    @lazy
+    @one_blas_thread()
     def encoding(self) -> Encoding:
         return encode(
             self.table, self.feature_of, self.seed, self.strata, self.subjects
         )
 
-    @cached_property
+    def __sizeof__(self) -> int:
+        # Dask sends an argument to its workers just once if it looks large.
+        return self.y.nbytes + 2**10
+
+    @lazy
     def outcomes(self) -> np.ndarray:
         """The outputs that vary most, standardized on the encoding's sample."""
         y = self.y[self.encoding.sample].T
         y = y[np.argsort(-y.var(axis=1), kind="stable")[:_MAX_OUTPUTS]]
         return standardize(y / np.maximum(np.ptp(y, axis=1, keepdims=True), 1e-300))
 
-    @cached_property
+    @lazy
     def partitions(self) -> tuple[Partition | None, Partition | None]:
         """The subjects and the strata."""
         subjects, strata = (
@@ -61,7 +67,7 @@ class Context:
         )
         return subjects, strata
 
-    @cached_property
+    @lazy
     def columns_of(self) -> list[np.ndarray]:
         ends = np.cumsum(Partition(self.feature_of).sizes)
         return np.split(np.argsort(self.feature_of, kind="stable"), ends[:-1])

@@ -6,7 +6,6 @@ import numpy as np
 
 from .._learners.encoding import Encoding
 from .._learners.learner import Prediction
-from .._learners.raw_scale import whiten
 from .index import Index
 
 _MAX_LEVERAGE = 0.5  # columns per row; with more, least squares leaves too little
@@ -36,12 +35,21 @@ def fit_shifts(
     residuals = values - values.mean(axis=1, keepdims=True)
     if encoding.strata is not None:
         design, residuals = map(encoding.strata.deviations, (design, residuals))
-    design = whiten(design) @ design
+    design = _orthonormal(design)
     residuals -= residuals @ design.T @ design
     # Fitting shrinks a residual by the root of 1 less its leverage.
     leverage = np.einsum("ij,ij->j", design, design)
     fitted = values - residuals / np.sqrt(1 - leverage.clip(max=0.9))
     return fitted, (design * np.sqrt(encoding.n_rows)).astype(np.float32)
+
+
+def _orthonormal(values: np.ndarray) -> np.ndarray:
+    """Centred variables as orthonormal ones, less any copies."""
+    spreads = np.sqrt(np.einsum("ij,ij->i", values, values)).clip(1e-300)
+    scaled = values / spreads[:, np.newaxis]
+    variances, axes = np.linalg.eigh(scaled @ scaled.T)
+    kept = variances > 1e-12  # the table holds 7 digits
+    return (axes[:, kept] / np.sqrt(variances[kept])).T @ scaled
 
 
 def on_own_scale(

@@ -1,0 +1,3 @@
+import numpy as np
+
+def take_out(values: np.ndarray, terms: np.ndarray, weights: np.ndarray) -> None: ...
