@@ -119,6 +119,22 @@ def test_results_with_different_groups_share_a_figure():
     assert drawn == [[("b", 3), ("c", 2), ("a", 1)], [("c", 2), ("a and b", 9)]]
 
 
+def test_a_point_without_a_test_does_not_look_significant():
+    def legend(results):
+        display = ImportanceDisplay.from_results(results)
+        return display.ax_, [t.get_text() for t in display.figure_.legends[0].texts]
+
+    tested = result([1, 2, 3])
+    tested.pvalues = np.array([0.5, 0.001, 0.001])
+    axes, texts = legend([tested, [3, 2, 1]])
+    assert [ax.lines[0].get_marker() for ax in axes] == ["o", "D"]
+    assert texts == ["significant (p < 0.025)", "not significant", "no test"]
+    # A feature that a result lacks is not drawn, and needs no entry.
+    grouped = result([9, 2], ["a and b", "c"])
+    grouped.pvalues = np.array([0.001, 0.5])
+    assert "no test" not in legend([tested, grouped])[1]
+
+
 def with_segments(n_segments):
     made = result([1, 3, 2])
     made.segments = {f"${k}_$": result([k, 0, -k]) for k in range(n_segments)}

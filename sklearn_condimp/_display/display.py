@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._extras import import_extra
-from .dots import add_legend, classify, draw_dots
+from .dots import add_legend, classify, draw_dots, set_untested_apart
 from .heatmap import draw_heatmap
 from .layout import LITERAL, fit_figure, in_line, make_axes, wrap
 from .panels import align, choose, common_names, read_panel
@@ -38,6 +38,7 @@ class ImportanceDisplay:
     pvalues : array-like of the shape of importances, default=None
         A point is filled where its p-value is below ``(1 - level) / 2``, which is
         where its bar may lie above 0, and hollow elsewhere. Without a level: 0.025.
+        Beside such points, one whose p-value is NaN is a diamond.
     is_reliable : array-like of the shape of importances, default=None
         Where it is False, the point is a cross and the bar is dotted.
     by_magnitude : bool or list of bool, default=True
@@ -283,6 +284,7 @@ class ImportanceDisplay:
             texts = [str(title) for title in titles], self._label(0, 24)
             lines = draw_heatmap(axes[0], points, kinds, *texts, kwargs)
         else:
+            kinds = set_untested_apart(kinds, points)
             lines = self._draw_dots(axes, points, intervals[..., shown], kinds, kwargs)
         for i, panel in enumerate(axes):
             # Every panel gets the names, hidden or not: the caller's Axes may share y.

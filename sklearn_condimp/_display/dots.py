@@ -6,13 +6,14 @@ import numpy as np
 
 from .layout import LITERAL
 
-PLAIN, SIGNIFICANT, NOT_SIGNIFICANT, UNRELIABLE = range(4)
+PLAIN, SIGNIFICANT, NOT_SIGNIFICANT, UNRELIABLE, UNTESTED = range(5)
 # They differ in shape and fill, so that they can be told apart without colour.
 _SHAPES: dict[int, dict[str, Any]] = {
     PLAIN: {},
     SIGNIFICANT: {},
     NOT_SIGNIFICANT: {"markerfacecolor": "white"},
     UNRELIABLE: {"marker": "x", "markeredgewidth": 1.5, "markersize": 6},
+    UNTESTED: {"marker": "D", "markersize": 4.5},
 }
 
 
@@ -25,12 +26,19 @@ def classify(pvalues: np.ndarray, is_reliable: np.ndarray, alpha: float) -> np.n
     )
 
 
+def set_untested_apart(kinds: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Beside points that have a test, a plain one would pass for significant."""
+    if not np.isin(kinds, [SIGNIFICANT, NOT_SIGNIFICANT]).any():
+        return kinds
+    return np.where((kinds == PLAIN) & np.isfinite(points), UNTESTED, kinds)
+
+
 def describe(kind: int, alpha: float) -> str:
     return {
-        PLAIN: "no test",
         SIGNIFICANT: f"significant (p < {alpha:.3g})",
         NOT_SIGNIFICANT: "not significant",
         UNRELIABLE: "unreliable",
+        UNTESTED: "no test",
     }[kind]
 
 
@@ -72,7 +80,7 @@ def add_legend(ax: Any, lines: dict[int, Any], alpha: float, owns_figure: bool) 
     look = {"fontsize": "small", "handletextpad": 0.1}
     if owns_figure:
         legend = ax.figure.legend(
-            *entries, loc="outside upper right", ncols=3, frameon=False, **look
+            *entries, loc="outside upper right", ncols=4, frameon=False, **look
         )
     else:
         legend = ax.legend(*entries, loc="best", **look)
