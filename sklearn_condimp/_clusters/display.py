@@ -17,6 +17,19 @@ if TYPE_CHECKING:
 # A name such as "US$ per $ spent" or "a_b" must reach neither mathtext nor TeX.
 _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 _GREY = "0.6"
+_NAME_WIDTH = 40  # characters; a longer line parts the dendrogram from its importances
+
+
+def _wrap(name: str) -> str:
+    """Break a cluster's name between its members."""
+    first, *others = name.split(" & ")
+    lines = [first]
+    for member in others:
+        if len(joined := f"{lines[-1]} & {member}") <= _NAME_WIDTH:
+            lines[-1] = joined
+        else:
+            lines.append(f"& {member}")
+    return "\n".join(lines)
 
 
 class ClusterDisplay:
@@ -144,7 +157,7 @@ class ClusterDisplay:
                 color=own,
             )
             members = sorted(leaves(result.linkage, result.nodes[k]))
-            names.append(joint_name(result.feature_names[members].tolist()))
+            names.append(_wrap(joint_name(result.feature_names[members].tolist())))
         ax.set_yticks(range(len(rows)), names, **_LITERAL)
         for name, k in zip(ax.get_yticklabels(), rows, strict=True):
             name.set_alpha(1 if result.is_smallest[k] else 0.55)

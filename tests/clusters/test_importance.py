@@ -207,6 +207,14 @@ def test_a_mark_is_shown_and_warned_of_once():
     assert {bar.lines[0].get_marker() for bar in ax.containers} == {"x"}
 
 
+def test_the_plot_breaks_a_long_name_between_its_members():
+    table = X.add_prefix("a column with the long name ")
+    ax = clusters(*fitted(table, y)).plot(ax=Figure().subplots(1, 2)).ax_[1]
+    names = [label.get_text() for label in ax.get_yticklabels()]
+    assert len(names) < table.shape[1]
+    assert sorted("\n& ".join(names).split("\n& ")) == sorted(table)
+
+
 def test_the_plot_has_each_feature_once_and_names_as_text():
     table = X.rename(columns={"b": r"$\bad{$"})
     result = clusters(*fitted(table, y))
