@@ -1,3 +1,5 @@
+import warnings
+
 import sklearn_condimp
 
 project = "sklearn_condimp"
@@ -26,7 +28,13 @@ sphinx_gallery_conf = {
     "gallery_dirs": "auto_examples",
     "filename_pattern": r"\.py$",
     "abort_on_example_error": True,
+    "capture_repr": (),  # a display's repr is only its address
     "download_all_examples": False,
     "write_computation_times": False,
     "within_subsection_order": "FileNameSortKey",
 }
+
+# The gallery prints its examples' warnings, which would name the builder's folders.
+warnings.formatwarning = lambda message, category, *_: (
+    f"{category.__name__}: {message}\n"
+)

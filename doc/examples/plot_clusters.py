@@ -25,15 +25,16 @@ conditional_permutation_importance(forest, X, y, random_state=0).plot(top_k=12)
 
 # %%
 # Clusters of them do matter. Each coloured row is as far as these 569 rows can narrow
-# it down: at least one of its features is needed, given all those outside it.
+# it down: at least one of its features is needed, given all those outside it. The
+# cluster of sizes scores highest, but is marked unreliable, and so drawn as a cross.
 
 result = cluster_importance(forest, X, y, random_state=0)
 print(*result.clusters, sep="\n")
 result.plot()
 
 # %%
-# To predict, a few features are enough. Selection keeps one of each set of stand-ins,
-# and stops before the model gets clearly worse.
+# To predict, a few features are enough. Selection drops the weakest in rounds, and
+# stops before the model gets clearly worse. It need not keep one of every cluster.
 
 selector = ConditionalPermutationImportance(
     forest, n_features_to_select="auto", random_state=0

@@ -65,7 +65,8 @@ plt.show()
 # leaves hold at least 20 rows. Impurity and unconditional importance rank the proxies
 # above the independent features that y does use. The published rules shrink the whole
 # correlated block, yet leave the proxies a large share of it. The default,
-# ``"matched"``, puts them near 0.
+# ``"matched"``, puts them near 0. The bars that reach down to 0 belong to points that
+# are not significant: see :ref:`other-rules`.
 
 RULES = {
     "Unconditional": "none",
@@ -139,7 +140,8 @@ plt.show()
 # -----------------
 # scikit-learn's default trees have so many cutpoints that the published grids leave
 # most rows alone in their cell. The correlated features that y uses then score about 0,
-# and the library warns of it. The matched rule keeps them apart from the proxies.
+# with a warning that is silenced here. The matched rule keeps them apart from the
+# proxies.
 
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", "The grid is too fine")

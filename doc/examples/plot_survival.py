@@ -6,8 +6,9 @@ The 312 patients of the Mayo Clinic's trial of D-penicillamine, from R's ``survi
 package. A random survival forest predicts their risk of death. A transplant counts as
 censoring. Importance is the drop in the concordance index, out-of-bag.
 
-Bilirubin leads. Other signs of a failing liver go with it, so they lose much of their
-credit once the other features are given. This needs scikit-survival.
+Bilirubin leads. It goes with other signs of a failing liver, such as albumin and
+copper, so each loses much of its credit once the others are given. With so few
+patients, nearly all intervals include 0. This needs scikit-survival.
 """
 
 from importlib.util import find_spec

@@ -9,7 +9,8 @@ Impurity and unconditional importance credit a measurement for all that it says 
 the cultivar. Conditional importance credits only what the others do not say too, so it
 is far smaller here. Total phenols, which go closely with flavanoids, keep next to
 nothing. The wines come in three tight clusters, so on 178 rows a small effect of a
-measurement cannot always be told from what the others say of it. That is marked.
+measurement cannot always be told from what the others say of it. Such a result is
+marked, and a warning names its column by position, from ``x0``.
 """
 
 from sklearn.datasets import load_wine
