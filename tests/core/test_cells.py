@@ -8,6 +8,8 @@ from sklearn_condimp._core.cells import explain_by_columns, explain_by_pairs
 def explained(cells, values):
     """The share that a ridge on the cells and a line in the prediction explain."""
     residual, prediction = values.T
+    residual = residual.clip(-4 * residual.std(), 4 * residual.std())
+    residual = residual - residual.mean()
     dummies = cells[:, np.newaxis] == np.unique(cells)
     kurtosis = max(np.mean(residual**4) / np.mean(residual**2) ** 2 - 3, 1e-3)
     # The penalty on the cells' means, as further rows.
@@ -31,6 +33,10 @@ def draw(n_bins, prediction, tails):
     return bins, values - values.mean(axis=0)
 
 
+def residual_and_target(values):
+    return np.array([values[:, 0], values.sum(axis=1)], dtype=np.float32)
+
+
 every_prediction = pytest.mark.parametrize("prediction", ["none", "noisy", "by cell"])
 
 
@@ -39,7 +45,8 @@ every_prediction = pytest.mark.parametrize("prediction", ["none", "noisy", "by c
 def test_columns_equal_least_squares(prediction, tails):
     n_bins, columns = np.array([5, 1, 400, 2, 9]), np.array([2, 0, 1, 3])
     bins, values = draw(n_bins, prediction, tails)
-    found = explain_by_columns(bins.astype(np.int32), n_bins, columns, values)
+    both = residual_and_target(values)
+    found = explain_by_columns(bins.astype(np.int32), n_bins, columns, *both)
     assert_allclose(
         found.T, [explained(bins[j], values) for j in columns], rtol=1e-4, atol=1e-4
     )
@@ -52,5 +59,7 @@ def test_pairs_equal_least_squares(side, prediction, tails):
     bins, values = draw([side] * 4, prediction, tails)
     pairs = zip(*np.tril_indices(4, -1), strict=True)
     expected = [explained(side * bins[a] + bins[b], values) for a, b in pairs]
-    found = explain_by_pairs(bins.astype(np.uint8), side, values)
+    positions = ((bins + 0.5) * 256 / side).astype(np.uint8)
+    both = residual_and_target(values)
+    found = explain_by_pairs(positions, np.arange(4), 300, side, *both)
     assert_allclose(found.T, expected, rtol=1e-4, atol=1e-4)

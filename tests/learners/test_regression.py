@@ -22,15 +22,18 @@ def test_plus_equals_one_ridge_solve_with_the_same_penalties(groups, n_targets):
     rng, n_rows = np.random.default_rng(0), 120
     others = rng.normal(size=(5, n_rows)) + rng.normal(size=n_rows)
     feature = others[0] + np.abs(others[1]) + 2 * rng.normal(size=(n_targets, n_rows))
-    fit = with_blocks(empty_fit(feature, others), *groups)
+    fit, penalties = empty_fit(feature, others), []
+    for blocks in groups:
+        fit = with_blocks(fit, blocks)
+        penalties += [fit.ridge.penalty] * len(fit.design[-1])
 
     design = np.concatenate([group.read(None) for group in fit.groups]).astype(float)
     targets = fit.problem.targets
-    solver = np.linalg.solve(design @ design.T + np.diag(fit.penalties), design)
+    solver = np.linalg.solve(design @ design.T + np.diag(penalties), design)
     predicted, degrees = targets @ solver.T @ design, np.trace(design.T @ solver)
-    assert_allclose(fit.coefficients, targets @ solver.T, atol=1e-5)
+    assert_allclose(fit.ridge.coefficients, targets @ solver.T, atol=1e-5)
     assert_allclose(fit.residuals, targets - predicted, atol=1e-4)
-    assert_allclose(fit.predict(), predicted, atol=1e-4)
+    assert_allclose(sum(fit.predict()), predicted, atol=1e-4)
     assert fit.degrees == pytest.approx(degrees, rel=1e-4)
     error = np.mean((targets - predicted) ** 2) / (1 - degrees / n_rows) ** 2
     assert fit.error == pytest.approx(error, rel=1e-4)
@@ -40,8 +43,8 @@ def test_ridge_approaches_least_squares():
     *others, noise = np.random.default_rng(0).normal(size=(5, 4000))
     feature = [2, 1, 0, -1] @ np.array(others) + noise
     fit = with_blocks(empty_fit(feature, others), [1, 2, 3, 4])
-    expected = np.linalg.lstsq(fit.design.T, fit.problem.targets[0], -1)[0]
-    assert_allclose(fit.coefficients[0], expected, atol=0.005)
+    expected = np.linalg.lstsq(fit.design[0].T, fit.problem.targets[0], -1)[0]
+    assert_allclose(fit.ridge.coefficients[0], expected, atol=0.005)
     assert fit.error == pytest.approx(1 / 7, abs=0.01)
 
 
@@ -50,7 +53,7 @@ def test_the_penalty_is_the_noises_variance_over_the_slopes():
     others, slopes = rng.normal(size=(100, 2000)), rng.choice([-0.1, 0.1], 100)
     feature = slopes @ others + rng.normal(size=2000)
     fit = with_blocks(empty_fit(feature, others), range(1, 101))
-    assert_allclose(fit.penalties, 1 / 0.1**2, rtol=0.25)
+    assert_allclose(fit.ridge.penalty, 1 / 0.1**2, rtol=0.25)
 
 
 def test_the_best_proposal_stands_only_if_the_error_falls():
