@@ -2,6 +2,7 @@
 
 import os
 import sysconfig
+from functools import partial
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
@@ -13,14 +14,18 @@ macros = [("Py_LIMITED_API", "0x030B0000")] if limited else []
 if not checked:
     macros.append(("CYTHON_WITHOUT_ASSERTIONS", "1"))
 
+# Debugging symbols would double the time to compile, and the size of a wheel.
+flags = [] if checked or os.name == "nt" else ["-g0"]
+extension = partial(
+    Extension, define_macros=macros, extra_compile_args=flags, py_limited_api=limited
+)
+# Cython's memoryview code, compiled once. It is most of each module otherwise.
+shared = "sklearn_condimp._core._cyutility"
+
 setup(
     ext_modules=cythonize(
-        Extension(
-            "*",
-            ["sklearn_condimp/_core/*.pyx"],
-            define_macros=macros,
-            py_limited_api=limited,
-        ),
+        [extension("*", ["sklearn_condimp/_core/*.pyx"]), extension(shared, [])],
+        shared_utility_qualified_name=shared,
         # Separate folders, so that neither build reuses the other's C files.
         build_dir="build/checked" if checked else "build/unchecked",
         compiler_directives={
