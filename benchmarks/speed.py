@@ -1,53 +1,30 @@
 """The cost of a whole public call, as ratios to other work within the same run.
 
-    python benchmarks/speed.py [tables | predict | peers | fit | threads | scale]
+    python benchmarks/speed.py [tables|growth|predict|peers|fit|threads|scale]
 
-Run it on an idle machine. `peers` also times hidimstat, and R's ranger and party,
-if they are installed. Everything but `threads` uses one thread.
+Run it on an idle machine. The first two parts use real tables. `tables` and `peers`
+also time hidimstat and R's ranger, and `peers` R's party, if they are installed.
 """
 
 import argparse
 import importlib.util
-import shutil
-import subprocess
-import tempfile
-import time
-import tracemalloc
 import warnings
-from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-import learned
 import numpy as np
+import speed_tables
 from designs import block, chain
 from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.inspection import permutation_importance
-from sklearn.linear_model import RidgeCV
 from threadpoolctl import threadpool_limits
+from timing import Shape, fitted, hidimstat_cfi, medians, ours, peak_bytes, time_in_r
 
-from sklearn_condimp import (
-    ConditionalPermutationImportance,
-    ImportanceWarning,
-    conditional_permutation_importance,
-)
+from sklearn_condimp import ConditionalPermutationImportance, ImportanceWarning
 
 RULES = ("matched", "none", "permimp", "party")
-Shape = tuple[Any, np.ndarray, np.ndarray]  # a forest, X, y
-ours = partial(conditional_permutation_importance, random_state=0)
-
-
-def medians(*calls: Callable, repeats: int = 5) -> list[float]:
-    """Time the calls in turns, so that a slow spell of the machine hits them alike."""
-    seconds = np.empty((repeats, len(calls)))
-    for repeat, position in np.ndindex(seconds.shape):
-        start = time.perf_counter()
-        calls[position]()
-        seconds[repeat, position] = time.perf_counter() - start
-    return np.median(seconds, axis=0).tolist()
 
 
 def shape(design: Any, n_rows: int, n_trees: int, max_features: Any) -> Shape:
@@ -64,29 +41,6 @@ def main_shapes() -> dict[str, Shape]:
         "block 20,000 x 12": shape(block(), 20_000, 200, 4),
         "chain 10,000 x 50": shape(chain(), 10_000, 200, 1 / 3),
     }
-
-
-def fitted(forest: Any, X: np.ndarray, y: np.ndarray) -> Shape:
-    return forest.set_params(n_jobs=-1).fit(X, y).set_params(n_jobs=1), X, y
-
-
-def on_real_tables() -> None:
-    """A default forest on up to 5,000 rows of each table, with its own target."""
-    ratios = []
-    for name in learned.TUNING | learned.HELD_OUT:
-        X, y = learned.load(name)
-        rows = np.sort(np.random.default_rng(0).permutation(len(X))[:5000])
-        X, y = X[rows], y[rows]
-        kind = RandomForestClassifier if len(set(y)) < 5 else RandomForestRegressor
-        forest = kind(random_state=0)
-        calls = partial(forest.fit, X, y), partial(forest.predict, X)
-        fit, predict, call = medians(*calls, partial(ours, forest, X, y), repeats=1)
-        ratios.append((call / fit, call / predict))
-        print(
-            f"{name:14} {call:5.2f} s {call / fit:5.2f} fits",
-            f"{call / predict:3.0f} predicts",
-        )
-    print("median: {:.2f} fits, {:.0f} predicts".format(*np.median(ratios, axis=0)))
 
 
 def against_predict() -> None:
@@ -107,29 +61,11 @@ def against_peers() -> None:
         calls["permutation_importance"] = partial(permutation_importance, forest, X, y)
         if importlib.util.find_spec("hidimstat"):
             calls["hidimstat CFI"] = partial(hidimstat_cfi, forest, X, y)
-        seconds = np.array(medians(*calls.values(), repeats=3))
-        per_tree = dict(zip(calls, seconds / forest.n_estimators, strict=True))
-        if shutil.which("Rscript"):
-            per_tree |= time_in_r(X, y)
+        seconds = dict(zip(calls, medians(*calls.values(), repeats=3), strict=True))
+        seconds |= time_in_r(forest, X, y, party=n_rows <= 1000)
         print(f"block, n = {n_rows}: ms per tree")
-        for name, value in per_tree.items():
-            print(f"  {name:32}{1000 * value:9.2f}")
-
-
-def hidimstat_cfi(forest: Any, X: np.ndarray, y: np.ndarray) -> None:
-    from hidimstat import CFI
-
-    cfi = CFI(forest, imputation_model_continuous=RidgeCV(), n_permutations=5)
-    cfi.fit(X, y).importance(X, y)
-
-
-def time_in_r(X: np.ndarray, y: np.ndarray) -> dict[str, float]:
-    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
-        np.savetxt(file.name, np.column_stack([X, y]), delimiter=",")
-        script = Path(__file__).with_name("speed.R")
-        output = subprocess.check_output(["Rscript", script, file.name], text=True)
-    lines = (line.split("\t") for line in output.splitlines())
-    return {name: float(seconds) for name, seconds in lines}
+        for name, value in seconds.items():
+            print(f"  {name:32}{1000 * value / len(forest):9.2f}")
 
 
 def against_fit() -> None:
@@ -163,14 +99,6 @@ def threads() -> None:
         print(f"{name}: two threads are {one / two:.2f} times as fast as one")
 
 
-def peak_bytes(call: Callable) -> int:
-    tracemalloc.start()
-    call()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
-
-
 def scale() -> None:
     for n_rows in (20_000, 200_000):
         forest, X, y = fitted(*shape(block(), n_rows, 50, 4))
@@ -193,7 +121,8 @@ def scale() -> None:
 
 def main() -> None:
     parts = {
-        "tables": on_real_tables,
+        "tables": speed_tables.beside_fit,
+        "growth": speed_tables.growth,
         "predict": against_predict,
         "peers": against_peers,
         "fit": against_fit,

@@ -283,8 +283,9 @@ class ConditionalPermutationImportance(
                 n_to_keep = min(n_to_keep, len(features))
             else:
                 n_to_keep = self._n_to_keep(len(features))
+        request = replace(request, keeps_means=n_to_keep != len(features))
         measurement = measure(study, seed, request)
-        result, findings, _ = measurement
+        result, findings = measurement.result, measurement.findings
         if self.n_features_to_select is None:  # else one of the copies is kept anyway
             findings = findings + check_near_copies(study, measurement)
         report(findings)

@@ -9,7 +9,7 @@ from scipy import sparse
 from ._diagnostics.findings import Finding
 from ._evaluation.evaluate import evaluate
 from ._learners.estimator import EstimatorLearner
-from ._learners.learner import Learner
+from ._learners.learner import Learner, Prediction
 from ._learners.stagewise import StagewiseLearner
 from ._models.refit import seeded
 from ._progress import Progress
@@ -29,6 +29,7 @@ class Measurement(NamedTuple):
     result: ImportanceResult
     findings: list[Finding]
     context: Context
+    means: dict[int, Prediction]  # the learner's, if the request asks to keep them
 
 
 def measure(
@@ -40,7 +41,7 @@ def measure(
     """`context` spares making the study's."""
     tally = Tally(study, context or make_context(study, seed), request or Request())
     _run([tally], seed)
-    return Measurement(*tally.finish(), tally.context)
+    return Measurement(*tally.finish(), tally.context, tally.means)
 
 
 def measure_each(
@@ -58,7 +59,9 @@ def measure_each(
         group.append(tallies[-1])
     for group in groups:
         _run(group, seed)
-    return [Measurement(*tally.finish(), tally.context) for tally in tallies]
+    return [
+        Measurement(*tally.finish(), tally.context, tally.means) for tally in tallies
+    ]
 
 
 def _run(tallies: list[Tally], seed: int) -> None:

@@ -12,12 +12,19 @@ from threadpoolctl import ThreadpoolController  # a requirement of scikit-learn
 
 # Enough to share out features that differ tenfold in cost. Each takes 0.2 ms to send.
 _MAX_TASKS = 16
+_THREADED_ROWS = 2000  # on real tables with fewer, a second thread slows the call
 
 
 def deal(items: Sequence[Any]) -> list[list[Any]]:
     """Successive items for each task. They do not depend on the number of workers."""
     size = max(1, -(-len(items) // _MAX_TASKS))
     return [list(items[start : start + size]) for start in range(0, len(items), size)]
+
+
+def workers_for(n_jobs: int | None, n_rows: int) -> int | None:
+    """One thread for work on few rows: more would only wait for Python's lock."""
+    backend, _ = get_active_backend(prefer="threads")
+    return 1 if n_rows < _THREADED_ROWS and backend.uses_threads else n_jobs
 
 
 def in_order(calls: Iterable[Any], n_jobs: int | None) -> Iterable[Any]:

@@ -12,6 +12,7 @@ from ._diagnostics.rows import rare_classes
 from ._diagnostics.scores import undefined_segments, untested
 from ._evaluation.per_tree import Outcome
 from ._inference.verdicts import Inference, Verdict
+from ._learners.learner import Prediction
 from ._losses import ScorerLoss
 from ._result import ImportanceResult
 from ._samplers.sampler import Context, Sampler
@@ -26,6 +27,7 @@ class Request:
     segments: Segments | None = None  # over the rows as they were given
     per_row: bool = False
     needs_errors: bool = True  # if not, none is resampled for, and none is missed
+    keeps_means: bool = False  # the learner's predictions, for a later round
 
 
 class Tally:
@@ -56,6 +58,7 @@ class Tally:
             (len(self.verdicts), len(self.wanted), evaluation.n_parts)
         )
         self.rows: np.ndarray | None = None
+        self.means: dict[int, Prediction] = {}
 
     def add(self, sampler: Sampler, outcome: Outcome) -> None:
         block, conditionings = sampler.features, sampler.describe(outcome.counts)
@@ -66,6 +69,9 @@ class Tally:
             )
             for own, verdict in zip(self.verdicts, verdicts[slot], strict=True):
                 own[feature] = verdict
+        if self.request.keeps_means and not self.means:  # one block's, to bound memory
+            pairs = zip(block.tolist(), conditionings, strict=True)
+            self.means = {j: own.mean for j, own in pairs if own.mean}
         at = np.searchsorted(self.wanted, block)
         self.parts[0, at] = outcome.totals
         self.parts[1:, at] = outcome.segment_totals.swapaxes(0, 1)

@@ -213,7 +213,7 @@ def _descend(
     level = {2 * len(linkage): 0.0}  # each node with its parent's adjusted p-value
     while level:
         members = [leaves(linkage, node) for node in level]
-        (result, findings, _), entries, features = measure_groups(
+        (result, findings, *_), entries, features = measure_groups(
             study, context, members
         )
         if np.isnan(result.pvalues).any():

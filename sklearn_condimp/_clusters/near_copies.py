@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
+from .._core.cells import explain_by_columns
 from .._data.features import Features, list_names
 from .._diagnostics.findings import Finding
 from .._learners.columns import unexplained
-from .._learners.learner import Task
+from .._learners.learner import Learner, Task
 from .._learners.stagewise import Effort, StagewiseLearner
 from .._measure import Measurement, make_context
 from .._parallel import one_blas_thread
@@ -22,6 +24,7 @@ from .regroup import join, measure_groups, regroup
 
 # With under a twentieth of it its own, a feature that y rests on is seldom significant.
 _REDUNDANT = 0.95
+_HOPEFUL = 0.8  # a rough fit that explains less will not reach that when refined
 _TOTAL = 0.98  # looser sums would chain a correlated table into one group
 _COPY = 0.99  # beyond this, even an importance that is significant says little
 _DETERMINED = 0.999  # leaves nothing but rounding error
@@ -31,6 +34,8 @@ _PRUNED_PARTS = 16  # each costs a fit, and in a longer sum all are needed
 _SIGNIFICANT = 0.01  # strict, as several groups are tried and a warning should be rare
 _HIDDEN = 2.0  # a group's importance over its members' sum, beyond what noise does
 _CELLS = 2**21  # features x rows whose fits are held at once: under 100 MB
+# For the groups' joint importance, which only decides on a warning.
+_ROUGH = StagewiseLearner(Effort.SMOOTH)
 _PASTED_COLUMNS = 24  # more would bury the message
 
 
@@ -79,7 +84,8 @@ def _find_groups(
     for feature in sorted(redundant, key=lambda j: -redundant[j].share):
         share, others = redundant[feature]
         if sets.subset_size(feature) == 1 and len(others):
-            for part in _parts(context, feature, share, others):
+            find = _parts if share > _TOTAL else _source
+            for part in find(context, feature, share, others):
                 sets.merge(feature, part)
     return sorted(sorted(group) for group in sets.subsets() if len(group) > 1)
 
@@ -88,40 +94,63 @@ def _copies(context: Context, feature: int, others: np.ndarray) -> list[int]:
     """Those of `others` that predict the feature all alone."""
     encoding = context.encoding
     own = encoding.read(encoding.terms_of(context.columns_of[feature]))
+    # A number's terms are orthogonal, so one product shows which have no chance.
+    columns = np.concatenate([np.arange(0), *(context.columns_of[j] for j in others)])
+    terms = encoding.terms_of(np.append(columns, encoding.n_columns + columns))
+    squares = np.square(own @ encoding.read(terms).T / encoding.n_sample).mean(axis=0)
+    owners = context.feature_of[encoding.column_of[terms]]
+    shares = np.bincount(owners, squares, len(context.visible))
     copies = []
     for other in others.tolist():
         columns = context.columns_of[other]
+        is_number = len(columns) == 1 and not encoding.table.unordered[columns[0]]
+        if is_number and shares[other] < _HOPEFUL:
+            continue
         terms = encoding.terms_of(np.append(columns, encoding.n_columns + columns))
         if unexplained(encoding.read(terms), own).mean() < 1 - _REDUNDANT:
             copies.append(other)
     return copies
 
 
+def _fit(
+    context: Context, learner: Learner, feature: int, features: list[int]
+) -> tuple[float, list[int]]:
+    """What `features` leave of one, and those that were used, the weightiest first."""
+    allowed = np.isin(context.feature_of, features, kind="table")
+    task = Task(context.columns_of[feature], allowed, DEFAULT_THRESHOLD)
+    mean = learner.fit(context.encoding, task)
+    return mean.error, list(dict.fromkeys(context.feature_of[mean.columns].tolist()))
+
+
+def _source(
+    context: Context, feature: int, share: float, others: np.ndarray
+) -> list[int]:
+    """One of `others`, if any, that predicts it about as well as all, as an ID may."""
+    encoding, learner = context.encoding, StagewiseLearner()
+    if encoding.is_sparse:
+        return []
+    columns = np.concatenate([context.columns_of[j] for j in others])
+    own = encoding.read(encoding.starts[context.columns_of[feature][:1]])[0]
+    shares, _ = explain_by_columns(encoding.bins, encoding.n_bins, columns, own, own)
+    best = np.argsort(-shares)[:2]
+    limit = max(_SLACK * (1 - share), 1 - _REDUNDANT)
+    for j in context.feature_of[columns[best[shares[best] > _HOPEFUL]]].tolist():
+        if _fit(context, learner, feature, [j])[0] <= limit:
+            return [j]
+    return []
+
+
 def _parts(
     context: Context, feature: int, share: float, others: np.ndarray
 ) -> list[int]:
-    """The fewest of `others`, taken by weight, that predict it about as well as all.
-
-    Unless it is a total, that must be a single one.
-    """
-
-    def fit(features: list[int]) -> tuple[float, list[int]]:
-        allowed = np.isin(context.feature_of, features)
-        task = Task(context.columns_of[feature], allowed, DEFAULT_THRESHOLD)
-        mean = learner.fit(context.encoding, task)
-        return mean.error, list(
-            dict.fromkeys(context.feature_of[mean.columns].tolist())
-        )
-
+    """The fewest of `others`, taken by weight, that predict it about as well as all."""
     # Many fits follow, so take the quickest learner that sees the law.
-    for learner in map(StagewiseLearner, Effort):  # noqa: B007
+    for learner in map(StagewiseLearner, Effort):
+        fit = partial(_fit, context, learner, feature)
         error, order = fit(others.tolist())
         if error <= max(_SLACK * (1 - share), 1 - _REDUNDANT):
             break
     limit = max(_SLACK * min(error, 1 - share), 1 - _REDUNDANT, error)
-    if share <= _TOTAL:
-        learner = StagewiseLearner()
-        return next(([j] for j in order[:2] if fit([j])[0] <= limit), [])
     too_few, enough = 0, len(order)
     while enough - too_few > 1:
         middle = (too_few + enough) // 2
@@ -142,7 +171,7 @@ def check_near_copies(study: Study, measurement: Measurement) -> list[Finding]:
 
     Nothing is marked: a feature that others determine does add nothing to them.
     """
-    result, _, context = measurement
+    result, context = measurement.result, measurement.context
     names = study.features.names
     position = {name: j for j, name in enumerate(names)}
     entry = {position[name]: k for k, name in enumerate(result.feature_names)}
@@ -174,7 +203,7 @@ def check_near_copies(study: Study, measurement: Measurement) -> list[Finding]:
     if not groups:
         return findings
     quiet = replace(study, settings=replace(study.settings, verbose=0))
-    (joint, _, _), positions, _ = measure_groups(quiet, context, groups)
+    (joint, *_), positions, _ = measure_groups(quiet, context, groups, _ROUGH)
     hidden = [
         group
         for group, at in zip(groups, positions, strict=True)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.features import Features
+from .._learners.learner import Learner
 from .._measure import Measurement, make_context, measure
 from .._models.model import Model
 from .._samplers.sampler import Context
@@ -82,7 +83,9 @@ class Joint(NamedTuple):
     features: np.ndarray  # each group's position among all features, as in a `Finding`
 
 
-def measure_groups(study: Study, context: Context, groups: Groups) -> Joint:
+def measure_groups(
+    study: Study, context: Context, groups: Groups, learner: Learner | None = None
+) -> Joint:
     """Measure each group given all features outside it. `context` is the study's."""
     features = join(study.features, groups)
     positions = features.of_column[[study.features.columns[g[0]][0] for g in groups]]
@@ -90,7 +93,8 @@ def measure_groups(study: Study, context: Context, groups: Groups) -> Joint:
     if isinstance(settings.condition_on, Mapping):
         settings = replace(settings, condition_on=None)  # it is about single features
     joined = replace(regroup(study, features), settings=settings)
-    own = with_encoding_of(context, make_context(joined, context.seed))
+    own = make_context(joined, context.seed)
+    own = with_encoding_of(context, replace(own, learner=learner or own.learner))
 
     request = Request(np.sort(positions))
     entries = np.argsort(np.argsort(positions))

@@ -20,13 +20,14 @@ from .._losses import Loss
 from .._models.inputs import Inputs
 from .._models.space import Space
 from .._models.trees import Tree
-from .._parallel import in_order
+from .._parallel import in_order, workers_for
 from .._samplers.sampler import Plan
 from .folds import Rows
 
 _TREES_PER_CHUNK = 32  # amortizes a chunk's own sums
 _MIN_CHUNKS = 8  # keeps several workers busy
 _CHUNK_WORK = 2**24  # rows x features x repeats: under a second, so Ctrl-C is heard
+_EXCHANGES_PER_CALL = 10  # that take as long as the calls in Python for their tree
 _STACKED_CELLS = 2**21  # amortizes a call of the model, and stays within the cache
 
 
@@ -81,7 +82,9 @@ def run_trees(
     n_slots = len(job.plan.features)
     totals, sums, counts, by_segment = job.blank(len(trees))
     # The chunks do not depend on n_jobs and are added in order, so neither do the bits.
-    chunks = _chunks(len(trees), job.n_repeats, n_slots * len(job.rows.everyone()))
+    work = n_slots * len(job.rows.everyone())
+    chunks = _chunks(len(trees), job.n_repeats, work)
+    n_jobs = workers_for(n_jobs, work * job.n_repeats // _EXCHANGES_PER_CALL)
     calls = (delayed(_run_chunk)(job, trees[at], seeds[at], own) for at, own in chunks)
     for (at, _), outcome in zip(chunks, in_order(calls, n_jobs), strict=True):
         totals[:, at] += outcome.totals

@@ -35,6 +35,7 @@ class Evidence:
     y: np.ndarray
     feature: np.ndarray
     unadjusted: np.ndarray  # y less its regression on the others, without the model
+    unadjusted_effect: np.ndarray  # the same of `effect`
     seen: np.ndarray  # what the model's other knowledge predicts of the residual
     terms: np.ndarray  # all that is known of the others. The rest are residuals on it:
     left: np.ndarray  # y
@@ -67,6 +68,7 @@ class Evidence:
             y,
             feature,
             adjusted[0],
+            adjusted[1],
             adjusted[2] - own,
             terms,
             left,
@@ -115,6 +117,11 @@ class Evidence:
         """For any shape of effect. At a `caution` of 1, of the squared error saved."""
         gains = self.scales @ (self.effect * (2 * self.left - caution * self.effect))
         return float(self.units.upper_tail(*self.units.mean(gains)))
+
+    def marginal_pvalue(self, caution: float) -> float:
+        """The same, without holding fixed what the model makes of other features."""
+        plain = replace(self, left=self.unadjusted, effect=self.unadjusted_effect)
+        return plain.effect_pvalue(caution)
 
     def slopes(self) -> "Slopes":
         weights = self.units.weights

@@ -10,7 +10,7 @@ from .._evaluation.evaluate import Evaluation
 from .._evaluation.per_tree import Outcome
 from .._lazy import lazy
 from .._losses import Loss
-from .._parallel import deal, in_threads, one_blas_thread
+from .._parallel import deal, in_threads, one_blas_thread, workers_for
 from .._samplers.sampler import Conditioning, Context
 from .adjustment import Adjustment, neutral_weights
 from .errors import Estimate
@@ -78,7 +78,8 @@ class Inference:
                     test = self._test(loss, sums, units, slot, *feature, *shared)
                     self._decide(test, estimates, firsts[slot], found[slot])
 
-            in_threads(test_each, deal(tested), self.evaluation.n_jobs)
+            n_jobs = workers_for(self.evaluation.n_jobs, len(weights))
+            in_threads(test_each, deal(tested), n_jobs)
         verdicts = [
             [
                 Verdict(float(estimate.errors[slot]), *verdict)

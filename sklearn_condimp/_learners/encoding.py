@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from .._core.moments import standardized
+from .._core.moments import combine, standardized
 from .._data.partition import Partition
 from .._data.table import Table, quantiles
 from .._lazy import lazy
@@ -147,6 +147,19 @@ class Encoding:
             first = self.starts[self.n_columns + j]
             values[at] = self.curves[j](values[at[0]])[terms[at] - first]
         return values
+
+    def combine(
+        self, weights: np.ndarray, blocks: np.ndarray, rows: slice
+    ) -> np.ndarray:
+        """`weights` (n_sums, n_terms) times the terms of blocks of one kind."""
+        if blocks[0] < self.n_columns:
+            return combine(weights, self.read(self.terms_of(blocks), rows))
+        parts = np.split(weights, self.sizes[blocks].cumsum()[:-1], axis=1)
+        first, *rest = (
+            self.curves[j].combine(own, self.linear[self.starts[j], rows])
+            for j, own in zip((blocks - self.n_columns).tolist(), parts, strict=True)
+        )
+        return sum(rest, first)
 
     def raw(self, columns: np.ndarray, rows: Rows = None) -> np.ndarray:
         """The values of these columns on their own scale: (len(columns), n)."""

@@ -207,8 +207,11 @@ class Fit:
             line, bend = parts[:, :, rows]
             for group, design in zip(self.groups, self.design, strict=True):
                 own = self.ridge.coefficients[:, end : (end := end + len(design))]
-                values = design[:, rows] if is_whole else group.read(rows)
                 part = line if group.is_linear else bend
+                if group.blocks is not None and not is_whole:
+                    part += self.problem.encoding.combine(own, group.blocks, rows)
+                    continue
+                values = design[:, rows] if is_whole else group.read(rows)
                 part += combine(own, np.ascontiguousarray(values, np.float32))
             for surface in self.surfaces:
                 bend += surface.values[:, rows] if is_whole else surface.read(rows)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
 
-from .._core.moments import standardized
+from .._core.moments import combine, standardized
 
 MAX_DUMMIES = 48  # keeps a regression small; rarer levels enter by their means
 _MAX_KNOTS = 24  # a numeric column with no more values may be an unordered code
@@ -117,6 +117,10 @@ class Curve:
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         return self.weights @ _hinges(scores, self.knots)
+
+    def combine(self, weights: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """`weights @ self(scores)`, without making the terms."""
+        return combine(weights @ self.weights, _hinges(scores, self.knots))
 
 
 def _hinges(scores: np.ndarray, knots: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The default learner: a ridge regression on normal scores, grown stage by stage."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial
@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from .columns import block_terms, curves, filled_gaps, joint_columns, straight_columns
-from .encoding import Encoding
+from .encoding import NARROW, Encoding
 from .learner import Prediction, Task
 from .local import local_detail
 from .problem import Problem, centre
@@ -16,14 +16,15 @@ from .products import products, switches
 from .radial import radial_bases
 from .raw_scale import raw_scale
 from .regression import Fit, Stage, grow
+from .relevance import may_matter
 from .scores import MAX_DUMMIES
 
-_RELEVANT = 1  # a chi-squared with y that a third of useless features reach
 _MIN_PRESENT = 30  # rows with a value; with fewer, the flag is most of the column
 # Each stage sees what the earlier ones left, so the cheap ones get a second look.
 ADDITIVE: tuple[Stage, ...] = (straight_columns, curves, straight_columns)
 STEPWISE: tuple[Stage, ...] = (*ADDITIVE, joint_columns, products, *ADDITIVE, products)
 _LINES: tuple[Stage, ...] = (straight_columns, joint_columns, straight_columns)
+_DEAR: tuple[Stage, ...] = (local_detail, radial_bases)
 
 
 def own_terms(
@@ -79,21 +80,11 @@ def regress(
     )
 
 
-def _searches(task: Task) -> Iterator[Stage]:
-    """The dear stages, spared where all is straight and y ignores the residual.
-
-    Structure that they might find there could not have given the feature credit.
-    """
-
-    def if_it_matters(stage: Stage, fit: Fit) -> Iterable[Fit]:
-        if fit.is_linear and task.outcomes is not None:
-            products = task.outcomes @ fit.ridge.probes.T
-            if np.square(products).max() < _RELEVANT * fit.ridge.probes.shape[1]:
-                return ()
-        return stage(fit)
-
-    local, radial = (partial(if_it_matters, s) for s in (local_detail, radial_bases))
-    yield from (local, radial, local)
+def _if_it_matters(task: Task, stage: Stage, fit: Fit) -> Iterable[Fit]:
+    is_blind = task.outcomes is not None and not task.outcomes.any()
+    # Without y, a bend is the only sign that there may be more to find.
+    matters = not fit.is_linear if is_blind else may_matter(task, fit.residuals)
+    return stage(fit) if matters else ()
 
 
 class Effort(IntEnum):
@@ -114,5 +105,8 @@ class StagewiseLearner:
         if self.effort >= Effort.SMOOTH:
             stages = (*STEPWISE, *exact, switches)
         if self.effort == Effort.FULL:
-            stages += tuple(_searches(task))
+            stages += (local_detail, radial_bases, local_detail)
+        dear = _DEAR if encoding.n_columns <= NARROW else (*_DEAR, products)
+        spared = {stage: partial(_if_it_matters, task, stage) for stage in dear}
+        stages = tuple(spared.get(stage, stage) for stage in stages)
         return regress(encoding, task, *own_terms(encoding, task.own), stages)

@@ -1,6 +1,5 @@
 """scikit-learn's own trees: their nodes, values and bags."""
 
-import copy
 import threading
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
@@ -48,7 +47,8 @@ _per_thread = _PerThread()
 
 def holding(forest: Any, trees: list[Any]) -> Any:
     """A shallow copy of a forest, with other trees."""
-    other = copy.copy(forest)
+    other = object.__new__(type(forest))  # `copy.copy` takes as long as drawing a bag
+    vars(other).update(vars(forest))
     other.estimators_, other.n_jobs, other.verbose = trees, 1, 0
     return other
 

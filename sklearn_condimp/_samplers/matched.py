@@ -13,7 +13,7 @@ from .._learners.learner import Prediction, Task
 from .._learners.problem import rank_columns
 from .._models.space import Space, cutpoints_at
 from .._models.trees import Tree
-from .._parallel import deal, in_order, one_blas_thread
+from .._parallel import deal, in_order, one_blas_thread, workers_for
 from .index import Index, fit_index
 from .ordering import Ordering, mismatch, order_rows, pack_orderings, redundancy
 from .sampler import Conditioning, Context, Plan, Sampler
@@ -51,7 +51,7 @@ def match(context: Context, feature: int, strengths: np.ndarray | None = None) -
     task = Task(
         own, allowed[context.feature_of], threshold, context.outcomes, strengths
     )
-    mean = context.learner.fit(context.encoding, task)
+    mean = context.known.get(feature) or context.learner.fit(context.encoding, task)
     if (index := fit_index(mean, context.encoding, task)) is None:
         return Match(Conditioning(chosen, covers_all, mean=mean))
 
@@ -191,7 +191,8 @@ class MatchedSampler(Sampler):
     def fit(
         cls, context: Context, features: np.ndarray, n_jobs: int | None
     ) -> "MatchedSampler":
-        _ = context.encoding  # once, and not by each worker
+        # The encoding is made here, and not by each worker.
+        n_jobs = workers_for(n_jobs, context.encoding.n_rows)
         calls = (delayed(_match_each)(context, own) for own in deal(features.tolist()))
         matches = [each for own in in_order(calls, n_jobs) for each in own]
         return cls(context, features, matches)

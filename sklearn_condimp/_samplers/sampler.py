@@ -40,6 +40,8 @@ class Context:
     pool_share: float  # of the rows: those that one exchange draws on
     seed: int
     y: np.ndarray  # (n_rows, n_outputs). It decides only where to search harder.
+    # What the learner found for some features among more columns, where it still holds.
+    known: dict[int, Prediction] = field(default_factory=dict)
 
     @lazy
     @one_blas_thread()

@@ -11,6 +11,7 @@ from .._result import ImportanceResult
 from .._study import Study
 from .cover import separable
 from .path import SelectionPath
+from .reuse import measure_again
 from .scores import Score, loss_at_stake, score
 
 _HOPELESS = 0.25  # a p-value that the removal of other weak features will not rescue
@@ -68,9 +69,9 @@ def eliminate(
             going = going[:step] if step >= _FINEST_STEP * len(kept) - 0.5 else []
         if not going:
             break
+        if len(fewer) > (n_to_keep or 1):
+            measurement = measure_again(reduced, measurement, kept.searchsorted(fewer))
         kept, dropped = fewer, dropped + going
-        if len(kept) > (n_to_keep or 1):
-            measurement = measure(reduced, seed)
     ranking = np.ones(n_features, dtype=int)
     ranking[dropped] = np.arange(len(dropped) + 1, 1, -1)
     return ranking, SelectionPath(

@@ -1,0 +1,42 @@
+"""Carry a feature's conditioning into the next round, if its columns all stay."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from .._measure import Measurement, make_context, measure
+from .._samplers.sampler import Context
+from .._study import Study
+from .._tally import Request
+
+
+def measure_again(study: Study, last: Measurement, kept: np.ndarray) -> Measurement:
+    """`study` has the features at the positions `kept` in the `last` round."""
+    context = make_context(study, last.context.seed)
+    new_of_old, known = _match_columns(last.context, context, kept), {}
+    for feature, old in enumerate(kept.tolist()):
+        if (mean := last.means.get(old)) is not None:
+            columns, own = new_of_old[mean.columns], last.context.columns_of[old]
+            if (columns >= 0).all() and (new_of_old[own] >= 0).all():
+                known[feature] = replace(mean, columns=columns)
+    request = Request(keeps_means=True)
+    return measure(study, context.seed, request, replace(context, known=known))
+
+
+def _match_columns(old: Context, new: Context, kept: np.ndarray) -> np.ndarray:
+    """Each old column's new position, or -1.
+
+    A refitted Pipeline may derive other columns, or pass other ones on.
+    """
+    before, after = old.table.values, new.table.values
+    new_of_old = np.full(before.shape[1], -1)
+    if sparse.issparse(before) or sparse.issparse(after):
+        return new_of_old
+    if not np.array_equal(old.visible[kept], new.visible):
+        return new_of_old
+    for feature, position in enumerate(kept.tolist()):
+        theirs, ours = old.columns_of[position], new.columns_of[feature]
+        if np.array_equal(before[:, theirs], after[:, ours], equal_nan=True):
+            new_of_old[theirs] = ours
+    return new_of_old
