@@ -11,6 +11,9 @@ from scipy.linalg.cython_lapack cimport dlauum, dpotrf, dtrtri
 from .algebra cimport dot, inner_products, multiply, subtract_product
 from .moments cimport rescale, subtract_mean, tail_of
 
+cdef enum:
+    MAX_STEPS = 4  # toward a penalty: a sharp surface needs three
+
 
 cdef double factorize(
     const double[:, ::1] gram, double penalty, double[:, ::1] root
@@ -173,21 +176,27 @@ cdef class Ridge:
     ) noexcept nogil:
         """Choose the penalty, and leave in `root` what `factorize` gives for it.
 
-        One step of MacKay's iteration toward the greatest evidence, from a prior under
-        which the terms explain as much as they leave.
+        MacKay's iteration toward the greatest evidence, from a prior under which the
+        terms explain as much as they leave. One step does, unless it goes far down.
         """
         cdef double left = self.parent.squares, n_new = gram.shape[0]
         cdef double floor = 1e-6 * self.n_rows  # float32 sums are no more exact
         cdef double n_cells = self._targets.shape[0] * self._targets.shape[1]
         cdef double penalty = factorize(gram, max(n_new * left / n_cells, floor), root)
-        multiply(1, root, True, moments, 0, half)
-        multiply(1, root, False, half, 0, slopes)
-        cdef double effective = n_new - penalty * sum_of_squares(root)
-        cdef double size = sum_of_squares(slopes) + 1e-12
-        cdef double noise = max(left - sum_of_squares(half) - penalty * size, 0)
-        noise /= max(self.n_rows - spent - effective, 1)
-        penalty = min(max(noise * effective / size, floor), 1e3 * self.n_rows)
-        self.penalty = factorize(gram, penalty, root)
+        cdef double effective, size, noise, better
+        cdef int step
+        for step in range(MAX_STEPS):
+            multiply(1, root, True, moments, 0, half)
+            multiply(1, root, False, half, 0, slopes)
+            effective = n_new - penalty * sum_of_squares(root)
+            size = sum_of_squares(slopes) + 1e-12
+            noise = max(left - sum_of_squares(half) - penalty * size, 0)
+            noise /= max(self.n_rows - spent - effective, 1)
+            better = min(max(noise * effective / size, floor), 1e3 * self.n_rows)
+            if step and better > penalty / 2:
+                break
+            penalty = factorize(gram, better, root)
+        self.penalty = penalty
 
     cdef void assemble(
         self,

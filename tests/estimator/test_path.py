@@ -18,7 +18,7 @@ from sklearn.metrics import (
 from sklearn.model_selection import KFold, cross_val_predict
 
 from sklearn_condimp._diagnostics.findings import Finding
-from sklearn_condimp._selection import elimination
+from sklearn_condimp._selection import reuse
 
 from .cases import classifier, kept, linear, regressor, wrap
 
@@ -107,14 +107,14 @@ def test_there_is_no_path_without_selection():
 
 @pytest.mark.parametrize(("marked", "expected"), [(list, ["b"]), (..., ["b", "d"])])
 def test_a_marked_feature_stays_only_if_it_is_needed(monkeypatch, marked, expected):
-    def measure(study, *arguments, original=elimination.measure):
+    def measure(study, *arguments, original=reuse.measure):
         found = original(study, *arguments)
         features = list(range(len(study.features))) if marked is list else marked
         return found._replace(findings=[Finding("", features)])
 
     monkeypatch.setattr("sklearn_condimp._estimator.report", lambda findings: None)
     monkeypatch.setattr("sklearn_condimp._estimator.measure", measure)
-    monkeypatch.setattr(elimination, "measure", measure)
+    monkeypatch.setattr(reuse, "measure", measure)
     # d is plain to see on so many rows, and yet only 1% of the squared error.
     X, _ = linear(10_000)
     y = X["b"] + 0.1 * X["d"] + np.random.default_rng(1).normal(size=len(X))
