@@ -11,8 +11,11 @@ from distributed import Client, LocalCluster
 from joblib import parallel_config
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
+from threadpoolctl import threadpool_info, threadpool_limits
 
+from sklearn_condimp import _parallel
 from sklearn_condimp._evaluation import per_tree
+from sklearn_condimp._samplers import matched
 from sklearn_condimp._samplers.matched import MatchedPlan
 
 from ..cases import assert_same_result, importance
@@ -93,6 +96,29 @@ def test_the_multiprocessing_backend(calls):
         assert_same_results(calls, 2)
 
 
+@pytest.mark.parametrize(("threaded_rows", "is_threaded"), [(0, True), (2000, False)])
+def test_threads_fit_the_conditioning_unless_the_table_is_small(
+    calls, monkeypatch, threaded_rows, is_threaded
+):
+    threads, match = set(), matched.match
+
+    def noting(*arguments):
+        threads.add(threading.current_thread())
+        return match(*arguments)
+
+    monkeypatch.setattr(matched, "match", noting)
+    monkeypatch.setattr(_parallel, "_THREADED_ROWS", threaded_rows)
+    importance(*calls[0][0], n_jobs=2)
+    assert (threads != {threading.current_thread()}) == is_threaded
+
+
+def test_the_callers_blas_threads_are_restored(calls):
+    with threadpool_limits(2, user_api="blas"):
+        before = threadpool_info()
+        importance(*calls[0][0], n_jobs=2)
+        assert threadpool_info() == before
+
+
 @pytest.fixture(scope="module")
 def dask_client():
     with (
@@ -108,7 +134,11 @@ def dask_client():
         yield client
 
 
-def test_dask(calls, dask_client):
+def test_dask_gives_the_same_and_fits_the_conditioning_on_its_workers(
+    calls, dask_client, monkeypatch
+):
+    # The workers are other processes, which import the module afresh.
+    monkeypatch.setattr(matched, "match", lambda *_: pytest.fail("fitted here"))
     with parallel_config(backend="dask"):
         assert_same_results(calls, -1)
 
