@@ -92,8 +92,9 @@ class ConditionalPermutationImportance(
     Parameters
     ----------
     estimator : estimator
-        A RandomForest, ExtraTrees or Bagging of trees, or a Pipeline or search that
-        ends in one. With ``cv``, any classifier or regressor. It is cloned.
+        A RandomForest, ExtraTrees, survival forest or Bagging of trees, or a Pipeline
+        or search that ends in one. With ``cv``, any classifier, regressor or survival
+        model. It is cloned.
     conditioning : {"matched", "permimp", "party", "none"}, default="matched"
         The rule for which rows are alike. This and the next eight parameters are those
         of :func:`conditional_permutation_importance`.
@@ -226,10 +227,10 @@ class ConditionalPermutationImportance(
 
         Parameters
         ----------
-        X : array, DataFrame or sparse matrix of shape (n_samples, n_features)
-            The data, as the wrapped model takes it.
+        X : array, DataFrame, Arrow table or sparse matrix
+            The data, of shape (n_samples, n_features), as the wrapped model takes it.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            The target.
+            The target. For survival, a structured array of events and times.
         sample_weight : array-like of shape (n_samples,) or None, default=None
             Weighs the loss, and the fit of the model's last step. With metadata
             routing, the steps that request weights get them, and none that declines.

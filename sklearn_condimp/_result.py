@@ -32,7 +32,8 @@ class ImportanceResult(Report):
         The sampling error over rows, or over ``groups``, for the model as fitted.
         NaN for a scorer that reads more than predictions.
     pvalues : ndarray of shape (n_features,)
-        One-sided tests that the importance is 0. NaN likewise.
+        Tests that the feature tells nothing about y beyond those that it is
+        conditioned on. NaN likewise.
     conditioned_on : dict
         For each name, the names that it was conditioned on. For ``"party"`` and
         ``"permimp"``: in at least half of the trees that split on it.

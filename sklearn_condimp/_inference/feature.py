@@ -36,7 +36,7 @@ class FeatureTest:
     def overall(self, first: float) -> tuple[float, Doubt | None]:
         pvalue = max(first, self.evidence.effect_pvalue(self.caution))
         if not (self.conditioning.covers_all or len(self.conditioning.conditioned_on)):
-            # Either test uses a fifth of its level. This one also credits proxies.
+            # Nothing is given, so a proxy counts. This test uses little of its level.
             marginal = self.evidence.marginal_pvalue(self.caution)
             return max(first, min(pvalue, marginal)), None
         if (mean := self.conditioning.mean) is None or not self.conditioning.covers_all:

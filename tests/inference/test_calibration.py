@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 import recovery
 from designs import DESIGNS
+from sklearn.ensemble import RandomForestRegressor
+
+from ..cases import importance
 
 
 def flags(case, n_sets):
@@ -30,6 +33,19 @@ def test_pvalues_seldom_flag_useless_features(name, n_sets, power):
     margin = 2 * np.sqrt(0.05 * 0.95 / len(useless))
     assert useless.mean() <= 0.05 + margin
     assert useful.mean() >= power
+
+
+def test_given_nothing_a_proxy_is_significant_and_noise_is_not():
+    flagged = []
+    for rng in map(np.random.default_rng, range(20)):
+        X = rng.normal(size=(300, 12))
+        X[:, 1:4] = 0.95 * X[:, :1] + 0.3 * X[:, 1:4]
+        y = X[:, 0] + rng.normal(size=300)
+        forest = RandomForestRegressor(40, max_features=3, random_state=0).fit(X, y)
+        flagged.append(importance(forest, X, y, conditioning="none").pvalues < 0.05)
+    dependent, noise = np.hsplit(np.array(flagged), [4])
+    assert dependent.mean() > 0.95
+    assert noise.mean() <= 0.05 + 2 * np.sqrt(0.05 * 0.95 / noise.size)
 
 
 def test_intervals_cover_the_importance_on_new_rows():
