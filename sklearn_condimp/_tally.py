@@ -70,8 +70,9 @@ class Tally:
             for own, verdict in zip(self.verdicts, verdicts[slot], strict=True):
                 own[feature] = verdict
         if self.request.keeps_means and not self.means:  # one block's, to bound memory
-            pairs = zip(block.tolist(), conditionings, strict=True)
-            self.means = {j: own.mean for j, own in pairs if own.mean}
+            means = (own.index.mean if own.index else own.mean for own in conditionings)
+            pairs = zip(block.tolist(), means, strict=True)
+            self.means = {j: mean for j, mean in pairs if mean}
         at = np.searchsorted(self.wanted, block)
         self.parts[0, at] = outcome.totals
         self.parts[1:, at] = outcome.segment_totals.swapaxes(0, 1)

@@ -13,7 +13,7 @@ from .learner import DETERMINED
 from .problem import Problem
 
 _MAX_TERMS = 256  # a refit takes about a millisecond
-_MAX_FITTED_SHARE = 0.5  # of the rows: near interpolation the error estimate fails
+_MAX_FITTED_SHARE = 0.5  # of the rows: beyond it, errors are too noisy to choose by
 _WORTH_A_TRY = 0.03  # of the residual: a miss so small hardly moves an importance
 _FEW_VALUES = 10  # stray values, of which two may meet those of another column
 _CHUNK_ROWS = 16_384  # bounds the memory of a prediction
@@ -57,9 +57,7 @@ class Fit:
         self.degrees = ridge.trace + sum(own.degrees for own in groups + surfaces)
         share = self.degrees / problem.n_rows
         # The mean squared error on new rows, by generalized cross-validation.
-        self.error = np.inf
-        if share <= _MAX_FITTED_SHARE:
-            self.error = ridge.squares / self.residuals.size / (1 - share) ** 2
+        self.error = ridge.squares / self.residuals.size / max(1 - share, 1e-9) ** 2
 
     @classmethod
     def empty(cls, problem: Problem) -> "Fit":
@@ -230,6 +228,7 @@ def grow(fit: Fit, stages: Sequence[Stage]) -> Fit:
             continue
         best = fit
         for proposal in stage(fit):
-            best = proposal if proposal.error < best.error else best
+            is_sound = proposal.degrees <= _MAX_FITTED_SHARE * fit.problem.n_rows
+            best = proposal if is_sound and proposal.error < best.error else best
         fit, failed = best, failed | {stage} if best is fit else set()
     return fit

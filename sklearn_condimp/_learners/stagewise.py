@@ -81,9 +81,10 @@ def regress(
 
 
 def _if_it_matters(task: Task, stage: Stage, fit: Fit) -> Iterable[Fit]:
-    is_blind = task.outcomes is not None and not task.outcomes.any()
-    # Without y, a bend is the only sign that there may be more to find.
-    matters = not fit.is_linear if is_blind else may_matter(task, fit.residuals)
+    if task.outcomes is None or task.outcomes.any():
+        matters = may_matter(task, fit.residuals)
+    else:  # without y, a bend is the only sign of detail; a product leaves none
+        matters = stage is products or not fit.is_linear
     return stage(fit) if matters else ()
 
 

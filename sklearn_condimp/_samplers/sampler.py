@@ -84,7 +84,7 @@ class Conditioning:
     redundancy: float = 0.0
     mismatch: float = 0.0  # about the share by which distant donors inflate it
     is_paired: bool = False  # rows exchange with their next neighbours alone
-    mean: Prediction | None = None  # the learner's
+    mean: Prediction | None = None  # the learner's; for a shifted group, on its scale
     index: Index | None = None
     regressors: np.ndarray | None = None  # (n_terms, n_rows): those of its shifts
 

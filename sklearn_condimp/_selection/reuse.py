@@ -10,18 +10,26 @@ from .._samplers.sampler import Context
 from .._study import Study
 from .._tally import Request
 
+_FULLY_SEARCHED = 32  # columns. With more, the learner's searches begin to thin out.
+
 
 def measure_again(study: Study, last: Measurement, kept: np.ndarray) -> Measurement:
     """`study` has the features at the positions `kept` in the `last` round."""
     context = make_context(study, last.context.seed)
     new_of_old, known = _match_columns(last.context, context, kept), {}
+    # Among far fewer columns, the learner may find what it missed.
+    means = last.means if _doublings(last.context) == _doublings(context) else {}
     for feature, old in enumerate(kept.tolist()):
-        if (mean := last.means.get(old)) is not None:
+        if (mean := means.get(old)) is not None:
             columns, own = new_of_old[mean.columns], last.context.columns_of[old]
             if (columns >= 0).all() and (new_of_old[own] >= 0).all():
                 known[feature] = replace(mean, columns=columns)
     request = Request(keeps_means=True)
     return measure(study, context.seed, request, replace(context, known=known))
+
+
+def _doublings(context: Context) -> int:
+    return (max(len(context.feature_of), _FULLY_SEARCHED) - 1).bit_length()
 
 
 def _match_columns(old: Context, new: Context, kept: np.ndarray) -> np.ndarray:

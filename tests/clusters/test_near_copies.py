@@ -112,3 +112,13 @@ def test_the_estimator_warns_unless_it_selects():
 def test_the_scorer_refuses_groups_that_vary_by_fold():
     with pytest.raises(ValueError, match="other keys"):
         make_importance_scorer(feature_groups="auto")
+
+
+@lenient
+def test_a_product_joins_its_factors_in_a_wide_table():
+    X = np.random.default_rng(0).normal(size=(800, 150))
+    X[:, 1] = X[:, 0] * X[:, 2]
+    result = importance(*fitted(X, X[:, 1]), feature_groups="auto")
+    assert [sorted(group) for group in result.feature_groups.values()] == [
+        ["x0", "x1", "x2"]
+    ]

@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 
 from sklearn_condimp._selection import reuse
 
-from .cases import regressor, wrap
+from .cases import allows_copies, regressor, wrap
 
 
 @pytest.fixture
@@ -49,4 +49,36 @@ def test_a_conditioning_whose_columns_stay_is_kept(rounds, model):
     assert dict(result.conditioned_on) == {"a": ["b"], "b": ["a"], "c": [], "d": []}
     np.testing.assert_allclose(
         result.importances_mean, afresh.importances_mean, rtol=0.05
+    )
+
+
+@allows_copies
+@pytest.mark.filterwarnings("ignore:The results for")
+def test_what_a_wide_round_missed_is_learned_in_a_narrow_one(rounds):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 300))
+    X[:, 2] = X[:, 0] * X[:, 1] + 0.1 * X[:, 2]
+    X[:, 3] = np.sin(4 * X[:, 0]) + 0.1 * X[:, 3]
+    y = X[:, :4].sum(axis=1) + 0.3 * rng.normal(size=300)
+    wrap(regressor(max_features=0.3), n_features_to_select=20).fit(X, y)
+    _, known, result, afresh = next(own for own in rounds if len(own[0]) <= 32)
+    assert not known
+    np.testing.assert_array_equal(result.redundancy, afresh.redundancy)
+
+
+@allows_copies
+def test_a_group_that_exchanges_residuals_is_kept_as_it_was_learned(rounds):
+    X, _ = pairs()
+    X["p"], X["q"] = np.exp(X[["a", "c"]].values + 0.03 * X[["p", "q"]].values).T
+    y = X.sum(axis=1)
+    X[["u", "v"]] = np.random.default_rng(1).normal(size=(len(X), 2))
+    groups = {"both": ["p", "q"]}
+    wrap(LinearRegression(), n_features_to_select=3, cv=2, feature_groups=groups).fit(
+        X, y
+    )
+    names, known, result, afresh = rounds[0]
+    group = names.index("both")
+    assert group in known
+    assert result.importances_mean[group] == pytest.approx(
+        afresh.importances_mean[group], rel=0.01
     )

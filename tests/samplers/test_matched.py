@@ -117,3 +117,11 @@ def test_one_outlier_does_not_erase_a_column(outlier):
     expected = describe(X, y).redundancy
     X[X[:, 0].argmax() if outlier > 0 else X[:, 0].argmin(), 0] = outlier
     assert_allclose(describe(X, y).redundancy, expected, atol=0.01)
+
+
+@pytest.mark.parametrize("n_columns", [30, 60, 80])
+def test_a_near_copy_is_redundant_however_many_columns_are_forced(rng, n_columns):
+    X = rng.normal(size=(100, n_columns))
+    X[:, 1] = X[:, 0] + 0.1 * X[:, 1]
+    # Least squares leaves 0.01 n / (n - p) on new rows; normal scores, more.
+    assert 0.75 < describe(X, condition_on="all", features=["x1"]).redundancy[0] < 1
