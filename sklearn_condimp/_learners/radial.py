@@ -9,7 +9,7 @@ from .._core.cells import explain_by_columns
 from .._core.moments import combine
 from .._core.radial import bases, nearest, settle, surfaces
 from .encoding import Rows
-from .regression import Fit, Surface
+from .regression import Fit
 
 _MAX_COORDINATES = 10  # in more, all rows are about equally far apart
 _MAX_CENTRES = 96  # more gained 1% on learned laws, and cost their square
@@ -40,7 +40,7 @@ class _Bases:
         most: int,
         width: float,
     ) -> None:
-        problem, encoding = fit.problem, fit.problem.encoding
+        encoding = fit.problem.encoding
         points = locate(encoding.read(encoding.starts[columns]))
         n_centres = max(3, min(most, int(fit.n_units // _ROWS_PER_CENTRE)))
         some = _thinned(points, 16 * n_centres)
@@ -48,18 +48,14 @@ class _Bases:
         # Two rounds of k-means suffice, and take less than a call of a library's.
         variance = width * max(settle(some, centres, 2), 1e-5)
         values, scale = bases(points, centres, variance)
-        ridge = fit.compact.plus(problem.for_ridge(values), fit.degrees)
-        heights = ridge.coefficients[:, -n_centres:]
 
-        def read(rows: Rows) -> np.ndarray:
+        def read(heights: np.ndarray, rows: Rows) -> np.ndarray:
             own = locate(encoding.read(encoding.starts[columns], rows))
             return surfaces(own, centres, variance, scale * heights)
 
-        # Two degrees stand for the choice of the columns and of the penalty.
-        degrees = max(ridge.trace - fit.compact.trace, 0) + 2
-        surface = Surface(read, combine(heights, ridge.terms), columns, degrees)
-        self.fit = fit.with_surface(surface)
-        self._values, self._centres, self._heights = values, centres, heights[fit.main]
+        self.fit = fit.with_surface(read, values, columns)
+        heights = self.fit.surfaces[-1].heights[fit.main]
+        self._values, self._centres, self._heights = values, centres, heights
 
     def gradients(self) -> np.ndarray:
         """Of the main target's surface, on some rows: (n_coordinates, n)."""

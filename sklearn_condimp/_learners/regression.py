@@ -31,12 +31,14 @@ class Terms(NamedTuple):
 
 
 class Surface(NamedTuple):
-    """A part of the prediction that is fitted once, and then stays as it is."""
+    """A weighted sum of many bases. Only a further surface refits the weights."""
 
-    read: Callable[[Rows], np.ndarray]  # (n_targets, n)
-    values: np.ndarray  # those on the sample, centred
+    read: Callable[[np.ndarray, Rows], np.ndarray]  # given heights: (n_targets, n)
+    bases: np.ndarray  # (n_bases, n_sample), centred
     columns: np.ndarray
     degrees: float
+    heights: np.ndarray  # (n_targets, n_bases)
+    values: np.ndarray  # (n_targets, n_sample)
 
 
 class Fit:
@@ -49,7 +51,10 @@ class Fit:
         groups: tuple[Terms, ...] = (),
         design: tuple[np.ndarray, ...] = (),
         surfaces: tuple[Surface, ...] = (),
+        stack: tuple[Ridge, int] | None = None,
     ) -> None:
+        """`stack` is the `compact` fit with the latest surfaces, and their number."""
+        self._stack = stack
         self.problem, self.ridge = problem, ridge
         self.groups, self.surfaces = groups, surfaces
         self.design = design  # per group: (n_terms, n_sample), centred
@@ -58,6 +63,7 @@ class Fit:
         share = self.degrees / problem.n_rows
         # The mean squared error on new rows, by generalized cross-validation.
         self.error = ridge.squares / self.residuals.size / max(1 - share, 1e-9) ** 2
+        self.straight_error = self.error  # `grow` keeps that of the last straight fit
 
     @classmethod
     def empty(cls, problem: Problem) -> "Fit":
@@ -75,10 +81,30 @@ class Fit:
         groups, design = (*self.groups, terms), (*self.design, ridge.terms)
         return Fit(problem, ridge, groups, design, self.surfaces)
 
-    def with_surface(self, surface: Surface) -> "Fit":
-        """Refit the terms to what the surface leaves."""
-        ridge, surfaces = self.ridge.less(surface.values), (*self.surfaces, surface)
-        return Fit(self.problem, ridge, self.groups, self.design, surfaces)
+    def with_surface(
+        self,
+        read: Callable[[np.ndarray, Rows], np.ndarray],
+        bases: np.ndarray,
+        columns: np.ndarray,
+    ) -> "Fit":
+        """Fit bases beside the `carriers`, and then the terms to what they leave."""
+        below, n_stacked = self._stack or (self.compact, 0)
+        joint = below.plus(self.problem.for_ridge(bases), self.degrees)
+        # Two degrees stand for the choice of the columns and of the penalty.
+        degrees, end = max(joint.trace - below.trace, 0) + 2, joint.size
+        change = np.zeros_like(self.residuals)
+        new = Surface(read, joint.terms, columns, degrees, np.zeros(0), change.copy())
+        surfaces = [*self.surfaces, new]
+        for k in range(-1, -2 - n_stacked, -1):
+            old = surfaces[k]
+            heights = joint.coefficients[:, end - len(old.bases) : end]
+            surfaces[k] = old._replace(
+                heights=heights, values=combine(heights, old.bases)
+            )
+            change += surfaces[k].values - old.values
+            end -= len(old.bases)
+        ridge, stack = self.ridge.less(change), (joint, n_stacked + 1)
+        return Fit(self.problem, ridge, self.groups, self.design, (*surfaces,), stack)
 
     @lazy
     def carriers(self) -> np.ndarray:
@@ -135,7 +161,7 @@ class Fit:
             size, width = group.columns.shape
             own = (weights[end : (end := end + size)] / width).repeat(width)
             totals += np.bincount(group.columns.ravel(), own, len(totals))
-        for _, values, columns, _ in self.surfaces:
+        for _, _, columns, _, _, values in self.surfaces:
             variance = float(np.vdot(values, values)) / values.shape[1]
             totals[columns] += variance / len(columns) + 1e-30
         (used,) = totals.nonzero()
@@ -144,6 +170,11 @@ class Fit:
     @property
     def is_linear(self) -> bool:
         return not self.surfaces and all(group.is_linear for group in self.groups)
+
+    @property
+    def bent_share(self) -> float:
+        """What the later terms explain of that which the first straight ones leave."""
+        return 1 - self.error / max(self.straight_error, DETERMINED)
 
     @lazy
     def is_open(self) -> np.ndarray:
@@ -211,8 +242,8 @@ class Fit:
                     continue
                 values = design[:, rows] if is_whole else group.read(rows)
                 part += combine(own, np.ascontiguousarray(values, np.float32))
-            for surface in self.surfaces:
-                bend += surface.values[:, rows] if is_whole else surface.read(rows)
+            for read, _, _, _, heights, values in self.surfaces:
+                bend += values[:, rows] if is_whole else read(heights, rows)
         return parts[0], parts[1]
 
 
@@ -230,5 +261,7 @@ def grow(fit: Fit, stages: Sequence[Stage]) -> Fit:
         for proposal in stage(fit):
             is_sound = proposal.degrees <= _MAX_FITTED_SHARE * fit.problem.n_rows
             best = proposal if is_sound and proposal.error < best.error else best
+        if not best.is_linear:
+            best.straight_error = fit.straight_error
         fit, failed = best, failed | {stage} if best is fit else set()
     return fit

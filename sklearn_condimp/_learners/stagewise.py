@@ -25,6 +25,9 @@ ADDITIVE: tuple[Stage, ...] = (straight_columns, curves, straight_columns)
 STEPWISE: tuple[Stage, ...] = (*ADDITIVE, joint_columns, products, *ADDITIVE, products)
 _LINES: tuple[Stage, ...] = (straight_columns, joint_columns, straight_columns)
 _DEAR: tuple[Stage, ...] = (local_detail, radial_bases)
+# Where bends have explained this much, what is left of them puts donors so far off that
+# even a useless feature would look important.
+_WELL_BENT = 0.4
 
 
 def own_terms(
@@ -82,7 +85,7 @@ def regress(
 
 def _if_it_matters(task: Task, stage: Stage, fit: Fit) -> Iterable[Fit]:
     if task.outcomes is None or task.outcomes.any():
-        matters = may_matter(task, fit.residuals)
+        matters = fit.bent_share > _WELL_BENT or may_matter(task, fit.residuals)
     else:  # without y, a bend is the only sign of detail; a product leaves none
         matters = stage is products or not fit.is_linear
     return stage(fit) if matters else ()

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from sklearn_condimp._learners.columns import block_terms
+from sklearn_condimp._learners.radial import fine_surface
 from sklearn_condimp._learners.regression import grow
 
 from .cases import empty_fit
@@ -37,6 +38,21 @@ def test_plus_equals_one_ridge_solve_with_the_same_penalties(groups, n_targets):
     assert fit.degrees == pytest.approx(degrees, rel=1e-4)
     error = np.mean((targets - predicted) ** 2) / (1 - degrees / n_rows) ** 2
     assert fit.error == pytest.approx(error, rel=1e-4)
+
+
+def test_a_further_surface_refits_the_first():
+    rng = np.random.default_rng(0)
+    east = rng.normal(size=2000)
+    north, noise = east + 0.5 * rng.normal(size=2000), 0.1 * rng.normal(size=2000)
+    feature = np.sin(2 * east) + np.cos(2 * north) + noise
+    fit = empty_fit(feature, [east, north])
+    for column in 1, 2:
+        fit = fine_surface(fit, np.array([column]))
+    assert fit.error == pytest.approx(noise.var() / feature.var(), rel=0.3)
+    assert_allclose(sum(fit.predict()), fit.problem.targets - fit.residuals, atol=1e-3)
+    for surface in fit.surfaces:
+        values = surface.read(surface.heights, slice(None))
+        assert_allclose(values - values.mean(), surface.values, atol=1e-3)
 
 
 def test_ridge_approaches_least_squares():

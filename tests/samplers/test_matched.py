@@ -2,6 +2,7 @@ import warnings
 
 import numpy as np
 import pytest
+from designs import DESIGNS
 from numpy.testing import assert_allclose
 from sklearn.ensemble import RandomForestRegressor
 
@@ -93,6 +94,14 @@ def test_a_surface_is_found_though_neither_coordinate_shows_it_alone(rng):
     result = describe(X)
     assert {"x1", "x2"} <= set(result.conditioned_on["x0"])
     assert result.redundancy[0] == pytest.approx(0.25 / (0.25 + 0.25**2), abs=0.04)
+
+
+def test_clusters_are_found_for_useless_columns_too(rng):
+    design = DESIGNS["30 clusters"]
+    X, y = design.draw(design.n_rows, rng)
+    redrawn = np.transpose([design.redraw(X, j, rng) for j in range(X.shape[1])])
+    explained = 1 - np.mean((X - redrawn) ** 2, axis=0) / (2 * X.var(axis=0))
+    assert_allclose(describe(X, y, 10).redundancy, explained, atol=0.08)
 
 
 SPARSE_AND_WILD = {
