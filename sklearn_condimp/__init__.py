@@ -12,7 +12,7 @@ from ._result import ImportanceResult, ImpurityResult
 from ._scorer import make_importance_scorer
 from ._selection.path import SelectionDisplay, SelectionPath
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 
 __all__ = [
     "ClusterDisplay",

@@ -45,10 +45,12 @@ def test_a_further_surface_refits_the_first():
     east = rng.normal(size=2000)
     north, noise = east + 0.5 * rng.normal(size=2000), 0.1 * rng.normal(size=2000)
     feature = np.sin(2 * east) + np.cos(2 * north) + noise
-    fit = empty_fit(feature, [east, north])
-    for column in 1, 2:
-        fit = fine_surface(fit, np.array([column]))
-    assert fit.error == pytest.approx(noise.var() / feature.var(), rel=0.3)
+    first = fine_surface(empty_fit(feature, [east, north]), np.array([1]))
+    fit = fine_surface(first, np.array([2]))
+    # The least that the second could leave, if the first stayed as it was.
+    bases, left = fit.surfaces[1].bases.T.astype(float), first.residuals[0]
+    left = left - bases @ np.linalg.lstsq(bases, left, rcond=None)[0]
+    assert fit.residuals.var() < left.var() / 2
     assert_allclose(sum(fit.predict()), fit.problem.targets - fit.residuals, atol=1e-3)
     for surface in fit.surfaces:
         values = surface.read(surface.heights, slice(None))
