@@ -9,6 +9,7 @@ also time hidimstat and R's ranger, and `peers` R's party, if they are installed
 import argparse
 import importlib.util
 import warnings
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -94,9 +95,15 @@ def against_fit() -> None:
 
 def threads() -> None:
     for name, unfitted in main_shapes().items():
-        data = fitted(*unfitted)
-        one, two = medians(*(partial(ours, *data, n_jobs=n) for n in (1, 2)), repeats=9)
-        print(f"{name}: two threads are {one / two:.2f} times as fast as one")
+        forest, X, y = fitted(*unfitted)
+        calls = [partial(ours, forest, X, y, n_jobs=n) for n in (1, 2)]
+        # The gain of `predict` shows how much of a second core the host really gives.
+        calls += [partial(copy(forest).set_params(n_jobs=n).predict, X) for n in (1, 2)]
+        one, two, predict_one, predict_two = medians(*calls, repeats=9)
+        print(
+            f"{name}: two threads are {one / two:.2f} times as fast as one;",
+            f"for predict, {predict_one / predict_two:.2f}",
+        )
 
 
 def scale() -> None:
