@@ -24,7 +24,9 @@ def deal(items: Sequence[Any]) -> list[list[Any]]:
 def workers_for(n_jobs: int | None, n_rows: int) -> int | None:
     """One thread for work on few rows: more would only wait for Python's lock."""
     backend, _ = get_active_backend(prefer="threads")
-    return 1 if n_rows < _THREADED_ROWS and backend.uses_threads else n_jobs
+    # Backends of processes lack the attribute.
+    is_threaded = getattr(backend, "uses_threads", False)
+    return 1 if is_threaded and n_rows < _THREADED_ROWS else n_jobs
 
 
 def in_order(calls: Iterable[Any], n_jobs: int | None) -> Iterable[Any]:

@@ -15,12 +15,19 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from sklearn_condimp import _parallel
 from sklearn_condimp._evaluation import per_tree
+from sklearn_condimp._parallel import _THREADED_ROWS
 from sklearn_condimp._samplers import matched
 from sklearn_condimp._samplers.matched import MatchedPlan
 
 from ..cases import assert_same_result, importance
 
 pytestmark = pytest.mark.filterwarnings("ignore:The grid is too fine")
+
+
+@pytest.fixture
+def as_shipped(monkeypatch):
+    """Undo the suite's setting that gives even small tables to threads."""
+    monkeypatch.setattr(_parallel, "_THREADED_ROWS", _THREADED_ROWS)
 
 
 def make_steps(n_rows=1000):
@@ -84,14 +91,14 @@ def test_threads(calls, n_jobs):
     assert_same_results(calls, n_jobs)
 
 
-def test_processes_with_read_only_shared_memory(calls):
+def test_processes_with_read_only_shared_memory(calls, as_shipped):
     with parallel_config(backend="loky", max_nbytes=0):
         assert_same_results(calls, 2)
 
 
 # From Python 3.12, a fork warns of the threads that earlier tests have left.
 @pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
-def test_the_multiprocessing_backend(calls):
+def test_the_multiprocessing_backend(calls, as_shipped):
     with parallel_config(backend="multiprocessing"):
         assert_same_results(calls, 2)
 
@@ -135,7 +142,7 @@ def dask_client():
 
 
 def test_dask_gives_the_same_and_fits_the_conditioning_on_its_workers(
-    calls, dask_client, monkeypatch
+    calls, dask_client, monkeypatch, as_shipped
 ):
     # The workers are other processes, which import the module afresh.
     monkeypatch.setattr(matched, "match", lambda *_: pytest.fail("fitted here"))
