@@ -32,15 +32,13 @@ def ours(case: Case) -> pd.DataFrame:
     """A row per column that the case knows the truth about."""
     forest = case.forest().fit(case.X, case.y)
     result = importance(forest, case.X, case.y, random_state=case.seed)
-    # Getting it by name lets release 0.1.0, which marks nothing, run this too.
-    is_reliable = getattr(result, "is_reliable", np.ones(case.X.shape[1], bool))
     table = pd.DataFrame(
         {
             "is_used": np.isin(range(case.X.shape[1]), case.used),
             "significant": result.pvalues < 0.05,
-            "credited": (result.pvalues < 0.05) & is_reliable,
+            "credited": (result.pvalues < 0.05) & result.is_reliable,
             "above 0": result.confidence_interval()[0] > 0,
-            "marked": ~is_reliable,
+            "marked": ~result.is_reliable,
         }
     ).iloc[case.used + case.useless]
     if case.law is not None and case.used:
