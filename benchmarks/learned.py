@@ -40,6 +40,7 @@ HELD_OUT = {
     "CreditCard": ("AER", "card", []),
     "hpc_data": ("modeldata", "class", []),
 }
+WEAK_EFFECTS = ("beside shared structure", "plain", "U-shaped")
 MAX_ROWS = 1500  # keeps a run of all tables within an hour
 
 
@@ -126,6 +127,25 @@ def learned_law(name: str, seed: int, is_cause: bool) -> Case:
 
 learned_proxy = partial(learned_law, is_cause=False)
 learned_cause = partial(learned_law, is_cause=True)
+
+
+def weak_design(name: str, seed: int, kind: str) -> Case:
+    """A learned law's column, with no effect or one of four standard errors."""
+    case = learned_proxy(name, seed)
+    (j,), (mean, spread), n = case.useless, case.law, len(case.X)
+    rng, x = np.random.default_rng([seed, *name.encode(), 1]), case.X[:, j]
+    first, second = rng.permutation(normal_scores(np.delete(case.X, j, 1)).T)[:2]
+    other, slope = np.tanh(first) + (second > 0.3), 4 * 0.5 / np.sqrt(n)
+    signal = {
+        "proxy": mean / mean.std(),
+        "unrelated": other,
+        "beside shared structure": mean / mean.std() + slope * (x - mean) / spread,
+        "plain": other + slope * x / spread,
+        "U-shaped": other + 1.5 * slope * ((x - x.mean()) / x.std()) ** 2,
+    }[kind]
+    is_cause = kind in WEAK_EFFECTS
+    y = signal + 0.5 * rng.normal(size=n)
+    return Case(case.X, y, [j] * is_cause, [j] * (not is_cause), seed)
 
 
 def exact_importance(case: Case, forest: Any) -> float:

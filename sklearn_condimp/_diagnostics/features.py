@@ -5,8 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from .._data.features import list_names
-from .._inference.neighbours import FEW_ROWS_PER_LEVEL, Doubt
-from .._inference.verdicts import Verdict
+from .._inference.verdicts import FEW_ROWS_PER_LEVEL, Doubt, Verdict
 from .._samplers.sampler import Conditioning, Context
 from .findings import Finding
 
@@ -94,17 +93,13 @@ def _doubts(
         by_cause.setdefault(doubt, []).append(j)
     opaque = list_names(names[j] for j in thin)
     messages: dict[Doubt | None, str] = {
-        Doubt.STRUCTURE: "They may be mere proxies: y follows what the other features "
-        "predict of them far more than the rest, and a little more of that structure "
-        "may have been missed. If you know it, pass a conditioning_estimator that can "
-        "fit it, or add it as a column.",
+        Doubt.STRUCTURE: "They may be mere proxies: they and y both resemble the rows "
+        "that are nearest in other columns, as on a map or a calendar, in ways that the "
+        "conditioning missed. If you know the pattern, add it as a column, pass it as "
+        "strata, or pass a conditioning_estimator that can fit it.",
         Doubt.ORDER: "They and y both resemble their neighbouring rows, as in a time "
         "series, and the effect does not show between neighbours. Judge the model on "
         "later rows, with cv=TimeSeriesSplit(), or pass batches of rows as groups.",
-        Doubt.SPACE: "They and y both resemble the rows that are nearest in other "
-        "columns, as on a map or a calendar, in ways that the conditioning missed. If "
-        "you know the pattern, add it as a column or pass it as strata. Or hold out "
-        "whole regions: pass them as groups, with cv=GroupKFold(5).",
         Doubt.LEVELS: f"They may be mere proxies for {opaque}, "
         "which has too few rows a level to condition on, as with IDs or free text. "
         "Pass a category as groups, with cv=GroupKFold(5). Turn text into columns "

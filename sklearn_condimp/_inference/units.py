@@ -1,14 +1,16 @@
-"""The independent units behind a mean: rows, subjects, or pairs of neighbours."""
+"""The independent units behind a mean: rows or subjects."""
 
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 
 import numpy as np
 from scipy.special import stdtr
 
-from .._core.adjust import take_out
 from .._data.partition import Partition
+from .._data.target import Target
 from .._lazy import lazy
+from .._learners.scores import rank
+
+_ROWS_PER_BIN = 20  # of y: the mean of so many weights is steady
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,6 @@ class Units:
 
     weights: np.ndarray  # add up to 1; 0 for a row that was never judged
     subjects: Partition | None
-    strata: Partition | None
 
     @lazy
     def count(self) -> int:
@@ -27,7 +28,7 @@ class Units:
 
     def only(self, mask: np.ndarray) -> "Units":
         weights = self.weights * mask
-        return Units(weights / (weights.sum() or 1), self.subjects, self.strata)
+        return Units(weights / (weights.sum() or 1), self.subjects)
 
     def variance(self, influence: np.ndarray) -> np.ndarray:
         """Of a sum, given what each row adds to its error."""
@@ -42,22 +43,6 @@ class Units:
         influence = (values - mean[..., np.newaxis]) * self.weights
         return mean, np.sqrt(self.variance(influence))
 
-    def residuals(
-        self, arrays: list[np.ndarray], terms: np.ndarray
-    ) -> list[np.ndarray]:
-        """Each of `arrays` less its weighted regression on `terms`, within strata."""
-        values = np.concatenate([a for a in arrays if len(a)], dtype=np.float64)
-        if self.strata is not None:
-            values, terms = (
-                self.strata.centre(v, self.weights > 0) for v in (values, terms)
-            )
-        if terms.dtype != np.float32:
-            terms = terms / np.abs(terms).max(axis=1, keepdims=True).clip(1e-300)
-        values = np.ascontiguousarray(values)
-        take_out(values, np.ascontiguousarray(terms, np.float32), self.weights)
-        bounds = accumulate(map(len, arrays), initial=0)
-        return [values[start:end] for start, end in pairwise(bounds)]
-
     def upper_tail(
         self, estimate: np.ndarray, error: np.ndarray, degrees: int | None = None
     ) -> np.ndarray:
@@ -68,19 +53,17 @@ class Units:
         )
 
 
-@dataclass(frozen=True)
-class Pairs(Units):
-    """Distinct pairs of rows. Those that share a row are not independent."""
+def neutral_weights(weights: np.ndarray, target: Target) -> np.ndarray:
+    """The weights, less what y explains of them.
 
-    rows: np.ndarray  # (2, n_pairs)
-
-    @lazy
-    def _by_row(self) -> Partition:
-        return Partition(self.rows.ravel())
-
-    def variance(self, influence: np.ndarray) -> np.ndarray:
-        both = np.concatenate([influence, influence], axis=-1)
-        sums = self._by_row.sums(both.reshape(-1, both.shape[-1]))
-        own = np.square(influence).sum(axis=-1)
-        # Summing by row counts each pair's own square twice.
-        return np.maximum(np.square(sums).sum(axis=-1).reshape(own.shape) - own, own)
+    Weights that go with y would make it look predictable without any feature.
+    """
+    if not np.ptp(weights):
+        return weights
+    if target.classes:
+        labels = np.unique(target.values, axis=0, return_inverse=True)[1].ravel()
+    else:
+        levels, counts = rank(target.values[:, 0])
+        labels = (np.cumsum(counts) - counts)[levels] // _ROWS_PER_BIN
+    alike = Partition(labels)
+    return weights * alike.sizes[labels] / np.bincount(labels, weights)[labels]

@@ -62,12 +62,8 @@ class Context:
         return standardize(y / np.maximum(np.ptp(y, axis=1, keepdims=True), 1e-300))
 
     @lazy
-    def partitions(self) -> tuple[Partition | None, Partition | None]:
-        """The subjects and the strata."""
-        subjects, strata = (
-            None if v is None else Partition(v) for v in (self.subjects, self.strata)
-        )
-        return subjects, strata
+    def subject_partition(self) -> Partition | None:
+        return None if self.subjects is None else Partition(self.subjects)
 
     @lazy
     def columns_of(self) -> list[np.ndarray]:

@@ -62,9 +62,7 @@ class Predictions:
         losses = np.bincount(rows, each, len(weights)) / np.maximum(counts, 1)
         subjects = self.study.subjects
         units = Units(
-            weights / weights.sum(),
-            None if subjects is None else Partition(subjects),
-            None,
+            weights / weights.sum(), None if subjects is None else Partition(subjects)
         )
         # Any score but minus a loss is a share, such as R² or AUC: 1 less its loss.
         value = (not loss.name.startswith("neg_")) - float(losses @ units.weights)

@@ -1,3 +1,0 @@
-import numpy as np
-
-def take_out(values: np.ndarray, terms: np.ndarray, weights: np.ndarray) -> None: ...

@@ -1,0 +1,167 @@
+"""A table's columns as the test takes them, and the choice among them."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.partition import Partition
+from .._lazy import lazy
+from .._learners.learner import Prediction
+from .._learners.problem import Problem
+from .._learners.regression import Fit, grow
+from .._learners.scores import MAX_DUMMIES, normal_scores, rank
+from .._learners.stagewise import STEPWISE
+from .._samplers.sampler import Conditioning, Context
+from .independence import MAX_OUTPUTS
+from .sample import Covariates
+
+_THRESHOLD = 0.5  # for y's columns: a needless one costs little, and a missed one much
+N_LEADING = 24  # columns that trees and neighbours see; each costs a pass per tree
+_ROWS_PER_TERM = 4  # with fewer, terms that predict neither x nor y cost too much power
+_N_BINS = 256  # places for a tree's cut
+_FEW_VALUES = 24  # the learner can fit any pattern of so few
+_MAX_CACHED = 2**25  # cells; a wide sparse table must not become dense
+
+
+class Column(NamedTuple):
+    lines: np.ndarray  # (n_terms, n), standardized
+    scores: np.ndarray
+    levels: np.ndarray
+    bins: np.ndarray
+    order: np.ndarray | None  # the rows by their values, if those are many
+    n_levels: int
+
+
+def standardized(values: np.ndarray) -> np.ndarray:
+    """In float64, as an exact sum must stay one. Constants become 0."""
+    values = values - values.mean(axis=1, keepdims=True)
+    spreads = np.sqrt(np.einsum("ij,ij->i", values, values) / values.shape[1])
+    return values / np.where(spreads > 0, spreads, np.inf)[:, np.newaxis]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns of a context's table, on the judged `rows`."""
+
+    context: Context
+    rows: np.ndarray
+    y: np.ndarray  # (n_outputs, n_rows), on all rows
+    _cache: dict[int, Column] = field(default_factory=dict)
+
+    def __getitem__(self, j: int) -> Column:
+        column = self._cache.get(j) or self._read(j)
+        if len(self._cache) * len(self.rows) < _MAX_CACHED:
+            self._cache[j] = column
+        return column
+
+    def _read(self, j: int) -> Column:
+        values = self.context.encoding.raw(np.array([j]), slice(None))[0, self.rows]
+        levels, counts = rank(values)
+        is_missing = np.isnan(values)
+        if self.context.table.unordered[j]:
+            common = np.argsort(-counts, kind="stable")[:MAX_DUMMIES]
+            lines = levels == common[:, np.newaxis]
+        elif is_missing.any():
+            fill = 0 if is_missing.all() else values[~is_missing].mean()
+            lines = np.array([np.where(is_missing, fill, values), is_missing])
+        else:
+            lines = values[np.newaxis]
+        bins = np.arange(len(counts))
+        if len(counts) > _N_BINS:
+            bins = (np.cumsum(counts) - counts) * _N_BINS // len(values)
+        order = None
+        if len(counts) > _FEW_VALUES:
+            order = self._shuffled[np.argsort(levels[self._shuffled], kind="stable")]
+        return Column(
+            standardized(lines.astype(np.float64)) * (len(counts) > 1),
+            normal_scores(levels, counts, bool(is_missing.any()))[0],
+            levels,
+            bins.astype(np.uint8)[levels],
+            order,
+            len(counts),
+        )
+
+    @lazy
+    def _shuffled(self) -> np.ndarray:
+        """Ties must not go by the table's order, which may follow y."""
+        return np.random.default_rng(0).permutation(len(self.rows)).astype(np.int32)
+
+    @lazy
+    def _predictors(self) -> np.ndarray:
+        """The columns that predict y, the weightiest first."""
+        encoding, y = self.context.encoding, self.y[:MAX_OUTPUTS]
+        scores = [normal_scores(*rank(own[encoding.sample]), False)[0] for own in y]
+        allowed = self.context.visible[self.context.feature_of]
+        problem = Problem.pose(encoding, np.array(scores), None, allowed, _THRESHOLD)
+        return grow(Fit.empty(problem), STEPWISE).columns
+
+    def own_terms(self, feature: int) -> tuple[np.ndarray, np.ndarray]:
+        """The `line` and the `curve` of a `Sample`."""
+        own = self.context.columns_of[feature]
+        most = max(2, min(MAX_DUMMIES, len(self.rows) // (2 * _ROWS_PER_TERM)))
+        some = own[:: -(-len(own) // most)].tolist()
+        line = np.concatenate([self[j].lines for j in some])[:most]
+        first = self[int(own[0])]
+        if len(own) > 1 or self.context.table.unordered[own[0]] or first.n_levels < 3:
+            return line, line[:0]
+        return line, np.array([first.scores, first.scores**2])
+
+    def covariates(
+        self, feature: int, conditioning: Conditioning, without: np.ndarray
+    ) -> Covariates:
+        """`without` is the model's prediction after the feature was exchanged."""
+        context, n_rows = self.context, len(self.rows)
+        is_given = context.visible & conditioning.covers_all
+        is_given[conditioning.conditioned_on], is_given[feature] = True, False
+        index = conditioning.index
+        of_x = np.arange(0) if index is None else index.columns
+        # Double selection: what predicts x or y. Others follow while they cost little.
+        likely = np.concatenate(
+            [of_x[: N_LEADING // 2], self._predictors, of_x[N_LEADING // 2 :]]
+        )
+        given = np.flatnonzero(is_given[context.feature_of])
+        selected = set(likely.tolist()).intersection(given.tolist())
+        order = [j for j in likely.tolist() if j in selected]
+        lines, leading, n_terms = [np.empty((0, n_rows))], [], 0
+        factors = [] if context.strata is None else [_partition(context.strata[self.rows])]
+        for j in dict.fromkeys([*order, *given[:N_LEADING].tolist()]):
+            column, size = self[j], len(self[j].lines)
+            is_needed = j in selected or not conditioning.covers_all
+            if len(leading) < N_LEADING and column.n_levels > 1:
+                leading.append(column)
+            if context.table.unordered[j] and column.n_levels > MAX_DUMMIES:
+                if 2 * column.n_levels <= n_rows:
+                    factors.append(Partition(column.levels))
+            elif (n_terms + size) * (2 if is_needed else _ROWS_PER_TERM) <= n_rows:
+                lines.append(column.lines)
+                n_terms += size
+        predictions = [np.empty((0, n_rows))]
+        if conditioning.mean is not None and len(of_x):
+            predictions.append(self._from_learner(feature, conditioning.mean))
+        if index is not None:
+            predictions.append(standardized(index.components[:, self.rows]))
+        if conditioning.covers_all:
+            predictions.append(standardized(without[:MAX_OUTPUTS]))
+        return Covariates(
+            np.concatenate(lines),
+            np.concatenate(predictions),
+            np.array([c.scores for c in leading], np.float32).reshape(-1, n_rows),
+            np.array([c.bins for c in leading], np.uint8).reshape(-1, n_rows),
+            [c.order for c in leading if c.order is not None],
+            factors,
+        )
+
+    def _from_learner(self, feature: int, mean: Prediction) -> np.ndarray:
+        """Its prediction, and for a number that of the other terms that are tested."""
+        predicted = mean.predicted[:, self.rows].astype(np.float64)
+        line, curve = self.own_terms(feature)
+        if not len(curve):
+            return predicted
+        knots = np.sort(mean.targets[0, self.rows])
+        as_terms = [np.interp(predicted[0], knots, np.sort(v)) for v in (line[0], curve[0])]
+        return np.vstack([predicted, *as_terms, as_terms[1] ** 2])
+
+
+def _partition(labels: np.ndarray) -> Partition:
+    return Partition(np.unique(labels, return_inverse=True)[1])

@@ -1,0 +1,35 @@
+"""What the test of one feature is given: arrays, with the rows on their last axis."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._data.partition import Partition
+
+
+@dataclass(frozen=True)
+class Covariates:
+    """The other features, as the test sees them."""
+
+    lines: np.ndarray  # (n_terms, n): their values, dummies and flags for NaN
+    # (n_terms, n): what the learner and the model make of them; spreads of about 1.
+    predictions: np.ndarray
+    # These three are of the leading columns, the likeliest to predict the feature first.
+    scores: np.ndarray  # float32 (n_columns, n)
+    bins: np.ndarray  # uint8, likewise
+    orders: list[np.ndarray]  # the rows, sorted by each column of many values
+    factors: list[Partition]  # the strata, and categories of too many levels for dummies
+
+
+@dataclass(frozen=True)
+class Sample:
+    y: np.ndarray  # (n_outputs, n)
+    line: np.ndarray  # (n_terms, n): the feature's values, dummies and flags for NaN
+    curve: np.ndarray  # (0 or 2, n): a number's normal score, and its square
+    effect: np.ndarray  # (n_outputs, n): what the feature adds to the prediction
+    covariates: Covariates
+    weights: np.ndarray  # positive, with a mean of 1
+    subjects: Partition | None = None
+    is_numeric: bool = True  # else y is bounded, as classes and events are
+    is_cross_fitted: bool = True  # each row's effect was learned from the others' y
+    may_be_series: bool = True  # else groups say which rows are dependent
