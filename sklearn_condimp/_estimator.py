@@ -117,9 +117,10 @@ class ConditionalPermutationImportance(
     n_repeats : int or None, default=None
         Exchanges per feature. None is 1 per tree, or 5 for "forest".
     cv : int, splitter, iterable or None, default=None
-        None uses out-of-bag rows. Otherwise the model is refitted per fold and judged
-        on the held-out rows, pooled. An int does not shuffle, and keeps ``groups``
-        whole.
+        None uses out-of-bag rows, or 5 folds where those cannot judge the model.
+        With folds, the model is refitted for each and judged on the held-out rows,
+        pooled. An int deals the rows at random, whatever their order, and keeps
+        ``groups`` whole. For a time series, pass a splitter.
     n_features_to_select : int, float, "auto" or None, default=None
         How many features, or what fraction, backward elimination keeps; a group
         counts as one. "auto" keeps the significant ones, and those without which the
@@ -273,7 +274,7 @@ class ConditionalPermutationImportance(
 
         model = reduced = training.fit()
         check_model(model)
-        study = training.study(model)
+        training, study = training.first_study(model, nested_seed)
         if is_auto(self.feature_groups):
             study = with_auto_groups(study, seed)
             features = study.features

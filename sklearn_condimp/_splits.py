@@ -7,9 +7,18 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    check_cv,
+)
+from sklearn.utils import _safe_indexing
 from sklearn.utils.multiclass import type_of_target
 
+from ._data.copies import content_order
+from ._data.table import Table
 from ._data.target import read_labels
 from ._models.refit import takes_groups
 
@@ -26,14 +35,23 @@ def make_splits(
     stratify = is_classifier(estimator) and type_of_target(y).endswith(
         ("binary", "multiclass")
     )
-    if isinstance(cv, Integral) and groups is not None:
-        cv = StratifiedGroupKFold(cv) if stratify else GroupKFold(cv)
-    # A copy, as splitting would advance a RandomState in the user's parameter.
-    splitter = copy.deepcopy(check_cv(cv, y, classifier=stratify))
-    if getattr(splitter, "random_state", 0) is None:
-        splitter.random_state = seed
     rows = np.arange(X.shape[0])
-    folds = splitter.split(X, y, groups if takes_groups(splitter) else None)
+    if isinstance(cv, Integral):
+        # The models get their rows in this order too, so they are the same models.
+        rows = content_order(Table.encode(X).values, _ranks(y))
+        rows = np.random.default_rng(seed).permutation(rows)
+        if groups is None:
+            splitter = (StratifiedKFold if stratify else KFold)(cv)
+        else:
+            splitter = (StratifiedGroupKFold if stratify else GroupKFold)(cv)
+            groups = groups[rows]
+        folds = splitter.split(rows, _safe_indexing(y, rows), groups)
+    else:
+        # A copy, as splitting would advance a RandomState in the user's parameter.
+        splitter = copy.deepcopy(check_cv(cv, y, classifier=stratify))
+        if getattr(splitter, "random_state", 0) is None:
+            splitter.random_state = seed
+        folds = splitter.split(X, y, groups if takes_groups(splitter) else None)
     splits = [(rows[train], rows[test]) for train, test in folds]
     if not splits or any(np.isin(test, train).any() for train, test in splits):
         raise ValueError(
@@ -48,8 +66,38 @@ def make_splits(
     return splits
 
 
+def _ranks(y: Any) -> np.ndarray:
+    """A column of codes for each output, or for each field of a survival target."""
+    y = np.asarray(y)
+    names = y.dtype.names
+    columns = [y[name] for name in names] if names else y.reshape(len(y), -1).T
+    return np.array([read_labels(column, len(y), "y") for column in columns]).T
+
+
+def keep_together(splits: Splits, copies: np.ndarray | None) -> Splits:
+    """The same folds, in each of which all copies of a row are on one side."""
+    if copies is None or not splits:
+        return splits
+    if is_forward(splits):  # no row may move back in time
+        return [
+            (train, test[~np.isin(copies[test], copies[train])])
+            for train, test in splits
+        ]
+    # Copies follow one of them. Were it the first, the first fold would get the most.
+    order = np.concatenate([*splits[0], np.arange(len(copies))])
+    order = order[np.sort(np.unique(order, return_index=True)[1])]
+    order = np.random.default_rng(0).permutation(order)
+    leaders = order[np.unique(copies[order], return_index=True)[1]][copies]
+    together = []
+    for train, test in splits:
+        rows = np.concatenate([train, test])
+        train, test = (rows[np.isin(leaders[rows], side)] for side in (train, test))
+        together.append((train, test))
+    return together
+
+
 def is_forward(splits: Splits) -> bool:
     """Whether every fold trains only on rows before those it holds out, to forecast."""
     return bool(splits) and all(
-        train.max(initial=-1) < test.min() for train, test in splits
+        train.max(initial=-1) < test.min(initial=2**62) for train, test in splits
     )

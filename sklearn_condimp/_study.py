@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,9 @@ from ._data.table import Table, label_copies
 from ._data.target import Target, read_labels, read_weights
 from ._diagnostics.findings import Finding
 from ._diagnostics.folds import shared_subjects
-from ._diagnostics.rows import (
-    check_coverage,
-    copies,
-    lost_classes,
-    supervision,
-    training_rows,
-)
-from ._evaluation.evaluate import Evaluation
+from ._diagnostics.rows import SeenRowsError, check_coverage, lost_classes, supervision
+from ._diagnostics.seen import interpolated_rows, training_rows
+from ._evaluation.evaluate import Evaluation, loss_unit
 from ._evaluation.folds import Fold, Rows
 from ._evaluation.resampling import deal_batches
 from ._losses import resolve_loss
@@ -33,7 +29,7 @@ from ._models.bags import (
 )
 from ._models.derived import with_derived_columns
 from ._models.model import Model, read_model
-from ._models.pipeline import check_keeps_rows, supervised_steps, unwrap
+from ._models.pipeline import check_keeps_rows, reached_inputs, supervised_steps, unwrap
 from ._models.transformed import open_up, transforms_target
 from ._models.trees import is_bagged
 from ._settings import Settings
@@ -42,6 +38,9 @@ from ._splits import Splits
 # Among fewer rows even neighbours are far apart, which inflates the importance more
 # than donors that the tree was grown on deflate it.
 _FEW_DONORS = 45
+# Of the rows. Weighing so few up moves an importance by less than its noise, and would
+# cost a second pass over the bags.
+_FEW_COPIES = 0.04
 
 
 @dataclass(frozen=True)
@@ -77,11 +76,15 @@ def prepare(
     groups: Any = None,
     held_out: str = HELD_OUT,
     replays: bool = True,
+    copies: np.ndarray | EllipsisType | None = ...,
+    can_hold_out: bool = False,
 ) -> Study:
     """`refits` are the models of the `splits`, to be judged instead of `estimator`.
 
     `held_out` is the remedy to name where out-of-bag rows will not do. `replays`
     is False if X is known to be the training rows, though the trees saw other values.
+    `copies` are those of `copied_rows`, if known. If the caller `can_hold_out` rows,
+    any doubt about the out-of-bag ones is a `SeenRowsError`.
     """
     n_rows = X.shape[0]
     steps, final = unwrap(estimator)
@@ -120,44 +123,54 @@ def prepare(
         model, table = read_model(
             fitted, X, features, table, inner_target, loss.response, oob
         )
+        if copies is ...:
+            copies = copied_rows(steps, table, target)
         if oob:
             uneven = check_training_data(
                 final, model, inner_target, weights, held_out, replays
             )
-            rows = Rows(None, kept, uneven, borrows=uneven)
+            rows = Rows(None, kept, uneven, borrows=uneven, copies=copies)
         else:
-            if not refits and are_training_rows(final, model, target, weights):
-                findings += training_rows(is_bagged(final))
+            if not refits:
+                is_proven = are_training_rows(final, model, target, weights)
+                findings += training_rows(
+                    model, table, target, is_proven, is_bagged(final)
+                )
             position = (np.cumsum(kept) - 1).astype(np.int32)
             rows = Rows(position[np.unique(judged[kept[judged]])], kept)
         folds.append(Fold(model if kept.all() else model.take(at), rows, link))
     assert table is not None
+    assert copies is not ...
+    subjects = _units(subjects, copies)
     if not kept.all():
         table, weights = table.take(at), weights[at]
         strata, subjects = (None if a is None else a[at] for a in (strata, subjects))
     _check_rows_to_judge(folds, held_out)
+    findings += interpolated_rows(table)
 
     pool_share = float(np.mean([fold.n_judged() for fold in folds])) / len(at)
     per_stratum = len(at) if strata is None else Partition(strata).typical_size
     if settings.conditioning == "matched" and pool_share * per_stratum < _FEW_DONORS:
         folds = [replace(f, rows=replace(f.rows, borrows=True)) for f in folds]
-    if subjects is None:
-        subjects = label_copies(table, loss.target.values)
-        findings += copies(subjects) if oob or refits else []
 
     all_bagged = all(fold.model.is_average for fold in folds)
     # Behind a link, the model's prediction is no longer the mean of its trees'.
     by_tree = loss.suits_single_trees and link is None
     per_tree = settings.resolve_aggregate(all_bagged, by_tree) == "tree"
-    coverage, uneven = None, folds[0].rows.uneven
-    is_plain = oob and per_tree and loss.is_separable and not (uneven or link)
-    if not is_plain or np.ptp(loss.row_weights(weights)):
+    coverage, rows = None, folds[0].rows
+    # Such rows are out-of-bag less often than others, and must not count for less.
+    is_uneven = rows.uneven or _has_many(rows.copies)
+    is_plain = oob and per_tree and loss.is_separable and not (is_uneven or link)
+    unit = loss_unit(loss)
+    if not is_plain or np.ptp(loss.row_weights(weights)) or unit != 1:
         coverage = np.sum([fold.coverage(len(at)) for fold in folds], axis=0)
-    if coverage is not None and uneven:
-        n_trees = len(folds[0].model.trees)
-        findings += check_coverage(coverage, n_trees, loss.target, weights, held_out)
-    if oob:
-        findings += supervision(supervised_steps(steps), held_out)
+    doubts = supervision(supervised_steps(steps), held_out) if oob else []
+    if coverage is not None and is_uneven:
+        doubts += check_coverage(
+            coverage, folds[0], loss.target, weights, per_tree, held_out
+        )
+    if doubts and can_hold_out:
+        raise SeenRowsError(doubts[0].message)
     batches = None
     if loss.is_resampled and coverage is not None:
         batches = deal_batches(subjects, coverage > 0)
@@ -179,6 +192,7 @@ def prepare(
             n_repeats,
             settings.n_jobs,
             batches,
+            unit=unit,
         ),
         strata,
         subjects,
@@ -186,8 +200,30 @@ def prepare(
         settings,
         1.0 if folds[0].rows.borrows else pool_share,
         splits,
-        findings,
+        findings + doubts,
     )
+
+
+def copied_rows(steps: list[Any], table: Table, target: Target) -> np.ndarray | None:
+    """A label per row, shared by copies. An ID that the `steps` drop parts none."""
+    columns = reached_inputs(steps, table.values.shape[1])
+    if 0 < len(columns) < table.values.shape[1]:
+        values = table.values[:, columns]
+        values = values if sparse.issparse(values) else np.ascontiguousarray(values)
+        table = Table.of_numbers(values)
+    return label_copies(table, target.values)
+
+
+def _units(groups: np.ndarray | None, copies: np.ndarray | None) -> np.ndarray | None:
+    """Copies that were given different groups all count to that of the first."""
+    if groups is None or copies is None:
+        return copies if groups is None else groups
+    firsts = np.unique(copies, return_index=True)[1]
+    return np.unique(groups[firsts[copies]], return_inverse=True)[1]
+
+
+def _has_many(copies: np.ndarray | None) -> bool:
+    return copies is not None and copies.max() + 1 < (1 - _FEW_COPIES) * len(copies)
 
 
 def _check_has_bags(estimator: Any, held_out: str) -> None:
@@ -222,7 +258,7 @@ def _check_rows_to_judge(folds: list[Fold], held_out: str) -> None:
                     "is nothing to exchange. Use fewer, larger folds."
                 )
         elif not any(len(fold.rows.judged(tree)) > 1 for tree in fold.model.trees):
-            raise ValueError(
+            raise SeenRowsError(
                 "No tree has two out-of-bag rows to exchange. Use more rows or a "
                 f"smaller max_samples, or {held_out}."
             )

@@ -7,6 +7,7 @@ import numpy as np
 from ._data.segments import Segments
 from ._diagnostics.features import MIN_PERMUTED_FRACTION, Measured, check_features
 from ._diagnostics.findings import Finding
+from ._diagnostics.fit import too_small_to_split, worse_than_constant
 from ._diagnostics.folds import narrow_folds
 from ._diagnostics.rows import rare_classes
 from ._diagnostics.scores import undefined_segments, untested
@@ -59,9 +60,13 @@ class Tally:
         )
         self.rows: np.ndarray | None = None
         self.means: dict[int, Prediction] = {}
+        self.misfit: list[Finding] | None = None  # any block's predictions tell it
 
     def add(self, sampler: Sampler, outcome: Outcome) -> None:
         block, conditionings = sampler.features, sampler.describe(outcome.counts)
+        if self.misfit is None:
+            subjects = self.study.subjects
+            self.misfit = worse_than_constant(self.evaluation, outcome.sums, subjects)
         self.degrees, verdicts = self.inference.run(outcome, block, conditionings)
         for slot, feature in enumerate(block):
             self.measured[feature] = Measured.of(
@@ -74,8 +79,9 @@ class Tally:
             pairs = zip(block.tolist(), means, strict=True)
             self.means = {j: mean for j, mean in pairs if mean}
         at = np.searchsorted(self.wanted, block)
-        self.parts[0, at] = outcome.totals
-        self.parts[1:, at] = outcome.segment_totals.swapaxes(0, 1)
+        unit = self.evaluation.unit
+        self.parts[0, at] = unit * outcome.totals
+        self.parts[1:, at] = unit * outcome.segment_totals.swapaxes(0, 1)
         if self.request.per_row:
             self._add_rows(at, outcome)
 
@@ -87,7 +93,7 @@ class Tally:
             self.rows = np.full((len(self.wanted), len(self.kept)), np.nan)
             self.rows[:, judged] = 0
         weights = self.evaluation.weights[is_judged]
-        changes = outcome.sums.changes[:, is_judged, 0]
+        changes = self.evaluation.unit * outcome.sums.changes[:, is_judged, 0]
         self.rows[np.ix_(at, judged)] = changes * (weights.sum() / weights)
 
     def finish(self) -> tuple[ImportanceResult, list[Finding]]:
@@ -131,7 +137,14 @@ class Tally:
     def _findings(self) -> list[Finding]:
         study, context, evaluation = self.study, self.context, self.evaluation
         names, settings = study.features.names, study.settings
-        findings = list(study.findings)
+        findings = study.findings + (self.misfit or [])
+        findings += too_small_to_split(
+            study.table,
+            evaluation.loss.target,
+            context.feature_of,
+            context.visible & ~context.used,
+            names,
+        )
         if settings.scoring is None and settings.loss is None:
             findings += rare_classes(evaluation.loss.target, evaluation.weights)
         findings += check_features(self.measured, names, context, settings.conditioning)
@@ -150,11 +163,12 @@ class Tally:
         measured = [self.measured[j] for j in wanted]
         verdicts = [self.verdicts[k][j] for j in wanted]
         has_test = 1.0 if self.degrees[k] else np.nan
+        errors = self.evaluation.unit * np.array([v.error for v in verdicts])
         return ImportanceResult(
             feature_names=np.array(names, dtype=object)[wanted],
             importances_mean=self.parts[k].mean(axis=1),
             importances=self.parts[k],
-            standard_errors=has_test * np.array([v.error for v in verdicts]),
+            standard_errors=has_test * errors,
             pvalues=has_test * np.array([v.pvalue for v in verdicts]),
             conditioned_on={
                 names[feature]: [names[j] for j in m.conditioning.conditioned_on]

@@ -18,11 +18,13 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from ._data.containers import take_columns, take_rows
 from ._data.features import Features
+from ._data.table import Table
 from ._data.target import Target, read_labels, read_weights
+from ._diagnostics.rows import SeenRowsError
 from ._losses import AnyLoss, ScorerLoss, resolve_loss
 from ._models.bags import check_has_bags
 from ._models.checks import check_predicts
-from ._models.pipeline import check_keeps_rows, resamplers, unwrap_template
+from ._models.pipeline import check_keeps_rows, resamplers, unwrap, unwrap_template
 from ._models.refit import fit_clone, is_settled
 from ._models.restrict import restores_columns, restrict
 from ._models.routing import declines_weights
@@ -30,12 +32,13 @@ from ._models.tasks import task_of
 from ._models.transformed import transforms_target
 from ._models.trees import is_bagged
 from ._settings import Settings
-from ._splits import Splits
-from ._study import Study, prepare
+from ._splits import Splits, keep_together, make_splits
+from ._study import Study, copied_rows, prepare
 
 T = TypeVar("T")
 
 _BAG_PARAMETERS = ("bootstrap", "max_samples")
+_N_FOLDS = 5  # as in scikit-learn
 _USE_CV = "pass cv=5 to judge it on held-out rows"
 
 
@@ -87,6 +90,8 @@ class Training:
     shuffles: bool = (
         False  # the fit sees other values of dropped columns than `predict`
     )
+    # Found once in all columns: in fewer, they would pass for agreeing by chance.
+    copies: np.ndarray | None = None
 
     def check(self, needs_pvalues: bool) -> None:
         """Refuse now whatever can be known without the fit, which may take hours."""
@@ -150,7 +155,29 @@ class Training:
             others = [None if a is None else _safe_indexing(a, rows) for a in others]
         return fit_clone(self.template, X, *others)
 
-    def study(self, model: Any) -> Study:
+    def first_study(self, model: Any, seed: int) -> tuple["Training", Study]:
+        """Settle which rows judge the fitted `model`, and judge it.
+
+        Where out-of-bag rows will not do, folds take their place.
+        """
+        steps, final = unwrap(model)
+        target = Target.read(self.y, self.X.shape[0], final)
+        copies = copied_rows(steps, Table.encode(self.X), target)
+        own = replace(self, copies=copies, splits=keep_together(self.splits, copies))
+        # A frozen part would come to the folds with what it has learned of their rows.
+        parts = [self.template, *self.template.get_params().values()]
+        if self.splits or any(isinstance(part, FrozenEstimator) for part in parts):
+            return own, own.study(model)
+        try:
+            return own, own.study(model, can_hold_out=True)
+        except SeenRowsError:
+            if self.X.shape[0] < 2 * _N_FOLDS:
+                return own, own.study(model)
+        splits = make_splits(_N_FOLDS, self.template, self.X, self.y, None, seed)
+        own = replace(own, splits=keep_together(splits, copies))
+        return own, own.study(model)
+
+    def study(self, model: Any, can_hold_out: bool = False) -> Study:
         """Judge `model` out-of-bag. With folds it lends only its classes to theirs."""
         refits = Parallel(self.settings.n_jobs, prefer="threads")(
             delayed(self.fit)(train) for train, _ in self.splits
@@ -169,6 +196,8 @@ class Training:
             groups=self.groups,
             held_out=_USE_CV,
             replays=not self.shuffles,
+            copies=self.copies,
+            can_hold_out=can_hold_out,
         )
 
     def refit(self, full_model: Any) -> Study:

@@ -1,41 +1,84 @@
 """Rows that are copies of each other, as against rows that agree by chance."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from scipy import sparse
 
-# Of the rows. Fewer copies hardly change a standard error.
-_FEW_COPIES = 0.05
-# Equal rows are copies if chance accounts for less than this share of them. It is well
-# below a half, as dependence among the columns makes chance look smaller than it is.
-_BY_CHANCE = 0.05
+# A row is rare if chance would give it fewer equals than this. Only then does an equal
+# tell anything, and only then is it cheap to hold the two out together.
+_RARE = 1.5
+# Equal rows are plainly copies if chance accounts for less than this share of them. It
+# is well below a half, as dependent columns make chance look smaller than it is.
+_BY_CHANCE = 0.1
+# In standard deviations. It is low, as rare rows lose little by being taken for copies.
+_EXCESS = 2
+# Of the rows. With fewer distinct ones, a set of equal rows is seldom out-of-bag.
+_MIN_DISTINCT = 0.4
 # Adjacent columns are taken together beyond this many, as each block costs four sorts.
 _MAX_BLOCKS = 12
 # Between random real numbers the median gap is 34 times the gaps' second percentile.
 # On a grid, such as ages, that is one step, and ten steps apart only 4% tie by chance.
 _UNEVEN_GAPS = 10
 _MIN_GAPS = 30  # for that percentile to mean anything
-# A row that fills this much of a table is a common state, such as all zeros. Taken for
-# one subject, it would leave the standard errors resting on that subject.
-_COMMON_ROW = 0.1
+# A row is a common state, such as all zeros, if it fills this much of a table, or is
+# ten times as frequent as the fifth commonest. Copying repeats many rows alike.
+_COMMON_ROW, _STANDS_OUT, _N_PEERS = 0.1, 10, 5
 
 
 def find_copies(
     values: np.ndarray | sparse.csr_array, target: np.ndarray | None
 ) -> np.ndarray | None:
-    """A label per row, shared by copies only, or None if there are few copies."""
+    """A label per row, shared by copies only, or None if there are no copies."""
     hashes = _hash_blocks(values, min(values.shape[1], _MAX_BLOCKS), seed=0)
-    if not _has_many_ties(hashes):
+    whole = hashes.sum(axis=0)
+    _, first, group, sizes = np.unique(
+        whole, return_index=True, return_inverse=True, return_counts=True
+    )
+    peer = np.sort(sizes)[-_N_PEERS:][0]
+    is_state = sizes > min(max(_COMMON_ROW * len(whole), 2), _STANDS_OUT * peer)
+    if not (is_tied := ((sizes > 1) & ~is_state)[group]).any():
         return None
     # Repeated measurements of a subject differ in the target, and are copies still.
-    is_measured = _has_a_measurement(values, hashes)
-    if is_measured or target is None:
-        return _label(hashes, is_measured)
+    is_measured = _has_a_measurement(values, first)
+    if is_measured:
+        # How often a real number recurs says how often it was copied, and no more.
+        is_rare = _by_chance(hashes, near_misses_only=True).max(axis=0) < _RARE
+        return _label(whole, is_tied & is_rare)
     # Equal counts or categories prove less: ages agree with years of birth.
-    target = np.ascontiguousarray(target, dtype=np.float64).reshape(len(target), -1)
-    hashes = np.vstack([hashes, _hash_blocks(target, 1, seed=1)])
-    return _label(hashes, is_measured) if _has_many_ties(hashes) else None
+    both = hashes
+    if target is not None:
+        target = np.ascontiguousarray(target, np.float64).reshape(len(target), -1)
+        both = np.vstack([hashes, _hash_blocks(target, 1, seed=1)])
+    keys = both.sum(axis=0)
+    n_equal = np.where(is_tied, _n_agreeing(keys) - 1, 0)
+    if n_equal.sum() / 2 <= _EXCESS:
+        return None
+    expected = _by_chance(both)
+    is_rare = (expected.max(axis=0) < _RARE) & ~is_state[group]
+    n_pairs = n_equal[is_rare].sum() / 2
+    by_chance = expected[:, is_rare].sum(axis=1).max() / 2
+    # If most equal rows agree by chance, the rest are the tail of the same chance.
+    is_tail = 2 * np.count_nonzero(n_equal[is_rare]) < np.count_nonzero(n_equal)
+    if is_tail or n_pairs <= by_chance + _EXCESS * np.sqrt(by_chance + 1):
+        return None
+    if by_chance > _BY_CHANCE * n_pairs:
+        if len(sizes) < _MIN_DISTINCT * len(whole):
+            return None
+        # Some are replicates. Keeping only those with the same y out of a row's fit
+        # would leave those with another y in it, and teach the model the opposite.
+        by_x = _by_chance(hashes).max(axis=0) < _RARE
+        is_plain = expected.max(axis=0) < _BY_CHANCE * _RARE
+        keys, is_rare = np.where(by_x, whole, keys), by_x | is_plain
+    return _label(keys, is_rare & is_tied)
+
+
+def content_order(
+    values: np.ndarray | sparse.csr_array, target: np.ndarray
+) -> np.ndarray:
+    """An order of the rows that rests on what they hold, and not on where they are."""
+    # Sorting comes before hashing, so that a change of units seldom changes the order.
+    leading = values[:, :_MAX_BLOCKS]
+    leading = leading.toarray() if sparse.issparse(leading) else leading
+    return np.lexsort([*_hash_blocks(values, 1, seed=0), *leading.T[::-1], *target.T])
 
 
 def _hash_blocks(
@@ -59,18 +102,12 @@ def _hash_blocks(
     return np.array([bits[:, b] @ salt[b] for b in blocks])
 
 
-def _has_many_ties(hashes: np.ndarray) -> bool:
-    ordered = np.sort(hashes.sum(axis=0))
-    return np.sum(ordered[1:] == ordered[:-1]) >= _FEW_COPIES * len(ordered)
-
-
 def _has_a_measurement(
-    values: np.ndarray | sparse.csr_array, hashes: np.ndarray
+    values: np.ndarray | sparse.csr_array, first: np.ndarray
 ) -> bool:
-    """Whether some column of real numbers alone tells most distinct rows apart."""
+    """Whether some column of real numbers tells most of the distinct rows apart."""
     if not isinstance(values, np.ndarray):
         return False
-    first = np.unique(hashes.sum(axis=0), return_index=True)[1]
     for column in values[first].T:
         gaps = np.diff(np.unique(column[~np.isnan(column)]).astype(np.float64))
         if len(gaps) >= max(_MIN_GAPS, len(first) / 2):
@@ -80,43 +117,33 @@ def _has_a_measurement(
     return False
 
 
-def _label(hashes: np.ndarray, is_measured: bool) -> np.ndarray | None:
-    n_rows = hashes.shape[1]
-    _, first, group, sizes = np.unique(
-        hashes.sum(axis=0), return_index=True, return_inverse=True, return_counts=True
-    )
-    n_extra = np.where(sizes > _COMMON_ROW * n_rows, 0, sizes - 1)
-    # If most equal rows agree by chance, the rest are the tail of the same chance.
-    needed = max(_FEW_COPIES * n_rows, n_extra.sum() / 2)
-    is_copied = n_extra > 0
-    for expected in _equal_by_chance(hashes[:, first], sizes, is_measured):
-        is_copied &= expected < _BY_CHANCE * n_extra
-        if n_extra[is_copied].sum() < needed:
-            return None
-    original = np.where(is_copied[group], first[group], np.arange(n_rows))
-    return np.unique(original, return_inverse=True)[1]
+def _label(keys: np.ndarray, may_be_copy: np.ndarray) -> np.ndarray | None:
+    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+    original = np.where(may_be_copy, first[group], np.arange(len(keys)))
+    distinct, labels = np.unique(original, return_inverse=True)
+    return labels if len(distinct) < len(keys) else None
 
 
-def _equal_by_chance(
-    hashes: np.ndarray, sizes: np.ndarray, is_measured: bool
-) -> Iterator[np.ndarray]:
-    """Estimates of how many rows would equal each distinct row by chance.
+def _n_agreeing(keys: np.ndarray) -> np.ndarray:
+    _, labels, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    return sizes[labels]
 
-    The first takes all blocks to be independent. The others take only one part of the
-    row to be independent of the rest, and count near misses: rows that agree in one
-    of the two. Chance leaves many of those, and copying leaves none.
+
+def _by_chance(hashes: np.ndarray, near_misses_only: bool = False) -> np.ndarray:
+    """Estimates of how many others would equal each row: (n_estimates, n_rows).
+
+    Each takes one part of the row to be independent of the rest, and counts near
+    misses: rows that agree in one of the two. Chance leaves many of those, and copying
+    leaves none. The last takes all blocks to be independent.
     """
-    n_rows, whole = sizes.sum(), hashes.sum(axis=0)
-
-    def n_agreeing(part: np.ndarray) -> np.ndarray:
-        labels = np.unique(part, return_inverse=True)[1]
-        return np.bincount(labels, sizes)[labels]
-
-    # How often a real number recurs says how often it was copied, and no more.
-    if not is_measured:
-        yield n_rows * np.prod([n_agreeing(block) / n_rows for block in hashes], axis=0)
+    n_rows, whole = hashes.shape[1], hashes.sum(axis=0)
+    sizes, estimates = _n_agreeing(whole), []
     # Runs of blocks too, since dummy columns never differ one at a time.
     for part in [*hashes, *np.cumsum(hashes, axis=0)[1:-1]]:
-        only_part, only_rest = (n_agreeing(h) - sizes for h in (part, whole - part))
+        only_part, only_rest = (_n_agreeing(h) - sizes for h in (part, whole - part))
         neither = n_rows - sizes - only_part - only_rest
-        yield only_part * only_rest / np.maximum(neither, 1)
+        estimates.append(only_part * only_rest / np.maximum(neither, 1))
+    if not near_misses_only:
+        shares = [_n_agreeing(block) / n_rows for block in hashes]
+        estimates.append(n_rows * np.prod(shares, axis=0))
+    return np.array(estimates)

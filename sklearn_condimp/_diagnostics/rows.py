@@ -4,12 +4,17 @@ import numpy as np
 
 from .._data.features import list_names
 from .._data.target import Target
+from .._evaluation.folds import Fold
 from .findings import Finding
 
 _RARE_CLASS = 0.2  # of an equal share: 10% for two classes
 _SELDOM_OUT_OF_BAG = 0.1  # of the rate of the class that is out-of-bag most often
+_MIN_JUDGED = 2 / 3  # of a class's rows, or of all: fewer are no fair sample of them
 _MAX_LOST_WEIGHT = 0.05  # about the noise in an importance
-_MAX_COPIES = 0.2  # of the rows; fewer give noise too little credit to be significant
+
+
+class SeenRowsError(ValueError):
+    """Out-of-bag rows cannot judge this model, though held-out rows could."""
 
 
 def _by_class(target: Target, values: np.ndarray) -> list[tuple[np.ndarray, ...]]:
@@ -23,33 +28,56 @@ def _by_class(target: Target, values: np.ndarray) -> list[tuple[np.ndarray, ...]
 
 
 def check_coverage(
-    coverage: np.ndarray, n_trees: int, target: Target, weights: np.ndarray, remedy: str
+    coverage: np.ndarray,
+    fold: Fold,
+    target: Target,
+    weights: np.ndarray,
+    per_tree: bool,
+    remedy: str,
 ) -> list[Finding]:
-    """For unevenly drawn bags: are the rows that matter ever out-of-bag?"""
-    seldom, never, findings = [], [], []
-    for labels, total, count in _by_class(target, coverage):
+    """Under uneven bags or with copies: are the rows that matter ever out-of-bag?"""
+    seldom, unjudged, findings = [], [], []
+    for (labels, total, count), (_, judged, _) in zip(
+        _by_class(target, coverage), _by_class(target, coverage > 0), strict=True
+    ):
         rates = total / count
-        seldom += labels[rates < _SELDOM_OUT_OF_BAG * rates.max()].tolist()
-        never += labels[total == 0].tolist()
-    cause = (
-        "as class_weight and sample_weight drive the bootstrap from scikit-learn 1.9. "
-        f"Fit with class_weight='balanced_subsample', or {remedy}."
-    )
-    if never:
-        raise ValueError(f"The class {list_names(never)} is never out-of-bag, {cause}")
-    if seldom:
+        is_seldom = rates < _SELDOM_OUT_OF_BAG * rates.max()
+        seldom += labels[is_seldom].tolist()
+        unjudged += labels[is_seldom & (judged < _MIN_JUDGED * count)].tolist()
+    cause = f"as nearly every bag has a copy of each row. Drop the copies, or {remedy}."
+    if fold.rows.uneven:
+        cause = (
+            "as class_weight and sample_weight drive the bootstrap from scikit-learn "
+            f"1.9. Fit with class_weight='balanced_subsample', or {remedy}."
+        )
+    if unjudged:
+        raise SeenRowsError(
+            f"Much of the class {list_names(unjudged)} is never out-of-bag, {cause}"
+        )
+    # Few trees make a single tree's loss no worse, but they do a mean prediction.
+    if seldom and not per_tree:
         message = (
-            f"The class {list_names(seldom)} is hardly ever out-of-bag, so the "
-            f"importances say little about it, {cause}"
+            f"The class {list_names(seldom)} is hardly ever out-of-bag, so far fewer "
+            f"trees predict its rows than the others, {cause}"
         )
         findings.append(Finding(message, ...))
-    by_chance = (1 - coverage.mean() / n_trees) ** n_trees
     lost = weights * (coverage == 0) / weights.sum()
+    if not fold.rows.uneven:
+        # With a handful of trees, rows without a copy go unjudged too.
+        is_judged_if_single = 1 - (1 - np.exp(-1)) ** len(fold.model.trees)
+        if 1 - lost.sum() < _MIN_JUDGED * is_judged_if_single:
+            raise SeenRowsError(
+                f"{lost.sum():.0%} of the rows are never out-of-bag, as every bag has "
+                f"a copy of them. Grow more trees, drop the copies, or {remedy}."
+            )
+        return findings
+    n_trees = len(fold.model.trees)
+    by_chance = (1 - coverage.mean() / n_trees) ** n_trees
     allowed = by_chance + _MAX_LOST_WEIGHT
     if lost.sum() <= allowed or (seldom and np.ptp(weights) == 0):
         return findings
     if lost.sum() - lost.max() > allowed:
-        raise ValueError(
+        raise SeenRowsError(
             f"Rows with {lost.sum():.0%} of the weight are never out-of-bag, as a "
             "heavy sample_weight or class_weight draws a row into every bag. More "
             f"trees help if the weights are mild. Otherwise, {remedy}."
@@ -84,25 +112,6 @@ def lost_classes(target: Target, has_weight: np.ndarray) -> list[Finding]:
         "rows alone but keep these as donors, give them a tiny weight."
     )
     return [Finding(message, ...)] if lost else []
-
-
-def copies(labels: np.ndarray | None) -> list[Finding]:
-    share = 0 if labels is None else 1 - (labels.max() + 1) / len(labels)
-    message = (
-        f"{share:.0%} of the rows of X are copies of others, so the model has seen "
-        "rows that it is judged on, and useless features get credit. Drop the "
-        "copies, or hold them out together: pass groups with cv=GroupKFold(5)."
-    )
-    return [Finding(message, ...)] if share > _MAX_COPIES else []
-
-
-def training_rows(has_bags: bool) -> list[Finding]:
-    remedy = ", or drop oob=False to judge each tree out-of-bag" if has_bags else ""
-    message = (
-        "X holds the rows that the model was fitted on, so the importances show what "
-        f"it has memorized, and useless features get credit. Pass other rows{remedy}."
-    )
-    return [Finding(message, ...)]
 
 
 def supervision(steps: set[str], remedy: str) -> list[Finding]:

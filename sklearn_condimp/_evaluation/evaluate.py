@@ -8,13 +8,15 @@ import numpy as np
 
 from .._core.records import Sums
 from .._data.segments import Segments
-from .._losses import AnyLoss, Loss
+from .._losses import AnyLoss, Loss, attempt
 from .._losses.per_row import MeanSquaredError
 from .._samplers.sampler import Sampler
 from .folds import Fold
 from .panel import Panel
 from .per_tree import Job, Outcome, run_trees
 from .whole import Advance, Judge
+
+_EXTREME = 1e30  # in y. A variance of squared errors has its fourth power.
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Evaluation:
     n_jobs: int | None
     batches: np.ndarray | None = None  # per row, for a loss that is resampled
     segments: Segments | None = None
+    unit: float = 1.0  # of the changes in loss that outcomes hold: see `loss_unit`
 
     @property
     def n_parts(self) -> int:
@@ -51,7 +54,7 @@ class Evaluation:
         if (coverage := self.coverage) is not None:
             # Average over each row's trees first, and weigh the rows afterwards.
             weights = self.loss.row_weights(self.weights * (coverage > 0))
-            shares = weights / weights.sum() / np.maximum(coverage, 1)
+            shares = weights / weights.sum() / np.maximum(coverage, 1) / self.unit
         jobs = [self._job(fold, sampler, shares) for fold in self.folds]
         if self.in_kernel:
             return self._by_tree(jobs, rng, advance)
@@ -64,6 +67,8 @@ class Evaluation:
             n_trees = _normalize(sums)
             totals /= n_trees
             by_segment /= n_trees
+        for own in sums.shares, sums.segment_shares:
+            own *= self.unit
         totals *= self.n_parts
         if self.segments:
             size = len(self.segments.labels)
@@ -150,6 +155,16 @@ class Evaluation:
             yield Judge(
                 fold, job, own, is_whole, rows, pool, shares[rows], weights[rows]
             )
+
+
+def loss_unit(loss: AnyLoss) -> float:
+    """About a constant's loss, where its square would leave the floats. Otherwise 1."""
+    y = loss.target.values
+    if not isinstance(loss, Loss) or 1 / _EXTREME < np.abs(y).max() < _EXTREME:
+        return 1.0
+    constant = np.tile(y.mean(axis=0), (len(y), 1))
+    size = np.abs(attempt(loss.among, loss.target, constant, loss.weights)).mean()
+    return float(size) if 0 < size < np.inf else 1.0
 
 
 def evaluate(

@@ -20,6 +20,7 @@ class Rows:
     # Where heavy rows are rarely out-of-bag, the others are no fair sample of donors.
     uneven: bool = False
     borrows: bool = False  # whether all rows serve as donors, and not only the judged
+    copies: np.ndarray | None = None  # out-of-bag only: a label per training row
 
     @property
     def has_fixed_pool(self) -> bool:
@@ -28,7 +29,7 @@ class Rows:
     def judged(self, tree: Tree) -> np.ndarray:
         if self.held_out is not None:
             return self.held_out
-        mask = out_of_bag(tree, len(self.kept))
+        mask = out_of_bag(tree, len(self.kept), self.copies)
         return np.flatnonzero(mask if self.kept.all() else mask[self.kept]).astype(
             np.int32
         )

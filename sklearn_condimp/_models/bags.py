@@ -18,10 +18,11 @@ _TELLING_SPLITS = (
 HELD_OUT = "pass held-out rows with oob=False, or set cv= on the estimator"
 
 
-def out_of_bag(tree: Tree, n_rows: int) -> np.ndarray:
-    mask = np.ones(n_rows, dtype=bool)
-    mask[tree.bag().astype(np.intp)] = False
-    return mask
+def out_of_bag(tree: Tree, n_rows: int, copies: np.ndarray | None) -> np.ndarray:
+    """A mask of the rows of which the tree saw no copy."""
+    bag, mask = tree.bag().astype(np.intp), np.ones(n_rows, dtype=bool)
+    mask[bag if copies is None else copies[bag]] = False
+    return mask if copies is None else mask[copies]
 
 
 def check_has_bags(final: Any, steps: list[Any], bagged: bool, remedy: str) -> None:
