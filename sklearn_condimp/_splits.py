@@ -74,30 +74,48 @@ def _ranks(y: Any) -> np.ndarray:
     return np.array([read_labels(column, len(y), "y") for column in columns]).T
 
 
-def keep_together(splits: Splits, copies: np.ndarray | None) -> Splits:
-    """The same folds, in each of which all copies of a row are on one side."""
+def keep_together(
+    splits: Splits, copies: np.ndarray | None, has_groups: bool
+) -> Splits:
+    """The same folds, but none trains on a copy of a row that it holds out."""
     if copies is None or not splits:
         return splits
-    if is_forward(splits):  # no row may move back in time
-        return [
-            (train, test[~np.isin(copies[test], copies[train])])
-            for train, test in splits
-        ]
-    # Copies follow one of them. Were it the first, the first fold would get the most.
+
+    def unseen(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+        return rows[~np.isin(copies[rows], copies[others])]
+
+    if is_forward(splits):  # no row may move in time
+        together = [(train, unseen(test, train)) for train, test in splits]
+    elif has_groups:  # nor leave its group
+        together = [(unseen(train, test), test) for train, test in splits]
+    else:
+        leaders, together = _leaders(splits, copies), []
+        for train, test in splits:
+            rows = np.concatenate([train, test])
+            train, test = (rows[np.isin(leaders[rows], own)] for own in (train, test))
+            together.append((train, test))
+    together = [
+        (train, test) for train, test in together if len(train) and len(test) > 1
+    ]
+    if not together:
+        raise ValueError(
+            "Nearly every row that cv holds out has a copy among those that it trains "
+            "on. Drop the copies, or use other folds."
+        )
+    return together
+
+
+def _leaders(splits: Splits, copies: np.ndarray) -> np.ndarray:
+    """The copy that each row follows. The first would crowd the early folds."""
+    # The folds' own order of the rows, which for an int does not rest on the table's.
     order = np.concatenate([*splits[0], np.arange(len(copies))])
     order = order[np.sort(np.unique(order, return_index=True)[1])]
     order = np.random.default_rng(0).permutation(order)
-    leaders = order[np.unique(copies[order], return_index=True)[1]][copies]
-    together = []
-    for train, test in splits:
-        rows = np.concatenate([train, test])
-        train, test = (rows[np.isin(leaders[rows], side)] for side in (train, test))
-        together.append((train, test))
-    return together
+    return order[np.unique(copies[order], return_index=True)[1]][copies]
 
 
 def is_forward(splits: Splits) -> bool:
     """Whether every fold trains only on rows before those it holds out, to forecast."""
     return bool(splits) and all(
-        train.max(initial=-1) < test.min(initial=2**62) for train, test in splits
+        train.max(initial=-1) < test.min() for train, test in splits
     )

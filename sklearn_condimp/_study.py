@@ -15,7 +15,7 @@ from ._data.table import Table, label_copies
 from ._data.target import Target, read_labels, read_weights
 from ._diagnostics.findings import Finding
 from ._diagnostics.folds import shared_subjects
-from ._diagnostics.rows import SeenRowsError, check_coverage, lost_classes, supervision
+from ._diagnostics.rows import OutOfBagError, check_coverage, lost_classes, supervision
 from ._diagnostics.seen import interpolated_rows, training_rows
 from ._evaluation.evaluate import Evaluation, loss_unit
 from ._evaluation.folds import Fold, Rows
@@ -84,7 +84,7 @@ def prepare(
     `held_out` is the remedy to name where out-of-bag rows will not do. `replays`
     is False if X is known to be the training rows, though the trees saw other values.
     `copies` are those of `copied_rows`, if known. If the caller `can_hold_out` rows,
-    any doubt about the out-of-bag ones is a `SeenRowsError`.
+    any doubt about the out-of-bag ones is a `OutOfBagError`.
     """
     n_rows = X.shape[0]
     steps, final = unwrap(estimator)
@@ -170,7 +170,7 @@ def prepare(
             coverage, folds[0], loss.target, weights, per_tree, held_out
         )
     if doubts and can_hold_out:
-        raise SeenRowsError(doubts[0].message)
+        raise OutOfBagError(doubts[0].message)
     batches = None
     if loss.is_resampled and coverage is not None:
         batches = deal_batches(subjects, coverage > 0)
@@ -215,11 +215,12 @@ def copied_rows(steps: list[Any], table: Table, target: Target) -> np.ndarray | 
 
 
 def _units(groups: np.ndarray | None, copies: np.ndarray | None) -> np.ndarray | None:
-    """Copies that were given different groups all count to that of the first."""
+    """Copies that were given different groups all count to the lowest of those."""
     if groups is None or copies is None:
         return copies if groups is None else groups
-    firsts = np.unique(copies, return_index=True)[1]
-    return np.unique(groups[firsts[copies]], return_inverse=True)[1]
+    lowest = np.full(copies.max() + 1, groups.max())
+    np.minimum.at(lowest, copies, groups)
+    return np.unique(lowest[copies], return_inverse=True)[1]
 
 
 def _has_many(copies: np.ndarray | None) -> bool:
@@ -258,7 +259,7 @@ def _check_rows_to_judge(folds: list[Fold], held_out: str) -> None:
                     "is nothing to exchange. Use fewer, larger folds."
                 )
         elif not any(len(fold.rows.judged(tree)) > 1 for tree in fold.model.trees):
-            raise SeenRowsError(
+            raise OutOfBagError(
                 "No tree has two out-of-bag rows to exchange. Use more rows or a "
                 f"smaller max_samples, or {held_out}."
             )

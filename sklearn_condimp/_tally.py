@@ -7,7 +7,7 @@ import numpy as np
 from ._data.segments import Segments
 from ._diagnostics.features import MIN_PERMUTED_FRACTION, Measured, check_features
 from ._diagnostics.findings import Finding
-from ._diagnostics.fit import too_small_to_split, worse_than_constant
+from ._diagnostics.fit import extreme_target, tiny_features, worse_than_constant
 from ._diagnostics.folds import narrow_folds
 from ._diagnostics.rows import rare_classes
 from ._diagnostics.scores import undefined_segments, untested
@@ -138,13 +138,11 @@ class Tally:
         study, context, evaluation = self.study, self.context, self.evaluation
         names, settings = study.features.names, study.settings
         findings = study.findings + (self.misfit or [])
-        findings += too_small_to_split(
-            study.table,
-            evaluation.loss.target,
-            context.feature_of,
-            context.visible & ~context.used,
-            names,
-        )
+        is_ignored = ~context.used
+        is_ignored[self.wanted] = ~self.parts[0].any(axis=1)
+        findings += extreme_target(evaluation.loss.target, is_ignored)
+        is_ignored &= context.visible
+        findings += tiny_features(study.table, context.feature_of, is_ignored, names)
         if settings.scoring is None and settings.loss is None:
             findings += rare_classes(evaluation.loss.target, evaluation.weights)
         findings += check_features(self.measured, names, context, settings.conditioning)

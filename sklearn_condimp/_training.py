@@ -20,7 +20,7 @@ from ._data.containers import take_columns, take_rows
 from ._data.features import Features
 from ._data.table import Table
 from ._data.target import Target, read_labels, read_weights
-from ._diagnostics.rows import SeenRowsError
+from ._diagnostics.rows import OutOfBagError
 from ._losses import AnyLoss, ScorerLoss, resolve_loss
 from ._models.bags import check_has_bags
 from ._models.checks import check_predicts
@@ -163,18 +163,19 @@ class Training:
         steps, final = unwrap(model)
         target = Target.read(self.y, self.X.shape[0], final)
         copies = copied_rows(steps, Table.encode(self.X), target)
-        own = replace(self, copies=copies, splits=keep_together(self.splits, copies))
+        splits = keep_together(self.splits, copies, self.groups is not None)
+        own = replace(self, copies=copies, splits=splits)
         # A frozen part would come to the folds with what it has learned of their rows.
         parts = [self.template, *self.template.get_params().values()]
         if self.splits or any(isinstance(part, FrozenEstimator) for part in parts):
             return own, own.study(model)
         try:
             return own, own.study(model, can_hold_out=True)
-        except SeenRowsError:
+        except OutOfBagError:
             if self.X.shape[0] < 2 * _N_FOLDS:
                 return own, own.study(model)
         splits = make_splits(_N_FOLDS, self.template, self.X, self.y, None, seed)
-        own = replace(own, splits=keep_together(splits, copies))
+        own = replace(own, splits=keep_together(splits, copies, has_groups=False))
         return own, own.study(model)
 
     def study(self, model: Any, can_hold_out: bool = False) -> Study:

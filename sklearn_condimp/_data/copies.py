@@ -41,7 +41,7 @@ def find_copies(
     is_measured = _has_a_measurement(values, first)
     if is_measured:
         # How often a real number recurs says how often it was copied, and no more.
-        is_rare = _by_chance(hashes, near_misses_only=True).max(axis=0) < _RARE
+        is_rare = _likeliest(_by_chance(hashes, near_misses_only=True)) < _RARE
         return _label(whole, is_tied & is_rare)
     # Equal counts or categories prove less: ages agree with years of birth.
     both = hashes
@@ -53,7 +53,7 @@ def find_copies(
     if n_equal.sum() / 2 <= _EXCESS:
         return None
     expected = _by_chance(both)
-    is_rare = (expected.max(axis=0) < _RARE) & ~is_state[group]
+    is_rare = (_likeliest(expected) < _RARE) & ~is_state[group]
     n_pairs = n_equal[is_rare].sum() / 2
     by_chance = expected[:, is_rare].sum(axis=1).max() / 2
     # If most equal rows agree by chance, the rest are the tail of the same chance.
@@ -65,8 +65,8 @@ def find_copies(
             return None
         # Some are replicates. Keeping only those with the same y out of a row's fit
         # would leave those with another y in it, and teach the model the opposite.
-        by_x = _by_chance(hashes).max(axis=0) < _RARE
-        is_plain = expected.max(axis=0) < _BY_CHANCE * _RARE
+        by_x = _likeliest(_by_chance(hashes)) < _RARE
+        is_plain = _likeliest(expected) < _BY_CHANCE * _RARE
         keys, is_rare = np.where(by_x, whole, keys), by_x | is_plain
     return _label(keys, is_rare & is_tied)
 
@@ -77,7 +77,7 @@ def content_order(
     """An order of the rows that rests on what they hold, and not on where they are."""
     # Sorting comes before hashing, so that a change of units seldom changes the order.
     leading = values[:, :_MAX_BLOCKS]
-    leading = leading.toarray() if sparse.issparse(leading) else leading
+    leading = leading if isinstance(leading, np.ndarray) else leading.toarray()
     return np.lexsort([*_hash_blocks(values, 1, seed=0), *leading.T[::-1], *target.T])
 
 
@@ -147,3 +147,9 @@ def _by_chance(hashes: np.ndarray, near_misses_only: bool = False) -> np.ndarray
         shares = [_n_agreeing(block) / n_rows for block in hashes]
         estimates.append(n_rows * np.prod(shares, axis=0))
     return np.array(estimates)
+
+
+def _likeliest(estimates: np.ndarray) -> np.ndarray:
+    """Each estimate is noisy, and dependence lowers some: average the high ones."""
+    totals = estimates.sum(axis=1)
+    return estimates[totals >= totals.max() / 2].mean(axis=0)

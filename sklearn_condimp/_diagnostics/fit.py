@@ -17,10 +17,11 @@ _BY_CHANCE = 1e-3
 # Of the constant's loss. A default forest loses about this much on pure noise, and its
 # importances, all near 0, are right.
 _NEGLIGIBLE = 0.05
-# scikit-learn's trees split no values that are closer than this, and no node in which y
-# varies by a seventh of it.
+# scikit-learn's trees part no values that are closer than this.
 _RESOLUTION = 1e-7
-_SMALL = 1e-3  # a spread of y whose square is the least gain that XGBoost splits for
+# A spread of y whose square is the least gain that XGBoost splits for, and one whose
+# sums of squares overflow the float32 that boosters use.
+_SMALL, _LARGE = 1e-3, 1e17
 
 
 def worse_than_constant(
@@ -102,24 +103,22 @@ def _confusion(
     return -(shares * (favour + allowed)).sum(axis=1)
 
 
-def too_small_to_split(
-    table: Table,
-    target: Target,
-    feature_of: np.ndarray,
-    is_ignored: np.ndarray,
-    names: list[str],
+def extreme_target(target: Target, is_ignored: np.ndarray) -> list[Finding]:
+    """`is_ignored` masks the features whose exchange changed nothing."""
+    spread = np.ptp(target.values, axis=0).max()
+    is_extreme = 0 < spread < _SMALL or spread > _LARGE
+    message = (
+        f"y varies by {spread:.0e}, and trees may find no split in such units, so an "
+        "importance of 0 says nothing. Divide y by that number, and fit again."
+    )
+    return [Finding(message, ...)] if is_extreme and is_ignored.all() else []
+
+
+def tiny_features(
+    table: Table, feature_of: np.ndarray, is_ignored: np.ndarray, names: list[str]
 ) -> list[Finding]:
-    """`is_ignored` masks the features that reach the model, but no split."""
     if not is_ignored.any():
         return []
-    spread = np.ptp(target.values, axis=0).max()
-    if 0 < spread < (_SMALL if is_ignored.all() else _RESOLUTION):
-        message = (
-            f"y varies by just {spread:.0e}, which may be too little for the trees to "
-            "split on, so an importance of 0 says nothing. Multiply y by a large "
-            "number, and fit again."
-        )
-        return [Finding(message, ...)]
     columns = np.flatnonzero(is_ignored[feature_of])
     values = table.values[:, columns]
     if sparse.issparse(values):

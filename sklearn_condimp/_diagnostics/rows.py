@@ -13,7 +13,7 @@ _MIN_JUDGED = 2 / 3  # of a class's rows, or of all: fewer are no fair sample of
 _MAX_LOST_WEIGHT = 0.05  # about the noise in an importance
 
 
-class SeenRowsError(ValueError):
+class OutOfBagError(ValueError):
     """Out-of-bag rows cannot judge this model, though held-out rows could."""
 
 
@@ -51,7 +51,7 @@ def check_coverage(
             f"1.9. Fit with class_weight='balanced_subsample', or {remedy}."
         )
     if unjudged:
-        raise SeenRowsError(
+        raise OutOfBagError(
             f"Much of the class {list_names(unjudged)} is never out-of-bag, {cause}"
         )
     # Few trees make a single tree's loss no worse, but they do a mean prediction.
@@ -66,7 +66,7 @@ def check_coverage(
         # With a handful of trees, rows without a copy go unjudged too.
         is_judged_if_single = 1 - (1 - np.exp(-1)) ** len(fold.model.trees)
         if 1 - lost.sum() < _MIN_JUDGED * is_judged_if_single:
-            raise SeenRowsError(
+            raise OutOfBagError(
                 f"{lost.sum():.0%} of the rows are never out-of-bag, as every bag has "
                 f"a copy of them. Grow more trees, drop the copies, or {remedy}."
             )
@@ -77,7 +77,7 @@ def check_coverage(
     if lost.sum() <= allowed or (seldom and np.ptp(weights) == 0):
         return findings
     if lost.sum() - lost.max() > allowed:
-        raise SeenRowsError(
+        raise OutOfBagError(
             f"Rows with {lost.sum():.0%} of the weight are never out-of-bag, as a "
             "heavy sample_weight or class_weight draws a row into every bag. More "
             f"trees help if the weights are mild. Otherwise, {remedy}."

@@ -22,10 +22,10 @@ _MIN_LEVELS = 20  # in a coarser column, even the next value is no small step aw
 # Nudged cells per round. The first round is cheap, and ends the search on most tables.
 _ROUNDS = (500, 4000)
 _N_STRETCHES = 16  # per column. A true step in y shows in just one of them.
-_PROMISING, _CONCLUSIVE = 1, 4  # in standard errors
-# Of the nudges that change the loss: those that raise it, less those that lower it.
-# Held-out rows of real tables give up to 0.1, and a forest's training rows 0.4 or more.
-_MIN_EXCESS = 0.15
+_PROMISING, _CONCLUSIVE = 1, 3.5  # in standard errors
+# Of the nudges that change the error: by this share, more may hurt than help among
+# held-out rows, as real tables have rows that are much alike.
+_ALLOWED_EXCESS = 0.04
 
 _N_PROBES, _N_NEIGHBOURS = 64, 24  # one row in ten that is interpolated shows in these
 _MAX_COLUMNS = 32  # a line in all columns is a line in some
@@ -73,7 +73,9 @@ def _nudges_hurt(model: Model, table: Table, target: Target) -> bool:
     # Ties are broken at random, as the rows may be sorted by y.
     mixed = rng.permutation(n_rows)
     orders = mixed[np.argsort(values[:, columns][mixed], axis=0)].T
-    for size in _ROUNDS if len(columns) else ():
+    if not len(columns):
+        return False
+    for size in _ROUNDS:
         cells = rng.choice(orders.size, min(size, orders.size), replace=False)
         slots, ranks = np.divmod(cells, n_rows)
         signs = _nudge(model, target, columns, orders, slots, ranks)
@@ -84,12 +86,9 @@ def _nudges_hurt(model: Model, table: Table, target: Target) -> bool:
             np.linalg.norm(np.bincount(labels, votes))
             for labels in (orders[slots, ranks], stretches)
         )
-        if votes.sum() <= max(_PROMISING * error, _MIN_EXCESS / 2 * abs(signs).sum()):
+        if votes.sum() <= _PROMISING * error:
             return False
-    return bool(
-        len(columns)
-        and votes.sum() > max(_CONCLUSIVE * error, _MIN_EXCESS * abs(signs).sum())
-    )
+    return bool(votes.sum() > _CONCLUSIVE * error + _ALLOWED_EXCESS * abs(signs).sum())
 
 
 def _nudge(
@@ -206,4 +205,4 @@ def _count_lines(offsets: np.ndarray) -> int:
     firsts = np.unique(probe[is_line], return_index=True)[1]
     lines = rays[probe[is_line][firsts], a[is_line][firsts]]
     is_repeat = np.triu(np.abs(lines @ lines.T) > 1 - 1e3 * _PARALLEL, 1).any(axis=0)
-    return np.count_nonzero(~is_repeat)
+    return int(np.count_nonzero(~is_repeat))

@@ -84,13 +84,6 @@ def test_strata_that_leave_no_rows_alike():
     importance(*case, strata=np.arange(200) // 50)
 
 
-def test_rows_that_are_copies():
-    X, y = make_data()
-    twice, a_few = np.arange(400) % 200, np.arange(220) % 200
-    warns_once("50% of the rows of X are copies", *regressor(X[twice], y[twice]))
-    importance(*regressor(X[a_few], y[a_few]))
-
-
 def behind(step):
     X, y = make_data()
     forest = RandomForestRegressor(10, random_state=0)
@@ -112,9 +105,6 @@ def test_a_step_that_saw_the_out_of_bag_rows(nested):
 def test_oob_impurity_importance_warns_of_seen_rows_too():
     with pytest.warns(ImportanceWarning, match="learned from y"):
         oob_impurity_importance(*behind(SelectKBest(k=2)))
-    X, y = make_data()
-    with pytest.warns(ImportanceWarning, match="are copies"):
-        oob_impurity_importance(*regressor(np.tile(X, (2, 1)), np.tile(y, 2)))
     oob_impurity_importance(*with_positives(0.05))
 
 
@@ -180,12 +170,16 @@ def test_a_rare_class_under_the_default_loss():
 @needs_weighted_bootstrap
 def test_a_class_that_is_seldom_or_never_out_of_bag():
     balanced = {"scoring": "balanced_accuracy"}
-    seldom = with_positives(0.12, class_weight="balanced")
+    seldom = with_positives(0.15, class_weight="balanced", n_trees=100)
+    importance(*seldom, **balanced)
     warns_once(
-        "class 'yes' is hardly ever out-of-bag.*balanced_subsample", *seldom, **balanced
+        "class 'yes' is hardly ever out-of-bag.*balanced_subsample",
+        *seldom,
+        scoring="roc_auc",
     )
-    with pytest.raises(ValueError, match="class 'yes' is never out-of-bag"):
-        importance(*with_positives(0.02, class_weight="balanced"), **balanced)
+    for share in 0.02, 0.08:
+        with pytest.raises(ValueError, match="class 'yes' is never out-of-bag"):
+            importance(*with_positives(share, class_weight="balanced"), **balanced)
     importance(*with_positives(0.3, class_weight="balanced"), **balanced)
     importance(*with_positives(0.05, class_weight="balanced_subsample"), **balanced)
 

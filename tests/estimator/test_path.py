@@ -77,7 +77,8 @@ def test_auto_under_other_scorings(scoring):
 
 def test_held_out_scores_are_pooled_and_weighed():
     weights = np.arange(len(y)) % 3.0
-    model = wrap(Ridge(), cv=3, scoring="r2", n_features_to_select=2).fit(X, y, weights)
+    model = wrap(Ridge(), cv=KFold(3), scoring="r2", n_features_to_select=2)
+    model.fit(X, y, weights)
     predicted = cross_val_predict(
         Ridge(), X[kept(model)], y, cv=KFold(3), params={"sample_weight": weights}
     )

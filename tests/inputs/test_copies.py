@@ -79,3 +79,17 @@ def test_repeated_measurements_of_a_subject():
     origin = np.arange(600) // 3
     table = Table.encode(rng.normal(size=(200, 3))[origin])
     assert_same_groups(label_copies(table, rng.normal(size=600)), origin)
+
+
+def test_one_copy_among_many_rows():
+    origin = np.arange(5001) % 5000
+    table = Table.encode(np.random.default_rng(0).normal(size=(5000, 3))[origin])
+    assert_array_equal(np.bincount(label_copies(table))[:2], [2, 1])
+
+
+def test_copies_among_rows_that_agree_by_chance_too():
+    rng, origin = np.random.default_rng(0), np.arange(700) % 500
+    X, y = rng.integers(2, size=(500, 11))[origin], rng.integers(2, size=500)[origin]
+    labels = label_copies(Table.encode(X), y)
+    # Which are the copies cannot be told, so y must have no say in the units.
+    assert_same_groups(labels, np.unique(X, axis=0, return_inverse=True)[1].ravel())

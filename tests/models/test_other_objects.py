@@ -125,7 +125,9 @@ def test_training_rows_are_not_taken_for_held_out_ones(model):
         assert not importance(model.fit(X, y), X, y, **options).is_reliable.any()
     other_X, other_y = make_data(seed=1)
     assert importance(model, other_X, other_y, **options).is_reliable.all()
-    assert importance(model, X, other_y, **options).is_reliable.all()
+    # An experiment that is repeated at the same X.
+    repeated = 2 * X[:, 0] + X[:, 2] + 0.5 * other_X[:, 3]
+    assert importance(model, X, repeated, **options).is_reliable.all()
 
 
 def test_a_transformed_target_in_single_precision():

@@ -1,0 +1,105 @@
+"""Models that lose to a constant, and units that trees or floats cannot bear."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import LinearRegression, LogisticRegression, QuantileRegressor
+from sklearn.metrics import make_scorer, mean_pinball_loss
+
+from sklearn_condimp import ImportanceWarning
+
+from ..cases import importance, load, make_data
+from ..estimator.cases import classifier, regressor
+
+X, y = make_data(400)
+NEW_X, NEW_Y = make_data(400, seed=1)
+
+
+@pytest.mark.parametrize(
+    "scoring",
+    [None, "neg_root_mean_squared_error", "r2", "neg_median_absolute_error"],
+)
+@pytest.mark.parametrize("change", [lambda y: y + 5, lambda y: y / 10, np.negative])
+def test_a_model_on_another_scale(change, scoring):
+    model = LinearRegression().fit(X, y)
+    with pytest.warns(ImportanceWarning, match="worse than a constant.*offset"):
+        result = importance(model, NEW_X, change(NEW_Y), oob=False, scoring=scoring)
+    assert not result.is_reliable.any()
+
+
+@pytest.mark.parametrize("scoring", [None, "roc_auc", "neg_log_loss"])
+def test_labels_that_are_reversed(scoring):
+    model = LogisticRegression().fit(X, y > 0)
+    with pytest.warns(ImportanceWarning, match="worse than a constant"):
+        importance(model, NEW_X, NEW_Y < 0, oob=False, scoring=scoring)
+
+
+def test_a_quantile_is_compared_under_its_own_loss():
+    noise = 5 * np.random.default_rng(2).normal(size=(2, 400))
+    model = QuantileRegressor(quantile=0.9, alpha=0).fit(X, y + noise[0])
+    scoring = make_scorer(mean_pinball_loss, alpha=0.9, greater_is_better=False)
+    importance(model, NEW_X, NEW_Y + noise[1], oob=False, scoring=scoring)
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_a_weak_classifier_of_a_rare_class_is_ordinary(class_weight):
+    noise = 5 * np.random.default_rng(2).normal(size=(2, 400))
+    model = classifier(class_weight=class_weight, random_state=0)
+    model.fit(X, y + noise[0] > 8)
+    importance(model, NEW_X, NEW_Y + noise[1] > 8, oob=False, scoring="neg_log_loss")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_forest_that_barely_beats_a_constant_is_ordinary(seed):
+    table, weight = load("MASS", "birthwt", "bwt")
+    table = table.drop(columns="low")
+    forest = regressor(100, random_state=seed).fit(table, weight)
+    assert importance(forest, table, weight, conditioning="none").is_reliable.all()
+
+
+@pytest.mark.filterwarnings("ignore:overflow encountered:RuntimeWarning")
+@pytest.mark.parametrize("unit", [2.0**-400, 2.0**-60, 2.0**60, 2.0**400])
+@pytest.mark.parametrize(
+    ("scoring", "power"), [(None, 2), ("neg_mean_absolute_error", 1), ("r2", 0)]
+)
+def test_importances_and_errors_follow_the_unit(unit, scoring, power):
+    options = {"oob": False, "scoring": scoring, "per_row": True, "segments": NEW_Y > 0}
+    plain, scaled = (
+        importance(LinearRegression().fit(X, u * y), NEW_X, u * NEW_Y, **options)
+        for u in (1, unit)
+    )
+    for ours, theirs in (scaled, plain), (scaled.segments[True], plain.segments[True]):
+        for name in "importances", "standard_errors":
+            found = getattr(ours, name) / unit**power
+            assert_allclose(found, getattr(theirs, name), atol=1e-9)
+    found = scaled.row_importances / unit**power
+    assert_allclose(found, plain.row_importances, atol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:overflow encountered:RuntimeWarning")
+def test_a_huge_unit_out_of_bag():
+    unit = 2.0**400
+    forest = regressor(50, random_state=0)
+    plain, scaled = (importance(forest.fit(X, u * y), X, u * y) for u in (1, unit))
+    # Rows and not trees are then weighed alike, which differs by chance alone.
+    gaps = np.abs(scaled.importances_mean / unit**2 - plain.importances_mean)
+    assert (gaps < plain.standard_errors).all()
+    assert_allclose(scaled.standard_errors / unit**2, plain.standard_errors, rtol=0.2)
+
+
+@pytest.mark.parametrize(
+    ("model", "unit"),
+    [(regressor(), 1e-9), (HistGradientBoostingRegressor(max_iter=5), 1e-60)],
+)
+def test_a_target_too_small_to_split_on(model, unit):
+    with pytest.warns(ImportanceWarning, match="y varies by .*Divide y"):
+        result = importance(model.fit(X, unit * y), NEW_X, unit * NEW_Y, oob=False)
+    assert not result.is_reliable.any()
+
+
+def test_a_feature_too_small_to_split_on():
+    table = X * [1, 1, 1e-9, 0]
+    with pytest.warns(ImportanceWarning, match="features 'x2' vary.*StandardScaler"):
+        result = importance(regressor(random_state=0).fit(table, y), table, y)
+    assert result.is_reliable.tolist() == [True, True, False, True]
