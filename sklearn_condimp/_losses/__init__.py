@@ -7,11 +7,12 @@ import numpy as np
 from sklearn.metrics import get_scorer_names
 
 from .._data.target import Target
-from .custom import LossFunction, StoredScore, UserLoss
+from .custom import LossFunction, StoredScore, UserLoss, stored_score
+from .identity import known_loss, sklearn_name
 from .loss import LOSSES, Loss
 from .per_row import MeanSquaredError, Misclassification
 from .rankings import Concordance
-from .recognition import Probe, TakeRows, attempt
+from .reading import TakeRows, attempt, response_of
 from .scorer import ScorerLoss, is_sklearn_scorer
 
 __all__ = [
@@ -83,20 +84,16 @@ def _read_scorer(
     take_rows: TakeRows | None,
 ) -> AnyLoss:
     scorer = ScorerLoss.of(scoring, estimator, target)
-    if callable(scoring) and is_sklearn_scorer(scoring):
-        name = Probe(scorer, weights).sklearn_name()
-        scorer = replace(scorer, name=name or scorer.name)
-    if is_sklearn_scorer(scoring) and scorer.name in LOSSES:
-        loss = LOSSES[scorer.name](target, weights)
+    if callable(scoring) and (name := sklearn_name(scoring)):
+        scorer, scoring = replace(scorer, name=name), name
+    if isinstance(scoring, str) and scoring in LOSSES:
+        loss = LOSSES[scoring](target, weights)
         if attempt(loss.check, estimator) is None:
             return loss
-    probe = Probe(scorer, weights)
-    response = probe.response()
-    if response is None or (
-        take_rows and not probe.is_faithful(estimator, take_rows, response)
-    ):
-        return scorer
-    return probe.form(estimator, response)
+    if known := known_loss(scorer, estimator, weights):
+        return known
+    response = response_of(scorer, estimator, weights, take_rows)
+    return scorer if response is None else stored_score(scorer, weights, response)
 
 
 def _risk_sign(loss: Concordance, estimator: Any, take_rows: TakeRows) -> int:

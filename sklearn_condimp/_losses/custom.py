@@ -13,6 +13,9 @@ from .scorer import ScorerLoss
 
 LossFunction = Callable[[Any, Any], ArrayLike]
 
+# With more, the confusion matrix has more cells than resampling makes calls.
+_MAX_CLASSES = 10
+
 
 class UserLoss(Loss):
     def __init__(
@@ -96,8 +99,17 @@ class LabelScore(StoredScore):
         return loss + influence - np.average(influence, weights=weights)
 
 
+def stored_score(
+    scorer: ScorerLoss, weights: np.ndarray, response: Response
+) -> StoredScore:
+    target = scorer.target
+    has_few_cells = len(target.classes) == 1 and target.n_classes <= _MAX_CLASSES
+    kind = LabelScore if response == "predict" and has_few_cells else StoredScore
+    return kind(scorer, weights, response)
+
+
 class Multiple(StoredScore):
-    """A known loss times a factor that the rows' y alone may set, as in D² or a sum."""
+    """A known loss times a factor that the rows' y alone sets, as in D²."""
 
     is_resampled = False
 

@@ -48,7 +48,7 @@ class MeanAbsoluteError(Loss):
 
 
 class Pinball(Loss):
-    """Of the quantile `alpha`. It has no name: a scorer is recognized as one."""
+    """Of the quantile `alpha`. It has no name: a scorer of scikit-learn's sets it."""
 
     def __init__(self, target: Target, weights: np.ndarray, alpha: float) -> None:
         super().__init__(target, weights)

@@ -87,7 +87,7 @@ def score(study: Study) -> Score:
             or isinstance(loss, StoredScore)
         ):
             return own
-        # A scorer that was recognized as a loss differs from it by some constant.
+        # The loss bears the scorer's name, which does not tell how the two differ.
         estimator = study.evaluation.folds[0].model.estimator
         scorer = StoredScore(
             ScorerLoss.of(scoring, estimator, loss.target), loss.weights, loss.response

@@ -1,9 +1,11 @@
 """Every scorer, and `loss=`, gets the right importance, an error and a test."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn import metrics
+from sklearn import config_context, metrics
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.inspection import permutation_importance
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -12,8 +14,7 @@ from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
 from sklearn_condimp import ConditionalPermutationImportance, ImportanceWarning
 from sklearn_condimp._data.target import Target
 from sklearn_condimp._evaluation import resampling
-from sklearn_condimp._losses import ScorerLoss, resolve_loss
-from sklearn_condimp._losses.recognition import Probe
+from sklearn_condimp._losses import resolve_loss
 
 from ..cases import (
     assert_same_result,
@@ -23,7 +24,9 @@ from ..cases import (
     make_data,
 )
 
-PINBALL = make_scorer(metrics.mean_pinball_loss, alpha=0.9, greater_is_better=False)
+loss_scorer = partial(make_scorer, greater_is_better=False)
+of_chances = partial(make_scorer, response_method="predict_proba")
+PINBALL = loss_scorer(metrics.mean_pinball_loss, alpha=0.9)
 OF_AMOUNTS = "error", "deviance", "r2", "variance"
 
 
@@ -88,10 +91,20 @@ def mean_squared_error(y, predicted):
 @pytest.mark.parametrize(
     ("scoring", "n_classes", "kind"),
     [
-        (lambda m, X, y: -np.mean((m.predict(X) - y) ** 2), 0, "MeanSquaredError"),
+        (lambda m, X, y: -np.mean((m.predict(X) - y) ** 2), 0, "StoredScore"),
         (PINBALL, 0, "Pinball"),
         (make_scorer(metrics.d2_pinball_score, alpha=0.2), 0, "Multiple"),
         (make_scorer(mean_squared_error, greater_is_better=False), 0, "StoredScore"),
+        (make_scorer(metrics.mean_pinball_loss, alpha=0.9), 0, "StoredScore"),
+        (make_scorer(metrics.d2_tweedie_score, power=1), 0, "Multiple"),
+        (make_scorer(metrics.d2_tweedie_score, power=1.5), 0, "StoredScore"),
+        (get_scorer("d2_absolute_error_score"), 0, "Multiple"),
+        (loss_scorer(metrics.mean_tweedie_deviance, power=2), 0, "GammaDeviance"),
+        (loss_scorer(metrics.mean_squared_error), 0, "MeanSquaredError"),
+        (of_chances(metrics.d2_log_loss_score), 2, "Multiple"),
+        # The model has margins too, which may rank the rows otherwise.
+        (of_chances(metrics.roc_auc_score), 2, "StoredScore"),
+        (make_scorer(metrics.roc_auc_score), 2, "LabelScore"),
         (COST, 2, "LabelScore"),
         (lambda m, X, y: np.mean(m.decision_function(X) * y), 2, "StoredScore"),
         # These read X, the model, the rows' order, or an array of their own.
@@ -326,11 +339,45 @@ def error_of_known_targets(model, X, y):
 )
 def test_a_scorer_that_differs_from_a_known_loss_in_one_row(scoring, n_rows):
     model, X, y = case(0, n_rows)
-    probe = Probe(ScorerLoss.of(scoring, model, Target.read(y, n_rows, model)), y * 0)
-    y[np.setdiff1d(np.arange(n_rows), probe.rows)[0]] = -999
+    y[7] = -999
     result = in_pairs(model, X, y, oob=False, scoring=scoring, n_repeats=1)
     expected = drops_in_score(lambda X: scoring(model, X, y), X)
     assert_allclose(result.importances_mean, expected, atol=1e-9)
+
+
+def surcharge_at_zero(y, predicted):
+    return np.mean((y - predicted) ** 2 + 100 * ((predicted == 0) & (y > 0)))
+
+
+def surcharge_at_five(y, predicted):
+    return np.mean(abs(y - predicted) + 100 * (predicted == 5) * (y != 5))
+
+
+@pytest.mark.parametrize("is_function", [False, True])
+@pytest.mark.parametrize("metric", [surcharge_at_zero, surcharge_at_five])
+def test_a_rule_that_only_the_models_own_predictions_reach(metric, is_function):
+    X = make_data(120)[0]
+    y = 5.0 * (X[:, 0] > 0)
+    model = RandomForestRegressor(3, random_state=0).fit(X, y)
+    X, y = X[:60], y[:60]
+
+    def function(model, X, y):
+        return -metric(y, model.predict(X))
+
+    scoring = function if is_function else loss_scorer(metric)
+    result = in_pairs(model, X, y, oob=False, scoring=scoring, n_repeats=1)
+    expected = drops_in_score(lambda X: function(model, X, y), X)
+    assert_allclose(result.importances_mean, expected, atol=1e-9)
+
+
+def test_a_scorer_stays_known_with_a_request_or_a_forests_one_response(classification):
+    with config_context(enable_metadata_routing=True):
+        asking = get_scorer("accuracy").set_score_request(sample_weight=True)
+    assert loss_of(asking, *classification).name == "accuracy"
+    assert_allclose(
+        importance(*classification, scoring=of_chances(metrics.roc_auc_score)).pvalues,
+        importance(*classification, scoring="roc_auc").pvalues,
+    )
 
 
 def test_a_log_loss_keeps_its_own_clipping():
