@@ -1,6 +1,6 @@
 """One column of any container and dtype, as exact numbers in the order of its cells."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum, auto
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .containers import Series, is_arrow, is_pandas, is_polars
+from .containers import Series, is_arrow, is_pandas, is_polars, take_cells
 
 _NUMBERS = (Real, Decimal, np.bool_)
 _TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
@@ -48,6 +48,32 @@ def read_column(column: Series) -> Column:
     if is_polars(column):
         return _read_polars(column)
     return _read_arrow(column) if is_arrow(column) else _read_array(column)
+
+
+def read_coded(series: Series, codes: Collection) -> Column:
+    """The column as if each of `codes` were NaN."""
+    column = read_column(series)
+    if not codes:
+        return column
+    if column.kind is Kind.NUMBER:
+        is_kept = column.present.copy()
+        is_kept[column.present] = ~is_code(column.values, codes)
+    else:
+        # As numbers with "?" for a gap, which are numbers again without it.
+        cells, levels = factorize(np.asarray(series, dtype=object))
+        is_kept = ~np.isin(cells, [k for k, own in enumerate(levels) if own in codes])
+    rest = read_column(take_cells(series, np.flatnonzero(is_kept)))
+    is_kept[is_kept] = rest.present
+    return rest._replace(present=is_kept)
+
+
+def is_code(numbers: np.ndarray, codes: Collection) -> np.ndarray:
+    own = np.array([code for code in codes if isinstance(code, _NUMBERS)])
+    if numbers.dtype.kind != "f":
+        return np.isin(numbers, own)
+    # A code such as -99.9 must match in a column of either precision, as in XGBoost.
+    with np.errstate(over="ignore", under="ignore"):
+        return np.isin(numbers.astype(np.float32), own.astype(np.float32))
 
 
 def ranks(values: np.ndarray) -> np.ndarray:

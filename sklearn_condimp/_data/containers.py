@@ -145,7 +145,7 @@ def stack_exchanges(
     if is_pandas(X):
         stacked.index = range(len(tiled))
     for column, sources in sources_of.items():
-        values = _take_cells(get_column(X, column), sources)
+        values = take_cells(get_column(X, column), sources)
         if column in shifts_of:
             values = _shift(values, shifts_of[column])
         stacked = _set_column(stacked, column, values)
@@ -161,14 +161,14 @@ def exchange_together(
         copy.index = range(len(rows))
     for columns, donors, shifts in replacements:
         for column in columns:
-            values = _take_cells(get_column(X, column), donors[rows])
+            values = take_cells(get_column(X, column), donors[rows])
             if shifts and column in shifts:
                 values = _shift(values, shifts[column][rows])
             copy = _set_column(copy, column, values)
     return copy
 
 
-def _take_cells(column: Series, rows: np.ndarray) -> Series:
+def take_cells(column: Series, rows: np.ndarray) -> Series:
     if is_pandas(column):
         # Without the dtype, pandas 2 turns objects that look like times into times.
         return type(column)(column.array.take(rows), dtype=column.dtype)

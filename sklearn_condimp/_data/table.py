@@ -1,12 +1,13 @@
 """The user's table as numbers for conditioning, with all the order that it has."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .columns import Kind, factorize, read_column
+from .columns import Kind, factorize, is_code, read_coded
 from .containers import (
     Container,
     Replacement,
@@ -48,6 +49,11 @@ MAX_DENSIFIED_CELLS = 2**24
 _BLOCK = 16
 _N_QUANTILES = 254  # about as many cutpoints as a deep tree has in a column
 
+# Each value that stands for NaN, with a mask of the columns in which it does.
+MissingCodes = dict[Any, np.ndarray]
+# The code of the cells that a sparse matrix does not store.
+ABSENT = object()
+
 
 def kernel_layout(X: Container) -> Any:
     """A float32 matrix as `_core.matrix.Matrix` takes it."""
@@ -79,19 +85,22 @@ class Table:
         return cls(values, np.zeros(n_columns, bool), np.full(n_columns, is_dense))
 
     @classmethod
-    def encode(cls, X: Container, exact: bool = False) -> "Table":
-        """Read any table. Missing values of every kind become NaN.
+    def encode(
+        cls, X: Container, exact: bool = False, missing: MissingCodes | None = None
+    ) -> "Table":
+        """Read any table. Missing values of every kind, and `missing`, become NaN.
 
         Numbers that float32 would merge are shifted or ranked, unless `exact` asks
         for them as a tree sees them. All other cells are ranked.
         """
-        n_rows, n_columns = X.shape
+        (n_rows, n_columns), missing = X.shape, missing or {}
         if sparse.issparse(X):
             if n_rows * n_columns > MAX_DENSIFIED_CELLS:
+                X = _without_stored_codes(X, missing)
                 return cls.of_numbers(
                     kernel_layout(X) if exact else sparse_to_float32(X)
                 )
-            table = cls.encode(X.toarray(), exact)
+            table = cls.encode(_dense(X, missing), exact, missing)
             return replace(table, is_float=np.zeros(n_columns, bool))
         table = cls.of_numbers(np.empty(X.shape, dtype=np.float32))
         for start in range(0, n_columns, _BLOCK):
@@ -100,8 +109,12 @@ class Table:
                 columns = list(np.ascontiguousarray(X[:, block].T))
             else:
                 columns = [get_column(X, j) for j in range(n_columns)[block]]
+            encoded = (
+                _encode_column(column, exact, [c for c in missing if missing[c][j]])
+                for j, column in enumerate(columns, start)
+            )
             values, table.unordered[block], table.is_float[block] = zip(
-                *(_encode_column(column, exact) for column in columns), strict=True
+                *encoded, strict=True
             )
             table.values[:, block] = np.array(values).T
         return table
@@ -110,9 +123,28 @@ class Table:
         return replace(self, values=self.values[rows])
 
 
-def _encode_column(series: Any, exact: bool) -> tuple[np.ndarray, bool, bool]:
+def _dense(X: Container, missing: MissingCodes) -> np.ndarray:
+    if ABSENT not in missing:
+        return X.toarray()
+    is_gap, cells = np.tile(missing[ABSENT], (X.shape[0], 1)), X.tocoo()
+    is_gap[cells.row, cells.col] = False
+    return np.where(is_gap, np.nan, X.toarray())
+
+
+def _without_stored_codes(X: Container, missing: MissingCodes) -> Container:
+    """Zeros stay: as NaN they would fill the matrix."""
+    for code in missing.keys() - {0, ABSENT}:
+        is_gap = is_code(X.data, [code]) & missing[code][X.indices]
+        data = np.where(is_gap, np.nan, X.data)
+        X = sparse.csr_array((data, X.indices, X.indptr), shape=X.shape)
+    return X
+
+
+def _encode_column(
+    series: Any, exact: bool, codes: Collection
+) -> tuple[np.ndarray, bool, bool]:
     """The column's entries in the three fields of a `Table`."""
-    column = read_column(series)
+    column = read_coded(series, codes)
     if column.kind is Kind.NUMBER and not exact:
         values, is_raw = to_float32(column.values)
     else:

@@ -16,6 +16,7 @@ from .adapters import read_ensemble
 from .booster import Booster, read_booster
 from .ensemble import TreeEnsemble
 from .inputs import Inputs, checked_rows
+from .missing import missing_codes
 from .pipeline import chain_sources, reached_inputs, unwrap
 from .response import Response, offers, respond
 from .space import Space, affine_slopes
@@ -115,12 +116,12 @@ def read_model(
         seen, is_encoded = _as_the_trees_see_it(ensemble, inputs.transformed())
         slopes = np.ones(X.shape[1])
         if steps:
-            table = table or Table.encode(X)
+            table = table or _encode(estimator, X)
             slopes = affine_slopes(seen, table, source)
         slopes[seen.unordered] = np.nan
         space = Space(seen, True, source, features.of_column[source], slopes)
     else:
-        table = table or Table.encode(X)
+        table = table or _encode(estimator, X)
         columns, ones = np.arange(X.shape[1]), np.ones(X.shape[1])
         space = Space(table, False, columns, features.of_column, ones)
         space = booster.space() if booster else space
@@ -135,7 +136,11 @@ def read_model(
                 break
     # Where only the kernel reads the table, the trees' view of it is all there is.
     is_all = model.is_walkable and response and not space.table.unordered.any()
-    return model, table or (space.table if is_all else Table.encode(X))
+    return model, table or (space.table if is_all else _encode(estimator, X))
+
+
+def _encode(estimator: Any, X: Container) -> Table:
+    return Table.encode(X, missing=missing_codes(estimator, X))
 
 
 def _as_the_trees_see_it(ensemble: TreeEnsemble, X: Container) -> tuple[Table, bool]:

@@ -52,8 +52,22 @@ def accepts(model: Any) -> bool:
     )
 
 
+def _booster(model: Any) -> Any:
+    if LightGBMBooster.accepts(model):
+        return model
+    return model.booster if isinstance(model, NativeBooster) else model.booster_
+
+
+def takes_zero_as_missing(model: Any) -> bool:
+    if not (accepts(model) or LightGBMBooster.accepts(model)):
+        return False
+    # The text has the settings in one spelling, however they were given.
+    text = _booster(model).model_to_string(num_iteration=1)
+    return "[zero_as_missing: 1]" in text and "[use_missing: 0]" not in text
+
+
 def read(model: Any) -> TreeEnsemble:
-    booster = model.booster if isinstance(model, NativeBooster) else model.booster_
+    booster = _booster(model)
     # With this, `predict` leaves out the later trees for some rows only.
     if getattr(model, "pred_early_stop", False):
         raise UnreadableError("The prediction stops early.")

@@ -70,6 +70,11 @@ def accepts(model: Any) -> bool:
     )
 
 
+def is_xgboost(model: Any) -> bool:
+    """In any form, a bare Booster among them."""
+    return accepts(model) or XGBoostBooster.accepts(model)
+
+
 def read(model: Any) -> TreeEnsemble:
     is_native = isinstance(model, NativeBooster)
     booster = model.booster if is_native else model.get_booster()
