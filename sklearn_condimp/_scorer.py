@@ -3,14 +3,18 @@
 import inspect
 from typing import Any
 
+import numpy as np
 from sklearn.metrics import check_scoring
 from sklearn.utils import check_random_state
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from ._data.containers import copy_table
 from ._data.features import is_auto, read_groups
+from ._data.target import Target, read_weights
 from ._importance import conditional_permutation_importance, measure_fitted
+from ._losses import resolve_loss
 from ._losses.rankings import Concordance
+from ._models.response import respond
 from ._models.routing import declines_weights
 from ._models.scoring import call_scorer
 from ._settings import Settings
@@ -26,6 +30,19 @@ _SET_BY_THE_FOLD = (
     "segments",
     "per_row",
 )
+
+
+def _score(scoring: Any, estimator: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    if scoring != Concordance.name:
+        scorer = check_scoring(estimator, scoring)
+        weights = None if declines_weights(scorer, "score") else sample_weight
+        return call_scorer(scorer, estimator, X, y, weights)
+    # scikit-learn has no such name, and the model's own score may be another measure.
+    weights = read_weights(sample_weight, len(y))
+    loss = resolve_loss(scoring, estimator, Target.read(y, len(y), estimator), weights)
+    assert isinstance(loss, Concordance)
+    risks = respond(estimator, X, loss.target, loss.response)
+    return 1 - np.average(loss.among(loss.target, risks, weights), weights=weights)
 
 
 class _ImportanceScorer:
@@ -48,14 +65,10 @@ class _ImportanceScorer:
             needs_errors=False,
             sample_weight=sample_weight,
         )
-        scoring = options.get("scoring")
-        # That index is a survival model's own score, and has no name in scikit-learn.
-        scorer = check_scoring(
-            estimator, None if scoring == Concordance.name else scoring
-        )
-        weights = None if declines_weights(scorer, "score") else sample_weight
         # The next scorer gets the same X, which a step with copy=False would alter.
-        score = call_scorer(scorer, estimator, copy_table(X), y, weights)
+        score = _score(
+            options.get("scoring"), estimator, copy_table(X), y, sample_weight
+        )
         scores = {"score": float(score)}
         for name, value in zip(
             result.feature_names, result.importances_mean, strict=True

@@ -13,6 +13,7 @@ from .loss import LOSSES, Loss
 from .per_row import MeanSquaredError, Misclassification
 from .rankings import Concordance
 from .reading import TakeRows, attempt, response_of
+from .scale import censored_times, check_scale
 from .scorer import ScorerLoss, is_sklearn_scorer
 
 __all__ = [
@@ -59,11 +60,16 @@ def resolve_loss(
     """`function` is `loss=`. `take_rows` gives rows of X, once the model is fitted."""
     if target.task not in _DEFAULTS:
         return ScorerLoss.of(scoring, estimator, target)
+    if function is None:
+        if scoring is None or scoring == Concordance.name:
+            target = censored_times(estimator, target) or target
+        if not target.is_survival:
+            check_scale(scoring, estimator, target, weights, take_rows)
     loss: Loss
     if function is not None:
         loss = UserLoss(target, weights, function)
     elif scoring is None:
-        loss = _DEFAULTS[target.task](target, weights)
+        loss = _DEFAULTS[str(target.task)](target, weights)
     elif isinstance(scoring, str) and (
         scoring in _STRICT or scoring not in get_scorer_names()
     ):
@@ -71,8 +77,6 @@ def resolve_loss(
     else:
         return _read_scorer(scoring, estimator, target, weights, take_rows)
     loss.check(estimator)
-    if isinstance(loss, Concordance) and take_rows:
-        loss.sign = _risk_sign(loss, estimator, take_rows)
     return loss
 
 
@@ -94,20 +98,3 @@ def _read_scorer(
         return known
     response = response_of(scorer, estimator, weights, take_rows)
     return scorer if response is None else stored_score(scorer, weights, response)
-
-
-def _risk_sign(loss: Concordance, estimator: Any, take_rows: TakeRows) -> int:
-    """Some survival models predict a time. Only their own `score` tells in public."""
-    event, time = (loss.target.y[name] for name in loss.target.y.dtype.names or ())
-    order = np.lexsort((time, ~event))
-    # An index of one half says nothing, so then other rows are tried.
-    for some in (order[:: 1 + len(order) // 200], order[1 :: 2 + len(order) // 2000]):
-        # The first event and the last time are a pair that can be compared.
-        rows = np.unique([order[0], np.argmax(time), *some])
-        target, ones = loss.target.take(rows), np.ones(len(rows))
-        predicted = target.encode(estimator.predict(take_rows(rows)))
-        ours = 1 - loss.among(target, predicted, ones).mean()
-        if not np.isclose(ours, 0.5):
-            theirs = estimator.score(take_rows(rows), target.y)
-            return -1 if np.isclose(theirs, 1 - ours) else 1
-    return 1

@@ -131,8 +131,7 @@ class AveragePrecision(_Ranking):
 
 class Concordance(Loss):
     name, label = "concordance_index", "Decrease in concordance index"
-    task, is_separable = "survival model", False
-    sign = 1  # -1 for a model that predicts a time rather than a risk
+    task, response, is_separable = "survival model", "risks", False
 
     def among(
         self, target: Target, predicted: np.ndarray, weights: np.ndarray
@@ -140,7 +139,7 @@ class Concordance(Loss):
         """Harrell's index. A pair counts for the product of its rows' weights."""
         event, rank = Times.read(target.y)
         # At the same time, a censored row has outlasted an event.
-        keys, risks = 2 * rank + ~event, self.sign * predicted[:, 0]
+        keys, risks = 2 * rank + ~event, predicted[:, 0]
         weights = weights / weights.sum()
         pairs = _outranked(keys, -risks, weights * event)
         pairs += event * _outranked(-keys, risks, weights)

@@ -7,7 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data.features import column_labels, column_names, list_names
 from .pipeline import is_identity, unwrap
-from .tasks import task_of
+from .tasks import is_instance, task_of
 
 
 def check_estimator_type(estimator: Any) -> None:
@@ -27,12 +27,18 @@ def check_predicts(final: Any) -> None:
         )
 
 
+def _check_fitted(final: Any) -> None:
+    # A loaded CatBoost model has none of the attributes that scikit-learn looks for.
+    if not (is_instance(final, "catboost", "CatBoost") and final.is_fitted()):
+        check_is_fitted(final)
+
+
 def check_model(estimator: Any) -> None:
     """Refuse all but a fitted classifier or regressor."""
     check_estimator_type(estimator)
     final = unwrap(estimator)[1]
     check_predicts(final)
-    check_is_fitted(final)
+    _check_fitted(final)
     if not hasattr(final, "predict"):
         raise TypeError(
             f"{type(final).__name__} cannot predict. Pass a model that can; a search "
@@ -58,6 +64,8 @@ def input_names(estimator: Any, X: Any) -> list[str]:
     # A Pipeline that starts with "passthrough" does not know its own input.
     reader = estimator if hasattr(estimator, "n_features_in_") else [*steps, final][0]
     n_expected = getattr(reader, "n_features_in_", X.shape[1])
+    if is_instance(reader, "catboost", "CatBoost"):
+        n_expected = len(reader.feature_names_)  # once loaded, it counts 0
     if X.shape[1] != n_expected:
         raise ValueError(
             f"X has {X.shape[1]} features, but the model is expecting {n_expected} "

@@ -66,6 +66,8 @@ def layers(estimator: Any, *, fitted: bool) -> Iterator[Layer]:
             prefix += f"{name}__"
         elif isinstance(estimator, FrozenEstimator) if fitted else is_search(estimator):
             estimator = estimator.estimator
+        elif type(estimator).__module__ == "sksurv.metrics":
+            estimator = estimator.estimator  # it replaces `score`, and fits in place
         elif fitted and hasattr(estimator, "best_estimator_"):
             estimator = estimator.best_estimator_
         else:

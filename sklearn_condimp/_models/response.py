@@ -1,5 +1,8 @@
 """What a model predicts, in the form of a `Target`'s values."""
 
+import copy
+import sys
+from contextlib import suppress
 from typing import Any, Literal
 
 import numpy as np
@@ -7,15 +10,19 @@ from scipy import sparse
 
 from .._data.containers import Container
 from .._data.target import Target, class_lists
+from .pipeline import unwrap
+from .tasks import task_of
 
-# What a loss reads: `predict`, `predict_proba`, or scores that only rank the rows.
-Response = Literal["predict", "probabilities", "ranks"]
+# What a loss reads: `predict`, `predict_proba`, scores that only rank the rows, or a
+# survival model's prediction with the sign that makes it high for an early event.
+Response = Literal["predict", "probabilities", "ranks", "risks"]
 
 
 def offers(estimator: Any, response: Response) -> bool:
     if response == "ranks" and hasattr(estimator, "decision_function"):
         return True
-    return hasattr(estimator, "predict" if response == "predict" else "predict_proba")
+    predicts = response in ("predict", "risks")
+    return hasattr(estimator, "predict" if predicts else "predict_proba")
 
 
 def respond(
@@ -24,11 +31,30 @@ def respond(
     """Probabilities keep the model's dtype, on which scikit-learn's clipping rests."""
     if response == "predict":
         return target.encode(estimator.predict(X))
+    if response == "risks":
+        return _risk_sign(estimator) * target.encode(estimator.predict(X))
     if response == "ranks" and hasattr(estimator, "decision_function"):
         shares = from_margins(estimator.decision_function(X))
     else:
         shares = estimator.predict_proba(X)
     return from_shares(estimator, shares, target)
+
+
+def _risk_sign(estimator: Any) -> int:
+    """Some survival models predict a time. Only their own `score` tells in public."""
+    if task_of(estimator) != "survival model":
+        return 1
+    # The innermost model, as a search or a wrapper scores by another measure.
+    model = copy.copy(unwrap(estimator)[1])
+    model.predict = lambda *_, **__: np.array([2.0, 1.0])
+    X = np.ones((2, getattr(model, "n_features_in_", 1)))
+    y = np.array([(True, 1.0), (True, 2.0)], dtype=[("event", bool), ("time", float)])
+    with suppress(Exception):
+        if (index := model.score(X, y)) in (0, 1):
+            return 1 if index else -1
+    # So may a subclass.
+    mixin = sys.modules["sksurv.base"].SurvivalAnalysisMixin
+    return 1 if mixin.score(model, X, y) else -1
 
 
 def from_margins(margins: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from .._evaluation.folds import Fold
 from .._inference.units import Units
 from .._losses import LOSSES, AnyLoss, Loss, ScorerLoss, StoredScore
 from .._losses.per_row import BrierScore
+from .._models.objectives import gives_probabilities
 from .._models.response import offers, respond
 from .._study import Study
 
@@ -143,6 +144,7 @@ def _loss(study: Study) -> AnyLoss:
         and loss.name == "accuracy"
         and len(loss.target.classes) == 1
         and all(offers(f.model.estimator, "probabilities") for f in evaluation.folds)
+        and gives_probabilities(evaluation.folds[0].model.estimator)
     ):
         return BrierScore(loss.target, evaluation.weights)
     return loss

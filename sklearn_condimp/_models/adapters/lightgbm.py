@@ -66,6 +66,18 @@ def takes_zero_as_missing(model: Any) -> bool:
     return "[zero_as_missing: 1]" in text and "[use_missing: 0]" not in text
 
 
+def skips_mean(model: Any) -> bool:
+    """Whether its first tree lacks the mean of y, as after a fit with `init_score`."""
+    text = _booster(model).model_to_string(num_iteration=1)
+    header, first = _sections(text)[:2]
+    return (
+        header["objective"].split()[0] in ("regression", "poisson", "gamma", "tweedie")
+        and "[boost_from_average: 1]" in text
+        and "[boosting: gbdt]" in text
+        and first["shrinkage"] != "1"  # adding the mean to the leaves resets it
+    )
+
+
 def read(model: Any) -> TreeEnsemble:
     booster = _booster(model)
     # With this, `predict` leaves out the later trees for some rows only.

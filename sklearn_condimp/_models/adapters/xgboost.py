@@ -21,10 +21,11 @@ from .parts import category_columns, frame_numbers, map_cells, pack_sets
 Json = dict[str, Any]
 
 _PLAIN = ("squared", "squaredlog", "pseudohuber", "absolute", "quantile")
+_OF_AMOUNTS = ("count:poisson", "reg:gamma", "reg:tweedie")
 # Each objective's link, and its inverse, which takes `base_score` to the raw scale.
 _REGRESSORS: dict[str, tuple[links.Link, links.Link]] = {
     **{f"reg:{name}error": (links.identity, links.identity) for name in _PLAIN},
-    **dict.fromkeys(("count:poisson", "reg:gamma", "reg:tweedie"), (np.exp, np.log)),
+    **dict.fromkeys((*_OF_AMOUNTS, "survival:cox"), (np.exp, np.log)),
     "reg:logistic": (links.logistic, logit),
 }
 _CLASSIFIERS: dict[str, tuple[links.Link, links.Link]] = {
@@ -73,6 +74,20 @@ def accepts(model: Any) -> bool:
 def is_xgboost(model: Any) -> bool:
     """In any form, a bare Booster among them."""
     return accepts(model) or XGBoostBooster.accepts(model)
+
+
+def skips_mean(model: Any) -> bool:
+    """Whether its first tree shifts all rows, as after a fit with `base_margin`."""
+    booster = model.booster if isinstance(model, NativeBooster) else model.get_booster()
+    learner = json.loads(booster[:1].save_raw("json"))["learner"]
+    tree = learner["gradient_booster"]["model"]["trees"][0]
+    gain = tree["base_weights"][0] ** 2 * tree["sum_hessian"][0]
+    return (
+        learner["objective"]["name"] in ("reg:squarederror", *_OF_AMOUNTS)
+        and learner["learner_model_param"]["boost_from_average"] == "1"
+        # From the mean, a shift gains nothing, or by subsampling far less than a split.
+        and gain > 0.1 * tree["loss_changes"][0]
+    )
 
 
 def read(model: Any) -> TreeEnsemble:
