@@ -4,14 +4,17 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from sklearn import config_context
+from sklearn import config_context, get_config
 from sklearn.base import clone
+from sklearn.feature_selection import RFECV
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from .._data.containers import Container, copy_table
 from .pipeline import is_search, layers
-from .routing import complete_requests, needs_routing
+from .requests import complete_requests, is_nested, takes_groups, warn_unweighted
+from .routing import has_own_requests
 
 _GRIDS = ("param_grid", "param_distributions")
 
@@ -66,14 +69,6 @@ def _seed(value: Any, seed: int) -> None:
         value.random_state = seed
 
 
-def takes_groups(cv: Any) -> bool:
-    """scikit-learn's splitters warn of needless groups. Any other may need them."""
-    if isinstance(cv, str) or not hasattr(cv, "split"):
-        return False
-    is_foreign = not type(cv).split.__module__.startswith("sklearn.")
-    return is_foreign or bool(get_routing_for_object(cv).consumes("split", ["groups"]))
-
-
 def fit_clone(
     estimator: Any,
     X: Container,
@@ -81,20 +76,40 @@ def fit_clone(
     sample_weight: np.ndarray | None,
     groups: np.ndarray | None,
 ) -> Any:
-    """Groups go to a search's splitter, and weights as routed or to the last step."""
-    # A step with copy=False would write into the table that is yet to be measured.
-    model, X = clone(estimator), copy_table(X)
-    if sample_weight is not None and needs_routing(model):
-        complete_requests(model)
-        given = {"sample_weight": sample_weight, "groups": groups}
-        wanted = get_routing_for_object(model).consumes("fit", list(given))
-        return model.fit(X, y, **{k: given[k] for k in wanted if given[k] is not None})
-    parameters = {}
+    """Groups go to the model's splitters, and weights to its predictors and scorers."""
+    X = copy_table(X)  # a step with copy=False would write into it
+    both = {"sample_weight": sample_weight, "groups": groups}
+    given = {name: value for name, value in both.items() if value is not None}
+    is_asked = sample_weight is not None and has_own_requests(estimator)
+    if is_asked or is_nested(estimator, given):
+        model, keeps = clone(estimator), get_config()["enable_metadata_routing"]
+        with config_context(enable_metadata_routing=True):
+            if complete_requests(model, given, keeps) or is_asked:
+                wanted = get_routing_for_object(model).consumes("fit", list(given))
+                return model.fit(X, y, **{name: given[name] for name in wanted})
+    model = clone(estimator)
+    with config_context(enable_metadata_routing=False):
+        return model.fit(X, y, **_by_name(model, sample_weight, groups))
+
+
+def _by_name(
+    model: Any, sample_weight: np.ndarray | None, groups: np.ndarray | None
+) -> dict[str, np.ndarray]:
+    """Keywords reach less far than routing, but also a part that knows no routing."""
+    parameters, searches, splitting = {}, [], {}
     for layer, prefix, _ in layers(model, fitted=False):
-        if groups is not None and is_search(layer) and takes_groups(layer.cv):
-            parameters[prefix + "groups"] = groups
+        if is_search(layer):
+            searches.append(prefix)
+            splitting[prefix] = layer
+        elif isinstance(layer, Pipeline):  # which routes nothing to an RFECV
+            steps = (own for own in layer.steps if isinstance(own[1], RFECV))
+            splitting |= {f"{prefix}{name}__": step for name, step in steps}
+    if groups is not None:
+        for at, part in splitting.items():
+            if takes_groups(part.cv):
+                parameters[at + "groups"] = groups
     if sample_weight is not None:
         parameters[prefix + "sample_weight"] = sample_weight
-    # Explicit names work whether or not the model has asked for metadata.
-    with config_context(enable_metadata_routing=False):
-        return model.fit(X, y, **parameters)
+        if searches and searches[0] != prefix:
+            warn_unweighted("a part of it does not support metadata routing")
+    return parameters

@@ -4,15 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from sklearn import get_config
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
 from .pipeline import unwrap_template
 
 # Weights are wanted, declined, wanted under another name, or not spoken of.
 Request = bool | str | None
-_IN_A_FIT = ("fit", "transform", "score")  # a search scores as it fits
+IN_A_FIT = ("fit", "transform", "score")  # a search scores as it fits
 
 
 def _consumers(routing: Any) -> Iterator[MetadataRequest]:
@@ -23,7 +21,7 @@ def _consumers(routing: Any) -> Iterator[MetadataRequest]:
             yield from _consumers(route.router)
 
 
-def _requests(part: Any, methods: tuple[str, ...]) -> list[Request]:
+def weight_requests(part: Any, methods: tuple[str, ...]) -> list[Request]:
     """The request for weights of each method in `part` that could take them."""
     if not get_config()["enable_metadata_routing"]:
         return []
@@ -37,17 +35,17 @@ def _requests(part: Any, methods: tuple[str, ...]) -> list[Request]:
 
 
 def declines_weights(part: Any, method: str) -> bool:
-    requests = _requests(part, (method,))
+    requests = weight_requests(part, (method,))
     return False in requests and True not in requests
 
 
 def asks_for_weights(part: Any, method: str) -> bool:
-    return True in _requests(part, (method,))
+    return True in weight_requests(part, (method,))
 
 
-def needs_routing(model: Any) -> bool:
+def has_own_requests(model: Any) -> bool:
     """Whether the requests differ from giving weights to the last step alone."""
-    whole = _requests(model, _IN_A_FIT)
+    whole = weight_requests(model, IN_A_FIT)
     # Names that begin with a dollar sign are scikit-learn's own marks.
     if aliases := [r for r in whole if isinstance(r, str) and r.isidentifier()]:
         raise ValueError(
@@ -56,30 +54,6 @@ def needs_routing(model: Any) -> bool:
             "and set the alias on ConditionalPermutationImportance."
         )
     ahead = [
-        r for step in unwrap_template(model)[0] for r in _requests(step, _IN_A_FIT)
+        r for step in unwrap_template(model)[0] for r in weight_requests(step, IN_A_FIT)
     ]
     return True in ahead or whole.count(False) > ahead.count(False)
-
-
-def complete_requests(model: Any) -> None:
-    """Let what has made no request get weights as it does without routing."""
-    steps, final = unwrap_template(model)
-    for step in steps:
-        _complete(step, False)
-    _complete(final, True)
-
-
-def _complete(part: Any, default: bool) -> None:
-    if isinstance(part, list | tuple):
-        for item in part:
-            _complete(item, default)
-    elif isinstance(part, FrozenEstimator | type):
-        return  # a clone shares these with the user's model
-    elif default and isinstance(part, Pipeline):
-        complete_requests(part)
-    elif hasattr(part, "get_params"):
-        _complete(list(part.get_params(deep=False).values()), default)
-        for method in _IN_A_FIT:
-            setter = getattr(part, f"set_{method}_request", None)
-            if setter and _requests(part, (method,)) == [None]:
-                setter(sample_weight=default)

@@ -1,0 +1,159 @@
+"""Make a clone ask for weights and groups, so that routing takes them to any depth."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from sklearn import config_context
+from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import check_scoring, get_scorer
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import (
+    MetadataRequest,
+    MetadataRouter,
+    get_routing_for_object,
+)
+
+from .._exceptions import warn
+from .pipeline import is_search, layers
+from .routing import IN_A_FIT, declines_weights, weight_requests
+from .scoring import Scorer, call_scorer
+from .tasks import task_of
+
+
+def takes_groups(cv: Any) -> bool:
+    """scikit-learn's splitters warn of needless groups. Any other may need them."""
+    if isinstance(cv, str) or not hasattr(cv, "split"):
+        return False
+    is_foreign = not type(cv).split.__module__.startswith("sklearn.")
+    return is_foreign or bool(get_routing_for_object(cv).consumes("split", ["groups"]))
+
+
+def is_nested(model: Any, names: Collection[str]) -> bool:
+    """Whether any of these is needed where a name such as step__groups cannot go."""
+    if not names:
+        return False
+    outer = [layer.model for layer in layers(model, fitted=False)]
+    with config_context(enable_metadata_routing=True):
+        for part, predicts in _parts(model):
+            is_inner = not any(part is own for own in outer)
+            holds_more = is_search(part) or (is_inner and isinstance(part, Pipeline))
+            if "sample_weight" in names and predicts and holds_more:
+                return True
+            has_splitter = takes_groups(getattr(part, "cv", None))
+            if "groups" in names and has_splitter and (is_inner or not is_search(part)):
+                return True
+    return False
+
+
+def complete_requests(model: Any, names: Collection[str], keeps: bool) -> bool:
+    """Let predictors and their scorers ask for weights, and splitters for groups.
+
+    It `keeps` the user's own requests, or else overrides them. False if a part that
+    needs one of `names` has no way to ask.
+    """
+    is_whole, needs_groups = True, False
+    for part, predicts in list(_parts(model)):
+        if "groups" in names:
+            _ask(part, "fit", "groups", False, keeps)
+            if takes_groups(cv := getattr(part, "cv", None)):
+                is_whole &= _ask(cv, "split", "groups", True, keeps)
+                needs_groups = True
+        if "sample_weight" in names:
+            for method in IN_A_FIT:
+                can_ask = _ask(part, method, "sample_weight", predicts, keeps)
+                if method == "fit" and predicts and not can_ask:
+                    is_whole &= isinstance(_routing(part), MetadataRouter)
+            _weigh_scoring(part, predicts, keeps)
+    if "sample_weight" in names:
+        is_whole &= None not in weight_requests(model, IN_A_FIT)
+    if not is_whole or (routing := _routing(model)) is None:
+        return False
+    return not needs_groups or bool(routing.consumes("fit", ["groups"]))
+
+
+def warn_unweighted(cause: str) -> None:
+    warn(
+        f"The search scores its candidates without sample_weight, as {cause}. Tune the "
+        "model first, and pass the best one."
+    )
+
+
+def _routing(part: Any) -> Any:
+    try:
+        return get_routing_for_object(part)
+    except NotImplementedError:  # as for AdaBoost
+        return None
+
+
+def _parts(value: Any, is_last: bool = True) -> Iterator[tuple[Any, bool]]:
+    """Each estimator that routing reaches, and whether it makes the prediction."""
+    if isinstance(value, Mapping | list | tuple):  # a search's grid may hold models
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _parts(item, is_last)
+    elif isinstance(value, FrozenEstimator | type):
+        return  # a clone shares these with the user's model
+    elif hasattr(value, "get_params") and hasattr(value, "fit"):
+        predicts = is_last and task_of(value) is not None
+        yield value, predicts
+        if isinstance(value, Pipeline):
+            yield from _parts(value.steps[:-1], False)
+            yield from _parts(value.steps[-1], is_last)
+        elif is_search(value) or isinstance(_routing(value), MetadataRouter):
+            yield from _parts(value.get_params(deep=False), is_last)
+
+
+def _ask(part: Any, method: str, name: str, wanted: bool, keeps: bool) -> bool:
+    """Set the part's own request, unless it is to be kept. False if it has none."""
+    own = _routing(part)
+    if isinstance(own, MetadataRouter):
+        own = next((r.router for key, r in own if key == "$self_request"), None)
+    if own is None or name not in (requests := getattr(own, method).requests):
+        return False
+    setter = getattr(part, f"set_{method}_request", None)
+    if setter and (requests[name] is None or not keeps):
+        setter(**{name: wanted})
+    return True
+
+
+def _weigh_scoring(part: Any, wanted: bool, keeps: bool) -> None:
+    scoring = getattr(part, "scoring", None)
+
+    def weighted(own: Any) -> Any:
+        scorer = check_scoring(part.estimator, own)
+        is_declined = keeps and own is not None and declines_weights(scorer, "score")
+        return scorer if is_declined else WeightedScorer(scorer)
+
+    if not is_search(part):
+        if isinstance(scoring, str) and isinstance(_routing(part), MetadataRouter):
+            part.scoring = get_scorer(scoring).set_score_request(sample_weight=wanted)
+    elif isinstance(scoring, Mapping):
+        part.scoring = {name: weighted(own) for name, own in scoring.items()}
+    elif isinstance(scoring, list | tuple | set):
+        part.scoring = {name: weighted(name) for name in scoring}
+    else:
+        part.scoring = weighted(scoring)
+
+
+class WeightedScorer:
+    """A search's scorer that asks for weights, which a name or a function cannot."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self.scorer = scorer
+
+    def __call__(
+        self, estimator: Any, X: Any, y: Any, sample_weight: Any = None
+    ) -> Any:
+        try:
+            return call_scorer(self.scorer, estimator, X, y, sample_weight)
+        except TypeError:  # a search would turn it into NaN for every candidate
+            score = self.scorer(estimator, X, y)
+            warn_unweighted(f"its scorer, {self.scorer!r}, takes none")
+            return score
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        request = MetadataRequest(owner=repr(self))
+        request.score.add_request(param="sample_weight", alias=True)
+        return request
+
+    def __repr__(self) -> str:
+        return repr(self.scorer)

@@ -1,0 +1,168 @@
+"""Weights and groups reach nested estimators, against fits and scores by hand."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn import config_context
+from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import AdaBoostRegressor, StackingRegressor, VotingRegressor
+from sklearn.feature_selection import RFECV
+from sklearn.linear_model import LassoCV, LogisticRegression, Ridge
+from sklearn.metrics import make_scorer, r2_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
+from sklearn.multioutput import MultiOutputRegressor
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from sklearn_condimp import ImportanceWarning
+from sklearn_condimp._models.refit import fit_clone
+
+from .cases import linear, wrap
+
+X, y = (np.asarray(part) for part in linear())
+WEIGHTS = np.where(X[:, 1] > 0, 5.0, 1.0)
+GROUPS = np.arange(len(y)) // 4
+
+
+@pytest.fixture(autouse=True, params=[False, True], ids=["plain", "routing"])
+def routing(request):
+    with config_context(enable_metadata_routing=request.param):
+        yield request.param
+
+
+def scaled(model=None):
+    last = Ridge(100) if model is None else model
+    return Pipeline([("scale", StandardScaler()), ("model", last)])
+
+
+def by_hand(rows=slice(None), alpha=100):
+    """The scaler gets no weights unless it asks, as it does from scikit-learn 1.10."""
+    model = fit_clone(scaled(Ridge(alpha)), X[rows], y[rows], WEIGHTS[rows], None)
+    expected = Ridge(alpha).fit(model[0].transform(X[rows]), y[rows], WEIGHTS[rows])
+    assert_allclose(model[1].coef_, expected.coef_)
+    return model
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        VotingRegressor([("a", scaled()), ("b", scaled())]),
+        make_pipeline(None, VotingRegressor([("a", scaled())])),
+        TransformedTargetRegressor(scaled()),
+        GridSearchCV(scaled(Ridge(1)), {"model": [Ridge(100)]}, cv=2),
+    ],
+)
+def test_weights_reach_a_pipeline_inside(model):
+    before = pickle.dumps(model)
+    fitted = wrap(model, cv=2).fit(X, y, WEIGHTS)
+    assert_allclose(pickle.loads(pickle.dumps(fitted)).predict(X), by_hand().predict(X))
+    assert pickle.dumps(model) == before
+
+
+def test_weights_reach_every_output_and_a_stack():
+    outputs = MultiOutputRegressor(scaled())
+    fitted = fit_clone(outputs, X, np.c_[y, y], WEIGHTS, None)
+    assert_allclose(fitted.predict(X)[:, 1], by_hand().predict(X))
+    stack = StackingRegressor([("a", scaled())], Ridge(), cv=2)
+    fitted = fit_clone(stack, X, y, WEIGHTS, None)
+    assert_allclose(fitted.estimators_[0].predict(X), by_hand().predict(X))
+
+
+def function(model, X, y, sample_weight=None):
+    return r2_score(y, model.predict(X), sample_weight=sample_weight)
+
+
+@pytest.mark.parametrize(
+    "scoring", [None, "r2", make_scorer(r2_score), function, ["r2"], {"r2": function}]
+)
+def test_a_search_of_a_pipeline_scores_with_weights(scoring):
+    name = "r2" if isinstance(scoring, list | dict) else "score"
+    search = GridSearchCV(
+        scaled(),
+        {"model__alpha": [100]},
+        scoring=scoring,
+        refit=name == "score" or name,
+        cv=GroupKFold(2),
+    )
+    fitted = wrap(search, cv=2).fit(X, y, WEIGHTS, groups=GROUPS)
+    expected = [
+        function(by_hand(train), X[test], y[test], WEIGHTS[test])
+        for train, test in GroupKFold(2).split(X, y, GROUPS)
+    ]
+    assert_allclose(
+        fitted.estimator_.cv_results_[f"mean_test_{name}"], np.mean(expected)
+    )
+    assert_allclose(fitted.score(X, y, WEIGHTS), function(fitted, X, y, WEIGHTS))
+
+
+def test_a_scorer_may_decline_weights(routing):
+    with config_context(enable_metadata_routing=True):
+        scorer = make_scorer(r2_score).set_score_request(sample_weight=False)
+    search = GridSearchCV(scaled(), {}, scoring=scorer, cv=2)
+    expected = [
+        function(by_hand(train), X[test], y[test], None if routing else WEIGHTS[test])
+        for train, test in KFold(2).split(X)
+    ]
+    assert_allclose(
+        fit_clone(search, X, y, WEIGHTS, None).best_score_, np.mean(expected)
+    )
+
+
+class Unaware(RegressorMixin, BaseEstimator):
+    def fit(self, X, y, **parameters):
+        self.weights_ = parameters["sample_weight"]
+        return self
+
+    def predict(self, X):
+        return X[:, 1]
+
+
+@pytest.mark.parametrize(
+    ("model", "scoring"),
+    [
+        (AdaBoostRegressor(n_estimators=2), None),
+        (Unaware(), None),
+        (None, "neg_max_error"),
+    ],
+)
+def test_scoring_weights_are_never_lost_silently(model, scoring):
+    search = GridSearchCV(scaled(model), {}, scoring=scoring, cv=2)
+    with pytest.warns(ImportanceWarning, match="candidates without sample_weight"):
+        assert np.isfinite(fit_clone(search, X, y, WEIGHTS, None).best_score_)
+
+
+def test_a_member_that_takes_no_weights_is_not_passed_over():
+    vote = VotingRegressor([("a", KNeighborsRegressor()), ("b", scaled())])
+    with pytest.raises(TypeError, match=r"sample.weight"):
+        fit_clone(vote, X, y, WEIGHTS, None)
+
+
+class Recording(GroupKFold):
+    seen = []  # noqa: RUF012
+
+    def split(self, X, y=None, groups=None):
+        self.seen.append(groups)
+        return super().split(X, y, groups)
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS])
+@pytest.mark.parametrize(
+    "model",
+    [
+        CalibratedClassifierCV(LogisticRegression(), cv=Recording(2)),
+        scaled(LassoCV(cv=Recording(2))),
+        make_pipeline(RFECV(Ridge(), cv=Recording(2), scoring="r2"), Ridge()),
+        TransformedTargetRegressor(GridSearchCV(Ridge(), {}, cv=Recording(2))),
+    ],
+)
+def test_groups_reach_the_models_own_splitter(model, weights):
+    Recording.seen.clear()
+    fit_clone(clone(model), X, (y > 0) * 1, weights, GROUPS)
+    assert Recording.seen
+    for groups in Recording.seen:
+        assert_allclose(groups, GROUPS)
