@@ -10,11 +10,12 @@ from sklearn.feature_selection import RFECV
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
 
 from .._data.containers import Container, copy_table
-from .pipeline import is_search, layers
+from .pipeline import is_search, layers, unwrap_template
 from .requests import complete_requests, is_nested, takes_groups, warn_unweighted
-from .routing import has_own_requests
+from .routing import asks_for_weights, has_own_requests, weight_requests
 
 _GRIDS = ("param_grid", "param_distributions")
 
@@ -81,35 +82,45 @@ def fit_clone(
     both = {"sample_weight": sample_weight, "groups": groups}
     given = {name: value for name, value in both.items() if value is not None}
     is_asked = sample_weight is not None and has_own_requests(estimator)
+    final = unwrap_template(estimator)[1]
     if is_asked or is_nested(estimator, given):
         model, keeps = clone(estimator), get_config()["enable_metadata_routing"]
         with config_context(enable_metadata_routing=True):
-            if complete_requests(model, given, keeps) or is_asked:
+            is_whole = complete_requests(model, given, keeps, is_asked)
+            # No keyword can pass over a member that declines.
+            if is_whole or (is_asked and False in weight_requests(final, ("fit",))):
                 wanted = get_routing_for_object(model).consumes("fit", list(given))
                 return model.fit(X, y, **{name: given[name] for name in wanted})
     model = clone(estimator)
+    parameters = _by_name(model, sample_weight, groups)
     with config_context(enable_metadata_routing=False):
-        return model.fit(X, y, **_by_name(model, sample_weight, groups))
+        return model.fit(X, y, **parameters)
 
 
 def _by_name(
     model: Any, sample_weight: np.ndarray | None, groups: np.ndarray | None
 ) -> dict[str, np.ndarray]:
     """Keywords reach less far than routing, but also a part that knows no routing."""
-    parameters, searches, splitting = {}, [], {}
+    parameters, searches = {}, {}
+    steps: dict[str, Any] = {}
     for layer, prefix, _ in layers(model, fitted=False):
         if is_search(layer):
-            searches.append(prefix)
-            splitting[prefix] = layer
-        elif isinstance(layer, Pipeline):  # which routes nothing to an RFECV
-            steps = (own for own in layer.steps if isinstance(own[1], RFECV))
-            splitting |= {f"{prefix}{name}__": step for name, step in steps}
+            searches[prefix] = layer
+        elif isinstance(layer, Pipeline):
+            steps |= {f"{prefix}{name}__": step for name, step in layer.steps[:-1]}
     if groups is not None:
-        for at, part in splitting.items():
+        # A Pipeline routes nothing to an RFECV.
+        selectors = {at: own for at, own in steps.items() if isinstance(own, RFECV)}
+        for at, part in (searches | selectors).items():
             if takes_groups(part.cv):
                 parameters[at + "groups"] = groups
     if sample_weight is not None:
+        for at, step in steps.items():
+            if asks_for_weights(step, "fit") and has_fit_parameter(
+                step, "sample_weight"
+            ):
+                parameters[at + "sample_weight"] = sample_weight
         parameters[prefix + "sample_weight"] = sample_weight
-        if searches and searches[0] != prefix:
+        if searches.keys() - {prefix}:
             warn_unweighted("a part of it does not support metadata routing")
     return parameters

@@ -1,6 +1,7 @@
 """Make a clone ask for weights and groups, so that routing takes them to any depth."""
 
 from collections.abc import Collection, Iterator, Mapping
+from inspect import signature
 from typing import Any
 
 from sklearn import config_context
@@ -45,11 +46,14 @@ def is_nested(model: Any, names: Collection[str]) -> bool:
     return False
 
 
-def complete_requests(model: Any, names: Collection[str], keeps: bool) -> bool:
+def complete_requests(
+    model: Any, names: Collection[str], keeps: bool, is_asked: bool
+) -> bool:
     """Let predictors and their scorers ask for weights, and splitters for groups.
 
     It `keeps` the user's own requests, or else overrides them. False if a part that
-    needs one of `names` has no way to ask.
+    needs one of `names` has no way to ask. If some part `is_asked` for weights by the
+    user, a predictor that takes none may go without.
     """
     is_whole, needs_groups = True, False
     for part, predicts in list(_parts(model)):
@@ -62,7 +66,8 @@ def complete_requests(model: Any, names: Collection[str], keeps: bool) -> bool:
             for method in IN_A_FIT:
                 can_ask = _ask(part, method, "sample_weight", predicts, keeps)
                 if method == "fit" and predicts and not can_ask:
-                    is_whole &= isinstance(_routing(part), MetadataRouter)
+                    is_router = isinstance(_routing(part), MetadataRouter)
+                    is_whole &= is_router or (is_asked and not _takes_weights(part))
             _weigh_scoring(part, predicts, keeps)
     if "sample_weight" in names:
         is_whole &= None not in weight_requests(model, IN_A_FIT)
@@ -76,6 +81,11 @@ def warn_unweighted(cause: str) -> None:
         f"The search scores its candidates without sample_weight, as {cause}. Tune the "
         "model first, and pass the best one."
     )
+
+
+def _takes_weights(model: Any) -> bool:
+    own = signature(model.fit).parameters.values()
+    return any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in own)
 
 
 def _routing(part: Any) -> Any:

@@ -136,6 +136,15 @@ def test_scoring_weights_are_never_lost_silently(model, scoring):
         assert np.isfinite(fit_clone(search, X, y, WEIGHTS, None).best_score_)
 
 
+@pytest.mark.parametrize("last", [Unaware(), KNeighborsRegressor()])
+def test_a_step_that_asks_takes_nothing_from_the_last(last):
+    with config_context(enable_metadata_routing=True):
+        first = StandardScaler().set_fit_request(sample_weight=True)
+        fitted = fit_clone(make_pipeline(first, last), X, y, WEIGHTS, None)
+    assert_allclose(fitted[0].mean_, np.average(X, 0, WEIGHTS))
+    assert_allclose(getattr(fitted[1], "weights_", WEIGHTS), WEIGHTS)
+
+
 def test_a_member_that_takes_no_weights_is_not_passed_over():
     vote = VotingRegressor([("a", KNeighborsRegressor()), ("b", scaled())])
     with pytest.raises(TypeError, match=r"sample.weight"):
