@@ -86,7 +86,7 @@ def _of_xgboost(model: Any) -> Objective:
 
 
 def _of_lightgbm(model: Any) -> Objective:
-    name = model.objective
+    name = getattr(model, "objective_", model.objective)  # the fit resolves aliases
     if not callable(name):
         is_off = name in _LIGHTGBM_OFF_SCALE
         return Objective(str(name), Scale.OTHER if is_off else Scale.TARGET)

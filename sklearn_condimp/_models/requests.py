@@ -1,12 +1,14 @@
 """Make a clone ask for weights and groups, so that routing takes them to any depth."""
 
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from inspect import signature
 from typing import Any
 
 from sklearn import config_context
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import check_scoring, get_scorer
+from sklearn.model_selection import TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import (
     MetadataRequest,
@@ -41,7 +43,11 @@ def is_nested(model: Any, names: Collection[str]) -> bool:
             if "sample_weight" in names and predicts and holds_more:
                 return True
             has_splitter = takes_groups(getattr(part, "cv", None))
-            if "groups" in names and has_splitter and (is_inner or not is_search(part)):
+            if (
+                "groups" in names
+                and has_splitter
+                and (is_inner or not _tries_candidates(part))
+            ):
                 return True
     return False
 
@@ -68,7 +74,7 @@ def complete_requests(
                 if method == "fit" and predicts and not can_ask:
                     is_router = isinstance(_routing(part), MetadataRouter)
                     is_whole &= is_router or (is_asked and not _takes_weights(part))
-            _weigh_scoring(part, predicts, keeps)
+        _weigh_scoring(part, predicts, keeps)
     if "sample_weight" in names:
         is_whole &= None not in weight_requests(model, IN_A_FIT)
     if not is_whole or (routing := _routing(model)) is None:
@@ -81,6 +87,10 @@ def warn_unweighted(cause: str) -> None:
         f"The search scores its candidates without sample_weight, as {cause}. Tune the "
         "model first, and pass the best one."
     )
+
+
+def _tries_candidates(part: Any) -> bool:
+    return is_search(part) and not isinstance(part, TunedThresholdClassifierCV)
 
 
 def _takes_weights(model: Any) -> bool:
@@ -126,16 +136,21 @@ def _ask(part: Any, method: str, name: str, wanted: bool, keeps: bool) -> bool:
 
 
 def _weigh_scoring(part: Any, wanted: bool, keeps: bool) -> None:
-    scoring = getattr(part, "scoring", None)
+    scoring: Any = getattr(part, "scoring", None)
 
     def weighted(own: Any) -> Any:
         scorer = check_scoring(part.estimator, own)
         is_declined = keeps and own is not None and declines_weights(scorer, "score")
         return scorer if is_declined else WeightedScorer(scorer)
 
-    if not is_search(part):
-        if isinstance(scoring, str) and isinstance(_routing(part), MetadataRouter):
-            part.scoring = get_scorer(scoring).set_score_request(sample_weight=wanted)
+    # Other models take a scorer apart, and so need one of scikit-learn's.
+    if not _tries_candidates(part):
+        if not isinstance(_routing(part), MetadataRouter):
+            return
+        scorer = get_scorer(scoring) if isinstance(scoring, str) else scoring
+        is_kept = keeps and declines_weights(scorer, "score")
+        if hasattr(scorer, "set_score_request") and not is_kept:
+            part.scoring = scorer.set_score_request(sample_weight=wanted)
     elif isinstance(scoring, Mapping):
         part.scoring = {name: weighted(own) for name, own in scoring.items()}
     elif isinstance(scoring, list | tuple | set):
@@ -153,12 +168,16 @@ class WeightedScorer:
     def __call__(
         self, estimator: Any, X: Any, y: Any, sample_weight: Any = None
     ) -> Any:
-        try:
-            return call_scorer(self.scorer, estimator, X, y, sample_weight)
-        except TypeError:  # a search would turn it into NaN for every candidate
+        if sample_weight is not None:
+            # A search would turn the error into NaN for every candidate.
+            with suppress(TypeError, ValueError):
+                return call_scorer(self.scorer, estimator, X, y, sample_weight)
+        # Under routing, Pipeline.score fails if its last step takes no weights.
+        with config_context(enable_metadata_routing=False):
             score = self.scorer(estimator, X, y)
+        if sample_weight is not None:
             warn_unweighted(f"its scorer, {self.scorer!r}, takes none")
-            return score
+        return score
 
     def get_metadata_routing(self) -> MetadataRequest:
         request = MetadataRequest(owner=repr(self))

@@ -53,7 +53,7 @@ def own_score(model: Any, X: Any, y: Any, sample_weight: ArrayLike | None) -> fl
             asks = asks_for_weights(step, "transform")
             X = step.transform(X, **(weighted if asks else {}))
     model = layer.model
-    if is_search(model):
+    if is_search(model) and hasattr(model, "scorer_"):  # a tuned threshold has none
         scorer = model.scorer_[model.refit] if model.multimetric_ else model.scorer_
         weights = None if declines_weights(scorer, "score") else sample_weight
         return call_scorer(scorer, model.best_estimator_, X, y, weights)

@@ -11,9 +11,14 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import AdaBoostRegressor, StackingRegressor, VotingRegressor
 from sklearn.feature_selection import RFECV
-from sklearn.linear_model import LassoCV, LogisticRegression, Ridge
+from sklearn.linear_model import LassoCV, LogisticRegression, RANSACRegressor, Ridge
 from sklearn.metrics import make_scorer, r2_score
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    TunedThresholdClassifierCV,
+)
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -128,6 +133,7 @@ class Unaware(RegressorMixin, BaseEstimator):
         (AdaBoostRegressor(n_estimators=2), None),
         (Unaware(), None),
         (None, "neg_max_error"),
+        (RANSACRegressor(random_state=0), None),
     ],
 )
 def test_scoring_weights_are_never_lost_silently(model, scoring):
@@ -164,9 +170,10 @@ class Recording(GroupKFold):
     "model",
     [
         CalibratedClassifierCV(LogisticRegression(), cv=Recording(2)),
+        TunedThresholdClassifierCV(scaled(LogisticRegression()), cv=Recording(2)),
+        TransformedTargetRegressor(GridSearchCV(scaled(), {}, cv=Recording(2))),
         scaled(LassoCV(cv=Recording(2))),
         make_pipeline(RFECV(Ridge(), cv=Recording(2), scoring="r2"), Ridge()),
-        TransformedTargetRegressor(GridSearchCV(Ridge(), {}, cv=Recording(2))),
     ],
 )
 def test_groups_reach_the_models_own_splitter(model, weights):
