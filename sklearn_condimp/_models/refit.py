@@ -4,14 +4,18 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from sklearn import config_context
+from sklearn import config_context, get_config
 from sklearn.base import clone
+from sklearn.feature_selection import RFECV
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
 
 from .._data.containers import Container, copy_table
-from .pipeline import is_search, layers
-from .routing import complete_requests, needs_routing
+from .pipeline import is_search, layers, unwrap_template
+from .requests import complete_requests, is_nested, takes_groups, warn_unweighted
+from .routing import asks_for_weights, has_own_requests, weight_requests
 
 _GRIDS = ("param_grid", "param_distributions")
 
@@ -66,14 +70,6 @@ def _seed(value: Any, seed: int) -> None:
         value.random_state = seed
 
 
-def takes_groups(cv: Any) -> bool:
-    """scikit-learn's splitters warn of needless groups. Any other may need them."""
-    if isinstance(cv, str) or not hasattr(cv, "split"):
-        return False
-    is_foreign = not type(cv).split.__module__.startswith("sklearn.")
-    return is_foreign or bool(get_routing_for_object(cv).consumes("split", ["groups"]))
-
-
 def fit_clone(
     estimator: Any,
     X: Container,
@@ -81,20 +77,50 @@ def fit_clone(
     sample_weight: np.ndarray | None,
     groups: np.ndarray | None,
 ) -> Any:
-    """Groups go to a search's splitter, and weights as routed or to the last step."""
-    # A step with copy=False would write into the table that is yet to be measured.
-    model, X = clone(estimator), copy_table(X)
-    if sample_weight is not None and needs_routing(model):
-        complete_requests(model)
-        given = {"sample_weight": sample_weight, "groups": groups}
-        wanted = get_routing_for_object(model).consumes("fit", list(given))
-        return model.fit(X, y, **{k: given[k] for k in wanted if given[k] is not None})
-    parameters = {}
-    for layer, prefix, _ in layers(model, fitted=False):
-        if groups is not None and is_search(layer) and takes_groups(layer.cv):
-            parameters[prefix + "groups"] = groups
-    if sample_weight is not None:
-        parameters[prefix + "sample_weight"] = sample_weight
-    # Explicit names work whether or not the model has asked for metadata.
+    """Groups go to the model's splitters, and weights to its predictors and scorers."""
+    X = copy_table(X)  # a step with copy=False would write into it
+    both = {"sample_weight": sample_weight, "groups": groups}
+    given = {name: value for name, value in both.items() if value is not None}
+    is_asked = sample_weight is not None and has_own_requests(estimator)
+    final = unwrap_template(estimator)[1]
+    if is_asked or is_nested(estimator, given):
+        model, keeps = clone(estimator), get_config()["enable_metadata_routing"]
+        with config_context(enable_metadata_routing=True):
+            is_whole = complete_requests(model, given, keeps, is_asked)
+            # No keyword can pass over a member that declines.
+            if is_whole or (is_asked and False in weight_requests(final, ("fit",))):
+                wanted = get_routing_for_object(model).consumes("fit", list(given))
+                return model.fit(X, y, **{name: given[name] for name in wanted})
+    model = clone(estimator)
+    parameters = _by_name(model, sample_weight, groups)
     with config_context(enable_metadata_routing=False):
         return model.fit(X, y, **parameters)
+
+
+def _by_name(
+    model: Any, sample_weight: np.ndarray | None, groups: np.ndarray | None
+) -> dict[str, np.ndarray]:
+    """Keywords reach less far than routing, but also a part that knows no routing."""
+    parameters, searches = {}, {}
+    steps: dict[str, Any] = {}
+    for layer, prefix, _ in layers(model, fitted=False):
+        if is_search(layer):
+            searches[prefix] = layer
+        elif isinstance(layer, Pipeline):
+            steps |= {f"{prefix}{name}__": step for name, step in layer.steps[:-1]}
+    if groups is not None:
+        # A Pipeline routes nothing to an RFECV.
+        selectors = {at: own for at, own in steps.items() if isinstance(own, RFECV)}
+        for at, part in (searches | selectors).items():
+            if takes_groups(part.cv):
+                parameters[at + "groups"] = groups
+    if sample_weight is not None:
+        for at, step in steps.items():
+            if asks_for_weights(step, "fit") and has_fit_parameter(
+                step, "sample_weight"
+            ):
+                parameters[at + "sample_weight"] = sample_weight
+        parameters[prefix + "sample_weight"] = sample_weight
+        if searches.keys() - {prefix}:
+            warn_unweighted("a part of it does not support metadata routing")
+    return parameters
