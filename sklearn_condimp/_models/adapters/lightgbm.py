@@ -52,8 +52,34 @@ def accepts(model: Any) -> bool:
     )
 
 
+def _booster(model: Any) -> Any:
+    if LightGBMBooster.accepts(model):
+        return model
+    return model.booster if isinstance(model, NativeBooster) else model.booster_
+
+
+def takes_zero_as_missing(model: Any) -> bool:
+    if not (accepts(model) or LightGBMBooster.accepts(model)):
+        return False
+    # The text has the settings in one spelling, however they were given.
+    text = _booster(model).model_to_string(num_iteration=1)
+    return "[zero_as_missing: 1]" in text and "[use_missing: 0]" not in text
+
+
+def skips_mean(model: Any) -> bool:
+    """Whether its first tree lacks the mean of y, as after a fit with `init_score`."""
+    text = _booster(model).model_to_string(num_iteration=1)
+    header, first = _sections(text)[:2]
+    return (
+        header["objective"].split()[0] in ("regression", "poisson", "gamma", "tweedie")
+        and "[boost_from_average: 1]" in text
+        and "[boosting: gbdt]" in text
+        and first["shrinkage"] != "1"  # adding the mean to the leaves resets it
+    )
+
+
 def read(model: Any) -> TreeEnsemble:
-    booster = model.booster if isinstance(model, NativeBooster) else model.booster_
+    booster = _booster(model)
     # With this, `predict` leaves out the later trees for some rows only.
     if getattr(model, "pred_early_stop", False):
         raise UnreadableError("The prediction stops early.")
