@@ -127,7 +127,6 @@ def make_context(study: Study, seed: int) -> Context:
         has_groups=study.has_groups,
         pool_share=study.pool_share,
         seed=seed,
-        y=loss.target.values[:, int(loss.target.n_classes == 2) :],
     )
 
 

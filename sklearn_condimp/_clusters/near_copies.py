@@ -45,19 +45,18 @@ class _Redundant(NamedTuple):
 
 
 def with_auto_groups(study: Study, seed: int) -> Study:
-    """The study with each redundant feature joined to its stand-ins. y has no say."""
+    """The study with each redundant feature joined to its stand-ins."""
     context = make_context(study, seed)
     context = replace(
         context,
         threshold=None,
         forced={},
         learner=StagewiseLearner(),
-        y=np.zeros_like(context.y),
     )
     used = np.flatnonzero(context.used)
     conditionings = (
         (j, match.conditioning)
-        for block in np.array_split(used, 1 + len(used) * len(context.y) // _CELLS)
+        for block in np.array_split(used, 1 + len(used) * context.encoding.n_rows // _CELLS)
         for j, match in zip(
             block.tolist(),
             MatchedSampler.fit(context, block, study.settings.n_jobs).matches,

@@ -28,7 +28,7 @@ class Measured:
     def of(
         cls, conditioning: Conditioning, verdict: Verdict, n_moved: int, n_rows: int
     ) -> "Measured":
-        light = replace(conditioning, mean=None, index=None, regressors=None)
+        light = replace(conditioning, mean=None, index=None)
         return cls(light, verdict, n_moved / max(n_rows, 1), n_rows > 0)
 
 

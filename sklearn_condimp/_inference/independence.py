@@ -30,7 +30,6 @@ PROMISING, SHARED = 0.25, 2
 WILD = 2  # times the residuals' ninth decile: 3.3 standard deviations of a normal law
 _N_CLIPS = 5  # rounds of Huber's iteration, by which the fit has settled
 MAX_OUTPUTS = 16  # principal components of y; the variance of more sums is too noisy
-REDO=0
 
 
 class Outcome(NamedTuple):
@@ -51,9 +50,6 @@ def independence_test(sample: Sample) -> Outcome:
     if fit.pvalue < PROMISING and shared > SHARED and len(covariates.bins):
         flexible = flexible_bases(covariates, problem.line, problem.y)
         ridge = problem.ridge(np.concatenate([bases, flexible]))
-        if REDO:
-            shared = max(shared * (REDO > 1), _Fit(problem, ridge.at(8)).shared_structure())
-            penalty = float(np.clip(SCALE / max(shared, 1e-9), LEAST_PENALTY, MOST_PENALTY))
         fit = _Fit(problem, ridge.at(penalty))
     return Outcome(
         fit.pvalue,

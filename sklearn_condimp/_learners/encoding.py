@@ -93,18 +93,6 @@ class Encoding:
             self._cache[key] = np.argsort(scores).astype(np.int32)
         return self._cache[key]
 
-    def sorted_rows(self, column: int) -> np.ndarray:
-        """The sample's rows by this column, with ties in no order of the table's."""
-        if (key := ("rows", column)) not in self._cache:
-            rows = self._shuffled
-            self._cache[key] = rows[np.argsort(self.table.values[rows, column])]
-        return self._cache[key]
-
-    @lazy
-    def _shuffled(self) -> np.ndarray:
-        rows = np.arange(self.n_rows, dtype=np.int32)[self.sample]
-        return np.random.default_rng(0).permutation(rows)
-
     @lazy
     def _cache(self) -> dict[tuple[str, int], np.ndarray]:
         return {}

@@ -18,10 +18,7 @@ class Task:
     own: np.ndarray
     allowed: np.ndarray
     threshold: float  # the 1 - p at which a column is taken in. At 0, all are.
-    # These two only save work: y, standardized (n_outputs, n_sample), and what
-    # `rank_columns` gives for the feature.
-    outcomes: np.ndarray | None = None
-    strengths: np.ndarray | None = None
+    strengths: np.ndarray | None = None  # from `rank_columns`; it only saves work
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,6 @@ class Fit:
         share = self.degrees / problem.n_rows
         # The mean squared error on new rows, by generalized cross-validation.
         self.error = ridge.squares / self.residuals.size / max(1 - share, 1e-9) ** 2
-        self.straight_error = self.error  # `grow` keeps that of the last straight fit
 
     @classmethod
     def empty(cls, problem: Problem) -> "Fit":
@@ -171,11 +170,6 @@ class Fit:
     def is_linear(self) -> bool:
         return not self.surfaces and all(group.is_linear for group in self.groups)
 
-    @property
-    def bent_share(self) -> float:
-        """What the later terms explain of that which the first straight ones leave."""
-        return 1 - self.error / max(self.straight_error, DETERMINED)
-
     @lazy
     def is_open(self) -> np.ndarray:
         """Per block of the encoding: whether it is allowed and not yet in use."""
@@ -261,7 +255,5 @@ def grow(fit: Fit, stages: Sequence[Stage]) -> Fit:
         for proposal in stage(fit):
             is_sound = proposal.degrees <= _MAX_FITTED_SHARE * fit.problem.n_rows
             best = proposal if is_sound and proposal.error < best.error else best
-        if not best.is_linear:
-            best.straight_error = fit.straight_error
         fit, failed = best, failed | {stage} if best is fit else set()
     return fit

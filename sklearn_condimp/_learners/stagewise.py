@@ -1,6 +1,6 @@
 """The default learner: a ridge regression on normal scores, grown stage by stage."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial
@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from .columns import block_terms, curves, filled_gaps, joint_columns, straight_columns
-from .encoding import NARROW, Encoding
+from .encoding import Encoding
 from .learner import Prediction, Task
 from .local import local_detail
 from .problem import Problem, centre
@@ -16,7 +16,6 @@ from .products import products, switches
 from .radial import radial_bases
 from .raw_scale import raw_scale
 from .regression import Fit, Stage, grow
-from .relevance import may_matter
 from .scores import MAX_DUMMIES
 
 _MIN_PRESENT = 30  # rows with a value; with fewer, the flag is most of the column
@@ -24,10 +23,6 @@ _MIN_PRESENT = 30  # rows with a value; with fewer, the flag is most of the colu
 ADDITIVE: tuple[Stage, ...] = (straight_columns, curves, straight_columns)
 STEPWISE: tuple[Stage, ...] = (*ADDITIVE, joint_columns, products, *ADDITIVE, products)
 _LINES: tuple[Stage, ...] = (straight_columns, joint_columns, straight_columns)
-_DEAR: tuple[Stage, ...] = (local_detail, radial_bases)
-# Where bends have explained this much, what is left of them puts donors so far off that
-# even a useless feature would look important.
-_WELL_BENT = 0.4
 
 
 def own_terms(
@@ -83,14 +78,6 @@ def regress(
     )
 
 
-def _if_it_matters(task: Task, stage: Stage, fit: Fit) -> Iterable[Fit]:
-    if task.outcomes is None or task.outcomes.any():
-        matters = fit.bent_share > _WELL_BENT or may_matter(task, fit.residuals)
-    else:  # without y, a bend is the only sign of detail; a product leaves none
-        matters = stage is products or not fit.is_linear
-    return stage(fit) if matters else ()
-
-
 class Effort(IntEnum):
     """How far a learner looks."""
 
@@ -110,7 +97,4 @@ class StagewiseLearner:
             stages = (*STEPWISE, *exact, switches)
         if self.effort == Effort.FULL:
             stages += (local_detail, radial_bases, local_detail)
-        dear = _DEAR if encoding.n_columns <= NARROW else (*_DEAR, products)
-        spared = {stage: partial(_if_it_matters, task, stage) for stage in dear}
-        stages = tuple(spared.get(stage, stage) for stage in stages)
         return regress(encoding, task, *own_terms(encoding, task.own), stages)

@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._learners.encoding import NARROW, Encoding
+from .._learners.encoding import Encoding
 from .._learners.learner import DETERMINED, Prediction, Task
-from .._learners.relevance import may_matter
 from .._learners.scores import standardize
 from .._learners.stagewise import ADDITIVE, regress
 
@@ -98,9 +97,6 @@ def _fit_shape(
 ) -> Prediction | None:
     """Predict what a column's mean does not settle: its spread or levels, and gaps."""
     if len(task.own) > 1 or task.own[0] not in encoding.curves:
-        return None
-    is_wide = encoding.n_columns > NARROW
-    if is_wide and not may_matter(task, residual[np.newaxis, encoding.sample]):
         return None
     present, shape = mean.present, [np.abs(residual)]
     if encoding.curves[task.own[0]].has_levels:

@@ -17,7 +17,7 @@ from .._parallel import deal, in_order, one_blas_thread, workers_for
 from .index import Index, fit_index
 from .ordering import Ordering, mismatch, order_rows, pack_orderings, redundancy
 from .sampler import Conditioning, Context, Plan, Sampler
-from .shifts import fit_shifts, on_own_scale
+from .shifts import fit_shifts
 
 DEFAULT_THRESHOLD = 0.95  # as in Debeer and Strobl (2020)
 _SEARCH_ROWS = 1024  # place a cut to a thousandth, in less time than the tree's walk
@@ -49,7 +49,7 @@ def match(context: Context, feature: int, strengths: np.ndarray | None = None) -
     own, covers_all = context.columns_of[feature], not is_forced and threshold < 1
     chosen = context.forced.get(feature, np.arange(0))
     task = Task(
-        own, allowed[context.feature_of], threshold, context.outcomes, strengths
+        own, allowed[context.feature_of], threshold, strengths
     )
     mean = context.known.get(feature) or context.learner.fit(context.encoding, task)
     if (index := fit_index(mean, context.encoding, task)) is None:
@@ -63,20 +63,18 @@ def match(context: Context, feature: int, strengths: np.ndarray | None = None) -
     if searched:
         ordering = replace(ordering, window=2)
     distance = mismatch(mean, ordering, context.pool_share)
-    fitted = regressors = None
+    fitted = None
     if distance > _WORTH_A_SHIFT and context.can_shift[own].all():
-        (fitted, regressors), distance = fit_shifts(context.encoding, own, index), 0.0
+        fitted, distance = fit_shifts(context.encoding, own, index), 0.0
         if len(own) > 1:
-            mean, searched = on_own_scale(mean, context.encoding, own, fitted), ()
+            searched = ()
     conditioning = Conditioning(
         chosen if is_forced else np.unique(context.feature_of[index.columns]),
         covers_all,
         explained,
         distance,
-        is_paired=ordering.window == 2 and ordering.tied_share < 0.5,
         mean=mean,
         index=index,
-        regressors=regressors,
     )
     return Match(conditioning, ordering, searched, min_cell, fitted)
 

@@ -12,14 +12,11 @@ from .._data.table import Table
 from .._lazy import lazy
 from .._learners.encoding import Encoding, encode
 from .._learners.learner import Learner, Prediction
-from .._learners.scores import standardize
 from .._models.space import Space
 from .._models.trees import Tree
 from .._parallel import one_blas_thread
 from .index import Index
 from .ordering import pack_orderings
-
-_MAX_OUTPUTS = 8  # further ones would ask for the same terms
 
 
 @dataclass(frozen=True)
@@ -39,7 +36,6 @@ class Context:
     has_groups: bool  # else the subjects are the copies of a row
     pool_share: float  # of the rows: those that one exchange draws on
     seed: int
-    y: np.ndarray  # (n_rows, n_outputs). It decides only where to search harder.
     # What the learner found for some features among more columns, where it still holds.
     known: dict[int, Prediction] = field(default_factory=dict)
 
@@ -52,14 +48,7 @@ class Context:
 
     def __sizeof__(self) -> int:
         # Dask sends an argument to its workers just once if it looks large.
-        return self.y.nbytes + 2**10
-
-    @lazy
-    def outcomes(self) -> np.ndarray:
-        """The outputs that vary most, standardized on the encoding's sample."""
-        y = self.y[self.encoding.sample].T
-        y = y[np.argsort(-y.var(axis=1), kind="stable")[:_MAX_OUTPUTS]]
-        return standardize(y / np.maximum(np.ptp(y, axis=1, keepdims=True), 1e-300))
+        return self.table.values.data.nbytes
 
     @lazy
     def subject_partition(self) -> Partition | None:
@@ -79,10 +68,8 @@ class Conditioning:
     covers_all: bool = False  # the set stands for all visible features
     redundancy: float = 0.0
     mismatch: float = 0.0  # about the share by which distant donors inflate it
-    is_paired: bool = False  # rows exchange with their next neighbours alone
-    mean: Prediction | None = None  # the learner's; for a shifted group, on its scale
+    mean: Prediction | None = None  # the learner's
     index: Index | None = None
-    regressors: np.ndarray | None = None  # (n_terms, n_rows): those of its shifts
 
 
 @dataclass(frozen=True)

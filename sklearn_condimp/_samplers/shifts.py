@@ -1,11 +1,8 @@
 """Where no donor is close, exchange residuals in place of values."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from .._learners.encoding import Encoding
-from .._learners.learner import Prediction
 from .index import Index
 
 _MAX_LEVERAGE = 0.5  # columns per row; with more, least squares leaves too little
@@ -13,11 +10,10 @@ _MAX_LEVERAGE = 0.5  # columns per row; with more, least squares leaves too litt
 
 def fit_shifts(
     encoding: Encoding, own: np.ndarray, index: Index
-) -> tuple[np.ndarray, np.ndarray]:
+) -> np.ndarray:
     """The `own` columns less their residuals, on their own scale: (len(own), n_rows).
 
-    Least squares on the columns in use, and on the learner's prediction. Those
-    regressors are returned too, standardized.
+    Least squares on the columns in use, and on the learner's prediction.
     """
     everything = slice(None)
     values = encoding.raw(own, everything)
@@ -39,8 +35,7 @@ def fit_shifts(
     residuals -= residuals @ design.T @ design
     # Fitting shrinks a residual by the root of 1 less its leverage.
     leverage = np.einsum("ij,ij->j", design, design)
-    fitted = values - residuals / np.sqrt(1 - leverage.clip(max=0.9))
-    return fitted, (design * np.sqrt(encoding.n_rows)).astype(np.float32)
+    return values - residuals / np.sqrt(1 - leverage.clip(max=0.9))
 
 
 def _orthonormal(values: np.ndarray) -> np.ndarray:
@@ -50,16 +45,3 @@ def _orthonormal(values: np.ndarray) -> np.ndarray:
     variances, axes = np.linalg.eigh(scaled @ scaled.T)
     kept = variances > 1e-12  # the table holds 7 digits
     return (axes[:, kept] / np.sqrt(variances[kept])).T @ scaled
-
-
-def on_own_scale(
-    mean: Prediction, encoding: Encoding, own: np.ndarray, fitted: np.ndarray
-) -> Prediction:
-    """A prediction whose residuals are the exchanged ones, for the test to use.
-
-    What is left of a nearly determined group's normal scores is mostly their rounding.
-    """
-    values = encoding.raw(own, slice(None))
-    centres, spreads = (f(values, axis=1, keepdims=True) for f in (np.mean, np.std))
-    targets, predicted = ((v - centres) / spreads for v in (values, fitted))
-    return replace(mean, targets=targets, predicted=predicted, bend=None)
