@@ -1,9 +1,9 @@
-"""Screens for products, switches and steps that go with a regression's residual."""
+"""Screens for products and steps that go with a regression's residual."""
 
 import numpy as np
 
 from libc.math cimport fabs
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport uint8_t
 
 from .algebra cimport dot, inner_products
 from .moments cimport subtract_mean
@@ -93,40 +93,6 @@ def multiply(const float[:, ::1] terms, const Py_ssize_t[:, ::1] factors):
             for i in range(terms.shape[1] if a != b else 0):
                 out[k, i] *= terms[a, i]
     return values
-
-
-def place_switches(
-    const float[:, ::1] terms, const int32_t[:, ::1] orders, const float[::1] residual
-):
-    """For each term and each other as its gate: the cut, and the term above that cut.
-
-    `orders` sorts each term. Whatever smooth terms have been fitted, the running sum of
-    the term times the residual peaks right at a jump.
-    """
-    cdef Py_ssize_t size = terms.shape[0], n = terms.shape[1], slope, gate, i, k = 0
-    places = np.empty(size * (size - 1), dtype=np.float32)
-    values = np.empty((size * (size - 1), n), dtype=np.float32)
-    cdef float[::1] cuts = places
-    cdef float[:, ::1] out = values
-    cdef double running, peak
-    cdef float cut
-    cdef int32_t row, best
-    with nogil:
-        for slope in range(size):
-            for gate in range(size):
-                if gate == slope:
-                    continue
-                running, peak, best = 0, -1, 0
-                for i in range(n):
-                    row = orders[gate, i]
-                    running += terms[slope, row] * residual[row]
-                    if fabs(running) > peak:
-                        peak, best = fabs(running), row
-                cut = cuts[k] = terms[gate, best]
-                for i in range(n):
-                    out[k, i] = terms[slope, i] * (terms[gate, i] > cut)
-                k += 1
-    return places, values
 
 
 def find_steps(

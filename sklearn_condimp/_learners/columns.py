@@ -1,17 +1,16 @@
-"""Stages that take in other columns: straight, bent, or with their gaps filled."""
+"""Stages that take in other columns: straight, bent, or together."""
 
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from .encoding import Encoding, Rows
+from .encoding import Encoding
 from .problem import Screen
 from .regression import Fit, Terms
 
 _MAX_BLOCKS = 32  # per stage: the next one may find that these sufficed
 _NO_CHANCE = 0.8  # a share that stray values reach only as dummies of one category
-_N_SWEEPS = 5  # of EM; the filled values have settled by then
 
 
 def block_terms(encoding: Encoding, blocks: np.ndarray) -> Terms:
@@ -99,47 +98,6 @@ def joint_columns(fit: Fit) -> Iterator[Fit]:
     yield from _strongest(fit, blocks, by_block - problem.critical(1), fit.room(2))
     if n_new <= fit.room(2):
         yield fit.plus(block_terms(encoding, blocks))
-
-
-def filled_gaps(fit: Fit) -> Iterator[Fit]:
-    """For columns with NaN, what the other columns say the missing scores were.
-
-    Where one of several correlated columns is missing, the others must count for more,
-    and a flag alone cannot say so. This is EM for a normal law.
-    """
-    encoding = fit.problem.encoding
-    if not encoding.has_any_gaps:
-        return
-    columns = fit.columns[~encoding.table.unordered[fit.columns]][:_MAX_BLOCKS]
-    gapped = np.flatnonzero(encoding.has_gaps(columns))
-    if not len(gapped) or len(columns) < 2:
-        return
-    firsts = encoding.starts[columns]
-
-    def fill(rows: Rows, precision: np.ndarray) -> np.ndarray:
-        scores = encoding.read(firsts, rows)
-        is_missing = encoding.read(firsts[gapped] + 1, rows) > 0
-        slopes = (precision / np.diag(precision)[:, np.newaxis]).astype(np.float32)
-        for _ in range(_N_SWEEPS):
-            for j, at in zip(gapped, is_missing, strict=True):
-                scores[j] -= at * (slopes[j] @ scores)
-        return scores
-
-    is_known = np.ones((len(columns), encoding.n_sample), dtype=np.float32)
-    is_known[gapped] = encoding.read(firsts[gapped] + 1) <= 0
-    scores = encoding.read(firsts) * is_known
-    # Covariances from the rows where both are known need not be positive definite.
-    variances, axes = np.linalg.eigh(
-        scores @ scores.T / (is_known @ is_known.T).clip(1)
-    )
-    precision = axes / variances.clip(0.05) @ axes.T
-    yield fit.plus(
-        Terms(
-            lambda rows: fill(rows, precision)[gapped],
-            np.tile(columns, (len(gapped), 1)),
-            is_linear=True,
-        )
-    )
 
 
 def unexplained(terms: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -86,13 +86,6 @@ class Encoding:
             self._cache[key] = quantiles(self.table.values[:, column])
         return self._cache[key]
 
-    def sample_order(self, column: int) -> np.ndarray:
-        """The sample's positions by the column's first term."""
-        if (key := ("order", column)) not in self._cache:
-            scores = self.read(self.starts[[column]])[0]
-            self._cache[key] = np.argsort(scores).astype(np.int32)
-        return self._cache[key]
-
     @lazy
     def _cache(self) -> dict[tuple[str, int], np.ndarray]:
         return {}
@@ -113,10 +106,6 @@ class Encoding:
         if self.gram is None:
             return None
         return raw_moments(self.raw(np.arange(self.n_columns)), drops_rows=False)
-
-    @lazy
-    def has_any_gaps(self) -> bool:
-        return bool(self.has_gaps(np.arange(self.n_columns)).any())
 
     def read(self, terms: np.ndarray, rows: Rows = None) -> np.ndarray:
         """The values of these terms: (len(terms), n)."""

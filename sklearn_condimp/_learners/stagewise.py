@@ -7,12 +7,12 @@ from functools import partial
 
 import numpy as np
 
-from .columns import block_terms, curves, filled_gaps, joint_columns, straight_columns
+from .columns import block_terms, curves, joint_columns, straight_columns
 from .encoding import Encoding
 from .learner import Prediction, Task
 from .local import local_detail
 from .problem import Problem, centre
-from .products import products, switches
+from .products import products
 from .radial import radial_bases
 from .raw_scale import raw_scale
 from .regression import Fit, Stage, grow
@@ -23,6 +23,7 @@ _MIN_PRESENT = 30  # rows with a value; with fewer, the flag is most of the colu
 ADDITIVE: tuple[Stage, ...] = (straight_columns, curves, straight_columns)
 STEPWISE: tuple[Stage, ...] = (*ADDITIVE, joint_columns, products, *ADDITIVE, products)
 _LINES: tuple[Stage, ...] = (straight_columns, joint_columns, straight_columns)
+_DETAIL: tuple[Stage, ...] = (local_detail, radial_bases, local_detail)
 
 
 def own_terms(
@@ -82,7 +83,7 @@ class Effort(IntEnum):
     """How far a learner looks."""
 
     SUMS = 0  # straight lines, in the scores or on the raw scale
-    SMOOTH = 1  # curves, products and switches too
+    SMOOTH = 1  # curves and products too
     FULL = 2
 
 
@@ -91,10 +92,7 @@ class StagewiseLearner:
     effort: Effort = Effort.FULL
 
     def fit(self, encoding: Encoding, task: Task) -> Prediction:
-        exact: tuple[Stage, ...] = (filled_gaps, partial(raw_scale, own=task.own))
-        stages = (*_LINES, *exact)
-        if self.effort >= Effort.SMOOTH:
-            stages = (*STEPWISE, *exact, switches)
-        if self.effort == Effort.FULL:
-            stages += (local_detail, radial_bases, local_detail)
+        first = _LINES if self.effort == Effort.SUMS else STEPWISE
+        last = _DETAIL if self.effort == Effort.FULL else ()
+        stages = (*first, partial(raw_scale, own=task.own), *last)
         return regress(encoding, task, *own_terms(encoding, task.own), stages)

@@ -1,4 +1,4 @@
-from itertools import combinations, permutations
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn_condimp._core.interactions import (
     find_steps,
     multiply,
-    place_switches,
     screen_products,
 )
 
@@ -40,18 +39,6 @@ def test_the_screen_finds_nothing_in_a_residual_of_zero():
     terms, residual = draw(3)
     factors, squares, n_tried = screen_products(terms, np.zeros(3), 0 * residual, 4, 5)
     assert len(multiply(terms, factors)) == len(squares) == n_tried == 0
-
-
-@pytest.mark.parametrize("size", [2, 4])
-def test_a_switch_is_placed_where_the_sum_below_it_peaks(size):
-    terms, residual = draw(size)
-    cuts, values = place_switches(terms, np.int32(terms.argsort()), residual)
-    for cut, own, (slope, gate) in zip(
-        cuts, values, permutations(terms, 2), strict=True
-    ):
-        below = (gate <= gate[:, np.newaxis]) @ (slope * residual)
-        assert cut == gate[np.abs(below).argmax()]
-        assert_array_equal(own, slope * (gate > cut))
 
 
 def pruned_tree(values, levels, penalty, smallest):

@@ -9,12 +9,11 @@ from scipy.stats import rankdata
 
 from sklearn_condimp._learners.columns import (
     curves,
-    filled_gaps,
     joint_columns,
     straight_columns,
 )
 from sklearn_condimp._learners.local import local_detail
-from sklearn_condimp._learners.products import products, switches
+from sklearn_condimp._learners.products import products
 from sklearn_condimp._learners.radial import radial_bases
 from sklearn_condimp._learners.raw_scale import raw_scale
 from sklearn_condimp._learners.regression import grow
@@ -29,8 +28,6 @@ STAGES = {
     "curves": (curves, (straight_columns,)),
     "joint_columns": (joint_columns, (straight_columns,)),
     "products": (products, ADDITIVE),
-    "switches": (switches, STEPWISE),
-    "filled_gaps": (filled_gaps, STEPWISE),
     "raw_scale": (partial(raw_scale, own=OWN), STEPWISE),
     "local_detail": (local_detail, STEPWISE),
     "radial_bases": (radial_bases, STEPWISE),
@@ -71,11 +68,10 @@ LAWS = {
     "a long sum": ("joint_columns", partial(normal, n_columns=150), lambda x: x.sum(0)),
     "two factors": ("products", normal, lambda x: x[0] * x[1]),
     "three factors": ("products", normal, lambda x: x[0] * x[1] * x[2]),
-    "a switch": ("switches", normal, lambda x: x[0] * (x[1] > 0.5)),
     "sites": ("local_detail", sites, lambda x: OFFSETS[x[0].astype(int)]),
     "seasons": ("local_detail", uniform, lambda x: np.sin(60 * x[0])),
     "a map": ("local_detail", uniform, lambda x: np.prod(np.sin(4 * np.pi * x[:2]), 0)),
-    "a ridge": ("radial_bases", normal, lambda x: np.sin(x[0] + x[1] + x[2])),
+    "a ball": ("radial_bases", normal, lambda x: np.exp(-np.square(x[:3]).sum(0) / 2)),
 }
 
 
@@ -87,19 +83,6 @@ def test_a_stage_leaves_only_the_noise(law):
     signal = mean(others)
     feature = signal / signal.std() + 0.4 * rng.normal(size=N_ROWS)
     assert_reaches(name, empty_fit(feature, others), 0.4**2 / feature.var())
-
-
-def test_filled_gaps_leave_what_the_recorded_columns_cannot_tell():
-    rng, r = np.random.default_rng(0), 0.9
-    feature, *others = np.sqrt(r) * normal(rng, 1) + np.sqrt(1 - r) * normal(rng, 5)
-    is_missing = rng.random((4, N_ROWS)) < 0.3
-    k = np.sum(~is_missing, axis=0)
-    unexplained = np.mean(1 - k * r**2 / (1 + (k - 1) * r))
-    fit = empty_fit(feature, np.where(is_missing, np.nan, others))
-    before = grow(fit, ADDITIVE)
-    after = grow(before, [filled_gaps])
-    assert after.error == pytest.approx(unexplained, abs=0.02)
-    assert after.error - unexplained < 0.5 * (before.error - unexplained)
 
 
 @pytest.mark.parametrize(
@@ -136,7 +119,7 @@ def test_a_stage_is_seldom_accepted_on_noise(name):
 
 @pytest.mark.parametrize("name", list(STAGES)[2:])
 def test_a_stage_claims_next_to_nothing_once_only_noise_is_left(name):
-    # Some stages look only at a fit that is bent, or has gaps, or explains much.
+    # Some stages look only at a fit that is bent, or explains much.
     rng, ratios = np.random.default_rng(0), []
     for _ in range(30):
         others = independent_columns(rng)

@@ -77,7 +77,7 @@ def test_rare_values_that_meet_by_chance_are_no_association(rng):
 
 def test_the_grid_cuts_where_the_index_missed_a_step(rng, monkeypatch):
     # The stripes are finer than the index's hinges, but not than a tree's cutpoints.
-    monkeypatch.setattr(stagewise, "local_detail", lambda fit: ())
+    monkeypatch.setattr(stagewise, "_DETAIL", ())
     x = rng.uniform(size=4000)
     stripes = (x * 24).astype(int) % 2
     X = np.column_stack([x, stripes + 2 * x**3 + 0.1 * rng.normal(size=4000)])
