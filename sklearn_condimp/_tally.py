@@ -102,17 +102,7 @@ class Tally:
         for finding in findings:
             is_reliable[finding.unreliable] = False
         self._drop_undefined_segments()
-        results = [self._result(0, is_reliable)]
-        doubted = [Measured()] * len(names)
-        for k, verdicts in enumerate(self.verdicts[1:], 1):
-            is_sound = np.array([verdict.doubt is None for verdict in verdicts])
-            results.append(self._result(k, is_reliable & is_sound))
-            for j in np.flatnonzero(is_reliable & ~is_sound):
-                doubted[j] = Measured(verdict=verdicts[j])
-        findings += [
-            Finding(f"In some segments: {finding.message}")
-            for finding in check_features(doubted, names, self.context, "none")
-        ]
+        results = [self._result(k, is_reliable) for k in range(len(self.verdicts))]
         segments = dict(zip(self.labels, results[1:], strict=True))
         if self.request.needs_errors:
             findings += untested(self.evaluation.loss, results[0])

@@ -56,7 +56,9 @@ def with_auto_groups(study: Study, seed: int) -> Study:
     used = np.flatnonzero(context.used)
     conditionings = (
         (j, match.conditioning)
-        for block in np.array_split(used, 1 + len(used) * context.encoding.n_rows // _CELLS)
+        for block in np.array_split(
+            used, 1 + len(used) * context.encoding.n_rows // _CELLS
+        )
         for j, match in zip(
             block.tolist(),
             MatchedSampler.fit(context, block, study.settings.n_jobs).matches,

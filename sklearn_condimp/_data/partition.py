@@ -13,6 +13,10 @@ class Partition:
         self.labels = np.ascontiguousarray(labels, dtype=np.intp)
         self.sizes = np.bincount(self.labels, minlength=n_labels)
 
+    def take(self, rows: np.ndarray) -> "Partition":
+        """Of some rows, without the sets that they leave empty."""
+        return Partition(np.unique(self.labels[rows], return_inverse=True)[1])
+
     def sums(self, values: np.ndarray) -> np.ndarray:
         sums = np.zeros((len(values), len(self.sizes)))
         add_up(self._as_floats(values), self.labels, sums)

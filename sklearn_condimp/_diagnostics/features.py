@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from .._data.features import list_names
-from .._inference.verdicts import FEW_ROWS_PER_LEVEL, Doubt, Verdict
+from .._inference.verdicts import Doubt, Verdict, thin_categories
 from .._samplers.sampler import Conditioning, Context
 from .findings import Finding
 
@@ -77,25 +75,16 @@ def check_features(
 def _doubts(
     measured: list[Measured], names: list[str], context: Context
 ) -> list[Finding]:
-    doubted = [j for j, own in enumerate(measured) if own.verdict.doubt]
-    if not doubted:
-        return []
-    encoding = context.encoding
-    is_thin = encoding.n_levels * FEW_ROWS_PER_LEVEL > encoding.n_rows
-    thin = np.unique(context.feature_of[encoding.table.unordered & is_thin])
-    thin = thin[context.visible[thin]]
-    by_cause: dict[Doubt | None, list[int]] = {}
-    for j in doubted:
-        doubt = measured[j].verdict.doubt
-        # Structure that cannot be seen is the likeliest to have been missed.
-        if doubt is Doubt.STRUCTURE and (thin != j).any():
-            doubt = Doubt.LEVELS
-        by_cause.setdefault(doubt, []).append(j)
+    by_cause: dict[Doubt, list[int]] = {}
+    for j, own in enumerate(measured):
+        if own.verdict.doubt:
+            by_cause.setdefault(own.verdict.doubt, []).append(j)
+    thin = thin_categories(context) if Doubt.LEVELS in by_cause else []
     opaque = list_names(names[j] for j in thin)
-    messages: dict[Doubt | None, str] = {
-        Doubt.STRUCTURE: "They may be mere proxies: they and y both resemble the rows "
-        "that are nearest in other columns, as on a map or a calendar, in ways that the "
-        "conditioning missed. If you know the pattern, add it as a column, pass it as "
+    messages = {
+        Doubt.STRUCTURE: "They may be mere proxies: they and y follow a pattern in other "
+        "columns, as on a map or a calendar, of which some may have been "
+        "missed. If you know the pattern, add it as a column, pass it as "
         "strata, or pass a conditioning_estimator that can fit it.",
         Doubt.ORDER: "They and y both resemble their neighbouring rows, as in a time "
         "series, and the effect does not show between neighbours. Judge the model on "

@@ -13,7 +13,7 @@ from .._learners.regression import Fit, grow
 from .._learners.scores import MAX_DUMMIES, normal_scores, rank
 from .._learners.stagewise import STEPWISE
 from .._samplers.sampler import Conditioning, Context
-from .independence import MAX_OUTPUTS
+from .linear import MAX_OUTPUTS
 from .sample import Covariates
 
 _THRESHOLD = 0.5  # for y's columns: a needless one costs little, and a missed one much
@@ -21,6 +21,7 @@ N_LEADING = 24  # columns that trees and neighbours see; each costs a pass per t
 _ROWS_PER_TERM = 4  # with fewer, terms that predict neither x nor y cost too much power
 _N_BINS = 256  # places for a tree's cut
 _FEW_VALUES = 24  # the learner can fit any pattern of so few
+_SKEWED = 0.8  # with less of an R² between them, values cannot stand in for scores
 _MAX_CACHED = 2**25  # cells; a wide sparse table must not become dense
 
 
@@ -105,7 +106,8 @@ class Columns:
         first = self[int(own[0])]
         if len(own) > 1 or self.context.table.unordered[own[0]] or first.n_levels < 3:
             return line, line[:0]
-        return line, np.array([first.scores, first.scores**2])
+        is_skewed = np.mean(first.scores * line[0]) ** 2 < _SKEWED
+        return line, np.array([first.scores**2, first.scores][: 1 + is_skewed])
 
     def covariates(
         self, feature: int, conditioning: Conditioning, without: np.ndarray
@@ -124,7 +126,8 @@ class Columns:
         selected = set(likely.tolist()).intersection(given.tolist())
         order = [j for j in likely.tolist() if j in selected]
         lines, leading, n_terms = [np.empty((0, n_rows))], [], 0
-        factors = [] if context.strata is None else [_partition(context.strata[self.rows])]
+        strata = context.encoding.strata
+        factors = [strata.take(self.rows)] if strata else []
         for j in dict.fromkeys([*order, *given[:N_LEADING].tolist()]):
             column, size = self[j], len(self[j].lines)
             is_needed = j in selected or not conditioning.covers_all
@@ -159,9 +162,8 @@ class Columns:
         if not len(curve):
             return predicted
         knots = np.sort(mean.targets[0, self.rows])
-        as_terms = [np.interp(predicted[0], knots, np.sort(v)) for v in (line[0], curve[0])]
-        return np.vstack([predicted, *as_terms, as_terms[1] ** 2])
-
-
-def _partition(labels: np.ndarray) -> Partition:
-    return Partition(np.unique(labels, return_inverse=True)[1])
+        value, score = (
+            np.interp(predicted[0], knots, np.sort(own))
+            for own in (line[0], self[int(self.context.columns_of[feature][0])].scores)
+        )
+        return np.vstack([predicted, value, score, score**2])

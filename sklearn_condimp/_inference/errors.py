@@ -1,4 +1,4 @@
-"""The standard error of an importance, and the first p-value, which rests on it."""
+"""The standard error of an importance."""
 
 from dataclasses import dataclass
 
@@ -40,7 +40,8 @@ class Estimate:
             errors *= np.sqrt((1 - 1 / everyone.count) / (1 - 1 / units.count))
         return cls(units, importances, errors, degrees)
 
-    def first(self, slot: int) -> float:
+    def pvalue(self, slot: int) -> float:
+        """For an importance of 0 or less. Any error in the conditioning lowers it."""
         error = self.errors[slot]
         if np.isnan(error):
             return np.nan

@@ -12,13 +12,19 @@ from .sample import Covariates
 DIMENSIONS = (2, 4, 10)
 N_NEIGHBOURS = 4  # more are too far to share fine structure
 _BLOCK_ROWS = 768  # searched at once, so that time is linear in the rows
-CLEAR = 3.0  # a z score that one finding in fifty reaches by chance, in any of the kinds
+# Z scores. Of thirty kinds of pairs, one reaches the first for a finding in 150. Few kinds
+# clearly share x, so those need no such correction for their number.
+CLEAR, UNCORRECTED = 3.5, 2
 # In d coordinates, neighbours share about 1 / (REACH * d) of the structure or more.
 REACH = 3
 
 
-def missed_share(
-    covariates: Covariates, subjects: Partition | None, x: np.ndarray, left: np.ndarray, slope: float
+def missed_sum(
+    covariates: Covariates,
+    subjects: Partition | None,
+    x: np.ndarray,
+    left: np.ndarray,
+    slope: float,
 ) -> float:
     """How much of the sum of x times y may be due to structure that both have kept.
 
@@ -30,15 +36,20 @@ def missed_share(
     for dimension, first, second in _pairs(covariates):
         is_apart = units[first] != units[second]
         first, second = first[is_apart], second[is_apart]
-        products = (x[first] * left[second] + x[second] * left[first]) / 2
-        # Pairs that share a unit are dependent.
-        by_unit = sum(np.bincount(units[own], products, n_rows) for own in (first, second))
-        squares = products @ products
-        variance = max(np.vdot(by_unit, by_unit) - squares, squares)
-        if products.sum() > CLEAR * np.sqrt(variance):
-            shared = products.mean() + slope * max(np.mean(x[first] * x[second]), 0)
+        own = x[first] * x[second]
+        cross = (x[first] * left[second] + x[second] * left[first]) / 2
+        z_own, z_cross = (_z(v, units[first], units[second]) for v in (own, cross))
+        if z_cross > (UNCORRECTED if z_own > CLEAR else CLEAR):
+            shared = cross.mean() + slope * max(own.mean(), 0)
             most = max(most, REACH * dimension * n_rows * shared)
     return most
+
+
+def _z(products: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
+    """Of their sum. Pairs that share a unit are dependent."""
+    by_unit = np.bincount(np.append(first, second), np.tile(products, 2))
+    squares = products @ products
+    return products.sum() / np.sqrt(max(by_unit @ by_unit - squares, squares, 1e-300))
 
 
 def _pairs(covariates: Covariates) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
@@ -63,7 +74,9 @@ def _pairs(covariates: Covariates) -> Iterator[tuple[int, np.ndarray, np.ndarray
         yield size, first[is_new], second[is_new]
 
 
-def _blocks(points: np.ndarray, rows: np.ndarray, depth: int = 0) -> Iterator[np.ndarray]:
+def _blocks(
+    points: np.ndarray, rows: np.ndarray, depth: int = 0
+) -> Iterator[np.ndarray]:
     """Halve the rows on the first two coordinates in turn."""
     if len(rows) <= _BLOCK_ROWS:
         yield rows

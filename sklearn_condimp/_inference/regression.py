@@ -52,25 +52,22 @@ class Ridge:
         return [reduce(np.add, map(_lower_gram, own)) for own in chunks]
 
     def at(self, penalty: float) -> "Residuals":
-        gram = self._grams[0]
-        inverse = np.zeros_like(gram)
+        gram = inverse = self._grams[0]
         while len(gram):
-            shifted = gram + penalty * np.eye(len(gram))
+            shifted = gram.astype(np.float64, order="F")
+            np.fill_diagonal(shifted, shifted.diagonal() + penalty)
             factor, failed = lapack.dpotrf(shifted, lower=1, overwrite_a=1)
             if not failed:
-                inverse = lapack.dpotri(factor, lower=1, overwrite_c=1)[0]
+                inverse = _symmetric(lapack.dpotri(factor, lower=1, overwrite_c=1)[0])
                 break
             penalty *= 4  # rounding has left the products indefinite
-        inverse = inverse + np.tril(inverse, -1).T
         # The trace of the squared residual maker.
         n_rows, n_fixed = self.bases.shape[1], self.n_absorbed + len(self.lines)
         degrees = n_rows - n_fixed - len(gram) + penalty**2 * np.vdot(inverse, inverse)
         between = 1.0
         if self.subjects is not None:
             lower, n_subjects = self._grams[1], len(self.subjects.sizes)
-            fitted = np.vdot(
-                inverse + penalty * inverse @ inverse, lower + np.tril(lower, -1).T
-            )
+            fitted = np.vdot(inverse + penalty * inverse @ inverse, _symmetric(lower))
             fitted += 1 + np.square(_between(self.lines, self.subjects)).sum()
             between = max(n_subjects - fitted, 1) / n_subjects
         return Residuals(self.bases, inverse, degrees, between)
@@ -78,6 +75,12 @@ class Ridge:
 
 def _lower_gram(values: np.ndarray) -> np.ndarray:
     return blas.ssyrk(1, values.T, trans=1, lower=1).astype(np.float64)
+
+
+def _symmetric(lower: np.ndarray) -> np.ndarray:
+    whole = np.add(lower, lower.T, order="C")
+    np.fill_diagonal(whole, lower.diagonal())
+    return whole
 
 
 def _between(values: np.ndarray, subjects: Partition) -> np.ndarray:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import convolve1d
 from scipy.special import fdtrc
 
 from .._data.partition import Partition
@@ -10,7 +11,10 @@ from .regression import less, orthonormal
 
 LAGS = (1, 4, 16)  # means over so many earlier rows follow short and long memories
 _SERIAL_LEVEL = 0.01  # for both x and y, so independent rows are all but never filtered
-_N_SWEEPS = 10  # over crossed factors; each leaves a small share of the last one's error
+_N_SWEEPS = (
+    10  # over crossed factors; each leaves a small share of the last one's error
+)
+_CHUNK_CELLS = 2**20  # bounds the memory
 
 
 @dataclass(frozen=True)
@@ -29,26 +33,22 @@ class Transform:
         """In place."""
         weights = self.weights.astype(values.dtype)
         values -= (values @ weights / len(weights))[:, np.newaxis]
-        sweeps = self.factors * (_N_SWEEPS if len(self.factors) > 1 else 1)
-        for factor in sweeps:
-            totals = factor.sums(weights[np.newaxis])
-            for own in values:
-                own -= (factor.sums([own] * weights[np.newaxis]) / totals)[0, factor.labels]
-        if self.memory is not None:
-            for own in values:
-                own -= self.memory @ _earlier_means(own)
+        for own in np.array_split(values, 1 + values.size // _CHUNK_CELLS):
+            for factor in self.factors * (_N_SWEEPS if len(self.factors) > 1 else 1):
+                means = factor.sums(own * weights) / factor.sums(weights[np.newaxis])
+                own -= means.astype(own.dtype).take(factor.labels, axis=1)
+            if self.memory is not None:
+                by_lag = np.less.outer(np.arange(LAGS[-1]), LAGS) @ (self.memory / LAGS)
+                own[:] = _filter(own, np.append(1, -by_lag))
         if np.ptp(weights):
             values *= np.sqrt(weights)
         return values
 
 
-def _earlier_means(values: np.ndarray) -> np.ndarray:
-    """For each of `LAGS`. The first value stands in for those before it."""
-    n_rows, most = len(values), LAGS[-1]
-    sums = np.concatenate([[0], np.full(most, values[0]), values]).cumsum()
-    return np.array(
-        [(sums[most:-1] - sums[most - lag :][:n_rows]) / lag for lag in LAGS]
-    )
+def _filter(values: np.ndarray, by_lag: np.ndarray) -> np.ndarray:
+    """Weigh each row and those before it. The first stands in for any earlier ones."""
+    origin = -(len(by_lag) // 2)
+    return convolve1d(values, by_lag, mode="nearest", origin=origin)
 
 
 def shared_memory(x: np.ndarray, y: np.ndarray) -> np.ndarray | None:
@@ -69,7 +69,7 @@ def shared_memory(x: np.ndarray, y: np.ndarray) -> np.ndarray | None:
 
 def _autoregression(values: np.ndarray) -> tuple[float, float, np.ndarray]:
     """Its p-value, the share that it explains, and its coefficients."""
-    earlier = _earlier_means(values)
+    earlier = np.array([_filter(values, np.r_[0, [1 / k] * k]) for k in LAGS])
     # The first row has no past.
     earlier, values = earlier[:, 1:], values[1:]
     products, degrees = earlier @ values, len(values) - len(LAGS)

@@ -1,10 +1,19 @@
 """What the test of one feature is given: arrays, with the rows on their last axis."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from .._data.partition import Partition
+
+
+class Terms(NamedTuple):
+    """The three families of terms that stand for a feature. Each is (n_terms, n)."""
+
+    line: np.ndarray  # its values, dummies and flags for NaN
+    curve: np.ndarray  # a number's normal score, squared; and plain, if that is news
+    effect: np.ndarray  # what it adds to the model's prediction of each output
 
 
 @dataclass(frozen=True)
@@ -14,19 +23,17 @@ class Covariates:
     lines: np.ndarray  # (n_terms, n): their values, dummies and flags for NaN
     # (n_terms, n): what the learner and the model make of them; spreads of about 1.
     predictions: np.ndarray
-    # These three are of the leading columns, the likeliest to predict the feature first.
+    # These three are of the leading columns, the best predictors of the feature first.
     scores: np.ndarray  # float32 (n_columns, n)
     bins: np.ndarray  # uint8, likewise
     orders: list[np.ndarray]  # the rows, sorted by each column of many values
-    factors: list[Partition]  # the strata, and categories of too many levels for dummies
+    factors: list[Partition]  # the strata, and categories too large for dummies
 
 
 @dataclass(frozen=True)
 class Sample:
     y: np.ndarray  # (n_outputs, n)
-    line: np.ndarray  # (n_terms, n): the feature's values, dummies and flags for NaN
-    curve: np.ndarray  # (0 or 2, n): a number's normal score, and its square
-    effect: np.ndarray  # (n_outputs, n): what the feature adds to the prediction
+    terms: Terms
     covariates: Covariates
     weights: np.ndarray  # positive, with a mean of 1
     subjects: Partition | None = None

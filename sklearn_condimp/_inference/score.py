@@ -21,8 +21,11 @@ class Noise:
     subjects: Partition | None
     between: float  # see `Residuals`
 
-    def pvalue(self, terms: np.ndarray) -> float:
-        """For the hypothesis that all sums of a term times an output have mean 0."""
+    def pvalue(self, terms: np.ndarray, bias: np.ndarray | None = None) -> float:
+        """For the hypothesis that all sums of a term times an output have mean 0.
+
+        Up to `bias` may have been left in y, and does not count.
+        """
         terms = whitening(terms @ terms.T, ROUNDING) @ terms
         if not len(terms):
             return 1.0
@@ -32,9 +35,12 @@ class Noise:
         # Satterthwaite's law for a sum of squares. For one sum, it is the t test.
         mean, sums = covariance.trace(), terms @ self.y.T
         n_sums = mean**2 / np.vdot(covariance, covariance)
-        return float(fdtrc(n_sums, degrees, np.vdot(sums, sums) / mean))
+        squares = np.vdot(sums, sums)
+        if bias is not None and squares:
+            squares *= (1 - np.clip(np.vdot(sums, terms @ bias.T) / squares, 0, 1)) ** 2
+        return float(fdtrc(n_sums, degrees, squares / mean))
 
-    def one_sided(self, terms: np.ndarray, inflation: float) -> float:
+    def one_sided(self, terms: np.ndarray, bias: np.ndarray, inflation: float) -> float:
         """Of the one sum in which each output has its own term."""
         if np.vdot(terms, terms) <= ROUNDING:
             return 1.0
@@ -42,7 +48,8 @@ class Noise:
         pooled = np.vdot((terms * self.weights) @ terms.T, self._covariance)
         variance, degrees = self._larger(np.array([[pooled]]), influence, terms)
         error = np.sqrt(inflation * variance.item())
-        return float(stdtr(degrees, -np.vdot(terms, self.y) / error))
+        total = np.vdot(terms, self.y) - max(np.vdot(terms, bias), 0)
+        return float(stdtr(degrees, -total / error))
 
     @property
     def _covariance(self) -> np.ndarray:

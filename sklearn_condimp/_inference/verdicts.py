@@ -6,21 +6,20 @@ from enum import Enum
 import numpy as np
 
 from .._core.records import Sums
-from .._data.partition import Partition
 from .._evaluation.evaluate import Evaluation
 from .._evaluation.per_tree import Outcome
 from .._learners.learner import DETERMINED
 from .._losses import Loss
 from .._parallel import deal, in_threads, one_blas_thread, workers_for
 from .._samplers.sampler import Conditioning, Context
-from .covariates import Columns, _partition
+from .covariates import Columns
 from .errors import Estimate
-from .independence import NOTABLE, independence_test
-from .sample import Sample
+from .independence import NOTABLE, Evidence, independence_test
+from .sample import Sample, Terms
 from .units import Units, neutral_weights
 
 _STRIKING = 0.001  # the p-value of an importance that misleads if the test is silent
-FEW_ROWS_PER_LEVEL = 5  # a larger level's mean is known well enough to condition on
+_FEW_ROWS_PER_LEVEL = 5  # a larger level's mean is known well enough to condition on
 
 
 class Doubt(Enum):
@@ -51,80 +50,100 @@ class Inference:
 
         Both are for all rows, and then for each segment.
         """
-        sums, loss = outcome.sums, self.evaluation.loss
+        sums, loss, context = outcome.sums, self.evaluation.loss, self.context
         weights = neutral_weights(self.evaluation.weights, loss.target)
         weights = weights * (sums.n_judged > 0)
-        units = Units(weights / (weights.sum() or 1), self.context.subject_partition)
+        units = Units(weights / (weights.sum() or 1), context.subject_partition)
         n_estimates = 1 + len(sums.segment_shares)
         is_untested = loss.is_resampled and not sums.resampled.size
         if units.count < 2 or not isinstance(loss, Loss) or is_untested:
             return [0] * n_estimates, [[Verdict()] * n_estimates] * len(features)
-        estimates = [Estimate.of(outcome, units, units, None)]
+        whole, segments = Estimate.of(outcome, units, units, None), []
         for k in range(n_estimates - 1):
             assert self.evaluation.segments is not None
             own = units.only(self.evaluation.segments.codes == k)
-            estimates.append(Estimate.of(outcome, units, own, k))
-        # Of two classes, one says it all.
-        outputs = slice(1, None, 2) if loss.target.n_classes == 2 else slice(None)
-        columns = Columns(
-            self.context, np.flatnonzero(weights), loss.target.values.T[outputs]
-        )
+            segments.append(Estimate.of(outcome, units, own, k))
+        y = loss.target.values.T[self._outputs]
+        columns = Columns(context, np.flatnonzero(weights), y)
 
         def judge(slot: int) -> list[Verdict]:
-            whole, *segments = estimates
-            pvalue, doubt = self._test(
-                loss, sums, units, columns, outputs, slot, features[slot],
-                conditionings[slot], whole.first(slot),
-            )
+            feature, conditioning = int(features[slot]), conditionings[slot]
+            mean, evidence = conditioning.mean, Evidence()
+            is_determined = mean and mean.error < DETERMINED and mean.present is None
+            if context.visible[feature] and not is_determined:
+                sample = self._sample(sums, slot, units, columns, feature, conditioning)
+                evidence = independence_test(sample)
+            doubt = self._doubt(feature, evidence, whole.pvalue(slot))
             # A segment needs both: the feature tells about y, and matters on its rows.
-            return [Verdict(float(whole.errors[slot]), pvalue, doubt)] + [
-                Verdict(float(own.errors[slot]), np.maximum(pvalue, own.first(slot)), doubt)
-                for own in segments
+            pvalues = [
+                np.maximum(evidence.pvalue, own.pvalue(slot)) for own in segments
+            ]
+            return [
+                Verdict(float(own.errors[slot]), float(pvalue), doubt)
+                for own, pvalue in zip(
+                    [whole, *segments], [evidence.pvalue, *pvalues], strict=True
+                )
             ]
 
         n_jobs = workers_for(self.evaluation.n_jobs, len(weights))
         slots = deal(range(len(features)))
         verdicts = in_threads(lambda own: list(map(judge, own)), slots, n_jobs)
-        degrees = [estimate.degrees for estimate in estimates]
+        degrees = [estimate.degrees for estimate in (whole, *segments)]
         return degrees, [each for own in verdicts for each in own]
 
-    def _test(
-        self, loss: Loss, sums: Sums, units: Units, columns: Columns, outputs: slice,
-        slot: int, feature: int, conditioning: Conditioning, first: float,
-    ) -> tuple[float, Doubt | None]:
-        context, mean, rows = self.context, conditioning.mean, columns.rows
-        is_determined = mean and mean.error < DETERMINED and mean.present is None
-        if is_determined or not context.visible[feature]:
-            return 1.0, None
+    @property
+    def _outputs(self) -> slice:
+        """Of two classes, one says it all."""
+        is_binary = self.evaluation.loss.target.n_classes == 2
+        return slice(1, None, 2) if is_binary else slice(None)
+
+    def _sample(
+        self,
+        sums: Sums,
+        slot: int,
+        units: Units,
+        columns: Columns,
+        feature: int,
+        conditioning: Conditioning,
+    ) -> Sample:
+        loss, folds, rows = self.evaluation.loss, self.evaluation.folds, columns.rows
+        assert isinstance(loss, Loss)
         counts = np.maximum(sums.n_judged, 1)[:, np.newaxis]
         effect = -sums.changes[slot, :, 2:] / counts
         without = sums.predictions / counts - effect
         y = loss.working_target(without, effect, units.weights)[0]
-        y, effect, without = (v[rows].T[outputs] for v in (y, effect, without))
-        line, curve = columns.own_terms(feature)
-        folds = self.evaluation.folds
-        sample = Sample(
+        y, effect, without = (v[rows].T[self._outputs] for v in (y, effect, without))
+        return Sample(
             y.astype(np.float64),
-            line,
-            curve,
-            effect,
+            Terms(*columns.own_terms(feature), effect),
             columns.covariates(feature, conditioning, without),
             units.weights[rows] * len(rows),
-            None if context.subjects is None else _partition(context.subjects[rows]),
+            units.subjects and units.subjects.take(rows),
             is_numeric=not (loss.target.classes or loss.target.is_survival),
             is_cross_fitted=len(folds) > 1 or folds[0].rows.held_out is None,
-            may_be_series=not context.has_groups,
+            may_be_series=not self.context.has_groups,
         )
-        outcome = independence_test(sample)
-        if outcome.may_be_proxy:
-            return outcome.pvalue, Doubt.STRUCTURE
-        is_inflated = first < _STRIKING and outcome.pvalue > NOTABLE
-        if is_inflated and outcome.is_serial and not self._holds_out_runs:
-            return outcome.pvalue, Doubt.ORDER
-        return outcome.pvalue, None
 
-    @property
-    def _holds_out_runs(self) -> bool:
-        """Whether the judged rows' neighbours in order were kept out of the fit."""
+    def _doubt(
+        self, feature: int, evidence: Evidence, of_importance: float
+    ) -> Doubt | None:
+        is_inflated = of_importance < _STRIKING and evidence.pvalue > NOTABLE
+        # Structure that cannot be seen is the likeliest to have been missed.
+        is_suspect = evidence.may_be_proxy or is_inflated
+        if is_suspect and (thin_categories(self.context) != feature).any():
+            return Doubt.LEVELS
+        if evidence.may_be_proxy:
+            return Doubt.STRUCTURE
         judged = [fold.rows.held_out for fold in self.evaluation.folds]
-        return all(rows is not None and np.ptp(rows) < len(rows) for rows in judged)
+        # Then the judged rows' neighbours in order were kept out of the fit.
+        holds_out_runs = all(r is not None and np.ptp(r) < len(r) for r in judged)
+        is_serial = evidence.is_serial and not holds_out_runs
+        return Doubt.ORDER if is_inflated and is_serial else None
+
+
+def thin_categories(context: Context) -> np.ndarray:
+    """The features with too few rows a level to condition on."""
+    encoding = context.encoding
+    is_thin = encoding.n_levels * _FEW_ROWS_PER_LEVEL > encoding.n_rows
+    features = np.unique(context.feature_of[encoding.table.unordered & is_thin])
+    return features[context.visible[features]]

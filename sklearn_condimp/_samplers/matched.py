@@ -48,9 +48,7 @@ def match(context: Context, feature: int, strengths: np.ndarray | None = None) -
     allowed[feature] = False
     own, covers_all = context.columns_of[feature], not is_forced and threshold < 1
     chosen = context.forced.get(feature, np.arange(0))
-    task = Task(
-        own, allowed[context.feature_of], threshold, strengths
-    )
+    task = Task(own, allowed[context.feature_of], threshold, strengths)
     mean = context.known.get(feature) or context.learner.fit(context.encoding, task)
     if (index := fit_index(mean, context.encoding, task)) is None:
         return Match(Conditioning(chosen, covers_all, mean=mean))

@@ -8,9 +8,7 @@ from .index import Index
 _MAX_LEVERAGE = 0.5  # columns per row; with more, least squares leaves too little
 
 
-def fit_shifts(
-    encoding: Encoding, own: np.ndarray, index: Index
-) -> np.ndarray:
+def fit_shifts(encoding: Encoding, own: np.ndarray, index: Index) -> np.ndarray:
     """The `own` columns less their residuals, on their own scale: (len(own), n_rows).
 
     Least squares on the columns in use, and on the learner's prediction.

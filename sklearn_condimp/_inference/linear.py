@@ -1,0 +1,88 @@
+"""The test's first step: least squares on the covariates' lines."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .regression import ROUNDING, Ridge, less, orthonormal, whitening
+from .rows import Transform, shared_memory
+from .sample import Sample, Terms
+
+WILD = 2  # times the residuals' ninth decile: 3.3 standard deviations of a normal law
+_N_CLIPS = 5  # rounds of Huber's iteration, by which the fit has settled
+MAX_OUTPUTS = 16  # principal components of y; the variance of more sums is too noisy
+
+
+@dataclass(frozen=True)
+class LinearFit:
+    """What the lines leave of a sample. All but the effect are orthonormal."""
+
+    sample: Sample
+    transform: Transform
+    lines: np.ndarray
+    y: np.ndarray
+    terms: Terms
+
+    def ridge(self, bases: np.ndarray) -> Ridge:
+        """The regression on float32 `bases` too. It changes them."""
+        lines, bases = self.lines.astype(np.float32), self.transform(bases)
+        for own in np.array_split(bases, 1 + bases.size // 2**24):  # bounds the memory
+            own -= (own @ lines.T) @ lines
+        n_absorbed = self.transform.n_absorbed
+        return Ridge(self.lines, n_absorbed, bases, self.sample.subjects)
+
+
+def fit_lines(sample: Sample) -> LinearFit | None:
+    """None if they leave nothing of the feature or of y."""
+    transform = Transform(sample.weights, sample.covariates.factors)
+    lines = orthonormal(transform(sample.covariates.lines.copy()))
+    # Squares of a y in extreme units would overflow.
+    sizes = np.abs(sample.y).max(axis=1, keepdims=True).clip(1e-300)
+    y = sample.y / sizes
+    if sample.is_numeric:
+        y = _clip_wild(y, lines, transform)
+    spreads = y.std(axis=1, keepdims=True)
+    spreads[spreads < 1e-12] = np.inf
+    terms = sample.terms._replace(effect=sample.terms.effect / sizes / spreads)
+    sample = replace(sample, y=y / spreads, terms=terms)
+    fit = _take_out(sample, transform, lines)
+    if fit is None or not sample.may_be_series:
+        return fit
+    if (memory := shared_memory(fit.terms.line, fit.y)) is None:
+        return fit
+    transform = replace(transform, memory=memory)
+    # In a series, the model has seen the next rows' y, and so this row's.
+    sample = replace(sample, terms=terms._replace(effect=0 * terms.effect))
+    lines = orthonormal(transform(sample.covariates.lines.copy()))
+    return _take_out(sample, transform, lines)
+
+
+def _clip_wild(y: np.ndarray, lines: np.ndarray, transform: Transform) -> np.ndarray:
+    """Huber's pseudo-observations. Made without the feature, they are as independent
+    of it as y is.
+    """
+    fitted = np.median(y, axis=1, keepdims=True)
+    decile, roots = y.shape[1] * 9 // 10, np.sqrt(transform.weights)
+    for _ in range(_N_CLIPS):
+        residuals = y - fitted
+        limit = WILD * np.partition(np.abs(residuals), decile)[:, [decile]]
+        limit[limit < ROUNDING] = np.inf  # as where nine rows in ten are 0
+        clipped = fitted + np.minimum(np.maximum(residuals, -limit), limit)
+        fitted = clipped - less(transform(clipped.copy()), lines) / roots
+    return clipped
+
+
+def _take_out(
+    sample: Sample, transform: Transform, lines: np.ndarray
+) -> LinearFit | None:
+    y, line, curve, effect = (
+        less(transform(own.astype(np.float64)), lines)
+        for own in (sample.y, *sample.terms)
+    )
+    n_rows = len(sample.weights)
+    rotation = whitening(y @ y.T, ROUNDING * n_rows)[:MAX_OUTPUTS]
+    terms = Terms(orthonormal(line), orthonormal(curve), rotation @ effect)
+    n_free = n_rows - transform.n_absorbed - len(lines) - len(terms.line)
+    if not (len(rotation) and len(terms.line)) or n_free < 2:
+        return None
+    return LinearFit(sample, transform, lines, rotation @ y, terms)
