@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 from sklearn import config_context, get_config
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.feature_selection import RFECV
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from .._data.containers import Container, copy_table
@@ -92,9 +92,35 @@ def fit_clone(
                 wanted = get_routing_for_object(model).consumes("fit", list(given))
                 return model.fit(X, y, **{name: given[name] for name in wanted})
     model = clone(estimator)
+    if is_asked and isinstance(model, Pipeline) and not isinstance(final, _Apart):
+        # Routing may still reach the steps, if it need not enter the last one.
+        name, last = model.steps[-1]
+        model.steps[-1] = name, _Apart(last)
+        model = fit_clone(model, X, y, sample_weight, groups)
+        model.steps[-1] = name, model.steps[-1][1].fitted_
+        return model
     parameters = _by_name(model, sample_weight, groups)
     with config_context(enable_metadata_routing=False):
         return model.fit(X, y, **parameters)
+
+
+class _Apart(BaseEstimator):
+    """Stands for a Pipeline's last step during the fit, and fits it in its own way."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    def fit(
+        self, X: Container, y: Any, sample_weight: Any = None, groups: Any = None
+    ) -> "_Apart":
+        self.fitted_ = fit_clone(self.model, X, y, sample_weight, groups)
+        return self
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        request = MetadataRequest(owner=type(self).__name__)
+        for name in "sample_weight", "groups":
+            request.fit.add_request(param=name, alias=True)
+        return request
 
 
 def _by_name(
@@ -122,5 +148,8 @@ def _by_name(
                 parameters[at + "sample_weight"] = sample_weight
         parameters[prefix + "sample_weight"] = sample_weight
         if searches.keys() - {prefix}:
-            warn_unweighted("a part of it does not support metadata routing")
+            warn_unweighted(
+                "a part of it does not support metadata routing (nor do weights then "
+                "reach a transformer inside another)"
+            )
     return parameters

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn import config_context
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.compose import TransformedTargetRegressor
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.ensemble import AdaBoostRegressor, StackingRegressor, VotingRegressor
 from sklearn.feature_selection import RFECV
 from sklearn.linear_model import LassoCV, LogisticRegression, RANSACRegressor, Ridge
@@ -148,6 +148,17 @@ def test_a_step_that_asks_takes_nothing_from_the_last(last):
         first = StandardScaler().set_fit_request(sample_weight=True)
         fitted = fit_clone(make_pipeline(first, last), X, y, WEIGHTS, None)
     assert_allclose(fitted[0].mean_, np.average(X, 0, WEIGHTS))
+    assert_allclose(getattr(fitted[1], "weights_", WEIGHTS), WEIGHTS)
+
+
+@pytest.mark.parametrize("last", [Unaware(), AdaBoostRegressor(n_estimators=2)])
+def test_a_nested_step_is_weighted_though_the_last_knows_no_routing(last):
+    with config_context(enable_metadata_routing=True):
+        scale = StandardScaler().set_fit_request(sample_weight=True)
+        steps = make_column_transformer((scale, slice(None)))
+        fitted = fit_clone(make_pipeline(steps, last), X, y, WEIGHTS, None)
+    assert_allclose(fitted[0].transformers_[0][1].mean_, np.average(X, 0, WEIGHTS))
+    assert type(fitted[1]) is type(last)
     assert_allclose(getattr(fitted[1], "weights_", WEIGHTS), WEIGHTS)
 
 

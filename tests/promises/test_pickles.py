@@ -89,6 +89,15 @@ def test_the_step_that_restores_columns_stays_where_pickles_look_for_it():
     }
 
 
+def test_the_scorer_of_a_weighted_search_stays_where_pickles_look_for_it():
+    X, y = table()
+    search = GridSearchCV(make_pipeline(regressor(3)), {}, cv=2)
+    fitted = wrap(search).fit(X, y, np.ones(len(y))).estimator_
+    assert classes_in(fitted, ("builtins", "collections", "numpy", "sklearn")) == {
+        ("sklearn_condimp._models.requests", "WeightedScorer")
+    }
+
+
 def test_results_hold_only_plain_data(fresh):
     for name, result in fresh.items():
         assert classes_in(result, ("numpy",)) == {(type(result).__module__, name)}
