@@ -241,10 +241,10 @@ def read_studies(
     check_positions(X, feature_groups, settings[0].condition_on)
     # A bare Booster does not tell its columns' names, as its wrapper does.
     columns = group_columns(input_names(_as_known(estimator), X), feature_groups)
-    studies = [
-        prepare(model, X, y, columns, own, oob=oob, **rows)
-        for model, own in zip(models, settings, strict=True)
-    ]
+    studies: list[Study] = []
+    for model, own in zip(models, settings, strict=True):
+        seen = studies[0].seen if studies else None
+        studies.append(prepare(model, X, y, columns, own, oob=oob, seen=seen, **rows))
     if not is_auto(feature_groups):
         return studies
     joined = with_auto_groups(studies[0], seed).features

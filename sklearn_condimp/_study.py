@@ -9,9 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from ._data.containers import Container, take_rows
+from ._data.copies import find_copies
 from ._data.features import Features
 from ._data.partition import Partition
-from ._data.table import Table, label_copies
+from ._data.table import Table
 from ._data.target import Target, read_labels, read_weights
 from ._diagnostics.findings import Finding
 from ._diagnostics.folds import shared_subjects
@@ -59,6 +60,7 @@ class Study:
     pool_share: float  # of the rows: those that one exchange draws on
     splits: Splits  # of the estimator's `cv`, in the rows as they were given
     findings: list[Finding]
+    seen: list[Finding]  # those of them that say that the model has seen these rows
 
 
 def prepare(
@@ -77,14 +79,15 @@ def prepare(
     held_out: str = HELD_OUT,
     replays: bool = True,
     copies: np.ndarray | EllipsisType | None = ...,
+    seen: list[Finding] | None = None,
     can_hold_out: bool = False,
 ) -> Study:
     """`refits` are the models of the `splits`, to be judged instead of `estimator`.
 
     `held_out` is the remedy to name where out-of-bag rows will not do. `replays`
     is False if X is known to be the training rows, though the trees saw other values.
-    `copies` are those of `copied_rows`, if known. If the caller `can_hold_out` rows,
-    any doubt about the out-of-bag ones is a `OutOfBagError`.
+    `copies` are those of `copied_rows`, and `seen` an earlier study's, if known. If the
+    caller `can_hold_out` rows, any doubt of the out-of-bag ones is an `OutOfBagError`.
     """
     n_rows = X.shape[0]
     steps, final = unwrap(estimator)
@@ -117,7 +120,7 @@ def prepare(
     )
     findings = lost_classes(target, kept) + shared_subjects(splits, subjects)
 
-    folds, table = [], None
+    folds, table, is_proven = [], None, False
     tests = [test for _, test in splits] or [np.arange(n_rows)]
     for fitted, judged in zip(refits or [inner], tests, strict=True):
         model, table = read_model(
@@ -131,11 +134,8 @@ def prepare(
             )
             rows = Rows(None, kept, uneven, borrows=uneven, copies=copies)
         else:
-            if not refits:
+            if not refits and seen is None:
                 is_proven = are_training_rows(final, model, target, weights)
-                findings += training_rows(
-                    model, table, target, is_proven, is_bagged(final)
-                )
             position = (np.cumsum(kept) - 1).astype(np.int32)
             rows = Rows(position[np.unique(judged[kept[judged]])], kept)
         folds.append(Fold(model if kept.all() else model.take(at), rows, link))
@@ -146,7 +146,10 @@ def prepare(
         table, weights = table.take(at), weights[at]
         strata, subjects = (None if a is None else a[at] for a in (strata, subjects))
     _check_rows_to_judge(folds, held_out)
-    findings += interpolated_rows(table)
+    if seen is None:
+        seen = interpolated_rows(table)
+        if not (oob or refits):
+            seen += training_rows(folds[0].model, table, loss.target, is_proven)
 
     pool_share = float(np.mean([fold.n_judged() for fold in folds])) / len(at)
     per_stratum = len(at) if strata is None else Partition(strata).typical_size
@@ -200,18 +203,17 @@ def prepare(
         settings,
         1.0 if folds[0].rows.borrows else pool_share,
         splits,
-        findings + doubts,
+        findings + seen + doubts,
+        seen,
     )
 
 
 def copied_rows(steps: list[Any], table: Table, target: Target) -> np.ndarray | None:
     """A label per row, shared by copies. An ID that the `steps` drop parts none."""
-    columns = reached_inputs(steps, table.values.shape[1])
-    if 0 < len(columns) < table.values.shape[1]:
-        values = table.values[:, columns]
-        values = values if sparse.issparse(values) else np.ascontiguousarray(values)
-        table = Table.of_numbers(values)
-    return label_copies(table, target.values)
+    values, columns = table.values, reached_inputs(steps, table.values.shape[1])
+    if 0 < len(columns) < values.shape[1]:
+        values = values[:, columns]
+    return find_copies(values, target.values)
 
 
 def _units(groups: np.ndarray | None, copies: np.ndarray | None) -> np.ndarray | None:

@@ -288,11 +288,12 @@ def test_repeats_average_out_the_noise_of_the_exchange(regression):
 def test_subjects_are_the_unit_of_the_standard_error(regression):
     # Nine rows of a subject that are alike tell no more than one does.
     X, y = make_data(seed=1)
-    copies = regression[0], np.repeat(X, 9, axis=0), np.repeat(y, 9)
+    # They differ a little, as copies would be one unit whatever the groups.
+    jitter = 1e-3 * np.random.default_rng(0).normal(size=(1800, 4))
+    alike = regression[0], np.repeat(X, 9, axis=0) + jitter, np.repeat(y, 9)
     options = {"oob": False, "conditioning": "none"}
-    grouped = importance(*copies, groups=np.arange(1800) // 9, **options)
-    naive = importance(*copies, groups=np.arange(1800), **options)
-    assert_same_result(importance(*copies, **options), grouped, 1e-12)  # copies show
+    grouped = importance(*alike, groups=np.arange(1800) // 9, **options)
+    naive = importance(*alike, **options)
     assert_array_equal(grouped.importances, naive.importances)
     assert (grouped.degrees_of_freedom, naive.degrees_of_freedom) == (199, 1799)
     ratios = grouped.standard_errors / naive.standard_errors

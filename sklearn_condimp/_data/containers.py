@@ -155,7 +155,11 @@ def stack_exchanges(
 def exchange_together(
     X: Container, rows: np.ndarray, replacements: Sequence[Replacement]
 ) -> Container:
-    """One copy of a dense X[rows] with all the replacements, which share no column."""
+    """One copy of X[rows] with all the replacements, which share no column."""
+    if sparse.issparse(X):
+        for each in replacements:
+            X = stack_exchanges(X, np.arange(X.shape[0]), [each])
+        return take_rows(X, rows)
     copy = take_rows(X, rows)
     if is_pandas(X):
         copy.index = range(len(rows))

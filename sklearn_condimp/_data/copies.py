@@ -46,7 +46,7 @@ def find_copies(
     # Equal counts or categories prove less: ages agree with years of birth.
     both = hashes
     if target is not None:
-        target = np.ascontiguousarray(target, np.float64).reshape(len(target), -1)
+        target = np.asarray(target, np.float64).reshape(len(target), -1)
         both = np.vstack([hashes, _hash_blocks(target, 1, seed=1)])
     keys = both.sum(axis=0)
     n_equal = np.where(is_tied, _n_agreeing(keys) - 1, 0)
@@ -86,9 +86,9 @@ def _hash_blocks(
 ) -> np.ndarray:
     """Hashes of shape (n_blocks, n_rows). Their sum is a hash of several blocks."""
     if isinstance(values, np.ndarray):
-        bits = values.view(np.uint32)
+        bits = np.add(values, 0, order="C").view(np.uint32)  # the sum makes -0 into 0
     else:
-        data = values.data.view(np.uint32).astype(np.uint64)
+        data = (values.data + 0).view(np.uint32).astype(np.uint64)
         bits = sparse.csr_array((data, values.indices, values.indptr), values.shape)
     n_columns = bits.shape[1]
     rng = np.random.default_rng(seed)

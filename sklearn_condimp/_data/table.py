@@ -22,7 +22,6 @@ from .containers import (
     take_columns,
     take_rows,
 )
-from .copies import find_copies
 from .rounding import cast, sparse_to_float32, to_float32
 
 __all__ = [
@@ -35,7 +34,6 @@ __all__ = [
     "is_pandas",
     "is_polars",
     "kernel_layout",
-    "label_copies",
     "quantiles",
     "stack_exchanges",
     "take_columns",
@@ -157,11 +155,3 @@ def quantiles(values: np.ndarray) -> np.ndarray:
     """Of dense columns, along the first axis. NaN counts as the highest value."""
     ordered = np.sort(values[:: max(1, len(values) // (8 * _N_QUANTILES))], axis=0)
     return ordered[np.arange(1, _N_QUANTILES + 1) * len(ordered) // (_N_QUANTILES + 1)]
-
-
-def label_copies(table: Table, target: np.ndarray | None = None) -> np.ndarray | None:
-    """A label per row, shared by copies, if many rows are copies and not by chance.
-
-    `target`, the `values` of a `Target`, helps to tell the two apart.
-    """
-    return find_copies(table.values, target)

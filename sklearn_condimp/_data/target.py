@@ -17,6 +17,8 @@ from .containers import is_frame
 from .features import list_names
 from .survival import Times
 
+_RARE_CLASS = 0.2  # of an equal share: 10% for two classes
+
 
 def class_lists(model: Any) -> list[np.ndarray]:
     """The classes of each output, or nothing for a regressor."""
@@ -124,6 +126,22 @@ class Target:
     def n_classes(self) -> int:
         """The columns of `values` that each output takes up."""
         return max(map(len, self.classes), default=1)
+
+    def by_class(self, values: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+        """For each output: its labels, their rows' sum of `values`, and their count."""
+        totals = (values @ self.values).reshape(-1, self.n_classes)
+        counts = self.values.sum(axis=0).reshape(totals.shape)
+        return [
+            (labels[count[: len(labels)] > 0], total[count > 0], count[count > 0])
+            for labels, total, count in zip(self.classes, totals, counts, strict=False)
+        ]
+
+    def rare_classes(self, weights: np.ndarray) -> list[Any]:
+        return [
+            label
+            for labels, total, _ in self.by_class(weights)
+            for label in labels[total < _RARE_CLASS * total.mean()].tolist()
+        ]
 
     def take(self, rows: np.ndarray) -> "Target":
         y = self.y if self.y is None else self.y[rows]

@@ -1,5 +1,9 @@
 """Checks of whether the model has learned anything that an exchange could undo."""
 
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 from scipy.special import stdtrit
@@ -11,12 +15,19 @@ from .._data.target import Target
 from .._evaluation.evaluate import Evaluation
 from .._evaluation.resampling import deal_batches
 from .._losses import Loss, attempt
+from .._losses.per_row import MeanSquaredError, Pinball
+from .._losses.rankings import Concordance
+from .._models.objectives import predicts_quantile
 from .findings import Finding
 
 _BY_CHANCE = 1e-3
 # Of the constant's loss. A default forest loses about this much on pure noise, and its
 # importances, all near 0, are right.
 _NEGLIGIBLE = 0.05
+# The least share of y on either side of a sound prediction. Robust fits and geometric
+# means stay between the quartiles. Beyond them, only the model's word tells a quantile
+# from a missing offset.
+_CENTRAL_TAIL, _QUANTILE_TAIL = 0.25, 0.001
 # scikit-learn's trees part no values that are closer than this.
 _RESOLUTION = 1e-7
 # A spread of y whose square is the least gain that XGBoost splits for, and one whose
@@ -30,23 +41,25 @@ def worse_than_constant(
     loss, is_judged = evaluation.loss, sums.n_judged > 0
     if not isinstance(loss, Loss) or not is_judged.any():
         return []
-    rows = np.flatnonzero(is_judged)
+    rows, fold = np.flatnonzero(is_judged), evaluation.folds[0]
     target, weights = loss.target.take(rows), evaluation.weights[rows]
     predicted = sums.predictions[rows] / sums.n_judged[rows, np.newaxis]
     allowed = _NEGLIGIBLE
-    if evaluation.folds[0].rows.held_out is None and not target.classes:
+    if fold.rows.held_out is None and not target.classes:
         # A mean of few trees is noisier than the forest, by about y's variance over k.
         allowed += float(np.mean(1 / sums.n_judged[rows]))
     batches = deal_batches(subjects, is_judged)[rows]
-    if (n_batches := batches.max() + 1) < 2:
-        return []
+    excesses: Iterable[np.ndarray]
     if target.classes:
-        excess = np.bincount(batches, _confusion(target, predicted, weights, allowed))
+        confusion = _confusion(target, predicted, weights, allowed)
+        excesses = [np.bincount(batches, confusion)]
     else:
-        excess = attempt(_excess, loss, target, predicted, weights, batches, allowed)
-    excess = excess / (np.abs(excess).max() or 1)
-    error = np.std(excess) / np.sqrt(n_batches - 1)
-    if not np.mean(excess) > stdtrit(n_batches - 1, 1 - _BY_CHANCE) * error:
+        own = _training_losses(fold.model.estimator, target, predicted, weights)
+        excesses = (
+            attempt(_excess, each, target, predicted, weights, batches, allowed)
+            for each in chain(own, [loss])
+        )
+    if batches.max() < 1 or not all(map(_is_positive, excesses)):
         return []
     message = (
         "The model predicts these rows worse than a constant does, so its importances "
@@ -58,6 +71,28 @@ def worse_than_constant(
     return [Finding(message, ...)]
 
 
+def _training_losses(
+    estimator: Any, target: Target, predicted: np.ndarray, weights: np.ndarray
+) -> Iterator[Loss]:
+    """What the model may have been fitted for. It need not win by any other loss."""
+    if target.is_survival:
+        yield Concordance(target, weights)
+        return
+    yield MeanSquaredError(target, weights)
+    level = np.average((predicted > target.values).mean(axis=1), weights=weights)
+    tail = _QUANTILE_TAIL if predicts_quantile(estimator) else _CENTRAL_TAIL
+    yield Pinball(target, weights, np.clip(level, tail, 1 - tail))
+
+
+def _is_positive(excess: np.ndarray) -> bool:
+    """Whether the batches' mean is above 0 beyond chance. NaN is not."""
+    if not 0 < (size := np.abs(excess).max()) < np.inf:
+        return False
+    degrees = len(excess) - 1
+    error = np.std(excess / size) / np.sqrt(degrees)
+    return bool(np.mean(excess / size) > stdtrit(degrees, 1 - _BY_CHANCE) * error)
+
+
 def _excess(
     loss: Loss,
     target: Target,
@@ -67,7 +102,6 @@ def _excess(
     allowed: float,
 ) -> np.ndarray:
     """Each batch's loss beyond that of the best constant, and beyond `allowed`."""
-    parts = [np.flatnonzero(batches == k) for k in range(batches.max() + 1)]
 
     def totals(values: np.ndarray) -> np.ndarray:
         if not loss.is_resampled:
@@ -75,13 +109,14 @@ def _excess(
         return np.array(
             [
                 weights[at] @ loss.among(target.take(at), values[at], weights[at])
-                for at in parts
+                for at in (batches == k for k in range(batches.max() + 1))
             ]
         )
 
     y = target.values
     # Among these is the best constant, or nearly, for a mean or any quantile.
-    constants = [np.average(y, 0, weights), *np.quantile(y, [0.1, 0.5, 0.9], axis=0)]
+    levels = [loss.alpha] if isinstance(loss, Pinball) else [0.1, 0.5, 0.9]
+    constants = [np.average(y, 0, weights), *np.quantile(y, levels, axis=0)]
     found = (attempt(totals, np.tile(each, (len(y), 1))) for each in constants)
     best = min((own for own in found if np.isfinite(own).all()), key=np.sum)
     if not best.any():  # y is constant, and rounding error is no evidence

@@ -7,7 +7,6 @@ from .._data.target import Target
 from .._evaluation.folds import Fold
 from .findings import Finding
 
-_RARE_CLASS = 0.2  # of an equal share: 10% for two classes
 _SELDOM_OUT_OF_BAG = 0.1  # of the rate of the class that is out-of-bag most often
 _MIN_JUDGED = 2 / 3  # of a class's rows, or of all: fewer are no fair sample of them
 _MAX_LOST_WEIGHT = 0.05  # about the noise in an importance
@@ -15,16 +14,6 @@ _MAX_LOST_WEIGHT = 0.05  # about the noise in an importance
 
 class OutOfBagError(ValueError):
     """Out-of-bag rows cannot judge this model, though held-out rows could."""
-
-
-def _by_class(target: Target, values: np.ndarray) -> list[tuple[np.ndarray, ...]]:
-    """For each output: its labels, their rows' sum of `values`, and their row count."""
-    totals = (values @ target.values).reshape(-1, target.n_classes)
-    counts = target.values.sum(axis=0).reshape(totals.shape)
-    return [
-        (labels[count[: len(labels)] > 0], total[count > 0], count[count > 0])
-        for labels, total, count in zip(target.classes, totals, counts, strict=False)
-    ]
 
 
 def check_coverage(
@@ -38,7 +27,7 @@ def check_coverage(
     """Under uneven bags or with copies: are the rows that matter ever out-of-bag?"""
     seldom, unjudged, findings = [], [], []
     for (labels, total, count), (_, judged, _) in zip(
-        _by_class(target, coverage), _by_class(target, coverage > 0), strict=True
+        target.by_class(coverage), target.by_class(coverage > 0), strict=True
     ):
         rates = total / count
         is_seldom = rates < _SELDOM_OUT_OF_BAG * rates.max()
@@ -91,20 +80,19 @@ def check_coverage(
 
 
 def rare_classes(target: Target, weights: np.ndarray) -> list[Finding]:
-    rare = []
-    for labels, total, _ in _by_class(target, weights):
-        rare += labels[total < _RARE_CLASS * total.mean()].tolist()
+    """With one output, the default loss is one that sees them."""
+    rare = target.rare_classes(weights) if len(target.classes) > 1 else []
     message = (
-        f"The class {list_names(rare)} is rare, so the default loss, the "
-        "misclassification rate, hardly sees it. Pass scoring='balanced_accuracy' "
-        "or 'roc_auc', or 'accuracy' to keep this loss."
+        f"The class {list_names(rare)} is rare, so the default loss for several "
+        "outputs, the misclassification rate, hardly sees it. Pass scoring='roc_auc', "
+        "or 'accuracy' to keep this loss."
     )
     return [Finding(message)] if rare else []
 
 
 def lost_classes(target: Target, has_weight: np.ndarray) -> list[Finding]:
     lost = []
-    for labels, total, _ in _by_class(target, has_weight):
+    for labels, total, _ in target.by_class(has_weight):
         lost += labels[total == 0].tolist()
     message = (
         f"No row of the class {list_names(lost)} has weight, so none is a donor, "

@@ -1,40 +1,60 @@
 """Signs that the model has seen the rows that it is judged on, or their like."""
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import pdtrc
 from sklearn.neighbors import NearestNeighbors
 
-from .._data.containers import Replacement, exchange_together, take_rows
+from .._data.containers import (
+    Container,
+    Replacement,
+    copy_table,
+    exchange_together,
+    take_columns,
+    take_rows,
+)
 from .._data.table import Table
 from .._data.target import Target
 from .._losses import attempt
+from .._models.members import members
 from .._models.model import Model
 from .._models.pipeline import unwrap
 from .._models.response import Response, offers, respond
+from .._models.trees import is_bagged
 from .findings import Finding
 
-# A nudge passes this share of the rows. What y truly does over so short a way is little
-# beside the model's own steps.
-_NUDGE = 0.002
-_MIN_LEVELS = 20  # in a coarser column, even the next value is no small step away
+# A nudge passes this share of the rows: two of a booster's bins. What y truly does over
+# so short a way is little beside the model's own steps.
+_NUDGE = 0.008
+_MIN_LEVELS = 20  # a coarser column has next to no cell to nudge, and is not sorted
 # Nudged cells per round. The first round is cheap, and ends the search on most tables.
 _ROUNDS = (500, 4000)
+_MAX_CELLS = 2**21  # in the rows of a round, which are held six times over: 100 MB
 _N_STRETCHES = 16  # per column. A true step in y shows in just one of them.
-_PROMISING, _CONCLUSIVE = 1, 3.5  # in standard errors
+_PROMISING, _STEADY, _CONCLUSIVE = 1, 2.5, 3.5  # in standard errors
 # Of the nudges that change the error: by this share, more may hurt than help among
 # held-out rows, as real tables have rows that are much alike.
 _ALLOWED_EXCESS = 0.04
 
+_STORES = "support_vectors_", "X_train_", "X_fit_"
+_MAX_STORES = 3  # the members of a large ensemble are all alike
+
 _N_PROBES, _N_NEIGHBOURS = 64, 24  # one row in ten that is interpolated shows in these
 _MAX_COLUMNS = 32  # a line in all columns is a line in some
 _PARALLEL = 1e-9  # in 1 - cosine: what float32 leaves of a straight line
-_MIN_LINES = 3  # one or two arise by chance in two columns
+_MIN_LINES = 3
+# Chance lines up rows in two columns. It also nearly lines up this many times as many,
+# within so much wider an angle, and interpolation does not.
+_WIDER = 30
+_BY_CHANCE = 1e-5  # low, as the rate of chance is itself an estimate
 
 
 def training_rows(
-    model: Model, table: Table, target: Target, is_proven: bool, has_bags: bool
+    model: Model, table: Table, target: Target, is_proven: bool
 ) -> list[Finding]:
     """For rows that are said to be held out. `is_proven` if the trees' nodes tell."""
     # A model that only a scorer can call gives no sign.
@@ -46,6 +66,7 @@ def training_rows(
         )
     ):
         return []
+    has_bags = is_bagged(unwrap(model.estimator)[1])
     remedy = ", or drop oob=False to judge each tree out-of-bag" if has_bags else ""
     message = (
         "X holds the rows that the model was fitted on, or some of them or their "
@@ -63,28 +84,37 @@ def _nudges_hurt(model: Model, table: Table, target: Target) -> bool:
     so a nudge helps as often as it hurts. That needs no calibration or symmetry.
     """
     values, rng = table.values, np.random.default_rng(0)
-    if sparse.issparse(values) or sparse.issparse(model.inputs.X):
+    if sparse.issparse(values):
         return False
     n_rows = len(values)
     some = np.sort(values[:: 1 + n_rows // 1000], axis=0)
     is_fine = (some[1:] > some[:-1]).sum(axis=0) >= _MIN_LEVELS
     columns = np.intersect1d(np.flatnonzero(is_fine & ~table.unordered), _seen(model))
     columns = rng.permutation(columns)[:_MAX_COLUMNS]
+    values = values[:, columns].T
     # Ties are broken at random, as the rows may be sorted by y.
     mixed = rng.permutation(n_rows)
-    orders = mixed[np.argsort(values[:, columns][mixed], axis=0)].T
-    if not len(columns):
+    orders = mixed[np.argsort(values[:, mixed])]
+    step = max(1, round(_NUDGE * n_rows))
+    # A value that many rows share may have a true effect of its own.
+    ranked = np.take_along_axis(values, orders, axis=1)
+    rises = ranked[:, step:] > ranked[:, :-step]
+    cells = np.argwhere(rises[:, step:] & rises[:, :-step]) + np.array([0, step])
+    if not len(cells):
         return False
     for size in _ROUNDS:
-        cells = rng.choice(orders.size, min(size, orders.size), replace=False)
-        slots, ranks = np.divmod(cells, n_rows)
-        signs = _nudge(model, target, columns, orders, slots, ranks)
-        votes = signs.sum(axis=0)
+        size = min(size, len(cells), 1 + _MAX_CELLS // table.values.shape[1])
+        slots, ranks = rng.choice(cells, size, replace=False).T
+        rows = orders[slots, ranks + np.array([[0], [-step], [step]])]
         stretches = slots * _N_STRETCHES + ranks * _N_STRETCHES // n_rows
+        change, errors = _nudge(model, target, columns[slots], rows)
+        signs = -np.sign((np.sign(change) * errors).sum(axis=2))
+        signs[:, _is_slope(np.sign(change), stretches)] = 0
+        votes = signs.sum(axis=0)
         # Nudges of one row are alike, and so are those across one step.
         error = max(
             np.linalg.norm(np.bincount(labels, votes))
-            for labels in (orders[slots, ranks], stretches)
+            for labels in (rows[0], stretches)
         )
         if votes.sum() <= _PROMISING * error:
             return False
@@ -92,34 +122,37 @@ def _nudges_hurt(model: Model, table: Table, target: Target) -> bool:
 
 
 def _nudge(
-    model: Model,
-    target: Target,
-    columns: np.ndarray,
-    orders: np.ndarray,
-    slots: np.ndarray,
-    ranks: np.ndarray,
-) -> np.ndarray:
-    """The sign of the rise in error as each cell moves down, and up: (2, n_cells)."""
-    n_rows = orders.shape[1]
-    moved = ranks + max(1, round(_NUDGE * n_rows)) * np.array([[0], [-1], [1]])
-    moved = np.where((moved >= 0) & (moved < n_rows), moved, ranks)
-    rows, donors = np.tile(orders[slots, ranks], 3), orders[slots, moved].ravel()
-    X, own = take_rows(model.inputs.X, np.append(rows, donors)), np.arange(len(rows))
+    model: Model, target: Target, columns: np.ndarray, rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The change in prediction as each cell moves down and up, and the error halfway.
+
+    Both are (2, n_cells, n_outputs). `rows` are each cell's own, and those of the
+    values below and above: (3, n_cells).
+    """
+    X = take_rows(model.inputs.X, np.append(np.tile(rows[0], 3), rows))
+    each, moved = np.arange(X.shape[0]), np.tile(columns, 6)
+    donors = each % rows.size + rows.size
     replacements = [
-        Replacement([column], own + len(rows) * np.tile(slots == slot, 3))
-        for slot, column in enumerate(columns.tolist())
+        Replacement([j], np.where(moved == j, donors, each))
+        for j in np.unique(columns).tolist()
     ]
-    X = exchange_together(X, own, replacements)
-    response: Response = "predict"
+    X = exchange_together(X, each[: rows.size], replacements)
+    response: Response = "risks" if target.is_survival else "predict"
     if target.classes and offers(model.estimator, "probabilities"):
         response = "probabilities"
     before, *after = np.split(respond(model.estimator, X, target, response), 3)
-    y, change = target.values[orders[slots, ranks]], np.array(after) - before
+    y, change = target.values[rows[0]], np.array(after) - before
     # A risk is not on the scale of survival's residual, but goes with it.
-    errors = y if target.is_survival else y - before - change / 2
-    # On a true slope, both nudges hurt wherever y has less noise than they add.
-    is_slope = (np.sign(change[0]) * change[1]).sum(axis=1) < 0
-    return np.where(is_slope, 0, -np.sign((np.sign(change) * errors).sum(axis=2)))
+    return change, y if target.is_survival else y - before - change / 2
+
+
+def _is_slope(moves: np.ndarray, stretches: np.ndarray) -> np.ndarray:
+    """On a true slope, any nudge hurts wherever y has less noise than it adds."""
+    down, up = moves
+    rise = np.sign(up - down)[:, -1]
+    net, n_moved = np.bincount(stretches, rise), np.bincount(stretches, abs(rise))
+    is_steady = np.abs(net) > _STEADY * np.sqrt(n_moved)
+    return ((down * up).sum(axis=1) < 0) | is_steady[stretches]
 
 
 def _seen(model: Model) -> np.ndarray:
@@ -129,28 +162,34 @@ def _seen(model: Model) -> np.ndarray:
 
 def _are_stored(model: Model, table: Table, target: Target) -> bool:
     """Neighbours and kernels have no steps at a row, but they keep the rows."""
-    search = _stored_rows(unwrap(model.estimator)[1])
-    if search is None or sparse.issparse(table.values):
-        return False
     rows = np.arange(len(table.values))[:: 1 + len(table.values) // _ROUNDS[0]]
-    X = model.inputs.transform(take_rows(model.inputs.X, rows))
-    distances = search.kneighbors(X, 2)[0]
-    # Distances come from dot products, so 0 is only nearly 0.
-    n_found = np.count_nonzero(distances[:, 0] < 1e-5 * distances[:, 1])
-    # Rows agree with those of the fit by chance as they do with each other.
-    n_ties = len(rows) - len(np.unique(table.values[rows][:, _seen(model)], axis=0))
-    by_chance = 2 * (n_ties + 1) * max(1, search.n_samples_fit_ / len(rows))
-    return bool(n_found > by_chance + _CONCLUSIVE * np.sqrt(by_chance))
+    stores = _stores(model.estimator, take_rows(model.inputs.X, rows))
+    for search, X in islice(stores, _MAX_STORES):
+        distances = search.kneighbors(X, 2)[0]
+        # Distances come from dot products, so 0 is only nearly 0.
+        n_found = np.count_nonzero(distances[:, 0] < 1e-5 * distances[:, 1])
+        # Rows agree with those of the fit by chance as they do with each other.
+        n_ties = len(rows) - len(np.unique(Table.encode(X).values, axis=0))
+        by_chance = 2 * (n_ties + 1) * max(1, search.n_samples_fit_ / len(rows))
+        if n_found > by_chance + _CONCLUSIVE * np.sqrt(by_chance):
+            return True
+    return False
 
 
-def _stored_rows(final: Any) -> Any:
-    """A search among the training rows that the model makes public, if any."""
+def _stores(estimator: Any, X: Container) -> Iterator[tuple[Any, Container]]:
+    """A search among each part's public training rows, and X as that part sees it."""
+    steps, final = unwrap(estimator)
+    stored = [getattr(final, name) for name in _STORES if hasattr(final, name)]
+    if not (stored or hasattr(final, "kneighbors") or members(final)):
+        return
+    for step in steps:
+        X = step.transform(copy_table(X))  # it may have copy=False
     if hasattr(final, "kneighbors"):
-        return final
-    for name in "support_vectors_", "X_train_", "X_fit_":
-        if (stored := getattr(final, name, None)) is not None:
-            return NearestNeighbors().fit(stored)
-    return None
+        yield final, X
+    elif stored:
+        yield NearestNeighbors().fit(stored[0]), X
+    for member, columns in members(final):
+        yield from _stores(member, take_columns(X, np.arange(X.shape[1])[columns]))
 
 
 def interpolated_rows(table: Table) -> list[Finding]:
@@ -173,7 +212,8 @@ def interpolated_rows(table: Table) -> list[Finding]:
     probes = points[rng.permutation(len(points))[:_N_PROBES]]
     distances = np.einsum("ij,ij->i", points, points) - 2 * probes @ points.T
     nearest = np.argpartition(distances, _N_NEIGHBOURS, axis=1)[:, :_N_NEIGHBOURS]
-    if _count_lines(points[nearest] - probes[:, np.newaxis]) < _MIN_LINES:
+    n_lines, by_chance = _count_lines(points[nearest] - probes[:, np.newaxis])
+    if n_lines < _MIN_LINES or pdtrc(n_lines - 1, by_chance) > _BY_CHANCE:
         return []
     message = (
         "Many rows of X lie on straight lines between others, as after SMOTE or "
@@ -184,8 +224,8 @@ def interpolated_rows(table: Table) -> list[Finding]:
     return [Finding(message, ...)]
 
 
-def _count_lines(offsets: np.ndarray) -> int:
-    """In how many directions a probe is in line with two of its neighbours.
+def _count_lines(offsets: np.ndarray) -> tuple[int, float]:
+    """In how many directions a probe is in line with two neighbours, and by chance.
 
     `offsets` is (n_probes, n_neighbours, n_columns).
     """
@@ -195,6 +235,7 @@ def _count_lines(offsets: np.ndarray) -> int:
     rays = offsets * (is_oblique / lengths.clip(1e-300))[..., np.newaxis]
     cosines = np.abs(rays @ rays.transpose(0, 2, 1))
     probe, a, b = np.nonzero(np.triu(cosines > 1 - _PARALLEL, 1))
+    n_near = np.triu(cosines > 1 - _WIDER**2 * _PARALLEL, 1).sum() - len(probe)
     # Points of a grid are in line by chance, at distances in a ratio of small integers.
     ends = np.sort([lengths[probe, a], lengths[probe, b]], axis=0)
     multiples = np.outer(ends[0] / ends[1], np.arange(1, 25))
@@ -205,4 +246,4 @@ def _count_lines(offsets: np.ndarray) -> int:
     firsts = np.unique(probe[is_line], return_index=True)[1]
     lines = rays[probe[is_line][firsts], a[is_line][firsts]]
     is_repeat = np.triu(np.abs(lines @ lines.T) > 1 - 1e3 * _PARALLEL, 1).any(axis=0)
-    return int(np.count_nonzero(~is_repeat))
+    return int(np.count_nonzero(~is_repeat)), n_near / (_WIDER - 1)

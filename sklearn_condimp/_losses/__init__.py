@@ -7,10 +7,17 @@ import numpy as np
 from sklearn.metrics import get_scorer_names
 
 from .._data.target import Target
+from .._models.objectives import gives_probabilities
+from .._models.response import offers
 from .custom import LossFunction, StoredScore, UserLoss, stored_score
 from .identity import known_loss, sklearn_name
 from .loss import LOSSES, Loss
-from .per_row import MeanSquaredError, Misclassification
+from .per_row import (
+    BalancedMisclassification,
+    BrierScore,
+    MeanSquaredError,
+    Misclassification,
+)
 from .rankings import Concordance
 from .reading import TakeRows, attempt, response_of
 from .scale import censored_times, check_scale
@@ -69,7 +76,7 @@ def resolve_loss(
     if function is not None:
         loss = UserLoss(target, weights, function)
     elif scoring is None:
-        loss = _DEFAULTS[str(target.task)](target, weights)
+        loss = _default(estimator, target, weights)
     elif isinstance(scoring, str) and (
         scoring in _STRICT or scoring not in get_scorer_names()
     ):
@@ -77,6 +84,18 @@ def resolve_loss(
     else:
         return _read_scorer(scoring, estimator, target, weights, take_rows)
     loss.check(estimator)
+    return loss
+
+
+def _default(estimator: Any, target: Target, weights: np.ndarray) -> Loss:
+    if len(target.classes) != 1 or not target.rare_classes(weights):
+        return _DEFAULTS[str(target.task)](target, weights)
+    # A sound model may never predict a rare class, and then no exchange adds an error.
+    if not (offers(estimator, "probabilities") and gives_probabilities(estimator)):
+        return BalancedMisclassification(target, weights)
+    loss = BrierScore(target, weights)
+    # For fully grown trees and two classes, that is the misclassification rate still.
+    loss.suits_single_trees = True
     return loss
 
 

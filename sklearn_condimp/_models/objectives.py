@@ -60,6 +60,17 @@ def gives_probabilities(estimator: Any) -> bool:
     return all(own.scale is Scale.TARGET for own in objectives(estimator))
 
 
+def predicts_quantile(estimator: Any) -> bool:
+    """Whether its class or loss says so, or it has a custom loss, which may be one."""
+    final, own = unwrap(estimator)[1], objectives(estimator)
+    names = type(final).__name__, getattr(final, "loss", ""), *(o.name for o in own)
+    return (
+        any(word in str(names).lower() for word in ("quantile", "expectile"))
+        or any(objective.scale is Scale.CUSTOM for objective in own)
+        or any(predicts_quantile(member) for member, _ in members(final))
+    )
+
+
 def may_have_offset(estimator: Any) -> bool:
     """Whether its trees start elsewhere than at the mean of y, though told to."""
     final = unwrap(estimator)[1]

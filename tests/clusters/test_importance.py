@@ -196,10 +196,9 @@ def test_iris_and_diabetes():
 
 
 def test_a_mark_is_shown_and_warned_of_once():
-    case = fitted(pd.concat([X[:100]] * 2), np.tile(y[:100], 2))
-    with pytest.warns(ImportanceWarning, match="are copies of others") as caught:
-        result = clusters(*case)
-    assert sum("are copies of" in str(w.message) for w in caught) == 1
+    with pytest.warns(ImportanceWarning, match="X holds the rows") as caught:
+        result = clusters(*fitted(X, y), oob=False)
+    assert sum("X holds the rows" in str(w.message) for w in caught) == 1
     assert not result.to_frame()["is_reliable"].any()
     assert "(unreliable)" in repr(result)
     ax = result.plot(ax=Figure().subplots(1, 2)).ax_[1]

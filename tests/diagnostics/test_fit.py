@@ -3,13 +3,19 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.linear_model import LinearRegression, LogisticRegression, QuantileRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor, VotingRegressor
+from sklearn.linear_model import (
+    LinearRegression,
+    LogisticRegression,
+    QuantileRegressor,
+    RidgeClassifier,
+)
 from sklearn.metrics import make_scorer, mean_pinball_loss
+from sklearn.pipeline import make_pipeline
 
 from sklearn_condimp import ImportanceWarning
 
-from ..cases import importance, load, make_data
+from ..cases import drops_in_score, importance, in_pairs, load, make_data
 from ..estimator.cases import classifier, regressor
 
 X, y = make_data(400)
@@ -40,6 +46,61 @@ def test_a_quantile_is_compared_under_its_own_loss():
     model = QuantileRegressor(quantile=0.9, alpha=0).fit(X, y + noise[0])
     scoring = make_scorer(mean_pinball_loss, alpha=0.9, greater_is_better=False)
     importance(model, NEW_X, NEW_Y + noise[1], oob=False, scoring=scoring)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        QuantileRegressor(quantile=0.01, alpha=0),
+        HistGradientBoostingRegressor(loss="quantile", quantile=0.95, max_iter=10),
+        VotingRegressor([("a", make_pipeline(QuantileRegressor(quantile=0.9)))]),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_a_quantile_may_lose_by_squared_error(model):
+    noise = 3 * np.random.default_rng(2).normal(size=(2, 400))
+    model.fit(X, y + noise[0])
+    assert model.score(NEW_X, NEW_Y + noise[1]) < -0.5
+    importance(model, NEW_X, NEW_Y + noise[1], oob=False, conditioning="none")
+    with pytest.warns(ImportanceWarning, match="worse than a constant"):
+        importance(model, NEW_X, noise[1] - NEW_Y * 5, oob=False, conditioning="none")
+
+
+@pytest.mark.parametrize(
+    ("model", "scoring"),
+    [
+        (HistGradientBoostingRegressor(loss="absolute_error", max_iter=10), None),
+        (LinearRegression(), "neg_median_absolute_error"),
+        (LinearRegression(), "neg_mean_absolute_percentage_error"),
+    ],
+)
+def test_a_median_may_lose_to_the_mean_and_a_mean_to_the_median(model, scoring):
+    rng, table = np.random.default_rng(0), make_data(2000)[0]
+    claims = 1 + 5 * (table[:, 0] / 3 + rng.normal(size=2000) > 0.5)
+    model.fit(table[:1000], claims[:1000])
+    options = {"oob": False, "conditioning": "none", "scoring": scoring}
+    assert importance(model, table[1000:], claims[1000:], **options).is_reliable.all()
+
+
+def test_the_default_loss_sees_a_class_that_is_never_predicted():
+    is_rare = y + 5 * np.random.default_rng(2).normal(size=400) > 9
+    model = LogisticRegression(C=0.02).fit(X, is_rare)
+    assert not model.predict(X).any()
+    expected = drops_in_score(
+        lambda X: -np.mean((model.predict_proba(X)[:, 1] - is_rare) ** 2), X
+    )
+    result = in_pairs(model, X, is_rare, oob=False)
+    assert result.scoring == "neg_brier_score"
+    assert_allclose(result.importances_mean, expected)
+    margins = RidgeClassifier().fit(X, is_rare)
+    assert importance(margins, X, is_rare, oob=False).scoring == "balanced_accuracy"
+
+
+def test_for_fully_grown_trees_that_loss_is_the_misclassification_rate():
+    is_rare = y > np.quantile(y, 0.95)
+    case = classifier(random_state=0).fit(X, is_rare), X, is_rare
+    errors = importance(*case, scoring="accuracy").importances
+    assert_allclose(importance(*case).importances, errors, atol=1e-12)
 
 
 @pytest.mark.parametrize("class_weight", [None, "balanced"])

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn import ensemble
 from sklearn.base import clone, is_classifier
 from sklearn.feature_selection import SelectKBest, f_regression
@@ -39,6 +40,10 @@ y = X[:, 0] + rng.normal(size=1000)
         make_pipeline(StandardScaler(), KNeighborsRegressor()),
         KernelRidge(kernel="rbf"),
         SVC(),
+        ensemble.BaggingRegressor(
+            KNeighborsRegressor(), max_features=6, random_state=0
+        ),
+        ensemble.VotingRegressor([("a", KernelRidge()), ("b", LinearRegression())]),
     ],
     ids=lambda model: type(model).__name__,
 )
@@ -68,6 +73,37 @@ def test_a_sharp_truth_is_no_memory(model, target):
     scoring = "accuracy" if is_classifier(model) else None
     model.fit(X[:500], target[:500])
     importance(model, X[500:], target[500:], scoring=scoring, **HELD_OUT)
+
+
+@pytest.mark.parametrize("model", [LinearRegression(), regressor(random_state=0)])
+@pytest.mark.parametrize(
+    "table", [np.floor(8 * X[:, :2]), X[:, :1]], ids=["whole numbers", "one column"]
+)
+def test_a_slope_without_noise_is_no_memory(model, table):
+    model.fit(table[:500], table[:500].sum(axis=1))
+    importance(model, table[500:], table[500:].sum(axis=1), **HELD_OUT)
+
+
+def test_training_rows_in_a_sparse_matrix():
+    table = sparse.csr_array(X * (X > -0.5))
+    model = regressor(random_state=0).fit(table[:500], y[:500])
+    with pytest.warns(ImportanceWarning, match="fitted on"):
+        importance(model, table[100:400], y[100:400], **HELD_OUT)
+    importance(model, table[500:], y[500:], **HELD_OUT)
+
+
+def test_training_rows_of_a_cox_booster():
+    model = pytest.importorskip("xgboost").XGBRegressor(objective="survival:cox")
+    times = np.exp(-y) * np.where(np.arange(1000) % 4, 1, -1)
+    model.set_params(n_estimators=30).fit(X[:500], times[:500])
+    with pytest.warns(ImportanceWarning, match="fitted on"):
+        importance(model, X[:500], times[:500], **HELD_OUT)
+    importance(model, X[500:], times[500:], **HELD_OUT)
+
+
+def test_two_skewed_columns_are_in_line_by_chance():
+    tables = np.random.default_rng(0).normal(size=(50, 300, 2)) ** 3
+    assert not any(interpolated_rows(Table.encode(table)) for table in tables)
 
 
 @pytest.mark.parametrize("n_levels", [3, 12, 40])

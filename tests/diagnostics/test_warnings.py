@@ -159,12 +159,12 @@ def with_positives(share, **options):
     )
 
 
-def test_a_rare_class_under_the_default_loss():
-    rare = with_positives(0.05)
-    warns_once("class 'yes' is rare.*balanced_accuracy", *rare)
-    importance(*rare, scoring="balanced_accuracy")
+def test_a_rare_label_among_several_under_the_default_loss():
+    X, y = make_data(600)
+    rare = classifier(X, np.c_[y > 0, y > np.quantile(y, 0.95)] * 1)
+    warns_once("class '1' is rare.*roc_auc", *rare)
+    importance(*rare, scoring="roc_auc")
     importance(*rare, scoring="accuracy")
-    importance(*with_positives(0.15))
 
 
 @needs_weighted_bootstrap

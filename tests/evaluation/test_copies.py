@@ -93,7 +93,7 @@ def test_a_class_that_was_oversampled():
         importance(forest, X[rows], is_rare[rows])
     result = wrap(forest).fit(X[rows], is_rare[rows]).result_
     assert result.degrees_of_freedom == 299
-    assert result.importances_mean.argmax() == 0
+    assert set(np.argsort(result.importances_mean)[2:]) == {0, 2}  # the causes
 
 
 def test_a_common_state_is_no_unit():

@@ -5,9 +5,14 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from sklearn_condimp._data.table import Table, label_copies
+from sklearn_condimp._data.copies import find_copies
+from sklearn_condimp._data.table import Table
 
 N = 1000
+
+
+def label_copies(table, target=None):
+    return find_copies(table.values, target)
 
 
 def discrete_tables(rng):
@@ -93,3 +98,9 @@ def test_copies_among_rows_that_agree_by_chance_too():
     labels = label_copies(Table.encode(X), y)
     # Which are the copies cannot be told, so y must have no say in the units.
     assert_same_groups(labels, np.unique(X, axis=0, return_inverse=True)[1].ravel())
+
+
+def test_zero_has_no_sign():
+    X = np.random.default_rng(0).normal(size=(100, 3))[np.arange(110) % 100]
+    X[:100, 0], X[100:, 0] = 0.0, -0.0
+    assert_same_groups(label_copies(Table.encode(X)), np.arange(110) % 100)

@@ -275,10 +275,11 @@ def test_several_scorers_share_the_predictions():
 
     _, X, y = case(0)
     names = ["r2", "neg_mean_absolute_error", "explained_variance"]
-    assert (
-        list(importance(Counting().fit(X, y), X, y, oob=False, scoring=names)) == names
-    )
-    assert Counting.n_rows == 5 * (1 + 4) * len(X)
+    model = Counting().fit(X, y)
+    importance(model, X, y, oob=False, scoring="r2")
+    for_one, Counting.n_rows = Counting.n_rows, 0
+    assert list(importance(model, X, y, oob=False, scoring=names)) == names
+    assert Counting.n_rows == for_one
 
 
 def test_some_features_alone_get_what_they_get_among_all(regression):

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer, make_scorer
+from sklearn.model_selection import KFold
 
 from sklearn_condimp import ConditionalPermutationImportance, ImportanceWarning
 
@@ -169,11 +170,10 @@ def test_a_continuous_column_is_refused():
 def test_the_estimator_pools_a_segment_over_folds():
     X, y = make_data()
     halves = np.arange(200) // 100
-    result = (
-        ConditionalPermutationImportance(RandomForestRegressor(8), cv=2, random_state=0)
-        .fit(X, y, segments=halves)
-        .result_
+    model = ConditionalPermutationImportance(
+        RandomForestRegressor(8), cv=KFold(2), random_state=0
     )
+    result = model.fit(X, y, segments=halves).result_
     for fold, own in result.segments.items():
         assert_allclose(own.importances_mean, result.importances[:, fold])
 

@@ -46,7 +46,7 @@ def overridden():
     forest = RandomForestRegressor(8, random_state=0)
 
     def predict(X):
-        return 1 - RandomForestRegressor.predict(forest, X)
+        return 1 + RandomForestRegressor.predict(forest, X) / 2
 
     forest.predict = predict
     return forest
