@@ -15,9 +15,10 @@ from ._data.partition import Partition
 from ._data.table import Table
 from ._data.target import Target, read_labels, read_weights
 from ._diagnostics.findings import Finding
-from ._diagnostics.folds import shared_subjects
+from ._diagnostics.folds import is_narrow, shared_subjects
+from ._diagnostics.interpolation import interpolated_rows
 from ._diagnostics.rows import OutOfBagError, check_coverage, lost_classes, supervision
-from ._diagnostics.seen import interpolated_rows, training_rows
+from ._diagnostics.seen import training_rows
 from ._evaluation.evaluate import Evaluation, loss_unit
 from ._evaluation.folds import Fold, Rows
 from ._evaluation.resampling import deal_batches
@@ -34,7 +35,7 @@ from ._models.pipeline import check_keeps_rows, reached_inputs, supervised_steps
 from ._models.transformed import open_up, transforms_target
 from ._models.trees import is_bagged
 from ._settings import Settings
-from ._splits import Splits
+from ._splits import Splits, is_forward
 
 # Among fewer rows even neighbours are far apart, which inflates the importance more
 # than donors that the tree was grown on deflate it.
@@ -153,7 +154,11 @@ def prepare(
 
     pool_share = float(np.mean([fold.n_judged() for fold in folds])) / len(at)
     per_stratum = len(at) if strata is None else Partition(strata).typical_size
-    if settings.conditioning == "matched" and pool_share * per_stratum < _FEW_DONORS:
+    lacks_donors = pool_share * per_stratum < _FEW_DONORS
+    if groups is not None and splits and not is_forward(splits):
+        # What is constant within a group has no other values in a fold of few groups.
+        lacks_donors |= bool(is_narrow(folds, table).any())
+    if settings.conditioning == "matched" and lacks_donors:
         folds = [replace(f, rows=replace(f.rows, borrows=True)) for f in folds]
 
     all_bagged = all(fold.model.is_average for fold in folds)

@@ -42,14 +42,13 @@ def narrow_folds(
     """Values are exchanged within a fold, so what differs between folds goes unseen."""
     if not splits or folds[0].rows.borrows:
         return []
-    features = np.unique(feature_of[_is_narrow(folds, table)])
+    features = np.unique(feature_of[is_narrow(folds, table)])
     # The others are unused, or have a warning of their own.
     features = features[was_moved[features]]
     remedy = (
         "It says what they add within one fold's period. Use fewer, longer folds."
         if is_forward(splits)
-        else "Shuffle sorted rows, as with KFold(shuffle=True), or put more groups in "
-        "a fold."
+        else "Pass cv=5, which shuffles sorted rows, or put more groups in a fold."
     )
     message = (
         f"The features {list_names(names[j] for j in features)} vary little within the "
@@ -59,7 +58,7 @@ def narrow_folds(
     return [Finding(message, features.tolist())] if len(features) else []
 
 
-def _is_narrow(folds: list[Fold], table: Table) -> np.ndarray:
+def is_narrow(folds: list[Fold], table: Table) -> np.ndarray:
     """Per column: an analysis of variance between the folds."""
     moments = []
     for fold in folds:

@@ -84,8 +84,8 @@ def rare_classes(target: Target, weights: np.ndarray) -> list[Finding]:
     rare = target.rare_classes(weights) if len(target.classes) > 1 else []
     message = (
         f"The class {list_names(rare)} is rare, so the default loss for several "
-        "outputs, the misclassification rate, hardly sees it. Pass scoring='roc_auc', "
-        "or 'accuracy' to keep this loss."
+        "outputs, the misclassification rate, hardly sees it. Pass a scoring such as "
+        "'f1_macro', or 'accuracy' to keep this loss."
     )
     return [Finding(message)] if rare else []
 

@@ -1,4 +1,4 @@
-"""Signs that the model has seen the rows that it is judged on, or their like."""
+"""Signs that the model has seen the rows that it is judged on."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import pdtrc
 from sklearn.neighbors import NearestNeighbors
 
 from .._data.containers import (
@@ -33,6 +32,7 @@ _NUDGE = 0.008
 _MIN_LEVELS = 20  # a coarser column has next to no cell to nudge, and is not sorted
 # Nudged cells per round. The first round is cheap, and ends the search on most tables.
 _ROUNDS = (500, 4000)
+_MAX_COLUMNS = 32  # memory shows in any of them, and each costs a sort
 _MAX_CELLS = 2**21  # in the rows of a round, which are held six times over: 100 MB
 _N_STRETCHES = 16  # per column. A true step in y shows in just one of them.
 _PROMISING, _STEADY, _CONCLUSIVE = 1, 2.5, 3.5  # in standard errors
@@ -41,16 +41,8 @@ _PROMISING, _STEADY, _CONCLUSIVE = 1, 2.5, 3.5  # in standard errors
 _ALLOWED_EXCESS = 0.04
 
 _STORES = "support_vectors_", "X_train_", "X_fit_"
-_MAX_STORES = 3  # the members of a large ensemble are all alike
-
-_N_PROBES, _N_NEIGHBOURS = 64, 24  # one row in ten that is interpolated shows in these
-_MAX_COLUMNS = 32  # a line in all columns is a line in some
-_PARALLEL = 1e-9  # in 1 - cosine: what float32 leaves of a straight line
-_MIN_LINES = 3
-# Chance lines up rows in two columns. It also nearly lines up this many times as many,
-# within so much wider an angle, and interpolation does not.
-_WIDER = 30
-_BY_CHANCE = 1e-5  # low, as the rate of chance is itself an estimate
+_MAX_MEMBERS = 3  # those of a large ensemble are all alike
+_FEW_SEEN = 0.02  # of the rows: so few move no importance by more than its noise
 
 
 def training_rows(
@@ -62,7 +54,7 @@ def training_rows(
         target.is_opaque
         or not any(
             attempt(sign, model, table, target) is True
-            for sign in (_nudges_hurt, _are_stored)
+            for sign in (_leaves_hold_y, _nudges_hurt, _are_stored)
         )
     ):
         return []
@@ -75,6 +67,24 @@ def training_rows(
         f"Pass other rows{remedy}."
     )
     return [Finding(message, ...)]
+
+
+def _leaves_hold_y(model: Model, table: Table, target: Target) -> bool:
+    """Whether trees predict, to the last digit, values of y that just one row has."""
+    if not model.trees or target.task != "regressor":
+        return False
+    y = target.values[:, 0]
+    levels, first, counts = np.unique(y, return_index=True, return_counts=True)
+    ranks = np.flatnonzero(counts[1:-1] == 1)[:: 1 + len(y) // _ROUNDS[1]] + 1
+    rows, n_hits = np.sort(first[ranks]).astype(np.int32), np.zeros(3)
+    for tree in model.trees[:_MAX_MEMBERS]:
+        walked, leaves = model.route(tree, rows)
+        # Where y is rounded, chance hits the values on either side as often.
+        near = levels[np.searchsorted(levels, y[walked]) + np.array([[-1], [0], [1]])]
+        n_hits += np.isclose(near, tree.values(target)[leaves, 0], 1e-14, 0).sum(axis=1)
+    n_tries = len(rows) * len(model.trees[:_MAX_MEMBERS])
+    by_chance = n_hits[0] + n_hits[2] + _MAX_MEMBERS
+    return bool(n_hits[1] > _CONCLUSIVE * by_chance + _FEW_SEEN * n_tries)
 
 
 def _nudges_hurt(model: Model, table: Table, target: Target) -> bool:
@@ -164,7 +174,7 @@ def _are_stored(model: Model, table: Table, target: Target) -> bool:
     """Neighbours and kernels have no steps at a row, but they keep the rows."""
     rows = np.arange(len(table.values))[:: 1 + len(table.values) // _ROUNDS[0]]
     stores = _stores(model.estimator, take_rows(model.inputs.X, rows))
-    for search, X in islice(stores, _MAX_STORES):
+    for search, X in islice(stores, _MAX_MEMBERS):
         distances = search.kneighbors(X, 2)[0]
         # Distances come from dot products, so 0 is only nearly 0.
         n_found = np.count_nonzero(distances[:, 0] < 1e-5 * distances[:, 1])
@@ -190,60 +200,3 @@ def _stores(estimator: Any, X: Container) -> Iterator[tuple[Any, Container]]:
         yield NearestNeighbors().fit(stored[0]), X
     for member, columns in members(final):
         yield from _stores(member, take_columns(X, np.arange(X.shape[1])[columns]))
-
-
-def interpolated_rows(table: Table) -> list[Finding]:
-    """Rows on straight lines between others, which measured rows never are."""
-    values, rng = table.values, np.random.default_rng(0)
-    if sparse.issparse(values) or len(values) <= 2 * _N_NEIGHBOURS:
-        return []
-    some = values[:: 1 + len(values) // 256]
-    # Whole numbers have been rounded off the line, if they ever were on one.
-    is_real = (some != some.round()).any(axis=0) & np.isfinite(some).all(axis=0)
-    columns = np.flatnonzero(is_real & (np.ptp(some, axis=0) > 0))[:_MAX_COLUMNS]
-    if len(columns) < 2:
-        return []
-    points = values[:, columns].astype(np.float64)
-    points = points[np.isfinite(points).all(axis=1)]
-    if len(points) <= 2 * _N_NEIGHBOURS:
-        return []
-    some = some[:, columns].astype(np.float64)
-    points = (points - some.mean(axis=0)) / some.std(axis=0)
-    probes = points[rng.permutation(len(points))[:_N_PROBES]]
-    distances = np.einsum("ij,ij->i", points, points) - 2 * probes @ points.T
-    nearest = np.argpartition(distances, _N_NEIGHBOURS, axis=1)[:, :_N_NEIGHBOURS]
-    n_lines, by_chance = _count_lines(points[nearest] - probes[:, np.newaxis])
-    if n_lines < _MIN_LINES or pdtrc(n_lines - 1, by_chance) > _BY_CHANCE:
-        return []
-    message = (
-        "Many rows of X lie on straight lines between others, as after SMOTE or "
-        "interpolation. The model has seen the rows that they were made from, so "
-        "useless features get credit. Pass the measured rows alone: put a resampler "
-        "in a Pipeline, and judge that on held-out rows or with cv=5."
-    )
-    return [Finding(message, ...)]
-
-
-def _count_lines(offsets: np.ndarray) -> tuple[int, float]:
-    """In how many directions a probe is in line with two neighbours, and by chance.
-
-    `offsets` is (n_probes, n_neighbours, n_columns).
-    """
-    lengths = np.linalg.norm(offsets, axis=2)
-    # Rows that differ in one column alone are in line whatever they hold.
-    is_oblique = np.count_nonzero(offsets, axis=2) > 1
-    rays = offsets * (is_oblique / lengths.clip(1e-300))[..., np.newaxis]
-    cosines = np.abs(rays @ rays.transpose(0, 2, 1))
-    probe, a, b = np.nonzero(np.triu(cosines > 1 - _PARALLEL, 1))
-    n_near = np.triu(cosines > 1 - _WIDER**2 * _PARALLEL, 1).sum() - len(probe)
-    # Points of a grid are in line by chance, at distances in a ratio of small integers.
-    ends = np.sort([lengths[probe, a], lengths[probe, b]], axis=0)
-    multiples = np.outer(ends[0] / ends[1], np.arange(1, 25))
-    is_off_grid = np.abs(multiples - multiples.round()).min(axis=1) > 1e-3
-    # Columns that are functions of one number form a curve, with no row beside it.
-    is_off_curve = ((cosines[probe, a] < 0.9) & is_oblique[probe]).mean(axis=1) > 0.25
-    is_line = is_off_grid & is_off_curve
-    firsts = np.unique(probe[is_line], return_index=True)[1]
-    lines = rays[probe[is_line][firsts], a[is_line][firsts]]
-    is_repeat = np.triu(np.abs(lines @ lines.T) > 1 - 1e3 * _PARALLEL, 1).any(axis=0)
-    return int(np.count_nonzero(~is_repeat)), n_near / (_WIDER - 1)

@@ -53,7 +53,9 @@ def test_a_quantile_is_compared_under_its_own_loss():
     [
         QuantileRegressor(quantile=0.01, alpha=0),
         HistGradientBoostingRegressor(loss="quantile", quantile=0.95, max_iter=10),
-        VotingRegressor([("a", make_pipeline(QuantileRegressor(quantile=0.9)))]),
+        VotingRegressor(
+            [("a", make_pipeline(QuantileRegressor(quantile=0.9, alpha=0)))]
+        ),
     ],
     ids=lambda model: type(model).__name__,
 )

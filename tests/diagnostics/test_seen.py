@@ -17,7 +17,7 @@ from sklearn.svm import SVC
 
 from sklearn_condimp import ImportanceWarning
 from sklearn_condimp._data.table import Table
-from sklearn_condimp._diagnostics.seen import interpolated_rows
+from sklearn_condimp._diagnostics.interpolation import interpolated_rows
 
 from ..cases import importance, needs_weighted_bootstrap
 from ..estimator.cases import classifier, regressor, wrap
@@ -82,6 +82,14 @@ def test_a_sharp_truth_is_no_memory(model, target):
 def test_a_slope_without_noise_is_no_memory(model, table):
     model.fit(table[:500], table[:500].sum(axis=1))
     importance(model, table[500:], table[500:].sum(axis=1), **HELD_OUT)
+
+
+@pytest.mark.parametrize("table", [X, X.round()], ids=["real", "discrete"])
+def test_a_tenth_of_the_rows_were_in_a_forest(table):
+    model = regressor(random_state=0).fit(table[:500], y[:500])
+    with pytest.warns(ImportanceWarning, match="fitted on"):
+        importance(model, table[450:950], y[450:950], **HELD_OUT)
+    importance(model, table[500:], y[500:], **HELD_OUT)
 
 
 def test_training_rows_in_a_sparse_matrix():

@@ -162,8 +162,8 @@ def with_positives(share, **options):
 def test_a_rare_label_among_several_under_the_default_loss():
     X, y = make_data(600)
     rare = classifier(X, np.c_[y > 0, y > np.quantile(y, 0.95)] * 1)
-    warns_once("class '1' is rare.*roc_auc", *rare)
-    importance(*rare, scoring="roc_auc")
+    warns_once("class '1' is rare.*f1_macro", *rare)
+    importance(*rare, scoring="f1_macro")
     importance(*rare, scoring="accuracy")
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import KFold, TimeSeriesSplit
+from sklearn.model_selection import KFold, LeaveOneGroupOut, TimeSeriesSplit
 from sklearn.multiclass import OneVsRestClassifier
 
 from sklearn_condimp import ImportanceWarning
@@ -51,6 +51,17 @@ def test_only_rows_that_are_not_in_time_are_told_to_be_shuffled():
             wrap(cv=cv, conditioning="none").fit(X, y)
         is_told = any("shuffle" in str(w.message).lower() for w in caught)
         assert is_told == isinstance(cv, KFold)
+
+
+def test_a_feature_of_the_group_is_exchanged_between_folds():
+    X, _ = make_data(600)
+    groups = np.arange(600) // 50
+    X[:, 3] = np.linspace(-1, 1, 12)[groups]
+    model = wrap(LinearRegression(), cv=LeaveOneGroupOut(), association_threshold=1)
+    result = model.fit(X, X[:, 0] + X[:, 3], groups=groups).result_
+    # The mean squared difference of two independent draws is twice the variance.
+    assert_allclose(result.importances_mean[3], 2 * X[:, 3].var(), rtol=0.1)
+    assert result.is_reliable[3]
 
 
 @pytest.mark.parametrize("container", [sparse.csr_matrix, sparse.csr_array])

@@ -155,7 +155,7 @@ def test_a_step_that_asks_takes_nothing_from_the_last(last):
 def test_a_nested_step_is_weighted_though_the_last_knows_no_routing(last):
     with config_context(enable_metadata_routing=True):
         scale = StandardScaler().set_fit_request(sample_weight=True)
-        steps = make_column_transformer((scale, slice(None)))
+        steps = make_column_transformer((scale, slice(0, X.shape[1])))
         fitted = fit_clone(make_pipeline(steps, last), X, y, WEIGHTS, None)
     assert_allclose(fitted[0].transformers_[0][1].mean_, np.average(X, 0, WEIGHTS))
     assert type(fitted[1]) is type(last)
