@@ -39,7 +39,6 @@ class ImportanceResult(Report):
         ``"permimp"``: in at least half of the trees that split on it.
     redundancy : ndarray of shape (n_features,)
         The share of the feature that its conditioning set explains, from 0 to 1.
-        It can be too low where y gives no reason to search for intricate structure.
     permuted_fraction : ndarray of shape (n_features,)
         The share of rows that received another row's value. It is 0 for a feature
         that was never exchanged because no tree splits on it.

@@ -21,6 +21,7 @@ def untested(loss: AnyLoss, result: ImportanceResult) -> list[Finding]:
         )
     elif loss.is_resampled and np.isnan(result.standard_errors).any():
         cause = "as it fails when some rows are left out. Use more rows or groups."
+        return [Finding(f"The scorer {loss.name} gives no standard errors, {cause}")]
     else:
         return []
     return [Finding(f"The scorer {loss.name} gives no errors or p-values, {cause}")]

@@ -32,7 +32,7 @@ ALLOWANCE = 0.06
 PROMISING, SHARED, SETTLED = 0.25, 2, 5
 # A sum of over STRONG standard errors that has fallen by FALLEN times itself is more
 # often a proxy's than a cause's. Among weaker ones, it is the other way round.
-STRONG, FALLEN = 6.5, 0.5
+STRONG, FALLEN = 6, 0.5
 
 
 class Evidence(NamedTuple):
@@ -50,7 +50,7 @@ def independence_test(sample: Sample) -> Evidence:
     shared = _Scores(linear, ridge.at(LEAST_PENALTY)).shared_structure()
     penalty = float(np.clip(SCALE / max(shared, 1e-9), LEAST_PENALTY, MOST_PENALTY))
     scores = _Scores(linear, ridge.at(penalty))
-    is_settled = chdtri(1, scores.pvalue) > (SETTLED + 2 * np.sqrt(shared)) ** 2
+    is_settled = scores.z > SETTLED + 2 * np.sqrt(shared)
     is_open = scores.pvalue < PROMISING and shared > SHARED and not is_settled
     if is_open and len(covariates.bins):
         flexible = flexible_bases(covariates, linear.terms.line, linear.y)
@@ -58,7 +58,7 @@ def independence_test(sample: Sample) -> Evidence:
         scores = _Scores(linear, ridge.at(penalty))
     return Evidence(
         scores.pvalue,
-        linear.transform.memory is not None,
+        linear.transform.by_lag is not None,
         scores.pvalue < NOTABLE and scores.may_be_proxy(),
     )
 
@@ -115,6 +115,11 @@ class _Scores:
     def pvalue(self) -> float:
         return min(1.0, float(self._pvalues.min()))
 
+    @property
+    def z(self) -> float:
+        """The p-value in standard errors. Beyond 37 it is too small for a float."""
+        return float(np.sqrt(chdtri(1, max(self.pvalue, 1e-300))))
+
     def shared_structure(self) -> float:
         """Hausman's chi-squared: how far the slopes are from those of least squares."""
         pvalues = []
@@ -132,13 +137,12 @@ class _Scores:
         weights, output = along_x[:, 0] @ white, along_y[0]
         x = weights @ own
         left = less(output @ self.noise.residuals, x[np.newaxis])
-        error = np.sqrt(left @ left / self.noise.degrees)
         fall = (weights @ self.twice[family]) @ (output @ self._fallen[family])
-        if found > STRONG * error and fall > FALLEN * found:
+        if self.z > STRONG and fall > FALLEN * found:
             return True
         sample = self.linear.sample
         missed = missed_sum(sample.covariates, sample.subjects, x, left, found)
-        return bool(missed and found - missed < 2 * error)
+        return bool(missed and (1 - missed / found) * self.z < 2)
 
 
 def _basis(values: np.ndarray) -> np.ndarray:

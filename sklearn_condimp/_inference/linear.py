@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .regression import ROUNDING, Ridge, less, orthonormal, whitening
-from .rows import Transform, shared_memory
+from .rows import Transform, in_chunks
 from .sample import Sample, Terms
 
 WILD = 2  # times the residuals' ninth decile: 3.3 standard deviations of a normal law
 _N_CLIPS = 5  # rounds of Huber's iteration, by which the fit has settled
+_N_FILTERS = 3  # the first rests on slopes that are far off, as in any spurious fit
 MAX_OUTPUTS = 16  # principal components of y; the variance of more sums is too noisy
 
 
@@ -26,7 +27,7 @@ class LinearFit:
     def ridge(self, bases: np.ndarray) -> Ridge:
         """The regression on float32 `bases` too. It changes them."""
         lines, bases = self.lines.astype(np.float32), self.transform(bases)
-        for own in np.array_split(bases, 1 + bases.size // 2**24):  # bounds the memory
+        for own in in_chunks(bases):
             own -= (own @ lines.T) @ lines
         n_absorbed = self.transform.n_absorbed
         return Ridge(self.lines, n_absorbed, bases, self.sample.subjects)
@@ -46,15 +47,15 @@ def fit_lines(sample: Sample) -> LinearFit | None:
     terms = sample.terms._replace(effect=sample.terms.effect / sizes / spreads)
     sample = replace(sample, y=y / spreads, terms=terms)
     fit = _take_out(sample, transform, lines)
-    if fit is None or not sample.may_be_series:
-        return fit
-    if (memory := shared_memory(fit.terms.line, fit.y)) is None:
-        return fit
-    transform = replace(transform, memory=memory)
-    # In a series, the model has seen the next rows' y, and so this row's.
+    # In a series, the model has seen the next rows' y, and so in effect this row's.
     sample = replace(sample, terms=terms._replace(effect=0 * terms.effect))
-    lines = orthonormal(transform(sample.covariates.lines.copy()))
-    return _take_out(sample, transform, lines)
+    for _ in range(_N_FILTERS * sample.may_be_series):
+        if fit and (better := fit.transform.whitened(fit.terms.line, fit.y)):
+            lines = orthonormal(better(sample.covariates.lines.copy()))
+            fit = _take_out(sample, better, lines)
+        else:
+            break
+    return fit
 
 
 def _clip_wild(y: np.ndarray, lines: np.ndarray, transform: Transform) -> np.ndarray:

@@ -12,9 +12,9 @@ from .sample import Covariates
 DIMENSIONS = (2, 4, 10)
 N_NEIGHBOURS = 4  # more are too far to share fine structure
 _BLOCK_ROWS = 768  # searched at once, so that time is linear in the rows
-# Z scores. Of thirty kinds of pairs, one reaches the first for a finding in 150. Few kinds
-# clearly share x, so those need no such correction for their number.
-CLEAR, UNCORRECTED = 3.5, 2
+# Z scores. The first keeps chance marks rare among up to thirty kinds of pairs. Few
+# kinds clearly share x, so those need no such correction for their number.
+CLEAR, UNCORRECTED = 4, 2
 # In d coordinates, neighbours share about 1 / (REACH * d) of the structure or more.
 REACH = 3
 

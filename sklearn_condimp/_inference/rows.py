@@ -1,6 +1,6 @@
 """Make rows alike and uncorrelated, as least squares needs them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.ndimage import convolve1d
@@ -9,12 +9,10 @@ from scipy.special import fdtrc
 from .._data.partition import Partition
 from .regression import less, orthonormal
 
-LAGS = (1, 4, 16)  # means over so many earlier rows follow short and long memories
+# Per lag, the weights of means over the last 1, 4 and 16 rows: short and long memories.
+_MEANS = np.array([[0] + [1 / k] * k + [0] * (16 - k) for k in (1, 4, 16)])
 _SERIAL_LEVEL = 0.01  # for both x and y, so independent rows are all but never filtered
-_N_SWEEPS = (
-    10  # over crossed factors; each leaves a small share of the last one's error
-)
-_CHUNK_CELLS = 2**20  # bounds the memory
+_N_SWEEPS = 10  # over crossed factors; each leaves a small share of the last's error
 
 
 @dataclass(frozen=True)
@@ -23,7 +21,7 @@ class Transform:
 
     weights: np.ndarray
     factors: list[Partition]
-    memory: np.ndarray | None = None  # a coefficient for each of `LAGS`
+    by_lag: np.ndarray | None = None  # the filter's weights, from lag 0
 
     @property
     def n_absorbed(self) -> int:
@@ -33,47 +31,56 @@ class Transform:
         """In place."""
         weights = self.weights.astype(values.dtype)
         values -= (values @ weights / len(weights))[:, np.newaxis]
-        for own in np.array_split(values, 1 + values.size // _CHUNK_CELLS):
+        for own in in_chunks(values):
             for factor in self.factors * (_N_SWEEPS if len(self.factors) > 1 else 1):
                 means = factor.sums(own * weights) / factor.sums(weights[np.newaxis])
                 own -= means.astype(own.dtype).take(factor.labels, axis=1)
-            if self.memory is not None:
-                by_lag = np.less.outer(np.arange(LAGS[-1]), LAGS) @ (self.memory / LAGS)
-                own[:] = _filter(own, np.append(1, -by_lag))
+            if self.by_lag is not None:
+                own[:] = _filter(own, self.by_lag)
         if np.ptp(weights):
             values *= np.sqrt(weights)
         return values
 
+    def whitened(self, x: np.ndarray, y: np.ndarray) -> "Transform | None":
+        """With a further filter, if x and y both still depend on earlier rows.
+
+        It is that of the less dependent, since once one is white, their products are
+        uncorrelated. Each is taken beyond the other, so that a table that is merely
+        sorted by one of them is left alone.
+        """
+        fits = []
+        for own, other in (y, x), (x, y):
+            left = less(own, orthonormal(other * np.sqrt(own.shape[1])))
+            share, pvalue, *slopes = max(map(_autoregression, left))
+            # Taking out the mean of a run of rows makes them differ from each other.
+            is_induced = self.factors and sum(slopes) < 0
+            if pvalue * len(own) > _SERIAL_LEVEL or is_induced:
+                return None
+            fits.append((share, slopes))
+        by_lag = -(min(fits)[1] @ _MEANS)
+        by_lag[0] = 1
+        if self.by_lag is not None:
+            by_lag = np.convolve(self.by_lag, by_lag)
+        return replace(self, by_lag=by_lag)
+
+
+def in_chunks(values: np.ndarray) -> list[np.ndarray]:
+    """Views of a few variables each, so that working on one takes little memory."""
+    return np.array_split(values, 1 + values.size // 2**23)
+
 
 def _filter(values: np.ndarray, by_lag: np.ndarray) -> np.ndarray:
     """Weigh each row and those before it. The first stands in for any earlier ones."""
-    origin = -(len(by_lag) // 2)
-    return convolve1d(values, by_lag, mode="nearest", origin=origin)
+    return convolve1d(values, by_lag, mode="nearest", origin=-(len(by_lag) // 2))
 
 
-def shared_memory(x: np.ndarray, y: np.ndarray) -> np.ndarray | None:
-    """If x and y both depend on earlier rows: the autoregression of the lesser.
-
-    Once one of them is white, their products are uncorrelated. Each is taken beyond the
-    other, so that a table that is merely sorted by one of them is left alone.
-    """
-    fits = []
-    for own, other in (y, x), (x, y):
-        left = less(own, orthonormal(other * np.sqrt(own.shape[1])))
-        pvalue, share, slopes = max(map(_autoregression, left), key=lambda fit: fit[1])
-        if pvalue * len(own) > _SERIAL_LEVEL:
-            return None
-        fits.append((share, slopes))
-    return min(fits, key=lambda fit: fit[0])[1]
-
-
-def _autoregression(values: np.ndarray) -> tuple[float, float, np.ndarray]:
-    """Its p-value, the share that it explains, and its coefficients."""
-    earlier = np.array([_filter(values, np.r_[0, [1 / k] * k]) for k in LAGS])
+def _autoregression(values: np.ndarray) -> tuple[float, ...]:
+    """The share that `_MEANS` explain, its p-value, and their slopes."""
     # The first row has no past.
-    earlier, values = earlier[:, 1:], values[1:]
-    products, degrees = earlier @ values, len(values) - len(LAGS)
-    slopes = np.linalg.solve(earlier @ earlier.T + 1e-12 * np.eye(len(LAGS)), products)
+    earlier = np.array([_filter(values, own)[1:] for own in _MEANS])
+    values, size = values[1:], len(_MEANS)
+    products, degrees = earlier @ values, len(values) - size
+    slopes = np.linalg.solve(earlier @ earlier.T + 1e-12 * np.eye(size), products)
     share = min(slopes @ products / max(values @ values, 1e-12), 1 - 1e-12)
-    ratio = share / (1 - share) * degrees / len(LAGS)
-    return (fdtrc(len(LAGS), degrees, ratio) if degrees > 0 else 1.0), share, slopes
+    ratio = share / (1 - share) * degrees / size
+    return share, fdtrc(size, degrees, ratio) if degrees > 0 else 1.0, *slopes

@@ -73,7 +73,9 @@ class Inference:
             if context.visible[feature] and not is_determined:
                 sample = self._sample(sums, slot, units, columns, feature, conditioning)
                 evidence = independence_test(sample)
-            doubt = self._doubt(feature, evidence, whole.pvalue(slot))
+            # Only a learner's conditioning is meant to leave a proxy nothing.
+            is_striking = mean is not None and whole.pvalue(slot) < _STRIKING
+            doubt = self._doubt(feature, evidence, is_striking)
             # A segment needs both: the feature tells about y, and matters on its rows.
             pvalues = [
                 np.maximum(evidence.pvalue, own.pvalue(slot)) for own in segments
@@ -111,7 +113,7 @@ class Inference:
         counts = np.maximum(sums.n_judged, 1)[:, np.newaxis]
         effect = -sums.changes[slot, :, 2:] / counts
         without = sums.predictions / counts - effect
-        y = loss.working_target(without, effect, units.weights)[0]
+        y = loss.working_target(without, effect, units.weights)
         y, effect, without = (v[rows].T[self._outputs] for v in (y, effect, without))
         return Sample(
             y.astype(np.float64),
@@ -125,9 +127,9 @@ class Inference:
         )
 
     def _doubt(
-        self, feature: int, evidence: Evidence, of_importance: float
+        self, feature: int, evidence: Evidence, is_striking: bool
     ) -> Doubt | None:
-        is_inflated = of_importance < _STRIKING and evidence.pvalue > NOTABLE
+        is_inflated = is_striking and evidence.pvalue > NOTABLE
         # Structure that cannot be seen is the likeliest to have been missed.
         is_suspect = evidence.may_be_proxy or is_inflated
         if is_suspect and (thin_categories(self.context) != feature).any():

@@ -47,6 +47,18 @@ class UserLoss(Loss):
     ) -> np.ndarray:
         return self.finite(target.y if target.is_survival else target.values, predicted)
 
+    def working_target(
+        self, without: np.ndarray, effect: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        y = super().working_target(without, effect, weights)
+        if self.target.n_classes > 2:
+            # Only the classes whose probability it reads. Halving shows which.
+            losses = self.finite(y, even := np.full(y.shape, 1 / y.shape[1]))
+            halved = (even * (1 - own / 2) for own in np.eye(y.shape[1]))
+            is_read = np.array([(self.finite(y, p) != losses).any() for p in halved])
+            return y * is_read if is_read.any() else y
+        return y
+
     def check(self, estimator: Any) -> None:
         if not offers(estimator, self.response):
             raise ValueError(

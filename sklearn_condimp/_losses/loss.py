@@ -72,19 +72,18 @@ class Loss:
 
     def working_target(
         self, without: np.ndarray, effect: np.ndarray, weights: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """A target and its `scales`, whose squared error acts as this loss does.
+    ) -> np.ndarray:
+        """A target for the test, whose squared error acts as this loss does.
 
         `without` is the prediction without a feature, and `effect` what that adds.
         """
         y = self.target.values
         if self.target.is_survival:
-            return hazard_target(self.target.y, without, effect, weights), self.scales
+            return hazard_target(self.target.y, without, effect, weights)
         # The probabilities are a class's whole law, so their error misses nothing.
         if self.follows_mean or self.target.classes:
-            return y, self.scales
-        found = gradient_target(self.per_row, y, without, effect, weights)
-        return found or (y, self.scales)
+            return y
+        return gradient_target(self.per_row, y, without, effect, weights)
 
     def check(self, estimator: Any) -> None:
         """Refuse a target or a model that the loss is not defined for."""

@@ -26,10 +26,9 @@ def gradient_target(
     without: np.ndarray,
     effect: np.ndarray,
     weights: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """The target and each output's curvature, or None for a loss without a slope."""
-    rows = np.flatnonzero(weights)
-    target, curvatures = y.copy(), np.zeros(y.shape[1])
+) -> np.ndarray:
+    """It is y for a loss without any slope, and 0 in an output that the loss ignores."""
+    rows, plain, target = np.flatnonzero(weights), y, np.zeros(y.shape)
     y, without, effect, weights = y[rows], without[rows], effect[rows], weights[rows]
     for k, own in enumerate(effect.T):
         error = np.sqrt(weights @ (y - without)[:, k] ** 2)
@@ -37,20 +36,20 @@ def gradient_target(
         # The loss is only known to be defined where the model has predicted.
         bounds = min(start.min(), end.min()), max(start.max(), end.max())
         if not (error and own.any()):
-            target[rows, k] = start
+            target[rows, k] = y[:, k]
             continue
         before, after = (
             _slope(per_row, y, without, k, at, _STEP * error, bounds)
             for at in (start, end)
         )
         if not np.isfinite(before + after).all():
-            return None
+            return plain
         least = np.sqrt(weights @ before**2) / (_LONGEST_STEP * error)
         # Along the feature's own effect, which is the move that the test weighs.
         secant = weights @ ((after - before) * own) / (weights @ own**2)
-        curvatures[k] = max(secant, least)
-        target[rows, k] = start - before / (curvatures[k] or 1)
-    return (target, curvatures / curvatures.sum()) if curvatures.any() else None
+        if curvature := max(secant, least):
+            target[rows, k] = start - before / curvature
+    return target if target.any() else plain
 
 
 def _slope(

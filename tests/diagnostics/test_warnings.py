@@ -226,7 +226,8 @@ def test_trees_of_one_leaf(options):
         result = importance(*case, **options)
         assert_finite(result)
         assert not result.importances.any()
-        assert (result.pvalues == 1).all()
+        # The test is of the table, in which the first case has causes.
+        assert (result.pvalues == 1).all() == (case[0].min_samples_leaf == 1)
 
 
 @every_mode

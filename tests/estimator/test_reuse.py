@@ -67,6 +67,7 @@ def test_what_a_wide_round_missed_is_learned_in_a_narrow_one(rounds):
 
 
 @allows_copies
+@pytest.mark.filterwarnings("ignore:.*may be mere proxies")  # y has no noise
 def test_a_group_that_exchanges_residuals_is_kept_as_it_was_learned(rounds):
     X, _ = pairs()
     X["p"], X["q"] = np.exp(X[["a", "c"]].values + 0.03 * X[["p", "q"]].values).T

@@ -79,6 +79,7 @@ def test_a_flag_does_not_go_with_the_column_that_it_was_made_from(seed):
 
 
 @pytest.mark.parametrize("combine", [np.add, np.multiply])
+@pytest.mark.filterwarnings("ignore:.*may be mere proxies")  # of its parts
 def test_a_total_or_product_does_not_go_with_its_parts(combine):
     X, y = linear(500)
     X["whole"] = combine(X["a"], X["c"])

@@ -82,8 +82,10 @@ def test_skipping_unused_features_changes_no_importance(monkeypatch):
     everything = importance(forest, X, y)
     monkeypatch.setattr(_measure, "_MAX_IDLE_FEATURES", 1)
     skipped = importance(forest, X, y)
-    for name in ("importances", "standard_errors", "pvalues", "permuted_fraction"):
+    for name in ("importances", "standard_errors", "permuted_fraction"):
         assert_allclose(getattr(skipped, name), getattr(everything, name))
+    is_used = forest.feature_importances_ > 0
+    assert_allclose(skipped.pvalues, np.where(is_used, everything.pvalues, 1))
 
 
 def test_a_threshold_of_nan_is_walked_as_scikit_learn_walks_it():

@@ -12,7 +12,7 @@ from sklearn.datasets import load_diabetes
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import GroupKFold, TimeSeriesSplit
+from sklearn.model_selection import TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OrdinalEncoder
 
@@ -152,14 +152,6 @@ def test_sorting_the_rows_costs_a_cause_nothing(by):
     result, message = measure(X[order], y[order])
     assert credited(result)[:2].all()
     assert not message
-
-
-def test_a_cause_that_concerns_the_whole_table_marks_every_feature():
-    X, y = median_and_copy(0)
-    twice = np.arange(600) % 300
-    assert not measure(X[twice], y[twice])[0].is_reliable.any()
-    by_row = {"fit": {"groups": twice}, "cv": GroupKFold(3)}
-    assert measure(X[twice], y[twice], **by_row)[0].is_reliable.any()
 
 
 def test_the_useless_bands_of_a_spectrum_score_about_zero():

@@ -300,7 +300,7 @@ def test_a_score_that_cannot_be_resampled_says_so():
 
     with pytest.warns(ImportanceWarning, match="rows are left out"):
         result = importance(*case(0), oob=False, scoring=make_scorer(needs_every_group))
-    assert np.isnan(result.pvalues).all()
+    assert np.isnan(result.standard_errors).all()
 
 
 def test_a_scorer_is_read_anew_for_each_round_of_selection():
