@@ -1,6 +1,6 @@
 """False findings and power on designs that were learned from real tables.
 
-    python benchmarks/real_tables.py [targets | laws | peers] [--tuning]
+    python benchmarks/real_tables.py [targets | laws | effects | peers] [--tuning]
 
 Needs the `test` extra; `peers` adds hidimstat's CFI if that is installed. Case k of a
 table is drawn with seed k. See `learned.py` for the designs.
@@ -9,6 +9,7 @@ table is drawn with seed k. See `learned.py` for the designs.
 import argparse
 import importlib.util
 from collections.abc import Callable
+from functools import partial
 
 import learned
 import numpy as np
@@ -133,7 +134,9 @@ def run(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["targets", "laws", "peers"])
+    parser.add_argument(
+        "part", nargs="?", choices=["targets", "laws", "effects", "peers"]
+    )
     parser.add_argument("--tuning", action="store_true", help="the tables tuned on")
     parser.add_argument("--cases", type=int, default=16, help="per table")
     args = parser.parse_args()
@@ -147,6 +150,10 @@ def main() -> None:
         if args.part in (None, "peers"):
             print(f"Learned {name}, beside the peers")
             run(peers, makers, tables, args.cases // 2)
+    for kind in ("unrelated", *learned.WEAK_EFFECTS):
+        if args.part in (None, "effects"):
+            print(f"A learned law's column, {kind}")
+            run(ours, [partial(learned.weak_design, kind=kind)], tables, args.cases)
 
 
 if __name__ == "__main__":

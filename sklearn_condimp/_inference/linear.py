@@ -24,6 +24,13 @@ class LinearFit:
     y: np.ndarray
     terms: Terms
 
+    def whitened(self) -> Transform | None:
+        """A table's order may follow curves that are no part of y's error."""
+        known = self.transform(self.sample.covariates.predictions.astype(np.float64))
+        curve = self.terms.curve * np.sqrt(known.shape[1])
+        curves = orthonormal(np.concatenate([less(known, self.lines), curve]))
+        return self.transform.whitened(self.terms.line, less(self.y, curves))
+
     def ridge(self, bases: np.ndarray) -> Ridge:
         """The regression on float32 `bases` too. It changes them."""
         lines, bases = self.lines.astype(np.float32), self.transform(bases)
@@ -50,7 +57,7 @@ def fit_lines(sample: Sample) -> LinearFit | None:
     # In a series, the model has seen the next rows' y, and so in effect this row's.
     sample = replace(sample, terms=terms._replace(effect=0 * terms.effect))
     for _ in range(_N_FILTERS * sample.may_be_series):
-        if fit and (better := fit.transform.whitened(fit.terms.line, fit.y)):
+        if fit and (better := fit.whitened()):
             lines = orthonormal(better(sample.covariates.lines.copy()))
             fit = _take_out(sample, better, lines)
         else:
