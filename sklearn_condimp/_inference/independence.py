@@ -32,7 +32,7 @@ ALLOWANCE = 0.06
 PROMISING, SHARED, SETTLED = 0.25, 2, 5
 # A sum of over STRONG standard errors that has fallen by FALLEN times itself is more
 # often a proxy's than a cause's. Among weaker ones, it is the other way round.
-STRONG, FALLEN = 6, 0.5
+STRONG, FALLEN = 5.5, 0.5
 
 
 class Evidence(NamedTuple):
