@@ -23,7 +23,7 @@ from .._models.members import members
 from .._models.model import Model
 from .._models.pipeline import unwrap
 from .._models.response import Response, offers, respond
-from .._models.trees import is_bagged
+from .._models.trees import holding, is_bagged, is_plain_forest
 from .findings import Finding
 
 # A nudge passes this share of the rows: two of a booster's bins. What y truly does over
@@ -34,6 +34,7 @@ _MIN_LEVELS = 20  # a coarser column has next to no cell to nudge, and is not so
 _ROUNDS = (500, 4000)
 _MAX_COLUMNS = 32  # memory shows in any of them, and each costs a sort
 _MAX_CELLS = 2**21  # in the rows of a round, which are held six times over: 100 MB
+_N_TREES = 24  # of a forest: fewer miss some classifiers, and more only cost time
 _N_STRETCHES = 16  # per column. A true step in y shows in just one of them.
 _PROMISING, _STEADY, _CONCLUSIVE = 1, 2.5, 3.5  # in standard errors
 # Of the nudges that change the error: by this share, more may hurt than help among
@@ -147,10 +148,14 @@ def _nudge(
         for j in np.unique(columns).tolist()
     ]
     X = exchange_together(X, each[: rows.size], replacements)
+    estimator = model.estimator
+    if model.is_average and is_plain_forest(final := unwrap(estimator)[1]):
+        trees = [tree.estimator for tree in model.trees[:_N_TREES]]
+        estimator, X = holding(final, trees), model.inputs.transform(X)
     response: Response = "risks" if target.is_survival else "predict"
-    if target.classes and offers(model.estimator, "probabilities"):
+    if target.classes and offers(estimator, "probabilities"):
         response = "probabilities"
-    before, *after = np.split(respond(model.estimator, X, target, response), 3)
+    before, *after = np.split(respond(estimator, X, target, response), 3)
     y, change = target.values[rows[0]], np.array(after) - before
     # A risk is not on the scale of survival's residual, but goes with it.
     return change, y if target.is_survival else y - before - change / 2
