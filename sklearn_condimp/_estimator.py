@@ -109,7 +109,8 @@ class ConditionalPermutationImportance(
         ``{name: [features]}``: permuted, reported and selected together. "auto" joins
         near-copies, and totals with their parts.
     scoring : str, scorer or None, default=None
-        None is the squared error, the misclassification rate or the concordance index.
+        None is the squared error, the misclassification rate (with a rare class, the
+        Brier score) or the concordance index.
     loss : callable or None, default=None
         In place of ``scoring``: ``loss(y_true, y_pred)`` gives a value per row.
     aggregate : {"tree", "forest"} or None, default=None
@@ -233,8 +234,9 @@ class ConditionalPermutationImportance(
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The target. For survival, a structured array of events and times.
         sample_weight : array-like of shape (n_samples,) or None, default=None
-            Weighs the loss, and the fit of the model's last step. With metadata
-            routing, the steps that request weights get them, and none that declines.
+            Weighs the loss, the fit of each model that predicts, and a search's scorer.
+            With metadata routing, steps that request weights get them, and none that
+            declines.
         groups : array-like of shape (n_samples,) or None, default=None
             A subject per row, for the splitter and as the unit of the standard
             errors. Needs ``cv``.

@@ -73,7 +73,7 @@ def conditional_permutation_importance(
         The target. For an object that only a scorer understands, it may be None.
     oob : bool, default=True
         If True, X and y are the training rows in their order, and each tree is judged
-        on its out-of-bag rows. If False, they are held-out rows.
+        on the rows of which it saw no copy. If False, they are held-out rows.
     conditioning : {"matched", "permimp", "party", "none"}, default="matched"
         The rule for which rows are alike. "party" and "permimp" are the published
         rules, which need shallow trees. "none" is plain permutation importance.
@@ -98,7 +98,8 @@ def conditional_permutation_importance(
     features : list or None, default=None
         Measure only these, by name or position. They are still conditioned on all.
     scoring : str, scorer, list, dict or None, default=None
-        None is the squared error, the misclassification rate or the concordance index.
+        None is the squared error, the misclassification rate (with a rare class, the
+        Brier score) or the concordance index.
         A scorer that reads X or the model gets no standard errors or p-values. A list
         of names, or a dict of scorers, gives a dict of results. See :doc:`/losses`.
     loss : callable or None, default=None
@@ -106,8 +107,9 @@ def conditional_permutation_importance(
         classifier, ``y_pred`` is what ``predict_proba`` returns.
     aggregate : {"tree", "forest"} or None, default=None
         Average the trees' losses, or take the loss of their averaged prediction. None
-        is "tree" for bagged trees under squared or absolute error, "r2", "accuracy" or
-        "balanced_accuracy", and otherwise "forest".
+        is "tree" for bagged trees under the default loss, squared or absolute error,
+        "r2", "accuracy" or "balanced_accuracy", and otherwise "forest". A survival
+        forest is judged whole.
     n_repeats : int or None, default=None
         Exchanges per feature. None is 1 per tree, or 5 for "forest".
     groups : array-like of shape (n_samples,) or None, default=None
