@@ -140,8 +140,7 @@ class _Scores:
         fall = (weights @ self.twice[family]) @ (output @ self._fallen[family])
         if self.z > STRONG and fall > FALLEN * found:
             return True
-        sample = self.linear.sample
-        missed = missed_sum(sample.covariates, sample.subjects, x, left, found)
+        missed = missed_sum(self.linear.sample, _basis(self.terms.line), x, left, found)
         return bool(missed and (1 - missed / found) * self.z < 2)
 
 

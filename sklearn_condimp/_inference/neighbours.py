@@ -5,43 +5,43 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._core.neighbours import nearest_others
-from .._data.partition import Partition
-from .sample import Covariates
+from .sample import Covariates, Sample
 
 # A map; a map among other strong columns; and about the most that can show anything.
 DIMENSIONS = (2, 4, 10)
 N_NEIGHBOURS = 4  # more are too far to share fine structure
 _BLOCK_ROWS = 768  # searched at once, so that time is linear in the rows
-# Z scores. The first keeps chance marks rare among up to thirty kinds of pairs. Few
-# kinds clearly share x, so those need no such correction for their number.
-CLEAR, UNCORRECTED = 4, 2
+# Z scores that chance seldom reaches in any of thirty kinds of pairs: alone, and given
+# that another statistic of the same pairs has reached the first.
+CLEAR, CONFIRMED = 4, 2
 # In d coordinates, neighbours share about 1 / (REACH * d) of the structure or more.
 REACH = 3
 
 
 def missed_sum(
-    covariates: Covariates,
-    subjects: Partition | None,
-    x: np.ndarray,
-    left: np.ndarray,
-    slope: float,
+    sample: Sample, feature: np.ndarray, x: np.ndarray, left: np.ndarray, slope: float
 ) -> float:
     """How much of the sum of x times y may be due to structure that both have kept.
 
-    `x` is the feature's residual and `left` that of y given the feature too. Without
-    such structure, one row's `x` says nothing of another's `left`.
+    All are residuals: `x` of the significant term, `feature` of the feature's own, and
+    `left` of y given the feature too. The first two are orthonormal.
     """
     n_rows, most = len(x), 0.0
-    units = np.arange(n_rows) if subjects is None else subjects.labels
-    for dimension, first, second in _pairs(covariates):
+    units = np.arange(n_rows) if sample.subjects is None else sample.subjects.labels
+    for dimension, first, second in _pairs(sample.covariates):
         is_apart = units[first] != units[second]
         first, second = first[is_apart], second[is_apart]
-        own = x[first] * x[second]
+        own = np.mean(feature[:, first] * feature[:, second], axis=0)
+        of_y = left[first] * left[second]
         cross = (x[first] * left[second] + x[second] * left[first]) / 2
-        z_own, z_cross = (_z(v, units[first], units[second]) for v in (own, cross))
-        if z_cross > (UNCORRECTED if z_own > CLEAR else CLEAR):
-            shared = cross.mean() + slope * max(own.mean(), 0)
+        z_own, z_y, z_cross = (
+            _z(products, units[first], units[second]) for products in (own, of_y, cross)
+        )
+        if z_cross > (CONFIRMED if z_own > CLEAR else CLEAR):  # one pattern in both
+            shared = cross.mean() + slope * max(np.mean(x[first] * x[second]), 0)
             most = max(most, REACH * dimension * n_rows * shared)
+        if max(z_own, z_y) > CLEAR and min(z_own, z_y) > CONFIRMED:  # one in each
+            most = max(most, n_rows * np.sqrt(own.mean() * of_y.mean()))
     return most
 
 
