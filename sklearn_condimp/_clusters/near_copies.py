@@ -26,7 +26,6 @@ from .regroup import join, measure_groups, regroup
 _REDUNDANT = 0.95
 _HOPEFUL = 0.8  # a rough fit that explains less will not reach that when refined
 _TOTAL = 0.98  # looser sums would chain a correlated table into one group
-_COPY = 0.99  # beyond this, even an importance that is significant says little
 _DETERMINED = 0.999  # leaves nothing but rounding error
 # Stand-ins are enough if they leave at most this many times what all features leave.
 _SLACK = 2.0
@@ -200,7 +199,8 @@ def check_near_copies(study: Study, measurement: Measurement) -> list[Finding]:
         )
         findings.append(Finding(message))
     members = {tuple(g): [entry[j] for j in g if j in entry] for g in groups}
-    groups = [g for g in groups if _may_hide(result, members[tuple(g)])]
+    is_shown = result.pvalues <= _SIGNIFICANT
+    groups = [g for g in groups if not is_shown[members[tuple(g)]].any()]
     if not groups:
         return findings
     quiet = replace(study, settings=replace(study.settings, verbose=0))
@@ -215,11 +215,6 @@ def check_near_copies(study: Study, measurement: Measurement) -> list[Finding]:
     return (
         [*findings, Finding(_message(study.features, hidden))] if hidden else findings
     )
-
-
-def _may_hide(result: ImportanceResult, members: list[int]) -> bool:
-    is_shown = (result.pvalues[members] <= _SIGNIFICANT).any()
-    return bool(not is_shown or result.redundancy[members].max() > _COPY)
 
 
 def _message(features: Features, groups: list[list[int]]) -> str:

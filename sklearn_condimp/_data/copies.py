@@ -28,6 +28,12 @@ def find_copies(
     values: np.ndarray | sparse.csr_array, target: np.ndarray | None
 ) -> np.ndarray | None:
     """A label per row, shared by copies only, or None if there are no copies."""
+    if target is not None and isinstance(values, np.ndarray):
+        is_key = np.array([_is_key(column) for column in values.T])
+        if is_key.any() and not is_key.all():
+            # Rows that differ in a key could differ in time, so y must agree too.
+            levels = np.unique(target, axis=0, return_inverse=True)[1].ravel()
+            values = np.column_stack([values[:, ~is_key], levels.astype(values.dtype)])
     hashes = _hash_blocks(values, min(values.shape[1], _MAX_BLOCKS), seed=0)
     whole = hashes.sum(axis=0)
     _, first, group, sizes = np.unique(
@@ -100,6 +106,14 @@ def _hash_blocks(
         # Unlike `@`, this makes no 64-bit copy of the table.
         return np.array([np.einsum("ij,j->i", bits[:, b], salt[b]) for b in blocks])
     return np.array([bits[:, b] @ salt[b] for b in blocks])
+
+
+def _is_key(column: np.ndarray) -> bool:
+    """Whether it holds distinct whole numbers, as a row number or an ID does."""
+    return all(
+        (own == np.floor(own)).all() and len(np.unique(own)) == len(own)
+        for own in (column[:_MIN_GAPS], column)  # the first rows rule out most
+    )
 
 
 def _has_a_measurement(

@@ -44,6 +44,7 @@ def fit_lines(sample: Sample) -> LinearFit | None:
     """None if they leave nothing of the feature or of y."""
     transform = Transform(sample.weights, sample.covariates.factors)
     lines = orthonormal(transform(sample.covariates.lines.copy()))
+    may_be_series = sample.may_be_series and not _is_sorted_by_class(sample)
     # Squares of a y in extreme units would overflow.
     sizes = np.abs(sample.y).max(axis=1, keepdims=True).clip(1e-300)
     y = sample.y / sizes
@@ -56,13 +57,19 @@ def fit_lines(sample: Sample) -> LinearFit | None:
     fit = _take_out(sample, transform, lines)
     # In a series, the model has seen the next rows' y, and so in effect this row's.
     sample = replace(sample, terms=terms._replace(effect=0 * terms.effect))
-    for _ in range(_N_FILTERS * sample.may_be_series):
+    for _ in range(_N_FILTERS * may_be_series):
         if fit and (better := fit.whitened()):
             lines = orthonormal(better(sample.covariates.lines.copy()))
             fit = _take_out(sample, better, lines)
         else:
             break
     return fit
+
+
+def _is_sorted_by_class(sample: Sample) -> bool:
+    """Whether each class is one run of rows. Then their order is no order in time."""
+    n_changes = np.count_nonzero(np.diff(sample.y), axis=1)
+    return not sample.is_numeric and n_changes.max() <= min(2, len(sample.y))
 
 
 def _clip_wild(y: np.ndarray, lines: np.ndarray, transform: Transform) -> np.ndarray:

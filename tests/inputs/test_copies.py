@@ -104,3 +104,11 @@ def test_zero_has_no_sign():
     X = np.random.default_rng(0).normal(size=(100, 3))[np.arange(110) % 100]
     X[:100, 0], X[100:, 0] = 0.0, -0.0
     assert_same_groups(label_copies(Table.encode(X)), np.arange(110) % 100)
+
+
+def test_copies_that_differ_in_a_row_number():
+    rng, origin = np.random.default_rng(0), np.arange(600) % 400
+    X, y = rng.normal(size=(400, 3))[origin], rng.normal(size=400)[origin]
+    values = np.float32(np.c_[X, rng.permutation(600)])
+    assert_same_groups(find_copies(values, y), origin)
+    assert find_copies(values, rng.normal(size=600)) is None  # as at other times
