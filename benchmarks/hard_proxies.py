@@ -148,18 +148,51 @@ def trends(rng: Rng) -> Data:
     return np.column_stack([*X, np.arange(700)]), y
 
 
-HELD_OUT = [
-    checkerboard,
-    top_bid,
-    cosine,
-    chirp,
-    random_tree,
-    slopes_by_store,
-    matches,
-    count_of_gaps,
-    rounded_price,
-    trends,
-]
+def body_mass(rng: Rng) -> Data:
+    """A risk that is U-shaped in a ratio of two columns."""
+    Z = rng.lognormal(0, 0.15, size=(800, 6))
+    return proxy(rng, Z, np.abs(Z[:, 0] / Z[:, 1] ** 2 - 1))
+
+
+def rush_hour(rng: Rng) -> Data:
+    Z = np.c_[rng.integers([24, 7, 12], size=(1500, 3)), rng.normal(size=(1500, 3))]
+    return proxy(rng, Z, np.isin(Z[:, 0], [7, 8, 17]) * (Z[:, 1] < 5) + Z[:, 3] / 5)
+
+
+def tax(rng: Rng) -> Data:
+    Z = rng.lognormal(size=(1000, 5))
+    return proxy(rng, Z, np.sqrt(np.clip(Z[:, 0] + Z[:, 1] - Z[:, 2], 1, 5)))
+
+
+def ring(rng: Rng) -> Data:
+    """A binary target, from a shell in four columns."""
+    Z = rng.normal(size=(1500, 7))
+    X, y = proxy(rng, Z, -np.abs(np.linalg.norm(Z[:, :4], axis=1) - 2))
+    return X, y > 0
+
+
+def votes(rng: Rng) -> Data:
+    Z = rng.integers(1, 6, size=(900, 9))
+    return proxy(rng, Z, 1.0 * ((Z[:, :6] > 3).sum(axis=1) >= 3))
+
+
+def districts(rng: Rng) -> Data:
+    Z, centres = rng.uniform(size=(1200, 6)), rng.uniform(size=(30, 2))
+    nearest = np.linalg.norm(Z[:, None, :2] - centres, axis=2).argmin(axis=1)
+    return proxy(rng, Z, rng.normal(size=30)[nearest])
+
+
+def interest(rng: Rng) -> Data:
+    Z = rng.uniform(size=(500, 5))
+    return proxy(rng, Z, (1 + Z[:, 0]) * (1 + Z[:, 1] / 10) ** (30 * Z[:, 2]))
+
+
+def weakest_link(rng: Rng) -> Data:
+    Z = rng.normal(size=(700, 1)) + rng.normal(size=(700, 8))
+    return proxy(rng, Z, Z[:, :3].min(axis=1))
+
+
+HELD_OUT = [body_mass, rush_hour, tax, ring, votes, districts, interest, weakest_link]
 TUNING = [
     spiral,
     parity,
@@ -171,6 +204,16 @@ TUNING = [
     eligibility,
     weekday_with_gaps,
     panel,
+    checkerboard,
+    top_bid,
+    cosine,
+    chirp,
+    random_tree,
+    slopes_by_store,
+    matches,
+    count_of_gaps,
+    rounded_price,
+    trends,
 ]
 
 

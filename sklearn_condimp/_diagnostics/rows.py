@@ -54,11 +54,15 @@ def check_coverage(
     if not fold.rows.uneven:
         # With a handful of trees, rows without a copy go unjudged too.
         is_judged_if_single = 1 - (1 - np.exp(-1)) ** len(fold.model.trees)
-        if 1 - lost.sum() < _MIN_JUDGED * is_judged_if_single:
-            raise OutOfBagError(
-                f"{lost.sum():.0%} of the rows are never out-of-bag, as every bag has "
-                f"a copy of them. Grow more trees, drop the copies, or {remedy}."
-            )
+        judged = (1 - lost.sum()) / is_judged_if_single
+        message = (
+            f"{lost.sum():.0%} of the rows are never out-of-bag, as every bag has a "
+            f"copy of them. Grow more trees, drop the copies, or {remedy}."
+        )
+        if judged < _SELDOM_OUT_OF_BAG:
+            raise OutOfBagError(message)
+        if judged < _MIN_JUDGED:
+            findings.append(Finding(message, ...))
         return findings
     n_trees = len(fold.model.trees)
     by_chance = (1 - coverage.mean() / n_trees) ** n_trees

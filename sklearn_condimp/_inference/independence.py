@@ -24,6 +24,7 @@ SHARES = (0.65, 0.25, 0.1)
 # The penalty is SCALE over the chi-squared of the structure that x and y share. Less
 # loses real effects in small tables, and more credits proxies.
 SCALE, LEAST_PENALTY, MOST_PENALTY = 12, 0.1, 200
+FEW_ROWS = 300  # with fewer, that penalty would let the bases take half of the rows
 # Of a sum's fall under the ridge regression: the bias that it is taken to leave. It is
 # about the mean for proxies whose laws were learned from real tables.
 ALLOWANCE = 0.06
@@ -48,7 +49,8 @@ def independence_test(sample: Sample) -> Evidence:
     bases = covariates.predictions.astype(np.float32)
     ridge = linear.ridge(bases.copy())
     shared = _Scores(linear, ridge.at(LEAST_PENALTY)).shared_structure()
-    penalty = float(np.clip(SCALE / max(shared, 1e-9), LEAST_PENALTY, MOST_PENALTY))
+    scale = SCALE * (1 + (FEW_ROWS / len(sample.weights)) ** 2)
+    penalty = float(np.clip(scale / max(shared, 1e-9), LEAST_PENALTY, MOST_PENALTY))
     scores = _Scores(linear, ridge.at(penalty))
     is_settled = scores.z > SETTLED + 2 * np.sqrt(shared)
     is_open = scores.pvalue < PROMISING and shared > SHARED and not is_settled

@@ -8,7 +8,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 
-from sklearn_condimp import oob_impurity_importance
+from sklearn_condimp import ImportanceWarning, oob_impurity_importance
 from sklearn_condimp._splits import is_forward, keep_together
 
 from ..cases import drops_in_score, importance, in_pairs, make_data
@@ -134,3 +134,15 @@ def test_no_fold_parts_copies(cv):
     if isinstance(cv, folds.KFold | folds.GroupKFold):
         held_out = np.concatenate([test for _, test in together])
         assert_array_equal(np.sort(held_out), np.arange(120))
+
+
+@pytest.mark.parametrize("most", [12, 40])
+def test_rows_with_so_many_copies_that_they_are_seldom_out_of_bag(most):
+    rows = np.arange(60).repeat(most - np.arange(60) % 10)
+    case = regressor(50, random_state=0).fit(X[rows], y[rows]), X[rows], y[rows]
+    if most == 40:
+        with pytest.raises(ValueError, match="every bag has a copy"):
+            importance(*case)
+    else:
+        with pytest.warns(ImportanceWarning, match="every bag has a copy"):
+            assert not importance(*case).is_reliable.any()
