@@ -21,16 +21,16 @@ NOTABLE = 0.05  # a p-value that someone may act on, and so worth checking
 # Of the level, for the line, the curve and the effect. Most effects have a slope, which
 # so needs a z of 2.1 in place of 2.0.
 SHARES = (0.65, 0.25, 0.1)
-# The penalty is SCALE over the chi-squared of the structure that x and y share. Less
-# loses real effects in small tables, and more credits proxies.
-SCALE, LEAST_PENALTY, MOST_PENALTY = 12, 0.1, 200
-FEW_ROWS = 300  # with fewer, that penalty would let the bases take half of the rows
+# The penalty is SCALE over the chi-squared of the structure that x and y share, as a
+# fit at the PILOT penalty shows it. Less loses real effects in small tables, and more
+# credits proxies. Below the LEAST, rounding errors would show.
+SCALE, PILOT, LEAST_PENALTY = 40, 3, 0.1
 # Of a sum's fall under the ridge regression: the bias that it is taken to leave. It is
 # about the mean for proxies whose laws were learned from real tables.
 ALLOWANCE = 0.06
-# The bases take most of the time. They are spared if no structure is shared, or if the
-# sum is so far from significance, in either direction, that they would not change it.
-PROMISING, SHARED, SETTLED = 0.25, 2, 5
+# The bases take most of the time. They are spared where they would not change the
+# verdict: above this p-value, or at so many standard errors beyond the shared structure.
+PROMISING, SETTLED = 0.15, 5
 # A sum of over STRONG standard errors that has fallen by FALLEN times itself is more
 # often a proxy's than a cause's. Among weaker ones, it is the other way round.
 STRONG, FALLEN = 5.5, 0.5
@@ -47,22 +47,24 @@ def independence_test(sample: Sample) -> Evidence:
         return Evidence()
     covariates = sample.covariates
     bases = covariates.predictions.astype(np.float32)
-    ridge = linear.ridge(bases.copy())
-    shared = _Scores(linear, ridge.at(LEAST_PENALTY)).shared_structure()
-    scale = SCALE * (1 + (FEW_ROWS / len(sample.weights)) ** 2)
-    penalty = float(np.clip(scale / max(shared, 1e-9), LEAST_PENALTY, MOST_PENALTY))
-    scores = _Scores(linear, ridge.at(penalty))
+    scores, shared = _regress(linear, bases.copy())
     is_settled = scores.z > SETTLED + 2 * np.sqrt(shared)
-    is_open = scores.pvalue < PROMISING and shared > SHARED and not is_settled
-    if is_open and len(covariates.bins):
+    if scores.pvalue < PROMISING and not is_settled and len(covariates.bins):
         flexible = flexible_bases(covariates, linear.terms.line, linear.y)
-        ridge = linear.ridge(np.concatenate([bases, flexible]))
-        scores = _Scores(linear, ridge.at(penalty))
+        scores, _ = _regress(linear, np.concatenate([bases, flexible]))
     return Evidence(
         scores.pvalue,
         linear.transform.by_lag is not None,
         scores.pvalue < NOTABLE and scores.may_be_proxy(),
     )
+
+
+def _regress(linear: LinearFit, bases: np.ndarray) -> tuple["_Scores", float]:
+    """Take out the more, the more structure x and y are seen to share."""
+    ridge = linear.ridge(bases)
+    shared = _Scores(linear, ridge.at(PILOT)).shared_structure()
+    penalty = max(SCALE / max(shared, 1), LEAST_PENALTY)
+    return _Scores(linear, ridge.at(penalty)), shared
 
 
 class _Scores:

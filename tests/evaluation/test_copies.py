@@ -136,11 +136,11 @@ def test_no_fold_parts_copies(cv):
         assert_array_equal(np.sort(held_out), np.arange(120))
 
 
-@pytest.mark.parametrize("most", [12, 40])
+@pytest.mark.parametrize("most", [12, 80])
 def test_rows_with_so_many_copies_that_they_are_seldom_out_of_bag(most):
-    rows = np.arange(60).repeat(most - np.arange(60) % 10)
+    rows = np.r_[:150, np.arange(150, 175).repeat(most)]
     case = regressor(50, random_state=0).fit(X[rows], y[rows]), X[rows], y[rows]
-    if most == 40:
+    if most == 80:
         with pytest.raises(ValueError, match="every bag has a copy"):
             importance(*case)
     else:
