@@ -60,7 +60,7 @@ def check_features(
         (
             distant,
             "Too few rows are alike to condition {} well, so the importance is too "
-            "high and the p-value may be too low. Use smaller feature_groups, coarser "
+            "high. Use smaller feature_groups, coarser "
             "strata, or more held-out groups.",
         ),
     ]

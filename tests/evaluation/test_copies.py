@@ -136,6 +136,7 @@ def test_no_fold_parts_copies(cv):
         assert_array_equal(np.sort(held_out), np.arange(120))
 
 
+@pytest.mark.filterwarnings("ignore:Too few rows are alike")
 @pytest.mark.parametrize("most", [12, 80])
 def test_rows_with_so_many_copies_that_they_are_seldom_out_of_bag(most):
     rows = np.r_[:150, np.arange(150, 175).repeat(most)]
