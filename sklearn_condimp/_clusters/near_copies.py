@@ -16,7 +16,6 @@ from .._learners.learner import Learner, Task
 from .._learners.stagewise import Effort, StagewiseLearner
 from .._measure import Measurement, make_context
 from .._parallel import one_blas_thread
-from .._result import ImportanceResult
 from .._samplers.matched import DEFAULT_THRESHOLD, MatchedSampler
 from .._samplers.sampler import Context
 from .._study import Study

@@ -79,11 +79,12 @@ def _doubts(
     for j, own in enumerate(measured):
         if own.verdict.doubt:
             by_cause.setdefault(own.verdict.doubt, []).append(j)
-    thin = thin_categories(context) if Doubt.LEVELS in by_cause else []
-    opaque = list_names(names[j] for j in thin)
+    if not by_cause:
+        return []
+    opaque = list_names(names[j] for j in thin_categories(context))
     messages = {
-        Doubt.STRUCTURE: "They may be mere proxies: they and y follow a pattern in other "
-        "columns, as on a map or a calendar, of which some may have been "
+        Doubt.STRUCTURE: "They may be mere proxies: they and y follow a pattern in "
+        "other columns, as on a map or a calendar, of which some may have been "
         "missed. If you know the pattern, add it as a column, pass it as "
         "strata, or pass a conditioning_estimator that can fit it.",
         Doubt.ORDER: "They and y both resemble their neighbouring rows, as in a time "

@@ -125,7 +125,8 @@ class Columns:
         given = np.flatnonzero(is_given[context.feature_of])
         selected = set(likely.tolist()).intersection(given.tolist())
         order = [j for j in likely.tolist() if j in selected]
-        lines, leading, n_terms = [np.empty((0, n_rows))], [], 0
+        lines, n_terms = [np.empty((0, n_rows))], 0
+        leading: list[Column] = []
         strata = context.encoding.strata
         factors = [strata.take(self.rows)] if strata else []
         for j in dict.fromkeys([*order, *given[:N_LEADING].tolist()]):

@@ -29,7 +29,7 @@ SCALE, PILOT, LEAST_PENALTY = 40, 3, 0.1
 # about the mean for proxies whose laws were learned from real tables.
 ALLOWANCE = 0.06
 # The bases take most of the time. They are spared where they would not change the
-# verdict: above this p-value, or at so many standard errors beyond the shared structure.
+# verdict: above this p-value, or so many standard errors beyond the shared structure.
 PROMISING, SETTLED = 0.15, 5
 # A sum of over STRONG standard errors that has fallen by FALLEN times itself is more
 # often a proxy's than a cause's. Among weaker ones, it is the other way round.
@@ -103,7 +103,7 @@ class _Scores:
     def _pvalues(self) -> np.ndarray:
         """Per family, after Bonferroni's correction."""
         line, curve, effect = (ALLOWANCE * own for own in self._fallen)
-        # Two rows' products each hold the other's y. At most, that doubles the variance.
+        # Two rows' products each hold the other's y, which may double the variance.
         inflation = 1 + self.linear.sample.is_cross_fitted
         pvalues = [
             self.noise.pvalue(self.twice.line, line),

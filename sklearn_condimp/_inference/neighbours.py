@@ -53,7 +53,7 @@ def _z(products: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
 
 
 def _pairs(covariates: Covariates) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    """For each kind of neighbours: in how many coordinates, and their distinct pairs."""
+    """Per kind of neighbours: in how many coordinates, and their distinct pairs."""
     for order in covariates.orders:
         yield 1, order[:-1], order[1:]
     n_columns, n_rows = covariates.scores.shape

@@ -94,5 +94,6 @@ class StagewiseLearner:
     def fit(self, encoding: Encoding, task: Task) -> Prediction:
         first = _LINES if self.effort == Effort.SUMS else STEPWISE
         last = _DETAIL if self.effort == Effort.FULL else ()
-        stages = (*first, partial(raw_scale, own=task.own), *last)
+        exact: Stage = partial(raw_scale, own=task.own)
+        stages = (*first, exact, *last)
         return regress(encoding, task, *own_terms(encoding, task.own), stages)

@@ -27,7 +27,7 @@ def gradient_target(
     effect: np.ndarray,
     weights: np.ndarray,
 ) -> np.ndarray:
-    """It is y for a loss without any slope, and 0 in an output that the loss ignores."""
+    """It is y for a loss without a slope, and 0 in an output that the loss ignores."""
     rows, plain, target = np.flatnonzero(weights), y, np.zeros(y.shape)
     y, without, effect, weights = y[rows], without[rows], effect[rows], weights[rows]
     for k, own in enumerate(effect.T):
