@@ -10,41 +10,50 @@ from .sample import Covariates
 N_TREES, DEPTH, RATE = 20, 3, 0.3
 MIN_LEAF = 5  # rows; a smaller leaf would only take out its own rows' noise
 N_CENTRES = 128  # twice as many lower a proxy's bias by a tenth, at four times the cost
+_CHUNK_ROWS = 2048  # their kernel stays in the processor's cache
 
 
 def flexible_bases(covariates: Covariates, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Leaves of trees for x and for y, and Gaussians in the columns that those use.
-
-    The trees are grown apart: grown on both, they would find chance agreement.
+    """The predictions, leaves of trees for x and for y, and Gaussians in the columns
+    that those use. Trees that were grown on both would find chance agreement.
     """
-    parts, relevance = [], np.zeros(len(covariates.bins))
+    trees, relevance = [], np.zeros(len(covariates.bins))
     for target in x, y:
         residuals = np.array(target, dtype=np.float32, order="C")
-        leaves, gains = boost(
-            covariates.bins, residuals, N_TREES, DEPTH, RATE, MIN_LEAF
-        )
-        parts += [own == np.flatnonzero(np.bincount(own))[:, None] for own in leaves]
+        own, gains = boost(covariates.bins, residuals, N_TREES, DEPTH, RATE, MIN_LEAF)
+        trees += list(own)
         relevance += gains / max(2 * gains.sum(), 1e-300)
+    leaves = [(tree, leaf) for tree in trees for leaf in np.bincount(tree).nonzero()[0]]
+    n_known, n_rows = covariates.predictions.shape
+    end = n_known + len(leaves)
+    bases = np.empty((end + min(N_CENTRES, n_rows), n_rows), dtype=np.float32)
+    bases[:n_known] = covariates.predictions
+    for out, (tree, leaf) in zip(bases[n_known:end], leaves, strict=True):
+        np.multiply(tree == int(leaf), np.float32(N_TREES**-0.5), out=out)
     points = covariates.scores * np.sqrt(relevance, dtype=np.float32)[:, np.newaxis]
-    n_leaves = sum(map(len, parts))
-    bases = np.concatenate([*parts, _gaussians(points)], dtype=np.float32)
-    bases[:n_leaves] /= np.sqrt(np.float32(N_TREES))
+    _gaussians(points, out=bases[end:])
     return bases
 
 
-def _gaussians(points: np.ndarray) -> np.ndarray:
-    """Nyström's features for a wide and a narrow Gaussian kernel."""
-    n_rows = points.shape[1]
-    n_centres = min(N_CENTRES, n_rows)
+def _gaussians(points: np.ndarray, out: np.ndarray) -> None:
+    """Nyström's features, one for each row of `out`."""
+    n_centres, n_rows = out.shape
     # Evenly spaced along a direction in which only equal rows are tied.
     order = np.argsort(np.sqrt(np.arange(2.0, 2 + len(points))) @ points)
-    centres = order[(2 * np.arange(n_centres) + 1) * n_rows // (2 * n_centres)]
-    squares = np.einsum("ij,ij->j", points, points)
-    kernel = 2 * points[:, centres].T @ points
-    kernel -= squares
-    kernel -= squares[centres, np.newaxis]
+    at = (2 * np.arange(n_centres) + 1) * n_rows // (2 * n_centres)
+    centres = points[:, order[at]]
+    own = _kernel(centres, centres) + 1e-3 * np.eye(n_centres)
+    root = lapack.dtrtri(np.linalg.cholesky(own), lower=1)[0].astype(np.float32)
+    for start in range(0, n_rows, _CHUNK_ROWS):
+        rows = slice(start, start + _CHUNK_ROWS)
+        out[:, rows] = root @ _kernel(centres, points[:, rows])
+
+
+def _kernel(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """A wide Gaussian and a narrow one."""
+    kernel = 2 * first.T @ second
+    kernel -= np.einsum("ij,ij->j", second, second)
+    kernel -= np.einsum("ij,ij->j", first, first)[:, np.newaxis]
     np.exp(kernel.clip(-20, 0, out=kernel), out=kernel)  # denormal numbers are slow
     kernel += 0.3 * np.square(np.square(kernel))
-    own = kernel[:, centres] + 1e-3 * np.eye(n_centres)
-    root = lapack.dtrtri(np.linalg.cholesky(own), lower=1)[0]
-    return root.astype(np.float32) @ kernel
+    return kernel

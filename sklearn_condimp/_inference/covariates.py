@@ -145,11 +145,10 @@ class Columns:
             predictions.append(self._from_learner(feature, conditioning.mean))
         if index is not None:
             predictions.append(standardized(index.components[:, self.rows]))
-        if conditioning.covers_all:
-            predictions.append(standardized(without[:MAX_OUTPUTS]))
         return Covariates(
             np.concatenate(lines),
             np.concatenate(predictions),
+            standardized(without[: MAX_OUTPUTS * conditioning.covers_all]),
             np.array([c.scores for c in leading], np.float32).reshape(-1, n_rows),
             np.array([c.bins for c in leading], np.uint8).reshape(-1, n_rows),
             [c.order for c in leading if c.order is not None],

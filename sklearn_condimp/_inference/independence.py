@@ -46,12 +46,12 @@ def independence_test(sample: Sample) -> Evidence:
     if (linear := fit_lines(sample)) is None:
         return Evidence()
     covariates = sample.covariates
-    bases = covariates.predictions.astype(np.float32)
-    scores, shared = _regress(linear, bases.copy())
+    scores, shared = _regress(linear, covariates.predictions.astype(np.float32))
     is_settled = scores.z > SETTLED + 2 * np.sqrt(shared)
     if scores.pvalue < PROMISING and not is_settled and len(covariates.bins):
-        flexible = flexible_bases(covariates, linear.terms.line, linear.y)
-        scores, _ = _regress(linear, np.concatenate([bases, flexible]))
+        del scores  # and with it the memory of its arrays
+        bases = flexible_bases(covariates, linear.terms.line, linear.y)
+        scores, _ = _regress(linear, bases)
     return Evidence(
         scores.pvalue,
         linear.transform.by_lag is not None,
@@ -71,24 +71,31 @@ class _Scores:
     """The sums of the feature's residuals times y's, under one ridge regression."""
 
     def __init__(self, linear: LinearFit, residuals: Residuals) -> None:
-        self.linear, sample = linear, linear.sample
-        ends = np.cumsum([len(linear.y), *map(len, linear.terms)])[:-1]
-        once = residuals(np.concatenate([linear.y, *linear.terms]))
-        self.y, *own = np.split(once, ends)
-        self.terms = Terms(*own)
+        self.linear, self._residuals = linear, residuals
+        y, line, curve, effect, without = residuals(
+            linear.y, *linear.terms, linear.without
+        )
+        # The effect holds the same donors' noise, which would show as a link with y.
+        without = _basis(without)
+        self.terms = Terms(less(line, without), less(curve, without), effect)
+        self.y = [less(y, without)] * 2 + [y]  # like `noises`, per family
         # The sum of residuals of x times residuals of y is that of these times y.
-        self.twice = Terms(*np.split(residuals(once), ends)[1:])
-        basis = _basis(np.concatenate([self.terms.line, self.terms.curve]))
-        left = less(self.y, basis)
-        self.noise = Noise(
-            linear.y,
+        self.twice = Terms(*residuals(*self.terms))
+        own = _basis(np.concatenate(self.terms[:2]))
+        adjusted = self._noise(self.y[0], own, len(without))
+        self.noises = [adjusted] * 2 + [self._noise(y, own, 0)]
+
+    def _noise(self, y: np.ndarray, own: np.ndarray, n_fitted: int) -> Noise:
+        sample, left = self.linear.sample, less(y, own)
+        return Noise(
+            self.linear.y,
             left,
             # A class that occurs once among a flag's few rows is no sure thing.
-            left if sample.is_numeric else self.y,
+            left if sample.is_numeric else y,
             sample.weights,
-            max(residuals.degrees - len(basis), 1),
+            max(self._residuals.degrees - len(own) - n_fitted, 1),
             sample.subjects,
-            residuals.between,
+            self._residuals.between,
         )
 
     @lazy
@@ -106,9 +113,9 @@ class _Scores:
         # Two rows' products each hold the other's y, which may double the variance.
         inflation = 1 + self.linear.sample.is_cross_fitted
         pvalues = [
-            self.noise.pvalue(self.twice.line, line),
-            self.noise.pvalue(self.twice.curve, curve),
-            self.noise.one_sided(self.twice.effect, effect, inflation),
+            self.noises[0].pvalue(self.twice.line, line),
+            self.noises[1].pvalue(self.twice.curve, curve),
+            self.noises[2].one_sided(self.twice.effect, effect, inflation),
         ]
         shares = np.array(SHARES)
         if not len(self.terms.curve):
@@ -129,7 +136,7 @@ class _Scores:
         pvalues = []
         for plain, twice in zip(self.linear.terms[:2], self.twice[:2], strict=True):
             inverse = np.linalg.pinv(twice @ plain.T, ROUNDING, hermitian=True)
-            pvalues.append(self.noise.pvalue(plain - inverse @ twice))
+            pvalues.append(self.noises[0].pvalue(plain - inverse @ twice))
         return float(chdtri(1, min(pvalues)))
 
     def may_be_proxy(self) -> bool:
@@ -137,10 +144,10 @@ class _Scores:
         family = int(self._pvalues.argmin())
         own = self.terms[family]
         white = whitening(own @ own.T, ROUNDING)
-        along_x, (found, *_), along_y = np.linalg.svd(white @ own @ self.y.T)
+        along_x, (found, *_), along_y = np.linalg.svd(white @ own @ self.y[family].T)
         weights, output = along_x[:, 0] @ white, along_y[0]
         x = weights @ own
-        left = less(output @ self.noise.residuals, x[np.newaxis])
+        left = less(output @ self.noises[family].residuals, x[np.newaxis])
         fall = (weights @ self.twice[family]) @ (output @ self._fallen[family])
         if self.z > STRONG and fall > FALLEN * found:
             return True

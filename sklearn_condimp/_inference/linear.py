@@ -23,12 +23,13 @@ class LinearFit:
     lines: np.ndarray
     y: np.ndarray
     terms: Terms
+    without: np.ndarray
 
     def whitened(self) -> Transform | None:
         """A table's order may follow curves that are no part of y's error."""
         known = self.transform(self.sample.covariates.predictions.astype(np.float64))
-        curve = self.terms.curve * np.sqrt(known.shape[1])
-        curves = orthonormal(np.concatenate([less(known, self.lines), curve]))
+        rest = np.concatenate([self.terms.curve, self.without]) * known.shape[1] ** 0.5
+        curves = orthonormal(np.concatenate([less(known, self.lines), rest]))
         return self.transform.whitened(self.terms.line, less(self.y, curves))
 
     def ridge(self, bases: np.ndarray) -> Ridge:
@@ -90,9 +91,9 @@ def _clip_wild(y: np.ndarray, lines: np.ndarray, transform: Transform) -> np.nda
 def _take_out(
     sample: Sample, transform: Transform, lines: np.ndarray
 ) -> LinearFit | None:
-    y, line, curve, effect = (
+    y, line, curve, effect, without = (
         less(transform(own.astype(np.float64)), lines)
-        for own in (sample.y, *sample.terms)
+        for own in (sample.y, *sample.terms, sample.covariates.without)
     )
     n_rows = len(sample.weights)
     rotation = whitening(y @ y.T, ROUNDING * n_rows)[:MAX_OUTPUTS]
@@ -100,4 +101,6 @@ def _take_out(
     n_free = n_rows - transform.n_absorbed - len(lines) - len(terms.line)
     if not (len(rotation) and len(terms.line)) or n_free < 2:
         return None
-    return LinearFit(sample, transform, lines, rotation @ y, terms)
+    return LinearFit(
+        sample, transform, lines, rotation @ y, terms, orthonormal(without)
+    )

@@ -96,6 +96,8 @@ class Residuals:
     degrees: float  # of freedom: what is left of white noise, times the rows
     between: float  # the share that is left of noise that a subject's rows have alike
 
-    def __call__(self, values: np.ndarray) -> np.ndarray:
+    def __call__(self, *parts: np.ndarray) -> list[np.ndarray]:
+        values = np.concatenate(parts)  # one pass over the bases serves them all
         slopes = (values.astype(np.float32) @ self.bases.T) @ self.inverse
-        return values - slopes.astype(np.float32) @ self.bases
+        values -= slopes.astype(np.float32) @ self.bases
+        return np.split(values, np.cumsum(list(map(len, parts)))[:-1])

@@ -21,8 +21,8 @@ class Covariates:
     """The other features, as the test sees them."""
 
     lines: np.ndarray  # (n_terms, n): their values, dummies and flags for NaN
-    # (n_terms, n): what the learner and the model make of them; spreads of about 1.
-    predictions: np.ndarray
+    predictions: np.ndarray  # (n_terms, n): the learner's, with spreads of about 1
+    without: np.ndarray  # (n_outputs, n): the model's after the exchanges, standardized
     # These three are of the leading columns, the best predictors of the feature first.
     scores: np.ndarray  # float32 (n_columns, n)
     bins: np.ndarray  # uint8, likewise
