@@ -347,8 +347,8 @@ def test_verbose(regression, capsys, options):
 
 def test_the_noise_of_few_donors_is_no_evidence():
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(8000, 11))
-    y = np.sin(3 * X[:, 0]) * X[:, 1] + 0.3 * rng.normal(size=8000)
-    forest = RandomForestRegressor(5, max_features=2, random_state=0).fit(X, y)
+    X = rng.normal(size=(20_000, 11))
+    y = np.sin(3 * X[:, 0]) * X[:, 1] + 0.3 * rng.normal(size=20_000)
+    forest = RandomForestRegressor(10, max_features=2, random_state=0).fit(X, y)
     pvalues = importance(forest, X, y, features=list(range(2, 11))).pvalues
     assert np.sum(pvalues < 0.05) <= 2  # Binomial(9, 0.05): 99%
