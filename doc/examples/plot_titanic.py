@@ -58,8 +58,7 @@ def fit_and_compare(categories):
 # ------------------
 # Impurity importance ranks both useless columns above the passenger's class. Out-of-bag
 # impurity and conditional importance put sex and class first, and both useless columns
-# far below them. The count of siblings and spouses, ``sibsp``, is marked unreliable:
-# families stand together in the table, and often shared their fate.
+# far below them.
 
 model = fit_and_compare(["pclass", "sex"])
 

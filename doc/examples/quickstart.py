@@ -8,9 +8,7 @@ chemical measurements (data by M. Forina and others, as shipped with scikit-lear
 Impurity and unconditional importance credit a measurement for all that it says about
 the cultivar. Conditional importance credits only what the others do not say too, so it
 is far smaller here. Total phenols, which go closely with flavanoids, keep next to
-nothing. The wines come in three tight clusters, so on 178 rows a small effect of a
-measurement cannot always be told from what the others say of it. Such a result is
-marked, and a warning names its column by position, from ``x0``.
+nothing.
 """
 
 from sklearn.datasets import load_wine
@@ -27,14 +25,13 @@ unconditional = conditional_permutation_importance(
     forest, X, y, conditioning="none", random_state=0
 )
 
-print(f"{'feature':<28}{'impurity':>10}{'unconditional':>15}{'conditional':>13}")
+print(f"{'':28}{'impurity':>10}{'unconditional':>15}{'conditional':>13}{'p-value':>10}")
 for j in conditional.importances_mean.argsort()[::-1]:
     print(
         f"{wine.feature_names[j]:<28}"
         f"{forest.feature_importances_[j]:>10.3f}"
         f"{unconditional.importances_mean[j]:>15.3f}"
         f"{conditional.importances_mean[j]:>z13.3f}"
-        f"{'' if conditional.is_reliable[j] else ' *'}"
+        f"{conditional.pvalues[j]:>10.3f}"
     )
 print("\nImpurity sums to 1. The others are increases in a tree's error rate.")
-print("* Marked unreliable: the warning above says why.")
