@@ -27,8 +27,6 @@ model = HistGradientBoostingRegressor(random_state=0).fit(X_train, y_train)
 # A booster has no out-of-bag rows, so it is judged on held-out ones. Plain permutation
 # gives a small stone the weight or width of a large one, and ranks size first. Given
 # the other columns, no single measure of size adds much, and clarity and color lead.
-# A warning says that the four are all but determined by one another. The crosses are
-# small effects that cannot be told from what the conditioning may have missed.
 
 results = {
     title: conditional_permutation_importance(

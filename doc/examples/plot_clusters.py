@@ -25,8 +25,7 @@ conditional_permutation_importance(forest, X, y, random_state=0).plot(top_k=12)
 
 # %%
 # Clusters of them do matter. Each coloured row is as far as these 569 rows can narrow
-# it down: at least one of its features is needed, given all those outside it. The
-# cluster of sizes scores highest, but is marked unreliable, and so drawn as a cross.
+# it down: at least one of its features is needed, given all those outside it.
 
 result = cluster_importance(forest, X, y, random_state=0)
 print(*result.clusters, sep="\n")

@@ -65,8 +65,7 @@ plt.show()
 # leaves hold at least 20 rows. Impurity and unconditional importance rank the proxies
 # above the independent features that y does use. The published rules shrink the whole
 # correlated block, yet leave the proxies a large share of it. The default,
-# ``"matched"``, puts them near 0. The bars that reach down to 0 belong to points that
-# are not significant: see :ref:`other-rules`.
+# ``"matched"``, puts them near 0.
 
 RULES = {
     "Unconditional": "none",

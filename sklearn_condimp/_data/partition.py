@@ -17,6 +17,18 @@ class Partition:
         """Of some rows, without the sets that they leave empty."""
         return Partition(np.unique(self.labels[rows], return_inverse=True)[1])
 
+    def overlap(self, other: "Partition") -> float:
+        """The trace of the two maps to sets' means. If the sets of one are unions of
+        the other's, it is their number.
+        """
+        _, first, counts = np.unique(
+            self.labels * len(other.sizes) + other.labels,
+            return_index=True,
+            return_counts=True,
+        )
+        shares = (counts / own.sizes[own.labels[first]] for own in (self, other))
+        return float(np.dot(*shares))
+
     def sums(self, values: np.ndarray) -> np.ndarray:
         sums = np.zeros((len(values), len(self.sizes)))
         add_up(self._as_floats(values), self.labels, sums)

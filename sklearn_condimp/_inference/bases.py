@@ -7,29 +7,28 @@ from .._core.leaves import boost
 from .sample import Covariates
 
 # Fewer or slower trees leave more of a proxy's structure, and more cost their square.
-N_TREES, DEPTH, RATE = 20, 3, 0.3
+N_TREES, DEPTH, RATE = 30, 3, 0.3
+_LEAF_HEIGHT = 20**-0.5  # the trees then weigh about as much as the Gaussians
 MIN_LEAF = 5  # rows; a smaller leaf would only take out its own rows' noise
 N_CENTRES = 128  # twice as many lower a proxy's bias by a tenth, at four times the cost
 _CHUNK_ROWS = 2048  # their kernel stays in the processor's cache
 
 
-def flexible_bases(covariates: Covariates, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The predictions, leaves of trees for x and for y, and Gaussians in the columns
-    that those use. Trees that were grown on both would find chance agreement.
+def flexible_bases(covariates: Covariates, x: np.ndarray) -> np.ndarray:
+    """The predictions, leaves of trees for x, and Gaussians in the columns of those.
+
+    y has no say. Bases that were chosen to fit it would absorb a real effect too.
     """
-    trees, relevance = [], np.zeros(len(covariates.bins))
-    for target in x, y:
-        residuals = np.array(target, dtype=np.float32, order="C")
-        own, gains = boost(covariates.bins, residuals, N_TREES, DEPTH, RATE, MIN_LEAF)
-        trees += list(own)
-        relevance += gains / max(2 * gains.sum(), 1e-300)
+    residuals = np.array(x, dtype=np.float32, order="C")
+    trees, gains = boost(covariates.bins, residuals, N_TREES, DEPTH, RATE, MIN_LEAF)
+    relevance = gains / max(gains.sum(), 1e-300)
     leaves = [(tree, leaf) for tree in trees for leaf in np.bincount(tree).nonzero()[0]]
     n_known, n_rows = covariates.predictions.shape
     end = n_known + len(leaves)
     bases = np.empty((end + min(N_CENTRES, n_rows), n_rows), dtype=np.float32)
     bases[:n_known] = covariates.predictions
     for out, (tree, leaf) in zip(bases[n_known:end], leaves, strict=True):
-        np.multiply(tree == int(leaf), np.float32(N_TREES**-0.5), out=out)
+        np.multiply(tree == int(leaf), np.float32(_LEAF_HEIGHT), out=out)
     points = covariates.scores * np.sqrt(relevance, dtype=np.float32)[:, np.newaxis]
     _gaussians(points, out=bases[end:])
     return bases

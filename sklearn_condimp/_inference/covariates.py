@@ -152,7 +152,7 @@ class Columns:
             np.array([c.scores for c in leading], np.float32).reshape(-1, n_rows),
             np.array([c.bins for c in leading], np.uint8).reshape(-1, n_rows),
             [c.order for c in leading if c.order is not None],
-            factors,
+            _finest(factors),
         )
 
     def _from_learner(self, feature: int, mean: Prediction) -> np.ndarray:
@@ -167,3 +167,12 @@ class Columns:
             for own in (line[0], self[int(self.context.columns_of[feature][0])].scores)
         )
         return np.vstack([predicted, value, score, score**2])
+
+
+def _finest(factors: list[Partition]) -> list[Partition]:
+    """Without those whose means another's imply, as a site's do its region's."""
+    kept: list[Partition] = []
+    for own in sorted(factors, key=lambda factor: -len(factor.sizes)):
+        if all(own.overlap(finer) < len(own.sizes) - 1e-6 for finer in kept):
+            kept.append(own)
+    return kept

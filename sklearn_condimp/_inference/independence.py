@@ -24,10 +24,10 @@ SHARES = (0.65, 0.25, 0.1)
 # The penalty is SCALE over the chi-squared of the structure that x and y share, as a
 # fit at the PILOT penalty shows it. Less loses real effects in small tables, and more
 # credits proxies. Below the LEAST, rounding errors would show.
-SCALE, PILOT, LEAST_PENALTY = 40, 3, 0.1
-# Of a sum's fall under the ridge regression: the bias that it is taken to leave. It is
-# about the mean for proxies whose laws were learned from real tables.
-ALLOWANCE = 0.06
+SCALE, PILOT, LEAST_PENALTY = 20, 3, 0.1
+# Of a sum's fall under the ridge regression: the bias that it is taken to leave. With
+# less, over a tenth of the proxies whose laws were learned from real tables pass.
+ALLOWANCE = 0.1
 # The bases take most of the time. They are spared where they would not change the
 # verdict: above this p-value, or so many standard errors beyond the shared structure.
 PROMISING, SETTLED = 0.15, 5
@@ -50,7 +50,7 @@ def independence_test(sample: Sample) -> Evidence:
     is_settled = scores.z > SETTLED + 2 * np.sqrt(shared)
     if scores.pvalue < PROMISING and not is_settled and len(covariates.bins):
         del scores  # and with it the memory of its arrays
-        bases = flexible_bases(covariates, linear.terms.line, linear.y)
+        bases = flexible_bases(covariates, linear.terms.line)
         scores, _ = _regress(linear, bases)
     return Evidence(
         scores.pvalue,
@@ -91,9 +91,9 @@ class _Scores:
             self.linear.y,
             left,
             # A class that occurs once among a flag's few rows is no sure thing.
-            left if sample.is_numeric else y,
+            None if sample.is_numeric else y,
             sample.weights,
-            max(self._residuals.degrees - len(own) - n_fitted, 1),
+            self._residuals.degrees - len(own) - n_fitted,
             sample.subjects,
             self._residuals.between,
         )

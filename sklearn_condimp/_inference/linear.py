@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .regression import ROUNDING, Ridge, less, orthonormal, whitening
+from .regression import ROUNDING, Ridge, less, n_means, orthonormal, whitening
 from .rows import Transform, in_chunks
 from .sample import Sample, Terms
 
@@ -12,6 +12,7 @@ WILD = 2  # times the residuals' ninth decile: 3.3 standard deviations of a norm
 _N_CLIPS = 5  # rounds of Huber's iteration, by which the fit has settled
 _N_FILTERS = 3  # the first rests on slopes that are far off, as in any spurious fit
 MAX_OUTPUTS = 16  # principal components of y; the variance of more sums is too noisy
+_ROWS_PER_OUTPUT = 8  # with fewer, the outputs could all but fit each other
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,7 @@ class LinearFit:
         lines, bases = self.lines.astype(np.float32), self.transform(bases)
         for own in in_chunks(bases):
             own -= (own @ lines.T) @ lines
-        n_absorbed = self.transform.n_absorbed
-        return Ridge(self.lines, n_absorbed, bases, self.sample.subjects)
+        return Ridge(self.lines, self.transform.factors, bases, self.sample.subjects)
 
 
 def fit_lines(sample: Sample) -> LinearFit | None:
@@ -46,9 +46,13 @@ def fit_lines(sample: Sample) -> LinearFit | None:
     transform = Transform(sample.weights, sample.covariates.factors)
     lines = orthonormal(transform(sample.covariates.lines.copy()))
     may_be_series = sample.may_be_series and not _is_sorted_by_class(sample)
-    # Squares of a y in extreme units would overflow.
-    sizes = np.abs(sample.y).max(axis=1, keepdims=True).clip(1e-300)
-    y = sample.y / sizes
+    # In units that neither an extreme scale nor a wild value can make overflow.
+    y = sample.y - np.median(sample.y, axis=1, keepdims=True)
+    sizes = _ninth_decile(y)
+    sizes = np.where(
+        sizes > 0, sizes, np.abs(y).max(axis=1, keepdims=True).clip(1e-300)
+    )
+    y /= sizes
     if sample.is_numeric:
         y = _clip_wild(y, lines, transform)
     spreads = y.std(axis=1, keepdims=True)
@@ -73,15 +77,19 @@ def _is_sorted_by_class(sample: Sample) -> bool:
     return not sample.is_numeric and n_changes.max() <= min(2, len(sample.y))
 
 
+def _ninth_decile(values: np.ndarray) -> np.ndarray:
+    at = values.shape[1] * 9 // 10
+    return np.partition(np.abs(values), at)[:, [at]]
+
+
 def _clip_wild(y: np.ndarray, lines: np.ndarray, transform: Transform) -> np.ndarray:
     """Huber's pseudo-observations. Made without the feature, they are as independent
     of it as y is.
     """
-    fitted = np.median(y, axis=1, keepdims=True)
-    decile, roots = y.shape[1] * 9 // 10, np.sqrt(transform.weights)
+    fitted, roots = np.zeros(y.shape), np.sqrt(transform.weights)
     for _ in range(_N_CLIPS):
         residuals = y - fitted
-        limit = WILD * np.partition(np.abs(residuals), decile)[:, [decile]]
+        limit = WILD * _ninth_decile(residuals)
         limit[limit < ROUNDING] = np.inf  # as where nine rows in ten are 0
         clipped = fitted + np.minimum(np.maximum(residuals, -limit), limit)
         fitted = clipped - less(transform(clipped.copy()), lines) / roots
@@ -96,11 +104,12 @@ def _take_out(
         for own in (sample.y, *sample.terms, sample.covariates.without)
     )
     n_rows = len(sample.weights)
-    rotation = whitening(y @ y.T, ROUNDING * n_rows)[:MAX_OUTPUTS]
-    terms = Terms(orthonormal(line), orthonormal(curve), rotation @ effect)
-    n_free = n_rows - transform.n_absorbed - len(lines) - len(terms.line)
-    if not (len(rotation) and len(terms.line)) or n_free < 2:
+    line = orthonormal(line)
+    n_free = n_rows - n_means(transform.factors) - len(lines) - len(line)
+    most = min(MAX_OUTPUTS, n_free // _ROWS_PER_OUTPUT)
+    rotation = whitening(y @ y.T, ROUNDING * n_rows)[: max(most, 1)]
+    if not (len(rotation) and len(line)) or n_free < 2:
         return None
-    return LinearFit(
-        sample, transform, lines, rotation @ y, terms, orthonormal(without)
-    )
+    terms = Terms(line, orthonormal(curve), rotation @ effect)
+    without = orthonormal(without)[: max(most, 0)]
+    return LinearFit(sample, transform, lines, rotation @ y, terms, without)

@@ -30,12 +30,17 @@ def less(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
     return values - (values @ basis.T) @ basis
 
 
+def n_means(factors: list[Partition]) -> int:
+    """The degrees of freedom of a constant and of crossed factors."""
+    return 1 + sum(len(factor.sizes) - 1 for factor in factors)
+
+
 @dataclass(frozen=True)
 class Ridge:
     """The regression on `bases`. They and all values are orthogonal to `lines`."""
 
     lines: np.ndarray  # orthonormal
-    n_absorbed: int  # means that were taken out beforehand
+    factors: list[Partition]  # whose means were taken out beforehand
     bases: np.ndarray  # float32
     subjects: Partition | None
 
@@ -62,13 +67,14 @@ class Ridge:
                 break
             penalty *= 4  # rounding has left the products indefinite
         # The trace of the squared residual maker.
-        n_rows, n_fixed = self.bases.shape[1], self.n_absorbed + len(self.lines)
+        n_rows, n_fixed = self.bases.shape[1], n_means(self.factors) + len(self.lines)
         degrees = n_rows - n_fixed - len(gram) + penalty**2 * np.vdot(inverse, inverse)
         between = 1.0
         if self.subjects is not None:
             lower, n_subjects = self._grams[1], len(self.subjects.sizes)
             fitted = np.vdot(inverse + penalty * inverse @ inverse, _symmetric(lower))
             fitted += 1 + np.square(_between(self.lines, self.subjects)).sum()
+            fitted += sum(own.overlap(self.subjects) - 1 for own in self.factors)
             between = max(n_subjects - fitted, 1) / n_subjects
         return Residuals(self.bases, inverse, degrees, between)
 

@@ -23,17 +23,15 @@ class Transform:
     factors: list[Partition]
     by_lag: np.ndarray | None = None  # the filter's weights, from lag 0
 
-    @property
-    def n_absorbed(self) -> int:
-        return 1 + sum(len(factor.sizes) - 1 for factor in self.factors)
-
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """In place."""
         weights = self.weights.astype(values.dtype)
         values -= (values @ weights / len(weights))[:, np.newaxis]
         for own in in_chunks(values):
             for factor in self.factors * (_N_SWEEPS if len(self.factors) > 1 else 1):
-                means = factor.sums(own * weights) / factor.sums(weights[np.newaxis])
+                means = factor.sums(own * self.weights) / factor.sums(
+                    self.weights[None]
+                )
                 own -= means.astype(own.dtype).take(factor.labels, axis=1)
             if self.by_lag is not None:
                 own[:] = _filter(own, self.by_lag)

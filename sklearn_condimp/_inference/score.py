@@ -15,7 +15,8 @@ class Noise:
 
     y: np.ndarray
     residuals: np.ndarray  # given the feature too
-    spreads: np.ndarray  # the residuals that show each row's variance
+    # For a bounded y, those without the feature. They then show each row's variance.
+    null_residuals: np.ndarray | None
     weights: np.ndarray  # all values were multiplied by their roots
     degrees: float  # of freedom of the residuals
     subjects: Partition | None
@@ -27,11 +28,10 @@ class Noise:
         Up to `bias` may have been left in y, and does not count.
         """
         terms = whitening(terms @ terms.T, ROUNDING) @ terms
-        if not len(terms):
+        if not len(terms) or self.degrees < 2:
             return 1.0
-        influence = (terms[:, np.newaxis] * self.spreads).reshape(-1, terms.shape[1])
         pooled = np.kron((terms * self.weights) @ terms.T, self._covariance)
-        covariance, degrees = self._larger(pooled, influence, terms)
+        covariance, degrees = self._larger(pooled, self._sandwich(terms), terms)
         # Satterthwaite's law for a sum of squares. For one sum, it is the t test.
         mean, sums = covariance.trace(), terms @ self.y.T
         n_sums = mean**2 / np.vdot(covariance, covariance)
@@ -42,14 +42,15 @@ class Noise:
 
     def one_sided(self, terms: np.ndarray, bias: np.ndarray, inflation: float) -> float:
         """Of the one sum in which each output has its own term."""
-        if np.vdot(terms, terms) <= ROUNDING:
+        if np.vdot(terms, terms) <= ROUNDING or self.degrees < 2:
             return 1.0
-        influence = np.sum(terms * self.spreads, axis=0, keepdims=True)
+        influence = self._by_unit(np.sum(terms * self._spreads, axis=0, keepdims=True))
         pooled = np.vdot((terms * self.weights) @ terms.T, self._covariance)
-        variance, degrees = self._larger(np.array([[pooled]]), influence, terms)
-        error = np.sqrt(inflation * variance.item())
+        variance, degrees = self._larger(
+            np.array([[pooled]]), influence @ influence.T, terms
+        )
         total = np.vdot(terms, self.y) - max(np.vdot(terms, bias), 0)
-        return float(stdtr(degrees, -total / error))
+        return float(stdtr(degrees, -total / np.sqrt(inflation * variance.item())))
 
     @property
     def _covariance(self) -> np.ndarray:
@@ -57,19 +58,44 @@ class Noise:
         floor = ROUNDING**2 * np.eye(len(self.y))
         return (self.residuals @ self.residuals.T + floor) / self.degrees
 
+    @property
+    def _spreads(self) -> np.ndarray:
+        return self.residuals if self.null_residuals is None else self.null_residuals
+
+    def _by_unit(self, values: np.ndarray) -> np.ndarray:
+        return values if self.subjects is None else self.subjects.sums(values)
+
+    def _sandwich(self, terms: np.ndarray) -> np.ndarray:
+        # In float32, as many terms times many outputs take much memory.
+        parts = (self._by_unit(own * self._spreads) for own in terms)
+        influence = np.concatenate([own.astype(np.float32) for own in parts])
+        return (influence @ influence.T).astype(np.float64)
+
     def _larger(
-        self, pooled: np.ndarray, influence: np.ndarray, terms: np.ndarray
+        self, pooled: np.ndarray, sandwich: np.ndarray, terms: np.ndarray
     ) -> tuple[np.ndarray, float]:
         """The pooled or the sandwich covariance, and its degrees of freedom.
 
-        The sandwich alone is far too small whenever a few rows carry the term.
+        The sandwich alone is far too small whenever a few units carry the term.
         """
         inflation, degrees = terms.shape[1] / self.degrees, self.degrees
         if (subjects := self.subjects) is not None:
-            influence = subjects.sums(influence)
-            squares = np.square(subjects.sums(terms)) / subjects.sizes
-            share = squares.sum() / np.vdot(terms, terms)
+            n_subjects = len(subjects.sizes)
+            share = self._share_between(terms)
+            # As with a random intercept: the ratio of two mean squares.
+            ratio = self._share_between(self.residuals) * self.degrees / n_subjects
+            pooled = pooled * (1 - share + share * max(ratio / self.between, 1))
             inflation = share / self.between + (1 - share) * inflation
-            degrees = min(degrees, max(len(subjects.sizes) / inflation - 1, 1))
-        sandwich = inflation * influence @ influence.T
-        return max(pooled, sandwich, key=np.trace), degrees
+            degrees = min(degrees, max(n_subjects / inflation - 1, 1))
+        if inflation * sandwich.trace() <= pooled.trace():
+            return pooled, degrees
+        if self.null_residuals is not None:  # then few units give a small z anyway
+            return inflation * sandwich, degrees
+        loads = self._by_unit(np.square(terms).sum(axis=0, keepdims=True))[0]
+        n_carriers = loads.sum() ** 2 / (loads @ loads)
+        return inflation * sandwich, min(degrees, max(n_carriers - 1, 1))
+
+    def _share_between(self, values: np.ndarray) -> float:
+        assert self.subjects is not None
+        squares = np.square(self.subjects.sums(values)) / self.subjects.sizes
+        return float(squares.sum() / max(np.vdot(values, values), 1e-300))

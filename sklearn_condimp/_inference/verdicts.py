@@ -115,13 +115,14 @@ class Inference:
         without = sums.predictions / counts - effect
         y = loss.working_target(without, effect, units.weights)
         y, effect, without = (v[rows].T[self._outputs] for v in (y, effect, without))
+        is_flag = ((y == y.min()) | (y == y.max())).all()
         return Sample(
             y.astype(np.float64),
             Terms(*columns.own_terms(feature), effect),
             columns.covariates(feature, conditioning, without),
             units.weights[rows] * len(rows),
             units.subjects and units.subjects.take(rows),
-            is_numeric=not (loss.target.classes or loss.target.is_survival),
+            is_numeric=not (is_flag or loss.target.is_survival),
             is_cross_fitted=len(folds) > 1 or folds[0].rows.held_out is None,
             may_be_series=not self.context.has_groups,
         )

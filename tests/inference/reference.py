@@ -99,13 +99,13 @@ class Fit:
         self.nu = np.trace(M @ M) - p.n_means - k
 
     def covariances(self, W):
-        """Both, and the degrees of freedom."""
+        """Both, each with its degrees of freedom."""
         p, r = self.problem, self.r
         equal = np.kron(W.T @ (p.weights[:, None] * W), r.T @ r / self.nu)
         if not p.is_numeric:
             r = self.N @ p.y
         products = np.array([np.kron(*row) for row in zip(W, r, strict=True)])
-        factor, nu = len(W) / self.nu, self.nu
+        factor, nu, loads = len(W) / self.nu, self.nu, np.sum(W**2, axis=1)
         if p.subjects is not None:
             products, n_subjects = p.subjects.T @ products, p.subjects.shape[1]
             P = p.subjects @ np.linalg.pinv(p.subjects)
@@ -113,7 +113,11 @@ class Fit:
             own = np.trace(P @ self.M @ self.M) - 1
             factor = share * n_subjects / own + (1 - share) * factor
             nu = min(nu, n_subjects / factor - 1)
-        return (equal, factor * products.T @ products), nu
+            ratio = np.sum((P @ self.r) ** 2) / own / (np.sum(self.r**2) / self.nu)
+            equal *= 1 - share + share * max(ratio, 1)
+            loads = p.subjects.T @ loads
+        few = max(loads.sum() ** 2 / np.sum(loads**2) - 1, 1) if p.is_numeric else nu
+        return (equal, nu), (factor * products.T @ products, min(nu, few))
 
     def f_test(self, directions, T=None):
         """With the allowance, if the family's terms `T` are given."""
@@ -121,9 +125,8 @@ class Fit:
         S = W.T @ y
         if T is not None:
             D = -W.T @ residual_maker(T) @ y
-            S = S * np.clip(1 - 0.06 * np.sum(S * D) / np.sum(S**2), 0, 1)
-        both, nu = self.covariances(W)
-        V = max(both, key=np.trace)
+            S = S * np.clip(1 - 0.1 * np.sum(S * D) / np.sum(S**2), 0, 1)
+        V, nu = max(self.covariances(W), key=lambda pair: np.trace(pair[0]))
         df = np.trace(V) ** 2 / np.trace(V @ V)
         return stats.f.sf(np.sum(S**2) / np.trace(V), df, nu)
 
@@ -138,10 +141,9 @@ class Fit:
         p = self.problem
         W = self.M @ self.M @ p.effect
         entries = np.eye(W.shape[1]).ravel()  # of W'y, those that its trace adds up
-        both, nu = self.covariances(W)
-        variance = max(entries @ V @ entries for V in both)
+        variance, nu = max((entries @ V @ entries, nu) for V, nu in self.covariances(W))
         fall = -np.sum(W * (residual_maker(p.effect) @ p.y))
-        score = np.sum(W * p.y) - 0.06 * max(fall, 0)
+        score = np.sum(W * p.y) - 0.1 * max(fall, 0)
         return stats.t.sf(score / np.sqrt(variance * (1 + p.is_cross_fitted)), nu)
 
 
@@ -149,7 +151,7 @@ def steps_3_to_7(p, bases):
     families = [T for T in (p.line, p.curve) if T.size]
     probe = Fit(p, bases, 3)
     H = stats.chi2.isf(min(probe.movement(T) for T in families), 1)
-    penalty = max(40 / max(H, 1), 0.1)
+    penalty = max(20 / max(H, 1), 0.1)
     fit = Fit(p, bases, penalty)
     shares = [0.65, 0.25] if p.curve.size else [0.9]
     pvalues = [fit.family(T) / share for T, share in zip(families, shares, strict=True)]
@@ -183,7 +185,7 @@ def grow(columns, target, rows, depth, gains):
 def boost(columns, targets):
     """The indicators of all leaves, and each column's share of the gain."""
     targets, leaves, gains = targets.copy(), [], np.zeros(columns.shape[1])
-    for tree in range(20):
+    for tree in range(30):
         target = targets[:, tree % targets.shape[1]]
         for leaf in grow(columns, target, np.ones(len(target), bool), 3, gains):
             target[leaf] -= 0.3 * target[leaf].mean()
@@ -194,8 +196,8 @@ def boost(columns, targets):
 def flexible_bases(p, leading):
     """For at most 256 rows, where each value is a bin."""
     scores = np.column_stack([normal_score(column) for column in leading])
-    leaves, shares = zip(boost(scores, p.line), boost(scores, p.y), strict=True)
-    points = scores * np.sqrt(np.mean(shares, axis=0))
+    leaves, shares = boost(scores, p.line)
+    points = scores * np.sqrt(shares)
     n, n_columns = points.shape
     order = np.argsort(points @ np.sqrt(np.arange(1, n_columns + 1) + 1))
     n_centres = min(128, n)
@@ -203,7 +205,7 @@ def flexible_bases(p, leading):
     d2 = cdist(points, points[centres], "sqeuclidean")
     K = np.exp(-d2) + 0.3 * np.exp(-4 * d2)
     values, vectors = np.linalg.eigh(K[centres] + 0.001 * np.eye(n_centres))
-    return np.c_[np.hstack(leaves) / np.sqrt(20), K @ vectors / np.sqrt(values)]
+    return np.c_[leaves / np.sqrt(20), K @ vectors / np.sqrt(values)]
 
 
 def lags(n, k):

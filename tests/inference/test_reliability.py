@@ -212,3 +212,11 @@ def test_some_copied_rows_do_not_hide_that_series_are_independent():
     cases = (series(seed) for seed in range(3))
     found = [credited(measure(X[rows], y[rows])[0]) for X, y in cases]
     assert np.sum(found) <= 3  # Binomial(12, 0.05): 99%
+
+
+def test_strata_that_are_a_column_too_cost_their_degrees_of_freedom_once():
+    rng, site = np.random.default_rng(0), np.arange(400) // 2
+    X = pd.DataFrame({"site": site.astype(str), "x": rng.normal(size=400)})
+    y = X["x"] + rng.normal(size=400)
+    result, _ = measure(X, y, behind(OrdinalEncoder(), ["site"]), {"strata": site})
+    assert result.pvalues[1] < 1e-6
