@@ -27,6 +27,7 @@ model = HistGradientBoostingRegressor(random_state=0).fit(X_train, y_train)
 # A booster has no out-of-bag rows, so it is judged on held-out ones. Plain permutation
 # gives a small stone the weight or width of a large one, and ranks size first. Given
 # the other columns, no single measure of size adds much, and clarity and color lead.
+# A cross is a small effect that structure in the other columns could explain.
 
 results = {
     title: conditional_permutation_importance(

@@ -145,10 +145,12 @@ class Columns:
             predictions.append(self._from_learner(feature, conditioning.mean))
         if index is not None:
             predictions.append(standardized(index.components[:, self.rows]))
+        # Less a small set's mean, its rows' donors mirror their own values.
+        uses_model = conditioning.covers_all and not factors
         return Covariates(
             np.concatenate(lines),
             np.concatenate(predictions),
-            standardized(without[: MAX_OUTPUTS * conditioning.covers_all]),
+            standardized(without[: MAX_OUTPUTS * uses_model]),
             np.array([c.scores for c in leading], np.float32).reshape(-1, n_rows),
             np.array([c.bins for c in leading], np.uint8).reshape(-1, n_rows),
             [c.order for c in leading if c.order is not None],

@@ -31,7 +31,7 @@ def missed_sum(
     for dimension, first, second in _pairs(sample.covariates):
         is_apart = units[first] != units[second]
         first, second = first[is_apart], second[is_apart]
-        own = np.mean(feature[:, first] * feature[:, second], axis=0)
+        own = np.sum(feature[:, first] * feature[:, second], 0) / max(len(feature), 1)
         of_y = left[first] * left[second]
         cross = (x[first] * left[second] + x[second] * left[first]) / 2
         z_own, z_y, z_cross = (

@@ -66,3 +66,12 @@ def test_a_wild_value_of_any_size_is_clipped():
     )
     assert np.log(wild) == pytest.approx(np.log(mild), rel=0.01)
     assert wild < 1e-10
+
+
+def test_a_cause_is_found_in_matched_pairs():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 2))
+    y = X[:, 0] + rng.normal(size=400)
+    model, pairs = LinearRegression().fit(X[:200], y[:200]), np.arange(200) // 2
+    result = importance(model, X[200:], y[200:], oob=False, strata=pairs)
+    assert result.pvalues[0] < 1e-6
