@@ -119,7 +119,7 @@ def test_a_number_that_a_category_all_but_determines():
         table["rate"] = grade + (np.arange(1000) < 1000 * share)
         return model.fit(table, y), table, y
 
-    warns_once("'rate' are all but determined", *with_exceptions(0.03))
+    warns_once("'rate' are all but determined", *with_exceptions(0.002))
     importance(*with_exceptions(0.5))
 
 
@@ -138,9 +138,11 @@ def test_a_strong_correlation_is_not_a_copy():
     importance(*regressor(X[:, :3], y))
 
 
-def test_a_near_copy_is_named_though_many_rows_tell_it_from_the_cause():
+def test_a_near_copy_is_named_unless_the_rows_tell_it_from_the_cause():
     X, y = make_data(1000)
     X[:, 1] = X[:, 0] + 0.07 * X[:, 3]
+    assert importance(*regressor(X[:, :3], y)).pvalues[0] < 0.01
+    X[:, 1] = X[:, 0] + 0.002 * X[:, 3]
     warns_once("'x0', 'x1' are all but determined", *regressor(X[:, :3], y))
 
 

@@ -33,6 +33,8 @@ def grow(leaf, max_features, seed):
 def forest_scores(rule, leaf, max_features, seeds=SEEDS):
     """Importances by data set and feature."""
     with warnings.catch_warnings():
+        # Of so many findings, one in a thousand is marked by chance.
+        warnings.filterwarnings("ignore", ".*may be mere proxies")
         if rule in PUBLISHED:
             warnings.filterwarnings("ignore", "The grid is too fine")
         results = [
