@@ -34,6 +34,7 @@ PROMISING, SETTLED = 0.15, 5
 # A sum of over STRONG standard errors that has fallen by FALLEN times itself is more
 # often a proxy's than a cause's. Among weaker ones, it is the other way round.
 STRONG, FALLEN = 5.5, 0.5
+_SURVIVING = 0.1  # of a residual's squares, regressed again. Of noise, most survives.
 
 
 class Evidence(NamedTuple):
@@ -80,7 +81,8 @@ class _Scores:
         self.terms = Terms(less(line, without), less(curve, without), effect)
         self.y = [less(y, without)] * 2 + [y]  # like `noises`, per family
         # The sum of residuals of x times residuals of y is that of these times y.
-        self.twice = Terms(*residuals(*self.terms))
+        twice = residuals(*self.terms)
+        self.twice = Terms(*map(_undetermined, self.terms[:2], twice), twice[2])
         own = _basis(np.concatenate(self.terms[:2]))
         adjusted = self._noise(self.y[0], own, len(without))
         self.noises = [adjusted] * 2 + [self._noise(y, own, 0)]
@@ -153,6 +155,14 @@ class _Scores:
             return True
         missed = missed_sum(self.linear.sample, _basis(self.terms.line), x, left, found)
         return bool(missed and (1 - missed / found) * self.z < 2)
+
+
+def _undetermined(once: np.ndarray, twice: np.ndarray) -> np.ndarray:
+    """`twice`, less the directions in which only the penalty leaves a residual."""
+    white = whitening(once @ once.T, ROUNDING)
+    axes = whitening((own := white @ twice) @ own.T, _SURVIVING)
+    axes /= np.linalg.norm(axes, axis=1, keepdims=True)
+    return np.linalg.pinv(white) @ axes.T @ axes @ own
 
 
 def _basis(values: np.ndarray) -> np.ndarray:

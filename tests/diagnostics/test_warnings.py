@@ -120,7 +120,7 @@ def test_a_number_that_a_category_all_but_determines():
         return model.fit(table, y), table, y
 
     warns_once("'rate' are all but determined", *with_exceptions(0.002))
-    importance(*with_exceptions(0.5))
+    assert importance(*with_exceptions(0.5)).pvalues[0] < 0.01
 
 
 @pytest.mark.parametrize("copy", [lambda x: x, np.exp, lambda x: -3 * x])

@@ -130,11 +130,17 @@ class Fit:
         df = np.trace(V) ** 2 / np.trace(V @ V)
         return stats.f.sf(np.sum(S**2) / np.trace(V), df, nu)
 
+    def twice(self, T):
+        once = orthonormal(self.N @ T)
+        _, sizes, axes = np.linalg.svd(self.M @ once, full_matrices=False)
+        kept = once @ axes[sizes**2 > 0.1].T
+        return self.M @ kept @ kept.T @ self.N @ T
+
     def family(self, T):
-        return self.f_test(self.M @ self.N @ T, T)
+        return self.f_test(self.twice(T), T)
 
     def movement(self, T):
-        bent = self.M @ self.N @ T
+        bent = self.twice(T)
         return self.f_test(T - bent @ np.linalg.pinv(T.T @ bent))
 
     def effect(self):
