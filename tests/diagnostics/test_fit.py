@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingRegressor, VotingRegressor
 from sklearn.linear_model import (
     LinearRegression,
@@ -86,7 +87,7 @@ def test_a_median_may_lose_to_the_mean_and_a_mean_to_the_median(model, scoring):
 
 def test_the_default_loss_sees_a_class_that_is_never_predicted():
     is_rare = y + 5 * np.random.default_rng(2).normal(size=400) > 9
-    model = LogisticRegression(C=0.02).fit(X, is_rare)
+    model = LinearDiscriminantAnalysis(priors=[0.999, 0.001]).fit(X, is_rare)
     assert not model.predict(X).any()
     expected = drops_in_score(
         lambda X: -np.mean((model.predict_proba(X)[:, 1] - is_rare) ** 2), X

@@ -139,6 +139,7 @@ def make_categorical(kind, seed=0):
 
 
 @needs_categorical_splits
+@pytest.mark.filterwarnings("ignore:The results for '(proxy|x2)' are marked")
 @pytest.mark.parametrize("kind", ["pandas", "polars", "classifier", "bagging"])
 def test_categorical_splits(kind):
     forest, X, y = make_categorical(kind)
