@@ -53,7 +53,7 @@ def test_a_quantile_is_compared_under_its_own_loss():
     "model",
     [
         QuantileRegressor(quantile=0.01, alpha=0),
-        HistGradientBoostingRegressor(loss="quantile", quantile=0.95, max_iter=10),
+        HistGradientBoostingRegressor(loss="quantile", quantile=0.95, max_iter=40),
         VotingRegressor(
             [("a", make_pipeline(QuantileRegressor(quantile=0.9, alpha=0)))]
         ),
@@ -164,6 +164,8 @@ def test_a_target_too_small_to_split_on(model, unit):
 
 def test_a_feature_too_small_to_split_on():
     table = X * [1, 1, 1e-9, 0]
+    if regressor(random_state=0).fit(table, y).feature_importances_[2]:
+        pytest.skip("this scikit-learn splits between any two values")
     with pytest.warns(ImportanceWarning, match="features 'x2' vary.*StandardScaler"):
         result = importance(regressor(random_state=0).fit(table, y), table, y)
     assert result.is_reliable.tolist() == [True, True, False, True]

@@ -228,7 +228,7 @@ def serial_filter(p, predictions):
     for own, other in (y, p.line), (p.line, y):
         own = (residual_maker(other) @ own)[:, 0]
         earlier = (means @ own).T[1:]
-        slopes, (left,), *_ = np.linalg.lstsq(earlier, own[1:])
+        slopes, (left,), *_ = np.linalg.lstsq(earlier, own[1:], rcond=None)
         r2 = 1 - left / np.sum(own[1:] ** 2)
         if stats.f.sf(r2 / (1 - r2) * (n - 4) / 3, 3, n - 4) > 0.01:
             return None
