@@ -32,6 +32,7 @@ class Column(NamedTuple):
     bins: np.ndarray
     order: np.ndarray | None  # the rows by their values, if those are many
     n_levels: int
+    is_skewed: bool  # its values cannot stand in for its scores
 
 
 def standardized(values: np.ndarray) -> np.ndarray:
@@ -74,13 +75,17 @@ class Columns:
         order = None
         if len(counts) > _FEW_VALUES:
             order = self._shuffled[np.argsort(levels[self._shuffled], kind="stable")]
+        lines = standardized(lines.astype(np.float64)) * (len(counts) > 1)
+        scores = normal_scores(levels, counts, bool(is_missing.any()))[0]
+        is_number = len(counts) > 2 and not self.context.table.unordered[j]
         return Column(
-            standardized(lines.astype(np.float64)) * (len(counts) > 1),
-            normal_scores(levels, counts, bool(is_missing.any()))[0],
+            lines,
+            scores,
             levels,
             bins.astype(np.uint8)[levels],
             order,
             len(counts),
+            is_number and bool(np.mean(scores * lines[0]) ** 2 < _SKEWED),
         )
 
     @lazy
@@ -106,8 +111,7 @@ class Columns:
         first = self[int(own[0])]
         if len(own) > 1 or self.context.table.unordered[own[0]] or first.n_levels < 3:
             return line, line[:0]
-        is_skewed = np.mean(first.scores * line[0]) ** 2 < _SKEWED
-        return line, np.array([first.scores**2, first.scores][: 1 + is_skewed])
+        return line, np.array([first.scores**2, first.scores][: 1 + first.is_skewed])
 
     def covariates(
         self, feature: int, conditioning: Conditioning, without: np.ndarray
@@ -130,7 +134,8 @@ class Columns:
         strata = context.encoding.strata
         factors = [strata.take(self.rows)] if strata else []
         for j in dict.fromkeys([*order, *given[:N_LEADING].tolist()]):
-            column, size = self[j], len(self[j].lines)
+            column = self[j]
+            size = len(column.lines) + column.is_skewed
             is_needed = j in selected or not conditioning.covers_all
             if len(leading) < N_LEADING and column.n_levels > 1:
                 leading.append(column)
@@ -138,7 +143,9 @@ class Columns:
                 if 2 * column.n_levels <= n_rows:
                     factors.append(Partition(column.levels))
             elif (n_terms + size) * (2 if is_needed else _ROWS_PER_TERM) <= n_rows:
-                lines.append(column.lines)
+                lines += [column.lines, column.scores[np.newaxis]][
+                    : 1 + column.is_skewed
+                ]
                 n_terms += size
         predictions = [np.empty((0, n_rows))]
         if conditioning.mean is not None and len(of_x):

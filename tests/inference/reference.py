@@ -271,7 +271,7 @@ def independence_test(
     root = np.sqrt(weights)[:, None]
     fixed = root * (np.ones((n, 1)) if strata is None else dummies(strata))
     centre = residual_maker(fixed) * root.T
-    L = np.hstack([lines(column) for _, column in others.items()])
+    L = np.hstack([np.c_[lines(own), curve(own)[:, 1:]] for _, own in others.items()])
     if is_numeric:
         y = huber(y.to_numpy(float), residual_maker(centre @ L) @ centre / root)
     else:

@@ -220,3 +220,10 @@ def test_strata_that_are_a_column_too_cost_their_degrees_of_freedom_once():
     y = X["x"] + rng.normal(size=400)
     result, _ = measure(X, y, behind(OrdinalEncoder(), ["site"]), {"strata": site})
     assert result.pvalues[1] < 1e-6
+
+
+def test_causes_are_found_among_skewed_columns():
+    rng = np.random.default_rng(0)
+    latent = 0.95 * rng.normal(size=(800, 1)) + 0.3 * rng.normal(size=(800, 5))
+    y = latent[:, :3].sum(axis=1) + 0.5 * rng.normal(size=800)
+    assert credited(measure(np.exp(2 * latent), y)[0])[:3].all()
