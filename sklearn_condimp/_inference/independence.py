@@ -82,7 +82,8 @@ class _Scores:
         self.y = [less(y, without)] * 2 + [y]  # like `noises`, per family
         # The sum of residuals of x times residuals of y is that of these times y.
         twice = residuals(*self.terms)
-        self.twice = Terms(*map(_undetermined, self.terms[:2], twice), twice[2])
+        line, curve = map(_undetermined, self.terms[:2], twice)
+        self.twice = Terms(line, curve, twice[2])
         own = _basis(np.concatenate(self.terms[:2]))
         adjusted = self._noise(self.y[0], own, len(without))
         self.noises = [adjusted] * 2 + [self._noise(y, own, 0)]
