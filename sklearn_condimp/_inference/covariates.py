@@ -108,10 +108,16 @@ class Columns:
         most = max(2, min(MAX_DUMMIES, len(self.rows) // (2 * _ROWS_PER_TERM)))
         some = own[:: -(-len(own) // most)].tolist()
         line = np.concatenate([self[j].lines for j in some])[:most]
-        first = self[int(own[0])]
-        if len(own) > 1 or self.context.table.unordered[own[0]] or first.n_levels < 3:
+        if (number := self._as_number(feature)) is None:
             return line, line[:0]
-        return line, np.array([first.scores**2, first.scores][: 1 + first.is_skewed])
+        return line, np.array([number.scores**2, number.scores][: 1 + number.is_skewed])
+
+    def _as_number(self, feature: int) -> Column | None:
+        """Its column, if it is one number with enough values to bend."""
+        first, *others = self.context.columns_of[feature].tolist()
+        if others or self.context.table.unordered[first] or self[first].n_levels < 3:
+            return None
+        return self[first]
 
     def covariates(
         self, feature: int, conditioning: Conditioning, without: np.ndarray
@@ -135,18 +141,20 @@ class Columns:
         factors = [strata.take(self.rows)] if strata else []
         for j in dict.fromkeys([*order, *given[:N_LEADING].tolist()]):
             column = self[j]
-            size = len(column.lines) + column.is_skewed
+            terms = column.lines
+            if column.is_skewed:
+                terms = np.vstack([terms, column.scores])
             is_needed = j in selected or not conditioning.covers_all
             if len(leading) < N_LEADING and column.n_levels > 1:
                 leading.append(column)
             if context.table.unordered[j] and column.n_levels > MAX_DUMMIES:
                 if 2 * column.n_levels <= n_rows:
                     factors.append(Partition(column.levels))
-            elif (n_terms + size) * (2 if is_needed else _ROWS_PER_TERM) <= n_rows:
-                lines += [column.lines, column.scores[np.newaxis]][
-                    : 1 + column.is_skewed
-                ]
-                n_terms += size
+            elif (n_terms + len(terms)) * (
+                2 if is_needed else _ROWS_PER_TERM
+            ) <= n_rows:
+                lines.append(terms)
+                n_terms += len(terms)
         predictions = [np.empty((0, n_rows))]
         if conditioning.mean is not None and len(of_x):
             predictions.append(self._from_learner(feature, conditioning.mean))
@@ -167,13 +175,12 @@ class Columns:
     def _from_learner(self, feature: int, mean: Prediction) -> np.ndarray:
         """Its prediction, and for a number that of the other terms that are tested."""
         predicted = mean.predicted[:, self.rows].astype(np.float64)
-        line, curve = self.own_terms(feature)
-        if not len(curve):
+        if (number := self._as_number(feature)) is None:
             return predicted
         knots = np.sort(mean.targets[0, self.rows])
         value, score = (
             np.interp(predicted[0], knots, np.sort(own))
-            for own in (line[0], self[int(self.context.columns_of[feature][0])].scores)
+            for own in (number.lines[0], number.scores)
         )
         return np.vstack([predicted, value, score, score**2])
 
