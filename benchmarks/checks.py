@@ -18,7 +18,8 @@ import pandas as pd
 import speed_tables
 from timing import ours
 
-from sklearn_condimp import _losses, _study, _tally
+from sklearn_condimp import _losses, _tally
+from sklearn_condimp._holdout import study as _study
 from sklearn_condimp._models import model
 
 CHECKS = {

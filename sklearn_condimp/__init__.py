@@ -3,12 +3,13 @@
 from ._clusters.display import ClusterDisplay
 from ._clusters.importance import cluster_importance
 from ._clusters.result import ClusterResult
-from ._display import ImportanceDisplay
 from ._estimator import ConditionalPermutationImportance
-from ._exceptions import ImportanceWarning
 from ._importance import conditional_permutation_importance
 from ._impurity import oob_impurity_importance
-from ._result import ImportanceResult, ImpurityResult
+from ._migrations import register_old_modules
+from ._results.importance import ImportanceResult, ImpurityResult
+from ._results.plots.display import ImportanceDisplay
+from ._runtime.exceptions import ImportanceWarning
 from ._scorer import make_importance_scorer
 from ._selection.path import SelectionDisplay, SelectionPath
 
@@ -29,3 +30,5 @@ __all__ = [
     "make_importance_scorer",
     "oob_impurity_importance",
 ]
+
+register_old_modules()

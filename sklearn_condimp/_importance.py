@@ -19,13 +19,13 @@ from ._data.features import (
 from ._data.segments import Segments
 from ._data.table import as_rows
 from ._diagnostics.findings import report
+from ._holdout.study import Study, prepare
+from ._inputs.options import Settings, draw_seed, name_scorers
 from ._losses import LossFunction, is_sklearn_scorer
 from ._measure import measure_each
 from ._models.adapters import as_estimator
 from ._models.checks import check_model, check_scorable, input_names
-from ._result import ImportanceResult
-from ._settings import Settings, draw_seed, name_scorers
-from ._study import Study, prepare
+from ._results.importance import ImportanceResult
 from ._tally import Request
 
 

@@ -9,12 +9,12 @@ from ._data.features import group_columns
 from ._data.table import as_rows
 from ._data.target import Target
 from ._diagnostics.findings import report
-from ._evaluation.folds import Fold
+from ._holdout.folds import Fold
+from ._holdout.study import prepare
+from ._inputs.options import Settings
 from ._models.checks import check_model, input_names
 from ._models.trees import Tree
-from ._result import ImpurityResult
-from ._settings import Settings
-from ._study import prepare
+from ._results.importance import ImpurityResult
 
 
 def oob_impurity_importance(

@@ -6,19 +6,19 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from ._conditioning.learners.estimator import EstimatorLearner
+from ._conditioning.learners.learner import Learner, Prediction
+from ._conditioning.learners.stagewise import StagewiseLearner
+from ._conditioning.matched import MatchedSampler
+from ._conditioning.published import PublishedSampler
+from ._conditioning.sampler import Context, Sampler
 from ._diagnostics.findings import Finding
 from ._evaluation.evaluate import evaluate
-from ._learners.estimator import EstimatorLearner
-from ._learners.learner import Learner, Prediction
-from ._learners.stagewise import StagewiseLearner
+from ._holdout.study import Study
+from ._inputs.options import Settings
 from ._models.refit import seeded
-from ._progress import Progress
-from ._result import ImportanceResult
-from ._samplers.matched import MatchedSampler
-from ._samplers.published import PublishedSampler
-from ._samplers.sampler import Context, Sampler
-from ._settings import Settings
-from ._study import Study
+from ._results.importance import ImportanceResult
+from ._runtime.progress import Progress
 from ._tally import Request, Tally
 
 _BLOCK_CELLS = 2**23  # features x rows x sums per row, at once: 64 MB a worker

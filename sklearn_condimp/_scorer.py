@@ -12,12 +12,12 @@ from ._data.containers import copy_table
 from ._data.features import is_auto, read_groups
 from ._data.target import Target, read_weights
 from ._importance import conditional_permutation_importance, measure_fitted
+from ._inputs.options import Settings
 from ._losses import resolve_loss
 from ._losses.rankings import Concordance
 from ._models.response import respond
 from ._models.routing import declines_weights
 from ._models.scoring import call_scorer
-from ._settings import Settings
 
 _SET_BY_THE_FOLD = (
     "estimator",

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ._conditioning.learners.learner import Prediction
+from ._conditioning.sampler import Context, Sampler
 from ._data.segments import Segments
 from ._diagnostics.features import MIN_PERMUTED_FRACTION, Measured, check_features
 from ._diagnostics.findings import Finding
@@ -12,12 +14,10 @@ from ._diagnostics.folds import narrow_folds
 from ._diagnostics.rows import rare_classes
 from ._diagnostics.scores import undefined_segments, untested
 from ._evaluation.per_tree import Outcome
+from ._holdout.study import Study
 from ._inference.verdicts import Inference, Verdict
-from ._learners.learner import Prediction
 from ._losses import ScorerLoss
-from ._result import ImportanceResult
-from ._samplers.sampler import Context, Sampler
-from ._study import Study
+from ._results.importance import ImportanceResult
 
 
 @dataclass(frozen=True)

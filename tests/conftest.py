@@ -2,7 +2,7 @@ import matplotlib as mpl
 import pytest
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-from sklearn_condimp import _parallel
+from sklearn_condimp._runtime import parallel
 
 from .cases import make_data
 
@@ -12,7 +12,7 @@ mpl.use("agg")
 @pytest.fixture(autouse=True)
 def threads_on_small_tables(monkeypatch):
     """Or `n_jobs` would go untested."""
-    monkeypatch.setattr(_parallel, "_THREADED_ROWS", 0)
+    monkeypatch.setattr(parallel, "_THREADED_ROWS", 0)
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .._extras import import_extra
+from .._runtime.extras import import_extra
 from .linkage import children, leaves
 from .regroup import joint_name
 

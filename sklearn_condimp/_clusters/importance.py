@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
+from .._conditioning.sampler import Context
 from .._data.features import FeatureGroups
 from .._diagnostics.findings import Finding, report
+from .._holdout.study import Study
 from .._importance import read_studies
+from .._inputs.options import Settings, check_number, draw_seed
 from .._losses import LossFunction, ScorerLoss
 from .._measure import make_context
-from .._result import ImportanceResult
-from .._samplers.sampler import Context
-from .._settings import Settings, check_number, draw_seed
-from .._study import Study
+from .._results.importance import ImportanceResult
 from .linkage import children, leaves, make_linkage, read_linkage
 from .regroup import measure_groups
 from .result import ClusterResult

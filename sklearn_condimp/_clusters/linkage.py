@@ -5,9 +5,9 @@ from numpy.typing import ArrayLike
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
-from .._learners.encoding import Encoding
-from .._learners.scores import standardize
-from .._samplers.sampler import Context
+from .._conditioning.learners.encoding import Encoding
+from .._conditioning.learners.scores import standardize
+from .._conditioning.sampler import Context
 
 MAX_COLUMNS = 15_000  # their pairs then take about 3 GB
 _MAX_ROWS = 4096  # give a correlation to 0.02, which is enough to order the pairs

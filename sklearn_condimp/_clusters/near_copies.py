@@ -8,17 +8,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
+from .._conditioning.learners.columns import unexplained
+from .._conditioning.learners.learner import Learner, Task
+from .._conditioning.learners.stagewise import Effort, StagewiseLearner
+from .._conditioning.matched import DEFAULT_THRESHOLD, MatchedSampler
+from .._conditioning.sampler import Context
 from .._core.cells import explain_by_columns
 from .._data.features import Features, list_names
 from .._diagnostics.findings import Finding
-from .._learners.columns import unexplained
-from .._learners.learner import Learner, Task
-from .._learners.stagewise import Effort, StagewiseLearner
+from .._holdout.study import Study
 from .._measure import Measurement, make_context
-from .._parallel import one_blas_thread
-from .._samplers.matched import DEFAULT_THRESHOLD, MatchedSampler
-from .._samplers.sampler import Context
-from .._study import Study
+from .._runtime.parallel import one_blas_thread
 from .regroup import join, measure_groups, regroup
 
 # With under a twentieth of it its own, a feature that y rests on is seldom significant.

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._conditioning.learners.learner import Learner
+from .._conditioning.sampler import Context
 from .._data.features import Features
-from .._learners.learner import Learner
+from .._holdout.study import Study
 from .._measure import Measurement, make_context, measure
 from .._models.model import Model
-from .._samplers.sampler import Context
-from .._study import Study
 from .._tally import Request
 
 Groups = Sequence[Sequence[int]]  # disjoint lists of positions of features

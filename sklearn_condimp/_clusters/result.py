@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._extras import import_extra
+from .._runtime.extras import import_extra
 from .display import ClusterDisplay
 from .linkage import leaves
 from .regroup import joint_name

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._core.sets import add_up, deviations
-from .._lazy import lazy
+from .._runtime.lazy import lazy
 
 
 class Partition:

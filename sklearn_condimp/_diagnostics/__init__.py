@@ -1,1 +1,1 @@
-"""Where a number would mislead. Checks return findings; only `report` warns."""
+"""Step 6, diagnose: checks that return findings."""

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field, replace
 
+from .._conditioning.sampler import Conditioning, Context
 from .._data.features import list_names
 from .._inference.verdicts import Doubt, Verdict, thin_categories
-from .._samplers.sampler import Conditioning, Context
 from .findings import Finding
 
 MIN_PERMUTED_FRACTION = 0.5  # the importance falls in proportion

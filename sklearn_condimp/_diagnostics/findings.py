@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from types import EllipsisType
 
-from .._exceptions import warn
+from .._runtime.exceptions import warn
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from scipy.special import fdtrc
 
 from .._data.features import list_names
 from .._data.table import Table
-from .._evaluation.folds import Fold
-from .._splits import Splits, is_forward
+from .._holdout.folds import Fold
+from .._holdout.splits import Splits, is_forward
 from .findings import Finding
 
 _MIN_SPREAD_IN_FOLDS = 0.5  # of a column's variance; importances shrink with it

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._data.features import list_names
 from .._data.target import Target
-from .._evaluation.folds import Fold
+from .._holdout.folds import Fold
 from .findings import Finding
 
 _SELDOM_OUT_OF_BAG = 0.1  # of the rate of the class that is out-of-bag most often

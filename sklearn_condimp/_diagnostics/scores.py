@@ -6,7 +6,7 @@ import numpy as np
 
 from .._data.features import list_names
 from .._losses import AnyLoss, ScorerLoss
-from .._result import ImportanceResult
+from .._results.importance import ImportanceResult
 from .findings import Finding
 
 

@@ -1,1 +1,1 @@
-"""Run the exchanges through the model, and add up what they do to each row."""
+"""Step 4, evaluate: run the exchanges through the model, and add up the losses."""

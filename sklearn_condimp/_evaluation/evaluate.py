@@ -6,12 +6,12 @@ from itertools import zip_longest
 
 import numpy as np
 
+from .._conditioning.sampler import Sampler
 from .._core.records import Sums
 from .._data.segments import Segments
+from .._holdout.folds import Fold
 from .._losses import AnyLoss, Loss, attempt
 from .._losses.per_row import MeanSquaredError
-from .._samplers.sampler import Sampler
-from .folds import Fold
 from .panel import Panel
 from .per_tree import Job, Outcome, run_trees
 from .whole import Advance, Judge

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.parallel import delayed
 
+from .._conditioning.sampler import Plan
 from .._core.accumulator import Accumulator
 from .._core.exchange import Donors, Exchange
 from .._core.matrix import Matrix
@@ -16,13 +17,12 @@ from .._core.records import Sums
 from .._core.walk import Walk
 from .._data.containers import Container, take_rows
 from .._data.segments import Segments
+from .._holdout.folds import Rows
 from .._losses import Loss
 from .._models.inputs import Inputs
 from .._models.space import Space
 from .._models.trees import Tree
-from .._parallel import in_order, workers_for
-from .._samplers.sampler import Plan
-from .folds import Rows
+from .._runtime.parallel import in_order, workers_for
 
 _TREES_PER_CHUNK = 32  # amortizes a chunk's own sums
 _MIN_CHUNKS = 8  # keeps several workers busy

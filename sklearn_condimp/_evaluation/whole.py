@@ -10,12 +10,12 @@ from sklearn.utils.parallel import delayed
 from .._core.exchange import Exchange
 from .._core.matrix import Matrix
 from .._data.containers import Container
+from .._holdout.folds import Fold
 from .._losses import AnyLoss, Loss, ScorerLoss, attempt
 from .._models.inputs import Inputs
 from .._models.response import Response, respond
 from .._models.trees import Tree
-from .._parallel import in_order
-from .folds import Fold
+from .._runtime.parallel import in_order
 from .per_tree import Job, batches, run_trees
 
 Advance = Callable[[float], None]

@@ -1,1 +1,1 @@
-"""From sums per row to a standard error, a p-value and any doubt, per feature."""
+"""Step 5, infer: standard errors, and the test of conditional independence."""

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._conditioning.learners.learner import Prediction
+from .._conditioning.learners.problem import Problem
+from .._conditioning.learners.regression import Fit, grow
+from .._conditioning.learners.scores import MAX_DUMMIES, normal_scores, rank
+from .._conditioning.learners.stagewise import STEPWISE
+from .._conditioning.sampler import Conditioning, Context
 from .._data.partition import Partition
-from .._lazy import lazy
-from .._learners.learner import Prediction
-from .._learners.problem import Problem
-from .._learners.regression import Fit, grow
-from .._learners.scores import MAX_DUMMIES, normal_scores, rank
-from .._learners.stagewise import STEPWISE
-from .._samplers.sampler import Conditioning, Context
+from .._runtime.lazy import lazy
 from .linear import MAX_OUTPUTS
 from .sample import Covariates
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
-from .._lazy import lazy
+from .._runtime.lazy import lazy
 from .bases import flexible_bases
 from .linear import LinearFit, fit_lines
 from .neighbours import missed_sum

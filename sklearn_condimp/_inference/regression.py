@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from .._data.partition import Partition
-from .._lazy import lazy
+from .._runtime.lazy import lazy
 
 # Of a variable's variance. A table holds 7 digits, so less than this is rounding error.
 ROUNDING = 1e-9

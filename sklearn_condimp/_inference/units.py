@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtr
 
+from .._conditioning.learners.scores import rank
 from .._data.partition import Partition
 from .._data.target import Target
-from .._lazy import lazy
-from .._learners.scores import rank
+from .._runtime.lazy import lazy
 
 _ROWS_PER_BIN = 20  # of y: the mean of so many weights is steady
 

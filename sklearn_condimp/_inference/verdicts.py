@@ -5,13 +5,13 @@ from enum import Enum
 
 import numpy as np
 
+from .._conditioning.learners.learner import DETERMINED
+from .._conditioning.sampler import Conditioning, Context
 from .._core.records import Sums
 from .._evaluation.evaluate import Evaluation
 from .._evaluation.per_tree import Outcome
-from .._learners.learner import DETERMINED
 from .._losses import Loss
-from .._parallel import deal, in_threads, one_blas_thread, workers_for
-from .._samplers.sampler import Conditioning, Context
+from .._runtime.parallel import deal, in_threads, one_blas_thread, workers_for
 from .covariates import Columns
 from .errors import Estimate
 from .independence import NOTABLE, Evidence, independence_test

@@ -14,7 +14,7 @@ from .._core.records import BinnedTrees
 from .._data.containers import Container, take_rows
 from .._data.table import Table
 from .._data.target import Target, class_lists
-from .._parallel import in_order
+from .._runtime.parallel import in_order
 from .binning import Binning, bin_trees
 from .ensemble import TreeEnsemble, UnreadableError
 from .inputs import Inputs, checked_rows

@@ -14,7 +14,7 @@ from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import get_tags
 
-from .._restore import RestoreColumns
+from .restore import RestoreColumns
 
 # Matched by exact type: a subclass may do anything in `transform`.
 _ONE_TO_ONE = (

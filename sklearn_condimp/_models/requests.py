@@ -16,7 +16,7 @@ from sklearn.utils.metadata_routing import (
     get_routing_for_object,
 )
 
-from .._exceptions import warn
+from .._runtime.exceptions import warn
 from .pipeline import is_search, layers
 from .routing import IN_A_FIT, declines_weights, weight_requests
 from .scoring import Scorer, call_scorer

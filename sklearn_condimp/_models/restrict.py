@@ -17,7 +17,6 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 
 from .._data.containers import Container, as_rows, copy_table, is_frame, take_columns
 from .._data.features import column_names
-from .._restore import RestoreColumns, sample_rows, typical_row
 from .parameters import (
     NeedsPositions,
     column_parameters,
@@ -28,6 +27,7 @@ from .parameters import (
 )
 from .pipeline import is_search, selected_columns, step_sources
 from .refit import search_grids
+from .restore import RestoreColumns, sample_rows, typical_row
 
 # Parameters that hold a model which is given its wrapper's own columns.
 _WRAPPED = ("estimator", "regressor")

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .._learners.columns import unexplained
+from .._conditioning.learners.columns import unexplained
+from .._conditioning.sampler import Context
 from .._measure import Measurement
-from .._result import ImportanceResult
-from .._samplers.sampler import Context
+from .._results.importance import ImportanceResult
 
 # A round may not make this many times more of a dropped feature its own: its low
 # importance was measured with the help of the others that the round drops.

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.stats import false_discovery_control
 
+from .._holdout.study import Study
 from .._measure import Measurement, measure
-from .._result import ImportanceResult
-from .._study import Study
+from .._results.importance import ImportanceResult
 from .cover import separable
 from .path import SelectionPath
 from .reuse import measure_again

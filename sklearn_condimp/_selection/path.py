@@ -1,14 +1,11 @@
-"""The rounds of a selection, and their plot.
-
-Users' pickles name this module and `SelectionPath`, so neither may move.
-"""
+"""The rounds of a selection, and their plot."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .._extras import import_extra
+from .._runtime.extras import import_extra
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from .._conditioning.sampler import Context
+from .._holdout.study import Study
 from .._measure import Measurement, make_context, measure
-from .._samplers.sampler import Context
-from .._study import Study
 from .._tally import Request
 
 _FULLY_SEARCHED = 32  # columns. With more, the learner's searches begin to thin out.

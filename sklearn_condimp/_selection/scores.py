@@ -6,13 +6,13 @@ import numpy as np
 
 from .._data.containers import take_rows
 from .._data.partition import Partition
-from .._evaluation.folds import Fold
+from .._holdout.folds import Fold
+from .._holdout.study import Study
 from .._inference.units import Units
 from .._losses import LOSSES, AnyLoss, Loss, ScorerLoss, StoredScore
 from .._losses.per_row import BrierScore
 from .._models.objectives import gives_probabilities
 from .._models.response import offers, respond
-from .._study import Study
 
 _N_SHUFFLES = 8  # their mean adds little to the noise of the comparison
 _SKILLED = 0.05  # the one-sided p-value at which a model has something to lose

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state, check_scalar
 
 from .._data.features import FeatureGroups, list_names
-from .._exceptions import warn
+from .._runtime.exceptions import warn
 from ._elastic_net import check_penalty, fit_elastic_net
 from ._inputs import Sample, read_sample
 from ._least_squares import DegenerateSampleError, LeastSquares, fit_least_squares

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._exceptions import warn
-from .._report import Report
+from .._results.report import Report
+from .._runtime.exceptions import warn
 
 METHOD_LABELS = {
     "lmg": "Contribution to R² (LMG)",

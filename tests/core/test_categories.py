@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
 
-from sklearn_condimp import _study
 from sklearn_condimp._core.matrix import Matrix
 from sklearn_condimp._core.records import BY_SET, Categories, Nodes
 from sklearn_condimp._core.walk import Walk
+from sklearn_condimp._holdout import study as _study
 from sklearn_condimp._models.adapters import forests, read_ensemble
 from sklearn_condimp._models.model import read_model
 

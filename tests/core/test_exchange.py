@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy.stats import chisquare
 
+from sklearn_condimp._conditioning.ordering import Ordering, pack_orderings
 from sklearn_condimp._core.exchange import Exchange, Grid
-from sklearn_condimp._samplers.ordering import Ordering, pack_orderings
 
 from .cases import cases, quick
 from .test_grids import full_grid

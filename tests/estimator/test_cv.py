@@ -18,7 +18,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeRegressor
 
 from sklearn_condimp import ImportanceWarning
-from sklearn_condimp._splits import make_splits
+from sklearn_condimp._holdout.splits import make_splits
 
 from .cases import allows_copies, classifier, leaders, linear, mixed, regressor, wrap
 

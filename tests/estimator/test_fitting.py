@@ -17,8 +17,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from sklearn_condimp import ImportanceWarning, make_importance_scorer
+from sklearn_condimp._holdout.splits import is_forward
 from sklearn_condimp._models.pipeline import resamplers
-from sklearn_condimp._splits import is_forward
 
 from .cases import classifier, leaders, linear, wrap
 
@@ -126,7 +126,7 @@ def test_resamplers_are_found_through_every_wrapper():
 
 
 def test_a_resampler_is_named_before_the_fit(monkeypatch):
-    monkeypatch.setattr("sklearn_condimp._training.fit_clone", None)
+    monkeypatch.setattr("sklearn_condimp._estimator.training.fit_clone", None)
     with pytest.raises(ValueError, match=r"SMOTE.*cv=5"):
         wrap(sampling()).fit(X, y > 2)
     with pytest.raises(ValueError, match=r"SMOTE.*sample_weight"):

@@ -23,7 +23,7 @@ def no_fit(monkeypatch):
     def fail(*_):
         pytest.fail("The model was fitted before the refusal.")
 
-    monkeypatch.setattr("sklearn_condimp._training.fit_clone", fail)
+    monkeypatch.setattr("sklearn_condimp._estimator.training.fit_clone", fail)
 
 
 @pytest.mark.usefixtures("no_fit")

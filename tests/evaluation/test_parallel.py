@@ -13,11 +13,11 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from sklearn_condimp import _parallel
+from sklearn_condimp._conditioning import matched
+from sklearn_condimp._conditioning.matched import MatchedPlan
 from sklearn_condimp._evaluation import per_tree
-from sklearn_condimp._parallel import _THREADED_ROWS
-from sklearn_condimp._samplers import matched
-from sklearn_condimp._samplers.matched import MatchedPlan
+from sklearn_condimp._runtime import parallel
+from sklearn_condimp._runtime.parallel import _THREADED_ROWS
 
 from ..cases import assert_same_result, importance
 
@@ -27,7 +27,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:The grid is too fine")
 @pytest.fixture
 def as_shipped(monkeypatch):
     """Undo the suite's setting that gives even small tables to threads."""
-    monkeypatch.setattr(_parallel, "_THREADED_ROWS", _THREADED_ROWS)
+    monkeypatch.setattr(parallel, "_THREADED_ROWS", _THREADED_ROWS)
 
 
 def make_steps(n_rows=1000):
@@ -114,7 +114,7 @@ def test_threads_fit_the_conditioning_unless_the_table_is_small(
         return match(*arguments)
 
     monkeypatch.setattr(matched, "match", noting)
-    monkeypatch.setattr(_parallel, "_THREADED_ROWS", threaded_rows)
+    monkeypatch.setattr(parallel, "_THREADED_ROWS", threaded_rows)
     importance(*calls[0][0], n_jobs=2)
     assert (threads != {threading.current_thread()}) == is_threaded
 

@@ -16,9 +16,10 @@ from sklearn.ensemble import (
 from sklearn.metrics import get_scorer
 from sklearn.tree import DecisionTreeRegressor
 
-from sklearn_condimp import _measure, _study
+from sklearn_condimp import _measure
 from sklearn_condimp._data.features import group_columns
 from sklearn_condimp._data.target import Target
+from sklearn_condimp._holdout import study as _study
 from sklearn_condimp._models.model import read_model
 
 from ..cases import (

@@ -14,7 +14,7 @@ from sklearn_condimp.linear import (
     relative_importance,
 )
 
-R = json.loads((Path(__file__).parents[1] / "data" / "linear.json").read_text())
+R = json.loads((Path(__file__).parents[1] / "fixtures" / "linear.json").read_text())
 
 UNSIGNED = ["lmg", "pmvd", "first", "last"]
 SIGNED = ["standardized_beta", "partial_correlation", "elastic_net"]

@@ -15,7 +15,8 @@ from sklearn.metrics import get_scorer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, QuantileTransformer, StandardScaler
 
-from sklearn_condimp import ConditionalPermutationImportance, _study
+from sklearn_condimp import ConditionalPermutationImportance
+from sklearn_condimp._holdout import study as _study
 from sklearn_condimp._models import adapters
 from sklearn_condimp._models.adapters import histogram
 from sklearn_condimp._models.inputs import Inputs

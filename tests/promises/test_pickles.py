@@ -22,7 +22,7 @@ from sklearn_condimp import linear
 from ..estimator.cases import linear as table
 from ..estimator.cases import mixed, regressor, wrap
 
-FOLDER = Path(__file__).parents[1] / "data" / "pickles"
+FOLDER = Path(__file__).parents[1] / "fixtures" / "pickles"
 STORED = sorted(FOLDER.glob("*/*Result.pkl"))
 RELEASES = sorted(path.parent for path in FOLDER.glob("*/estimator.pkl"))
 MAKE = runpy.run_path(str(FOLDER / "make.py"))
@@ -64,8 +64,8 @@ def test_a_fitted_estimator_holds_only_public_things(cv):
         n_features_to_select=2,
     ).fit(*mixed())
     assert classes_in(selector, ("builtins", "collections", "numpy", "sklearn")) == {
-        ("sklearn_condimp._estimator", "ConditionalPermutationImportance"),
-        ("sklearn_condimp._result", "ImportanceResult"),
+        ("sklearn_condimp._estimator.estimator", "ConditionalPermutationImportance"),
+        ("sklearn_condimp._results.importance", "ImportanceResult"),
         ("sklearn_condimp._selection.path", "SelectionPath"),
     }
     assert set(vars(selector)) - set(selector.get_params(deep=False)) == {
@@ -85,7 +85,7 @@ def test_the_step_that_restores_columns_stays_where_pickles_look_for_it():
     X, y = table()
     reduced = wrap(model, n_features_to_select=2).fit(X.values, y).reduced_estimator_
     assert classes_in(reduced, ("builtins", "collections", "numpy", "sklearn")) == {
-        ("sklearn_condimp._restore", "RestoreColumns")
+        ("sklearn_condimp._models.restore", "RestoreColumns")
     }
 
 

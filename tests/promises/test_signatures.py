@@ -22,7 +22,8 @@ def positional(parameters):
 def test_a_released_name_takes_the_same_arguments(name, released):
     now = NOW[name]
     assert (now is None) == (released is None)
-    if released is not None:
+    # Results are returned: no manual shows how to make one.
+    if released is not None and not name.endswith("Result"):
         assert [parameter for parameter in released if parameter not in now] == []
         assert positional(now)[: len(positional(released))] == positional(released)
         assert [new for new in now if new not in released and new[2] is None] == []

@@ -1,0 +1,1 @@
+"""Step 3, condition: from X alone, who may give a row its new value."""

@@ -1,0 +1,224 @@
+"""The default rule: exchange neighbours in an index, in cells cut where that helps."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.utils.parallel import delayed
+
+from .._core.exchange import Grid
+from .._core.greedy_grid import GreedyGrid
+from .._core.matrix import Matrix
+from .._core.records import Search
+from .._models.space import Space, cutpoints_at
+from .._models.trees import Tree
+from .._runtime.parallel import deal, in_order, one_blas_thread, workers_for
+from .index import Index, fit_index
+from .learners.learner import Prediction, Task
+from .learners.problem import rank_columns
+from .ordering import Ordering, mismatch, order_rows, pack_orderings, redundancy
+from .sampler import Conditioning, Context, Plan, Sampler
+from .shifts import fit_shifts
+
+DEFAULT_THRESHOLD = 0.95  # as in Debeer and Strobl (2020)
+_SEARCH_ROWS = 1024  # place a cut to a thousandth, in less time than the tree's walk
+_TRIED_COLUMNS, _SEARCHED_COLUMNS = 12, 4  # every tree pays for each searched column
+_MAX_MODEL_COLUMNS = 32  # of those columns' dummies, likewise
+_WORTH_A_GRID = 0.05  # of the residual; a trial grid that explains less is not repaid
+_USUAL_LAGS = (1, 2, 3, 4)  # between a row and its out-of-bag neighbour
+_WORTH_A_SHIFT = 0.15  # a mismatch; below it, observed values are the safer choice
+
+
+@dataclass(frozen=True)
+class Match:
+    """One feature's fitted part of a `MatchedSampler`."""
+
+    conditioning: Conditioning
+    ordering: Ordering | None = None
+    searched: tuple[int, ...] = ()  # the features whose cutpoints its grid may use
+    min_cell: float = 1.0
+    fitted: np.ndarray | None = None  # see `fit_shifts`
+
+
+def match(context: Context, feature: int, strengths: np.ndarray | None = None) -> Match:
+    threshold = DEFAULT_THRESHOLD if context.threshold is None else context.threshold
+    allowed = context.visible & (threshold < 1)
+    if is_forced := feature in context.forced:
+        allowed[:], threshold = False, 0
+        allowed[context.forced[feature]] = True
+    allowed[feature] = False
+    own, covers_all = context.columns_of[feature], not is_forced and threshold < 1
+    chosen = context.forced.get(feature, np.arange(0))
+    task = Task(own, allowed[context.feature_of], threshold, strengths)
+    mean = context.known.get(feature) or context.learner.fit(context.encoding, task)
+    if (index := fit_index(mean, context.encoding, task)) is None:
+        return Match(Conditioning(chosen, covers_all, mean=mean))
+
+    ordering = order_rows(index, context.strata, context.subjects)
+    explained = redundancy(index, ordering)
+    # A smaller cell loses more by distant neighbours than a cut can gain.
+    min_cell = max(4, 1 / max(1 - explained, 1e-9)) * ordering.n_strata
+    searched = _try_grid(context, index, ordering, min_cell)
+    if searched:
+        ordering = replace(ordering, window=2)
+    distance = mismatch(mean, ordering, context.pool_share)
+    fitted = None
+    if distance > _WORTH_A_SHIFT and context.can_shift[own].all():
+        fitted, distance = fit_shifts(context.encoding, own, index), 0.0
+        if len(own) > 1:
+            searched = ()
+    conditioning = Conditioning(
+        chosen if is_forced else np.unique(context.feature_of[index.columns]),
+        covers_all,
+        explained,
+        distance,
+        mean=mean,
+        index=index,
+    )
+    return Match(conditioning, ordering, searched, min_cell, fitted)
+
+
+@one_blas_thread()
+def _match_each(context: Context, features: list[int]) -> list[Match]:
+    encoding = context.encoding
+    own = (encoding.read(encoding.terms_of(context.columns_of[j])) for j in features)
+    ranked = zip(features, rank_columns(encoding, own), strict=True)
+    return [match(context, *pair) for pair in ranked]
+
+
+def _against_line(mean: Prediction) -> np.ndarray:
+    """The feature, and the straight part of its prediction: (2, n_rows).
+
+    Against the whole prediction a step would not show, as curves have smeared it out.
+    """
+    assert mean.bend is not None
+    main = np.argmax(mean.bend.var(axis=1)) if len(mean.bend) > 1 else 0
+    line = mean.predicted[main] - mean.bend[main]
+    return np.array([mean.predicted[main] + mean.residuals[main], line])
+
+
+def _try_grid(
+    context: Context, index: Index, ordering: Ordering, min_cell: float
+) -> tuple[int, ...]:
+    """The features to cut on, if a trial grid brings rows closer to their donors."""
+    encoding, columns = context.encoding, index.columns[:_TRIED_COLUMNS]
+    # A grid would find nothing in a clustered residual but the subjects.
+    if (
+        index.mean.bend is None
+        or index.is_clustered
+        or encoding.is_sparse
+        or not len(columns)
+    ):
+        return ()
+    n_rows = min(encoding.n_rows, 2 * _SEARCH_ROWS)
+    rows = ordering.rows[np.arange(n_rows) * encoding.n_rows // n_rows]
+    values = np.ascontiguousarray(encoding.table.values[rows[:, np.newaxis], columns])
+    both, everyone = (
+        _against_line(index.mean)[:, rows],
+        np.arange(n_rows, dtype=np.int32),
+    )
+    # A tree's pool has about a third of the rows.
+    search = _pack_search(
+        [both], [np.arange(len(columns))], [3 * min_cell * n_rows / encoding.n_rows]
+    )
+    cutpoints = cutpoints_at(
+        np.array([encoding.quantiles(j) for j in columns.tolist()]).T
+    )
+    grid = GreedyGrid(Matrix(values), cutpoints, everyone, everyone, search)
+    cells = grid.cells(0, n_rows)
+    if not cells.any():
+        return ()
+    order = np.argsort(cells.astype(np.int16), kind="stable")  # so short, by radix
+
+    def distance(values: np.ndarray, cells: np.ndarray) -> float:
+        squares = [
+            np.square(values[lag:] - values[:-lag])[cells[lag:] == cells[:-lag]]
+            for lag in _USUAL_LAGS
+        ]
+        return float(np.concatenate(squares).mean())
+
+    if distance(both[0, order], cells[order]) > (1 - _WORTH_A_GRID) * distance(
+        both[0], 0 * cells
+    ):
+        return ()
+    gains = grid.gains_by_column
+    best = np.argsort(-gains, kind="stable")[:_SEARCHED_COLUMNS]
+    return tuple(context.feature_of[columns[best[gains[best] > 0]]].tolist())
+
+
+def _pack_search(
+    values: list[np.ndarray], columns: list[np.ndarray], min_cell: list[float]
+) -> Search:
+    """`values` has an entry for each slot that has `columns`."""
+    sizes = np.array(list(map(len, columns)))
+    distinct, candidates = np.unique(np.concatenate(columns), return_inverse=True)
+    return Search(
+        np.array(values, dtype=np.float32),
+        np.where(sizes > 0, np.cumsum(sizes > 0) - 1, -1).astype(np.int32),
+        distinct.astype(np.int32),
+        np.cumsum([0, *sizes]).astype(np.int32),
+        candidates.astype(np.int32),
+        np.array(min_cell, dtype=np.float64),
+    )
+
+
+@dataclass(frozen=True)
+class MatchedPlan(Plan):
+    search: Search
+
+    def grid(
+        self, space: Space, X: Matrix, trees: list[Tree], pool: np.ndarray, seed: int
+    ) -> tuple[Grid, int]:
+        # Cuts that are chosen on other rows cannot adapt to the pool's own values.
+        outside = np.ones(space.table.values.shape[0], dtype=bool)
+        outside[pool] = False
+        sample = np.flatnonzero(outside) if 3 * outside.sum() > len(pool) else pool
+        if len(sample) > _SEARCH_ROWS:
+            rng = np.random.default_rng(seed)
+            sample = rng.choice(sample, _SEARCH_ROWS, replace=False, shuffle=False)
+        cutpoints = space.cutpoints(trees)
+        return GreedyGrid(X, cutpoints, sample.astype(np.int32), pool, self.search), 0
+
+
+@dataclass(frozen=True)
+class MatchedSampler(Sampler):
+    matches: list[Match]
+
+    @classmethod
+    def fit(
+        cls, context: Context, features: np.ndarray, n_jobs: int | None
+    ) -> "MatchedSampler":
+        # The encoding is made here, and not by each worker.
+        n_jobs = workers_for(n_jobs, context.encoding.n_rows)
+        calls = (delayed(_match_each)(context, own) for own in deal(features.tolist()))
+        matches = [each for own in in_order(calls, n_jobs) for each in own]
+        return cls(context, features, matches)
+
+    def plan(self, space: Space) -> Plan:
+        context, matches = self.context, self.matches
+        orderings = pack_orderings([m.ordering for m in matches], context.strata, 2)
+        fitted = {
+            int(column): values
+            for feature, m in zip(self.features, matches, strict=True)
+            if m.fitted is not None
+            for column, values in zip(
+                context.columns_of[feature], m.fitted, strict=True
+            )
+        }
+        if not any(m.searched for m in matches):
+            return Plan(self.features, orderings, fitted)
+        columns = [
+            np.flatnonzero(np.isin(space.feature_of, m.searched))[:_MAX_MODEL_COLUMNS]
+            for m in matches
+        ]
+        values = [
+            _against_line(m.conditioning.mean)
+            for m, own in zip(matches, columns, strict=True)
+            if len(own) and m.conditioning.mean
+        ]
+        if not values:
+            return Plan(self.features, orderings, fitted)
+        search = _pack_search(values, columns, [m.min_cell for m in matches])
+        return MatchedPlan(self.features, orderings, fitted, search)
+
+    def describe(self, counts: np.ndarray | int) -> list[Conditioning]:
+        return [m.conditioning for m in self.matches]

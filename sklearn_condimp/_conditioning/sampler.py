@@ -1,0 +1,107 @@
+"""What all samplers share, and the one that conditions on nothing but the strata."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .._core.exchange import Grid
+from .._core.matrix import Matrix
+from .._core.records import Orderings
+from .._data.partition import Partition
+from .._data.table import Table
+from .._models.space import Space
+from .._models.trees import Tree
+from .._runtime.lazy import lazy
+from .._runtime.parallel import one_blas_thread
+from .index import Index
+from .learners.encoding import Encoding, encode
+from .learners.learner import Learner, Prediction
+from .ordering import pack_orderings
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a sampler is fitted on."""
+
+    table: Table
+    feature_of: np.ndarray  # (n_columns,): the feature that each column belongs to
+    can_shift: np.ndarray  # (n_columns,): whether the model takes new values of it
+    visible: np.ndarray  # (n_features,): whether it reaches the model's last step
+    used: np.ndarray  # (n_features,): whether it can change a prediction
+    threshold: float | None
+    forced: dict[int, np.ndarray]  # conditioning sets that the user chose
+    learner: Learner
+    strata: np.ndarray | None
+    subjects: np.ndarray | None
+    has_groups: bool  # else the subjects are the copies of a row
+    pool_share: float  # of the rows: those that one exchange draws on
+    seed: int
+    # What the learner found for some features among more columns, where it still holds.
+    known: dict[int, Prediction] = field(default_factory=dict)
+
+    @lazy
+    @one_blas_thread()
+    def encoding(self) -> Encoding:
+        return encode(
+            self.table, self.feature_of, self.seed, self.strata, self.subjects
+        )
+
+    def __sizeof__(self) -> int:
+        # Dask sends an argument to its workers just once if it looks large.
+        return self.table.values.data.nbytes
+
+    @lazy
+    def subject_partition(self) -> Partition | None:
+        return None if self.subjects is None else Partition(self.subjects)
+
+    @lazy
+    def columns_of(self) -> list[np.ndarray]:
+        ends = np.cumsum(Partition(self.feature_of).sizes)
+        return np.split(np.argsort(self.feature_of, kind="stable"), ends[:-1])
+
+
+@dataclass(frozen=True)
+class Conditioning:
+    """How one feature was conditioned on the others."""
+
+    conditioned_on: np.ndarray = field(default_factory=lambda: np.arange(0))
+    covers_all: bool = False  # the set stands for all visible features
+    redundancy: float = 0.0
+    mismatch: float = 0.0  # about the share by which distant donors inflate it
+    mean: Prediction | None = None  # the learner's
+    index: Index | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a worker needs to draw donors for some features in one model."""
+
+    features: np.ndarray  # int32 (n_slots,)
+    orderings: Orderings
+    # For input columns that get new values: the `fitted` of `_core.records.Shifts`.
+    fitted: dict[int, np.ndarray]
+
+    def grid(
+        self, space: Space, X: Matrix, trees: list[Tree], pool: np.ndarray, seed: int
+    ) -> tuple[Grid, np.ndarray | int]:
+        """The cells in which the rows of `pool` are exchanged for these trees.
+
+        With them come counts of what they condition on, if that varies by tree. Their
+        sum goes to `Sampler.describe`.
+        """
+        return Grid(), 0
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Permutes each of `features` uniformly within strata."""
+
+    context: Context
+    features: np.ndarray
+
+    def plan(self, space: Space) -> Plan:
+        nothing = [None] * len(self.features)
+        return Plan(self.features, pack_orderings(nothing, self.context.strata, 0), {})
+
+    def describe(self, counts: np.ndarray | int) -> list[Conditioning]:
+        return [Conditioning()] * len(self.features)

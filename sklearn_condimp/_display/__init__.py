@@ -1,5 +1,0 @@
-"""Plots of importances."""
-
-from .display import ImportanceDisplay
-
-__all__ = ["ImportanceDisplay"]

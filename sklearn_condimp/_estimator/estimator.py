@@ -1,0 +1,450 @@
+"""The meta-estimator: fit a model, measure its features, and optionally select."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.feature_selection import SelectorMixin
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags, check_random_state, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._clusters.near_copies import check_near_copies, with_auto_groups
+from .._data.containers import (
+    Container,
+    as_rows,
+    copy_table,
+    is_arrow,
+    is_frame,
+    is_pandas,
+    take_columns,
+)
+from .._data.features import (
+    FeatureGroups,
+    Features,
+    check_positions,
+    column_names,
+    group_columns,
+    is_auto,
+    list_names,
+)
+from .._data.segments import Segments
+from .._data.target import read_weights
+from .._diagnostics.findings import report
+from .._holdout.splits import make_splits
+from .._holdout.study import Study
+from .._inputs.options import Settings, check_number, draw_seed
+from .._losses import LossFunction
+from .._measure import measure
+from .._migrations import upgraded
+from .._models.checks import check_estimator_type, check_model
+from .._models.pipeline import is_search, layers, unwrap_template
+from .._models.refit import seeded
+from .._models.restrict import FROZEN_SELECTION
+from .._models.scoring import own_score
+from .._selection.elimination import eliminate
+from .._tally import Request
+from .training import Training, read_target
+
+
+def _delegated(method: str) -> Any:
+    """Offer `method` only where the wrapped model has it."""
+    return available_if(
+        lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
+    )
+
+
+def _blank_row(table: Container) -> Container:
+    return type(table).from_pydict({name: [0.0] for name in table.column_names})
+
+
+@contextmanager
+def _naming_the_selection(features: Features, kept: np.ndarray) -> Iterator[None]:
+    """Explain a failure of the user's model, which did fit on all columns."""
+    try:
+        yield
+    except Exception as error:
+        error.add_note(
+            "n_features_to_select was refitting the model on just "
+            f"{list_names(features.names[j] for j in kept)}. A step that may refer "
+            "to columns gets constants in place of the others. If a step needs certain "
+            "columns, let a ColumnTransformer pick them, and join them with "
+            "feature_groups."
+        )
+        raise
+
+
+class ConditionalPermutationImportance(
+    SelectorMixin, MetaEstimatorMixin, BaseEstimator
+):
+    """Fit a model and measure how much each feature matters, given the others.
+
+    It is a feature selector and, through the model that it wraps, a predictor.
+    ``predict`` and its kin use exactly the columns that ``transform`` keeps, and a
+    DataFrame stays a DataFrame, with its dtypes. ``set_output`` and metadata routing
+    work as for scikit-learn's own selectors.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A RandomForest, ExtraTrees, survival forest or Bagging of trees, or a Pipeline
+        or search that ends in one. With ``cv``, any classifier, regressor or survival
+        model. It is cloned.
+    conditioning : {"matched", "permimp", "party", "none"}, default="matched"
+        The rule for which rows are alike. This and the next eight parameters are those
+        of :func:`conditional_permutation_importance`.
+    association_threshold : float or None, default=None
+        How associated a feature must be to be conditioned on, as ``1 - p``.
+    condition_on : dict, "all" or None, default=None
+        Conditioning sets that replace the automatic ones. Neither this nor
+        ``feature_groups`` suits RFE, which drops the names and shifts the positions.
+    conditioning_estimator : regressor or None, default=None
+        Predicts a feature from the others, in place of the built-in learner.
+    feature_groups : dict, "auto" or None, default=None
+        ``{name: [features]}``: permuted, reported and selected together. "auto" joins
+        near-copies, and totals with their parts.
+    scoring : str, scorer or None, default=None
+        None is the squared error, the misclassification rate (with a rare class, the
+        Brier score) or the concordance index.
+    loss : callable or None, default=None
+        In place of ``scoring``: ``loss(y_true, y_pred)`` gives a value per row.
+    aggregate : {"tree", "forest"} or None, default=None
+        Average the trees' losses, or take the loss of their averaged prediction.
+    n_repeats : int or None, default=None
+        Exchanges per feature. None is 1 per tree, or 5 for "forest".
+    cv : int, splitter, iterable or None, default=None
+        None uses out-of-bag rows, or 5 folds where those cannot judge the model.
+        With folds, the model is refitted for each and judged on the held-out rows,
+        pooled. An int deals the rows at random, whatever their order, and keeps
+        ``groups`` whole. For a time series, pass a splitter.
+    n_features_to_select : int, float, "auto" or None, default=None
+        How many features, or what fraction, backward elimination keeps; a group
+        counts as one. "auto" keeps the significant ones, and those without which the
+        model is clearly worse. None keeps all. See :doc:`/selection`.
+    alpha : float, default=0.05
+        The false discovery rate for "auto".
+    n_jobs : int or None, default=None
+        The number of joblib workers. It never changes the result.
+    random_state : int, RandomState or None, default=None
+        Seeds the exchanges, and any nested ``random_state`` that is None.
+    verbose : int, default=0
+        If positive, show progress and the time left on standard error.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The model fitted on all rows and columns.
+    result_ : ImportanceResult
+        The importances of all features, before any selection.
+    feature_importances_ : ndarray of shape (n_features,)
+        The importance of each column, or of its group, clipped at 0 because
+        SelectFromModel and RFE ignore the sign.
+    ranking_ : ndarray of shape (n_features,)
+        1 for the kept columns. The earlier a column was dropped, the higher.
+    selection_path_ : SelectionPath or None
+        Each round's features and score. None if there was nothing to select.
+    reduced_estimator_ : estimator
+        The model fitted on the kept columns: ``estimator_`` if that is all of them.
+        It takes what ``transform`` returns. A step that may refer to columns in ways
+        of its own, such as a booster with constraints or a class of yours, comes
+        after a Pipeline step that puts constants in the places of the dropped ones.
+    n_features_in_ : int
+        The number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had any.
+
+    Examples
+    --------
+    >>> from sklearn.ensemble import RandomForestRegressor
+    >>> from sklearn_condimp import ConditionalPermutationImportance
+    >>> from sklearn_condimp.datasets import make_reading_skills
+    >>> X, y = make_reading_skills(as_frame=True, random_state=0)
+    >>> selector = ConditionalPermutationImportance(
+    ...     RandomForestRegressor(), n_features_to_select="auto", random_state=0
+    ... ).fit(X, y)
+    >>> selector.get_feature_names_out().tolist()
+    ['native_speaker', 'age']
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        conditioning: str = "matched",
+        association_threshold: float | None = None,
+        condition_on: Any = None,
+        conditioning_estimator: Any = None,
+        feature_groups: FeatureGroups | str | None = None,
+        scoring: Any = None,
+        loss: LossFunction | None = None,
+        aggregate: str | None = None,
+        n_repeats: int | None = None,
+        cv: Any = None,
+        n_features_to_select: int | float | str | None = None,
+        alpha: float = 0.05,
+        n_jobs: int | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.conditioning = conditioning
+        self.association_threshold = association_threshold
+        self.condition_on = condition_on
+        self.conditioning_estimator = conditioning_estimator
+        self.feature_groups = feature_groups
+        self.scoring = scoring
+        self.loss = loss
+        self.aggregate = aggregate
+        self.n_repeats = n_repeats
+        self.cv = cv
+        self.n_features_to_select = n_features_to_select
+        self.alpha = alpha
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(upgraded(ConditionalPermutationImportance, state))
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        strata: Any = None,
+        segments: Any = None,
+    ) -> Self:
+        """Fit the model, measure the importances and select features.
+
+        Parameters
+        ----------
+        X : array, DataFrame, Arrow table or sparse matrix
+            The data, of shape (n_samples, n_features), as the wrapped model takes it.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The target. For survival, a structured array of events and times.
+        sample_weight : array-like of shape (n_samples,) or None, default=None
+            Weighs the loss, the fit of each model that predicts, and a search's scorer.
+            With metadata routing, steps that request weights get them, and none that
+            declines.
+        groups : array-like of shape (n_samples,) or None, default=None
+            A subject per row, for the splitter and as the unit of the standard
+            errors. Needs ``cv``.
+        strata : array-like of shape (n_samples,) or None, default=None
+            A label per row. Rows are never exchanged across strata.
+        segments : array-like of shape (n_samples,) or None, default=None
+            A label per row. Each label's rows get a result in ``result_.segments``.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        settings = Settings.pick(self.get_params(deep=False))
+        self._check_parameters(groups)
+        X = as_rows(X)
+        y = read_target(y, X, self.estimator)
+        if sample_weight is not None:
+            sample_weight = read_weights(sample_weight, X.shape[0])
+        if groups is not None:
+            groups = np.asarray(groups)
+        request = Request(segments=Segments.read(segments, X.shape[0]))
+        check_positions(X, self.feature_groups, self.condition_on)
+        features = group_columns(column_names(X, X.shape[1]), self.feature_groups)
+        settings.forced_sets(features)  # a wrong name should not wait for the fit
+        n_to_keep = self._n_to_keep(len(features))
+        rng = check_random_state(self.random_state)
+        seed, nested_seed = draw_seed(rng), draw_seed(rng)
+        template = clone(self.estimator)
+        if self.random_state is not None:
+            template = seeded(template, nested_seed)
+        splits = make_splits(self.cv, template, X, y, groups, nested_seed)
+        training = Training(
+            template, X, y, sample_weight, groups, strata, splits, features, settings
+        )
+        training.check(needs_pvalues=n_to_keep is None)
+
+        model = reduced = training.fit()
+        check_model(model)
+        training, study = training.first_study(model, nested_seed)
+        if is_auto(self.feature_groups):
+            study = with_auto_groups(study, seed)
+            features = study.features
+            training = replace(training, features=features)
+            # A count that suits the columns must not fail on the groups of one fold.
+            is_count = isinstance(self.n_features_to_select, Integral)
+            if n_to_keep and is_count:
+                n_to_keep = min(n_to_keep, len(features))
+            else:
+                n_to_keep = self._n_to_keep(len(features))
+        request = replace(request, keeps_means=n_to_keep != len(features))
+        measurement = measure(study, seed, request)
+        result, findings = measurement.result, measurement.findings
+        if self.n_features_to_select is None:  # else one of the copies is kept anyway
+            findings = findings + check_near_copies(study, measurement)
+        report(findings)
+
+        def refit(kept: np.ndarray) -> Study:
+            with _naming_the_selection(features, kept):
+                return training.on_features(kept, lambda cut: cut.refit(model))
+
+        ranking, path = np.ones(len(features), dtype=int), None
+        if n_to_keep != len(features):
+            ranking, path = eliminate(study, measurement, n_to_keep, self.alpha, refit)
+        if len(kept := np.flatnonzero(ranking == 1)) < len(features):
+            with _naming_the_selection(features, kept):
+                reduced = training.on_features(kept, Training.fit)
+
+        # Last, so that a fit that fails leaves the previous one whole.
+        validate_data(self, X, y, skip_check_array=True)
+        self.estimator_, self.reduced_estimator_, self.result_ = model, reduced, result
+        self.ranking_, self.selection_path_ = ranking[features.of_column], path
+        clipped = np.maximum(result.importances_mean, 0)
+        self.feature_importances_ = clipped[features.of_column]
+        return self
+
+    def _check_parameters(self, groups: Any) -> None:
+        check_estimator_type(self.estimator)
+        check_number(
+            self.alpha,
+            "alpha",
+            Real,
+            min_val=0,
+            max_val=1,
+            include_boundaries="neither",
+        )
+        if groups is not None and self.cv is None:
+            raise ValueError(
+                "groups needs cv: out-of-bag rows share their subjects with the bag, "
+                "and no standard error repairs that. Pass cv=GroupKFold(5), for one."
+            )
+        models = [layer.model for layer in layers(self.estimator, fitted=False)]
+        if any(is_search(model) and not model.refit for model in models):
+            raise ValueError(
+                "A search with refit=False leaves no model to measure. Set refit=True."
+            )
+        steps, final = unwrap_template(self.estimator)
+        if self.cv is not None and isinstance(final, FrozenEstimator):
+            raise ValueError(
+                "cv refits the model, which a FrozenEstimator forbids. Unfreeze it, or "
+                "call conditional_permutation_importance with held-out rows and "
+                "oob=False."
+            )
+        ends = [*steps[:1], final]
+        if self.n_features_to_select is not None and any(
+            isinstance(step, FrozenEstimator) for step in ends
+        ):
+            raise ValueError(FROZEN_SELECTION)
+
+    def _n_to_keep(self, n_features: int) -> int | None:
+        """None stands for the significant ones."""
+        wanted = self.n_features_to_select
+        if wanted is None:
+            return n_features
+        if isinstance(wanted, str) and wanted == "auto":
+            return None
+        if isinstance(wanted, Integral):
+            if not isinstance(wanted, bool) and 1 <= wanted <= n_features:
+                return int(wanted)
+        elif isinstance(wanted, Real) and 0 < wanted <= 1:
+            return max(1, int(wanted * n_features + 1e-9))
+        raise ValueError(
+            "n_features_to_select must be None, 'auto', a fraction in (0, 1] or an int "
+            f"from 1 to n_features = {n_features}, got {wanted!r}."
+        )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "ranking_")
+
+    def _get_support_mask(self) -> np.ndarray:
+        check_is_fitted(self)
+        return self.ranking_ == 1
+
+    def _kept_columns(self, X: Any) -> Any:
+        kept = self.get_support(indices=True)
+        X = as_rows(X)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        # pandas may give a view, through which a step with copy=False would write.
+        return copy_table(X if len(kept) == X.shape[1] else take_columns(X, kept))
+
+    def transform(self, X: Any) -> Any:
+        """Reduce X to the kept columns.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The data, with the columns seen in ``fit``.
+
+        Returns
+        -------
+        array, DataFrame or sparse matrix of shape (n_samples, n_kept)
+            The kept columns. A DataFrame keeps its names and dtypes.
+        """
+        check_is_fitted(self)
+        X = as_rows(X)
+        if not is_frame(X):
+            return super().transform(X)
+        # As one array of objects, it would be of no use to `reduced_estimator_`.
+        kept = self._kept_columns(X)
+        # set_output("pandas") cannot convert Arrow. One row shows whether it is on.
+        if is_arrow(X) and is_pandas(super().transform(_blank_row(X))):
+            return kept.to_pandas()
+        return kept
+
+    @property
+    def classes_(self) -> Any:
+        """The class labels, if the model is a classifier."""
+        return self.estimator_.classes_
+
+    @_delegated("predict")
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict from the kept columns of X."""
+        X = self._kept_columns(X)
+        return self.reduced_estimator_.predict(X)
+
+    @_delegated("predict_proba")
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Predict class probabilities from the kept columns of X."""
+        X = self._kept_columns(X)
+        return self.reduced_estimator_.predict_proba(X)
+
+    @_delegated("predict_log_proba")
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Predict the logs of class probabilities from the kept columns of X."""
+        X = self._kept_columns(X)
+        return self.reduced_estimator_.predict_log_proba(X)
+
+    @_delegated("decision_function")
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Compute the decision function from the kept columns of X."""
+        X = self._kept_columns(X)
+        return self.reduced_estimator_.decision_function(X)
+
+    @_delegated("score")
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give the model's own score on the kept columns of X."""
+        X = self._kept_columns(X)
+        return own_score(self.reduced_estimator_, X, y, sample_weight)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        inner = get_tags(self.estimator)
+        tags.estimator_type = inner.estimator_type
+        tags.classifier_tags = deepcopy(inner.classifier_tags)
+        tags.regressor_tags = deepcopy(inner.regressor_tags)
+        tags.target_tags = deepcopy(inner.target_tags)
+        tags.target_tags.required = True
+        tags.input_tags.sparse = inner.input_tags.sparse
+        tags.input_tags.positive_only = inner.input_tags.positive_only
+        # A Pipeline or a search does not say whether it takes NaN, so let it decide.
+        is_composite = unwrap_template(self.estimator)[1] is not self.estimator
+        tags.input_tags.allow_nan = inner.input_tags.allow_nan or is_composite
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

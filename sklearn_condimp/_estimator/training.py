@@ -1,0 +1,242 @@
+"""The estimator's fits: on all rows, per fold, and on subsets of the features."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import is_classifier
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.ensemble import BaggingClassifier, BaggingRegressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.tree import BaseDecisionTree
+from sklearn.utils import _safe_indexing, check_array, check_consistent_length
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.parallel import Parallel, delayed
+
+from .._data.containers import take_columns, take_rows
+from .._data.features import Features
+from .._data.table import Table
+from .._data.target import Target, read_labels, read_weights
+from .._diagnostics.rows import OutOfBagError
+from .._holdout.splits import Splits, keep_together, make_splits
+from .._holdout.study import Study, copied_rows, prepare
+from .._inputs.options import Settings
+from .._losses import AnyLoss, ScorerLoss, resolve_loss
+from .._models.bags import check_has_bags
+from .._models.checks import check_predicts
+from .._models.pipeline import check_keeps_rows, resamplers, unwrap, unwrap_template
+from .._models.refit import fit_clone, is_settled
+from .._models.restrict import restores_columns, restrict
+from .._models.routing import declines_weights
+from .._models.tasks import task_of
+from .._models.transformed import transforms_target
+from .._models.trees import is_bagged
+
+T = TypeVar("T")
+
+_BAG_PARAMETERS = ("bootstrap", "max_samples")
+_N_FOLDS = 5  # as in scikit-learn
+_USE_CV = "pass cv=5 to judge it on held-out rows"
+
+
+def read_target(y: Any, X: Any, estimator: Any) -> Any:
+    """y, checked, in a form whose rows can be taken."""
+    if y is None:
+        raise ValueError("The model requires y to be passed, but the target y is None.")
+    if sparse.issparse(y) and is_classifier(estimator):
+        y = y.toarray()  # an indicator of labels
+    if task_of(estimator) == "survival model":
+        return Target.read(y, X.shape[0], estimator).y
+    values = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+    check_consistent_length(X, values)
+    if is_classifier(estimator):
+        check_classification_targets(values)
+    return y if hasattr(y, "iloc") else values
+
+
+def _check_has_bags(final: Any, steps: list[Any], bagged: bool) -> None:
+    check_has_bags(final, steps, bagged, _USE_CV)
+    size = final.max_samples
+    subsamples = size is not None and (isinstance(size, Integral) or size != 1)
+    if not (final.bootstrap or subsamples):
+        raise ValueError(
+            "The model has no out-of-bag rows: with bootstrap=False every tree sees "
+            f"every row. Set bootstrap=True, or {_USE_CV}."
+        )
+
+
+def _will_be_bagged(final: Any) -> bool:
+    if isinstance(final, BaggingClassifier | BaggingRegressor):
+        return final.estimator is None or isinstance(final.estimator, BaseDecisionTree)
+    return is_bagged(final)
+
+
+@dataclass(frozen=True)
+class Training:
+    """An unfitted model, with the data that it is to be fitted and judged on."""
+
+    template: Any
+    X: Any
+    y: Any
+    sample_weight: Any
+    groups: Any
+    strata: Any
+    splits: Splits
+    features: Features
+    settings: Settings
+    shuffles: bool = (
+        False  # the fit sees other values of dropped columns than `predict`
+    )
+    # Found once in all columns: in fewer, they would pass for agreeing by chance.
+    copies: np.ndarray | None = None
+
+    def check(self, needs_pvalues: bool) -> None:
+        """Refuse now whatever can be known without the fit, which may take hours."""
+        steps, final = unwrap_template(self.template)
+        read_labels(self.strata, self.X.shape[0], "strata")
+        if not is_settled(self.template, ()):
+            return
+        check_predicts(final)
+        self._check_resamplers(final)
+        loss = self._loss(final)
+        if needs_pvalues and isinstance(loss, ScorerLoss):
+            raise ValueError(
+                "n_features_to_select='auto' needs p-values, which the scoring "
+                f"{loss.name} does not give. Pass a number of features, or a scoring "
+                "with a loss per row, such as the default."
+            )
+        if isinstance(final, FrozenEstimator):
+            return  # there is no fit to wait for
+        if transforms_target(final) and not self.splits:
+            return  # what it holds is checked once it is fitted
+        bagged = _will_be_bagged(final)
+        if not self.splits and is_settled(self.template, _BAG_PARAMETERS):
+            _check_has_bags(final, steps, bagged)
+        self.settings.resolve_aggregate(bagged, loss.suits_single_trees)
+
+    def _check_resamplers(self, final: Any) -> None:
+        if not self.splits:
+            check_keeps_rows(self.template, _USE_CV)
+        is_weighted = self.sample_weight is not None
+        names = resamplers(self.template)
+        if names and is_weighted and not declines_weights(final, "fit"):
+            raise ValueError(
+                f"The rows are resampled by {' and '.join(names)}, so sample_weight "
+                "does not match those that the last step is fitted on. To weigh only "
+                "the loss, enable metadata routing and call "
+                "set_fit_request(sample_weight=False) on that step."
+            )
+
+    def _loss(self, final: Any) -> AnyLoss:
+        n_rows = self.X.shape[0]
+        weights = read_weights(self.sample_weight, n_rows)
+        scoring, function = self.settings.scoring, self.settings.loss
+        if task_of(final) == "survival model":
+            target = Target.read(self.y, n_rows, final)
+            return resolve_loss(scoring, final, target, weights, function)
+        # A dummy learns the classes as the model will.
+        dummy = DummyClassifier() if is_classifier(final) else DummyRegressor()
+        y = check_array(self.y, ensure_2d=False, dtype=None)
+        target = Target.read(y, n_rows, dummy.fit(np.empty((n_rows, 1)), y))
+        if target.classes and not np.ptp(target.values[weights > 0], axis=0).any():
+            raise ValueError(
+                "y has only one class among the rows with weight, so no feature can "
+                "matter. Pass rows of at least two classes."
+            )
+        return resolve_loss(scoring, final, target, weights, function)
+
+    def fit(self, rows: np.ndarray | None = None) -> Any:
+        X, others = self.X, [self.y, self.sample_weight, self.groups]
+        if rows is not None:
+            X = take_rows(X, rows)
+            others = [None if a is None else _safe_indexing(a, rows) for a in others]
+        return fit_clone(self.template, X, *others)
+
+    def first_study(self, model: Any, seed: int) -> tuple["Training", Study]:
+        """Settle which rows judge the fitted `model`, and judge it.
+
+        Where out-of-bag rows will not do, folds take their place.
+        """
+        steps, final = unwrap(model)
+        target = Target.read(self.y, self.X.shape[0], final)
+        copies = copied_rows(steps, Table.encode(self.X), target)
+        splits = keep_together(self.splits, copies, self.groups is not None)
+        own = replace(self, copies=copies, splits=splits)
+        # A frozen part would come to the folds with what it has learned of their rows.
+        parts = [self.template, *self.template.get_params().values()]
+        if self.splits or any(isinstance(part, FrozenEstimator) for part in parts):
+            return own, own.study(model)
+        try:
+            return own, own.study(model, can_hold_out=True)
+        except OutOfBagError:
+            if self.X.shape[0] < 2 * _N_FOLDS:
+                return own, own.study(model)
+        splits = make_splits(_N_FOLDS, self.template, self.X, self.y, None, seed)
+        own = replace(own, splits=keep_together(splits, copies, has_groups=False))
+        return own, own.study(model)
+
+    def study(self, model: Any, can_hold_out: bool = False) -> Study:
+        """Judge `model` out-of-bag. With folds it lends only its classes to theirs."""
+        refits = Parallel(self.settings.n_jobs, prefer="threads")(
+            delayed(self.fit)(train) for train, _ in self.splits
+        )
+        return prepare(
+            model,
+            self.X,
+            self.y,
+            self.features,
+            self.settings,
+            oob=not self.splits,
+            splits=self.splits,
+            refits=refits,
+            sample_weight=self.sample_weight,
+            strata=self.strata,
+            groups=self.groups,
+            held_out=_USE_CV,
+            replays=not self.shuffles,
+            copies=self.copies,
+            can_hold_out=can_hold_out,
+        )
+
+    def refit(self, full_model: Any) -> Study:
+        """Fit and judge again. With folds, `full_model` spares the fit on all rows."""
+        return self.study(full_model if self.splits else self.fit())
+
+    def on_features(self, kept: np.ndarray, work: Callable[["Training"], T]) -> T:
+        """Do `work` with the model and the data cut down to these features.
+
+        A step that keeps its columns' positions gets constants for the dropped ones.
+        One that cannot be fitted on a constant gets shuffled values to learn from.
+        """
+        try:
+            with np.errstate(divide="raise", invalid="raise"):
+                cut = self._cut(kept, shuffles=False)
+                if restores_columns(cut.template):
+                    return work(cut)
+        except Exception:  # whatever else is wrong will be raised again
+            cut = self._cut(kept, shuffles=True)
+        return work(cut)
+
+    def _cut(self, kept: np.ndarray, shuffles: bool) -> "Training":
+        features, settings = self.features, self.settings
+        keep = np.isin(features.of_column, kept)
+        if isinstance(settings.condition_on, Mapping):
+            forced = {
+                features.names[feature]: [
+                    features.names[j] for j in others if j in kept
+                ]
+                for feature, others in settings.forced_sets(features).items()
+                if feature in kept
+            }
+            settings = replace(settings, condition_on=forced)
+        return replace(
+            self,
+            template=restrict(self.template, self.X, self.y, keep, shuffles),
+            X=take_columns(self.X, np.flatnonzero(keep)),
+            features=features.subset(kept),
+            settings=settings,
+            shuffles=shuffles,
+        )

@@ -1,0 +1,1 @@
+"""Step 1, check the input: the options, and the data against the model."""

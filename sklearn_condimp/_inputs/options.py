@@ -1,0 +1,219 @@
+"""The options that the function, the estimator and the scorer share."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_regressor
+from sklearn.metrics import get_scorer_names
+from sklearn.utils import check_scalar
+
+from .._data.features import Features
+from .._losses import LOSSES, LossFunction, is_sklearn_scorer
+
+PUBLISHED_RULES = ("permimp", "party")
+MAX_FORCED_COLUMNS = 1000  # the index inverts a matrix of this size per feature
+
+
+def check_number(value: Any, name: str, kind: type, **bounds: Any) -> None:
+    """`check_scalar`, which by itself lets True and NaN pass."""
+    if isinstance(value, bool):
+        raise TypeError(f"{name} must be a number, got {value!r}.")
+    check_scalar(value, name, kind, **bounds)
+    if value != value:
+        raise ValueError(f"{name} must be a number, got NaN.")
+
+
+def draw_seed(rng: np.random.RandomState) -> int:
+    return int(rng.randint(np.iinfo(np.int32).max))
+
+
+def name_scorers(scoring: Any) -> dict[Hashable, Any] | None:
+    """Several scorers by name, as scikit-learn takes them, or None for a single one."""
+    if not isinstance(scoring, Mapping | list | tuple | set):
+        return None
+    if not scoring:
+        raise ValueError("scoring is empty. Name at least one scorer, or pass None.")
+    if isinstance(scoring, Mapping):
+        return dict(scoring)
+    if not all(isinstance(name, str) for name in scoring):
+        raise TypeError(
+            "A list for scoring must hold names alone. Give scorers as a dict "
+            "{name: scorer}."
+        )
+    if len(set(scoring)) < len(scoring):
+        raise ValueError(f"scoring repeats a name: {scoring!r}. List each once.")
+    return {
+        name: name for name in (sorted if isinstance(scoring, set) else list)(scoring)
+    }
+
+
+def _check_choice(value: Any, name: str, choices: tuple[str | None, ...]) -> None:
+    if not isinstance(value, str | None) or value not in choices:
+        raise ValueError(f"{name} must be one of {choices}, got {value!r}.")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Checked as far as is possible without the model and the data."""
+
+    conditioning: str = "matched"
+    association_threshold: float | None = None
+    condition_on: Any = None
+    conditioning_estimator: Any = None
+    scoring: Any = None
+    loss: LossFunction | None = None
+    aggregate: str | None = None
+    n_repeats: int | None = None
+    n_jobs: int | None = None
+    verbose: int = 0
+
+    @classmethod
+    def pick(cls, options: Mapping[str, Any]) -> "Settings":
+        names = [field.name for field in fields(cls)]
+        return cls(**{name: options[name] for name in names if name in options})
+
+    def __post_init__(self) -> None:
+        rules = ("matched", *PUBLISHED_RULES, "none")
+        _check_choice(self.conditioning, "conditioning", rules)
+        _check_choice(self.aggregate, "aggregate", ("tree", "forest", None))
+        if (threshold := self.association_threshold) is not None:
+            check_number(threshold, "association_threshold", Real, min_val=0, max_val=1)
+        if self.n_repeats is not None:
+            check_number(self.n_repeats, "n_repeats", Integral, min_val=1)
+        if self.n_jobs is not None:
+            check_number(self.n_jobs, "n_jobs", Integral)
+            if self.n_jobs == 0:
+                raise ValueError("n_jobs=0 has no meaning. Use 1, or -1 for all cores.")
+        check_scalar(self.verbose, "verbose", Integral, min_val=0)
+        self._check_scoring()
+        self._check_loss()
+        self._check_condition_on()
+        self._check_conditioning_estimator()
+        if self.aggregate == "forest" and self.conditioning in PUBLISHED_RULES:
+            raise ValueError(
+                f"conditioning={self.conditioning!r} is defined per tree, so it cannot "
+                "take aggregate='forest'. Use aggregate='tree', or 'matched'."
+            )
+
+    def _check_scoring(self) -> None:
+        if isinstance(self.scoring, str):
+            if self.scoring not in [*LOSSES, *get_scorer_names()]:
+                raise ValueError(
+                    f"scoring={self.scoring!r} is not a known name. Use one from "
+                    "sklearn.metrics.get_scorer_names(), or a scorer."
+                )
+        elif self.scoring is not None and not callable(self.scoring):
+            raise TypeError(
+                f"scoring must be one scorer or its name, got {self.scoring!r}. "
+                "Only conditional_permutation_importance takes several, as a flat "
+                "list or a dict."
+            )
+        elif getattr(self.scoring, "__module__", "").startswith("sklearn.metrics") and (
+            hasattr(self.scoring, "__name__")
+        ):
+            raise TypeError(
+                f"scoring={self.scoring.__name__} is a metric, not a scorer. "
+                "Wrap it in sklearn.metrics.make_scorer."
+            )
+
+    def _check_loss(self) -> None:
+        if self.loss is None:
+            return
+        if not callable(self.loss) or is_sklearn_scorer(self.loss):
+            raise TypeError(
+                "loss must be a function (y_true, y_pred) that gives a value per row, "
+                f"got {self.loss!r}. Pass a scorer or its name as scoring."
+            )
+        if self.scoring is not None:
+            raise ValueError("Pass either scoring or loss, but not both.")
+
+    def _check_condition_on(self) -> None:
+        value = self.condition_on
+        if value is None:
+            return
+        if not isinstance(value, Mapping) and not (
+            isinstance(value, str) and value == "all"
+        ):
+            raise ValueError(
+                f"condition_on must be 'all' or a dict {{feature: [features]}}, got "
+                f"{value!r}."
+            )
+        if self.conditioning == "none":
+            raise ValueError(
+                "condition_on contradicts conditioning='none'. Drop one of the two."
+            )
+
+    def _check_conditioning_estimator(self) -> None:
+        if (value := self.conditioning_estimator) is None:
+            return
+        is_estimator = hasattr(value, "__sklearn_tags__") and not isinstance(
+            value, type
+        )
+        if not (is_estimator and is_regressor(value)):
+            raise TypeError(
+                f"conditioning_estimator must be a regressor, got {value!r}. It "
+                "predicts a category too, level by level."
+            )
+        if self.conditioning != "matched":
+            raise ValueError(
+                f"conditioning={self.conditioning!r} predicts no feature, so it cannot "
+                "take a conditioning_estimator. Use conditioning='matched'."
+            )
+
+    def resolve_aggregate(self, is_bagged: bool, suits_single_trees: bool) -> str:
+        if not is_bagged and (
+            self.aggregate == "tree" or self.conditioning in PUBLISHED_RULES
+        ):
+            raise ValueError(
+                "aggregate='tree', conditioning='party' and conditioning='permimp' "
+                "work per tree, and need a RandomForest, ExtraTrees or Bagging of "
+                "trees that predicts their mean. For this model, leave aggregate and "
+                "conditioning at their defaults."
+            )
+        if self.aggregate is not None:
+            return self.aggregate
+        if is_bagged and suits_single_trees:
+            return "tree"
+        if self.conditioning in PUBLISHED_RULES:
+            raise ValueError(
+                f"conditioning={self.conditioning!r} is defined per tree, but this "
+                "scoring suits the whole forest. Use conditioning='matched', or pass "
+                "aggregate='tree' to score single trees all the same."
+            )
+        return "forest"
+
+    def forced_sets(self, features: Features) -> dict[int, np.ndarray]:
+        """`condition_on` as positions of features. A column stands for its group."""
+        if self.condition_on is None:
+            return {}
+        if isinstance(self.condition_on, str):
+            _check_forced_size(len(features.column_names) - 1)
+            everything = np.arange(len(features))
+            return {j: np.delete(everything, j) for j in range(len(features))}
+        forced = {}
+        for key, others in self.condition_on.items():
+            (feature,) = features.find([key], "condition_on")
+            if feature in forced:
+                raise ValueError(
+                    f"condition_on has two entries for {features.names[feature]!r} (a "
+                    "column stands for its group). Merge them into one."
+                )
+            forced[feature] = np.array(features.find(others, "condition_on"), np.intp)
+            if feature in forced[feature]:
+                raise ValueError(
+                    f"condition_on conditions {features.names[feature]!r} on itself. "
+                    "List only other features, outside its group."
+                )
+            _check_forced_size(sum(len(features.columns[j]) for j in forced[feature]))
+        return forced
+
+
+def _check_forced_size(n_columns: int) -> None:
+    if n_columns > MAX_FORCED_COLUMNS:
+        raise ValueError(
+            f"condition_on takes at most {MAX_FORCED_COLUMNS} columns per feature, got "
+            f"{n_columns}. Name fewer, or leave it None to choose them by association."
+        )

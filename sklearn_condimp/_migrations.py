@@ -1,0 +1,59 @@
+"""How the pickles of earlier releases open: their old modules, and newer fields.
+
+`tests/promises` opens what each release stored.
+"""
+
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+State = dict[str, Any]
+
+# Each module that a released pickle names, and where its classes are today.
+_MOVED = {
+    "_display": "_results.plots.display",
+    "_display.display": "_results.plots.display",
+    "_exceptions": "_runtime.exceptions",
+    "_restore": "_models.restore",
+    "_result": "_results.importance",
+}
+# Per class, the fields that some release lacked, with their values given its state.
+_ADDED: dict[str, Callable[[State], State]] = {
+    "ConditionalPermutationImportance": lambda state: (
+        {"conditioning_estimator": None, "loss": None}
+        | ({"selection_path_": None} if "ranking_" in state else {})
+    ),
+    "ImportanceDisplay": lambda state: {
+        "pvalues": None,
+        "is_reliable": None,
+        "by_magnitude": True,
+        "same_scale": False,
+    },
+    "ImportanceResult": lambda state: {
+        # Release 0.1.0 made no check, and so marked nothing.
+        "is_reliable": np.ones(len(state["feature_names"]), dtype=bool),
+        "feature_groups": {},
+        "segments": None,
+        "row_importances": None,
+    },
+    "RestoreColumns": lambda state: {"sample": None},
+}
+
+
+def upgraded(kind: type, state: State) -> State:
+    """The state of a pickled `kind`, with every field of today's."""
+    return _ADDED[kind.__name__](state) | state
+
+
+def register_old_modules() -> None:
+    """Let `pickle` find a moved class under the module that it used to be in."""
+    for old, new in _MOVED.items():
+        alias = ModuleType(f"{__package__}.{old}")
+        for name, value in vars(import_module(f".{new}", __package__)).items():
+            if isinstance(value, type):
+                setattr(alias, name, value)
+        sys.modules[alias.__name__] = alias

@@ -1,0 +1,201 @@
+"""A step that gives a model fitted on fewer columns the positions that it had."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
+
+from .._data.columns import factorize
+from .._data.containers import (
+    Container,
+    Replacement,
+    Series,
+    as_rows,
+    get_column,
+    has_float_dtype,
+    is_arrow,
+    is_frame,
+    is_pandas,
+    is_polars,
+    stack_exchanges,
+    take_columns,
+    take_rows,
+)
+from .._migrations import upgraded
+
+_SAMPLED_ROWS = 1000  # any value will do that is neither missing nor extreme
+_MAX_LEVELS = 20  # with so few values a column may be a code, which must not be rounded
+_ROUND_BITS = (8, 24)  # of the mantissa: sums are exact in float32, or else in float64
+
+
+class RestoreColumns(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Put constants in the places of the columns that selection dropped.
+
+    Parameters
+    ----------
+    row : array, DataFrame or sparse matrix of shape (1, n_features)
+        The constants, in the container that the next step used to be given.
+    kept : ndarray of shape (n_features,)
+        True in the places that the columns of X take, in their order.
+    sample : array, DataFrame or sparse matrix of shape (n, n_features), default=None
+        Rows like `row`. If given, ``fit_transform`` fills each dropped column with its
+        values in these, shuffled, for a next step that must learn a spread.
+    """
+
+    def __init__(
+        self, row: Container, kept: np.ndarray, sample: Container | None = None
+    ) -> None:
+        self.row = row
+        self.kept = kept
+        self.sample = sample
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(upgraded(RestoreColumns, state))
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Record the columns of X."""
+        validate_data(self, as_rows(X), skip_check_array=True)
+        return self
+
+    def places(self, n_columns: int) -> np.ndarray:
+        """`kept`, for an input that may be narrower or wider at its end.
+
+        An encoder's width depends on the levels in a fold, with selection or without.
+        """
+        places = np.r_[self.kept, np.ones(n_columns, dtype=bool)]
+        return places[~places | (np.cumsum(places) <= n_columns)]
+
+    def fit_transform(self, X: Any, y: Any = None) -> Container:
+        """X with constants, or else shuffled values, among its columns."""
+        return self.fit(X)._restore(as_rows(X), self.sample)
+
+    def transform(self, X: Any) -> Container:
+        """X with the constants among its columns."""
+        return self._restore(as_rows(X), None)
+
+    def _restore(self, X: Container, sample: Container | None) -> Container:
+        row, dropped = self.row, np.flatnonzero(~self.kept)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        places = self.places(X.shape[1])
+        if sparse.issparse(row):
+            X = type(row)(X)
+            columns = np.flatnonzero(places).astype(X.indices.dtype)[X.indices]
+            shape = (X.shape[0], len(places))
+            X = type(row)((X.data, columns, X.indptr), shape=shape, copy=True)
+            if sample is None or not len(dropped):
+                return X
+            cells = _shuffled(take_columns(sample, dropped), shape[0]).tocoo()
+            at = cells.row, np.flatnonzero(~places)[cells.col].astype(cells.col.dtype)
+            return X + type(row)((cells.data, at), shape=shape)
+        if sample is None or not len(dropped):
+            constants = take_columns(row, dropped)
+            constants = take_rows(constants, np.zeros(X.shape[0], dtype=np.intp))
+        else:
+            constants = _shuffled(take_columns(sample, dropped), X.shape[0])
+        order = np.argsort(np.argsort(~places, kind="stable"))
+        if not (is_frame(row) and type(X) is type(row)):
+            X = X.toarray() if sparse.issparse(X) else np.asarray(X)
+            return np.hstack([X, np.asarray(constants)])[:, order]
+        if is_pandas(X):
+            constants.index = X.index
+        series = _series(X) + _series(constants)
+        return _frame(row, [series[j] for j in order])
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of all columns, the dropped ones too."""
+        width = len(self.places(self.n_features_in_))
+        names = list(_labels(self.row, width))
+        if not all(isinstance(name, str) for name in names):
+            names = [f"x{j}" for j in range(width)]
+        return np.array(names, dtype=object)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Change nothing: the next step must get the container that it always did."""
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+
+def _series(X: Container) -> list[Series]:
+    return [get_column(X, j) for j in range(X.shape[1])]
+
+
+def _labels(X: Container, width: int) -> Sequence[Hashable]:
+    """X's own labels, unless they do not fit that many columns."""
+    if not is_frame(X) or X.shape[1] != width:
+        return [f"x{j}" for j in range(width)]
+    return X.column_names if is_arrow(X) else X.columns
+
+
+def _frame(like: Container, series: list[Series]) -> Container:
+    labels = _labels(like, len(series))
+    if is_pandas(like):
+        import pandas as pd
+
+        return pd.concat(series, axis=1).set_axis(labels, axis=1)
+    named = dict(zip(labels, series, strict=True))
+    return type(like)(named) if is_polars(like) else type(like).from_pydict(named)
+
+
+def sample_rows(X: Container) -> Container:
+    return take_rows(X, np.arange(0, X.shape[0], 1 + X.shape[0] // _SAMPLED_ROWS))
+
+
+def _shuffled(sample: Container, n_rows: int) -> Container:
+    """Each column in an order of its own, so that it tells nothing of y or another."""
+    rng, rows = np.random.default_rng(0), np.arange(n_rows)
+    X = take_rows(sample, rows % sample.shape[0])
+    columns = [
+        take_rows(take_columns(X, np.array([j])), rng.permutation(n_rows))
+        for j in range(X.shape[1])
+    ]
+    if sparse.issparse(X):
+        return sparse.hstack(columns)
+    if not is_frame(X):
+        return np.hstack(columns)
+    series = [get_column(column, 0) for column in columns]
+    return _frame(X, [s.set_axis(rows) for s in series] if is_pandas(X) else series)
+
+
+def typical_row(X: Container) -> Container:
+    """Each column's middle distinct value, which any step that took X can take."""
+    if sparse.issparse(X):
+        return type(X)((1, X.shape[1]), dtype=X.dtype)  # zeros keep it sparse
+    X = sample_rows(X)
+    rows, shifts = zip(*map(_middle, _series(X)), strict=True)
+    if not is_frame(X):
+        row = X[rows, np.arange(len(rows))][None]
+    elif is_pandas(X):
+        pairs = zip(_series(X), rows, strict=True)
+        row = _frame(X, [c.iloc[[i]].set_axis([0]) for c, i in pairs])
+    else:
+        row = _frame(X, [c[i : i + 1] for c, i in zip(_series(X), rows, strict=True)])
+    moved = {j: np.array([shift]) for j, shift in enumerate(shifts) if shift}
+    first = np.zeros(1, dtype=np.intp)
+    return stack_exchanges(row, first, [Replacement(list(moved), first, moved)])
+
+
+def _middle(column: Series) -> tuple[int, float]:
+    """The row of the middle value, and for a measurement the way to a round number.
+
+    Copies of a round number add up exactly. Any other would leave a spread of 1e-16,
+    by which a step that standardizes would divide without a sign of trouble.
+    """
+    cells = np.fromiter(column.to_pylist() if is_arrow(column) else column, object)
+    codes, levels = factorize(cells)
+    row = int(np.argmax(codes == len(levels) // 2))
+    if not has_float_dtype(column) or len(levels) <= _MAX_LEVELS:
+        return row, 0.0
+    middle, (low, high) = float(cells[row]), (float(min(levels)), float(max(levels)))
+    share, exponent = np.frexp(middle)
+    for bits in _ROUND_BITS:
+        if low < (value := np.ldexp(np.round(share * 2**bits), exponent - bits)) < high:
+            return row, float(value - middle)
+    return row, 0.0

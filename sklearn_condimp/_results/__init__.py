@@ -1,0 +1,1 @@
+"""Step 7, report: the results, their tables and their plots."""

@@ -1,0 +1,356 @@
+"""The display: it stores the numbers of one result or several, and draws them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..._migrations import upgraded
+from ..._runtime.extras import import_extra
+from .dots import add_legend, classify, draw_dots, set_untested_apart
+from .heatmap import draw_heatmap
+from .layout import LITERAL, fit_figure, in_line, make_axes, wrap
+from .panels import align, choose, common_names, read_panel
+
+_MAX_DOT_PANELS = 8  # two rows. More are easier to compare as the columns of one map.
+
+
+class ImportanceDisplay:
+    """A dot plot of importances, with one panel per result.
+
+    Build it with :meth:`from_result` or :meth:`from_results`. It needs matplotlib,
+    which comes with the ``plot`` extra. All parameters are stored as attributes.
+
+    Parameters
+    ----------
+    feature_names : array-like of shape (n_features,)
+        The names of the features.
+    importances : array-like of shape (n_features,) or (n_panels, n_features)
+        The points.
+    intervals : array-like of shape (n_panels, 2, n_features), default=None
+        The low and high ends of the bars. No bar is drawn where one is NaN.
+    level : float, default=None
+        The confidence level of the bars, to state under the axis.
+    labels : list of str, default=None
+        What each panel's axis shows. None means "Importance".
+    titles : list of str, default=None
+        Each panel's title.
+    pvalues : array-like of the shape of importances, default=None
+        A point is filled where its p-value is below ``(1 - level) / 2``, which is
+        where its bar may lie above 0, and hollow elsewhere. Without a level: 0.025.
+        Beside such points, one whose p-value is NaN is a diamond.
+    is_reliable : array-like of the shape of importances, default=None
+        Where it is False, the point is a cross and the bar is dotted.
+    by_magnitude : bool or list of bool, default=True
+        For each panel, whether ``top_k`` ignores the sign, as it should for
+        coefficients. A negative permutation importance is mere noise.
+    same_scale : bool, default=False
+        Whether the panels hold one measure, as segments do. They then share their
+        limits, and more than eight are drawn as one heat map.
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes, or ndarray of shape (n_panels,)
+        The Axes of the one panel or heat map, or an array of them if there are several.
+    figure_ : matplotlib Figure
+        The figure that holds them.
+
+    Examples
+    --------
+    >>> from sklearn_condimp import ImportanceDisplay
+    >>> display = ImportanceDisplay(
+    ...     feature_names=["shoe_size", "age"], importances=[0.1, 0.7]
+    ... ).plot()
+    >>> [name.get_text() for name in display.ax_.get_yticklabels()]
+    ['age', 'shoe_size']
+    """
+
+    def __init__(
+        self,
+        *,
+        feature_names: ArrayLike,
+        importances: ArrayLike,
+        intervals: ArrayLike | None = None,
+        level: float | None = None,
+        labels: Sequence[str] | None = None,
+        titles: Sequence[str] | None = None,
+        pvalues: ArrayLike | None = None,
+        is_reliable: ArrayLike | None = None,
+        by_magnitude: bool | Sequence[bool] = True,
+        same_scale: bool = False,
+    ) -> None:
+        self.feature_names = feature_names
+        self.importances = importances
+        self.intervals = intervals
+        self.level = level
+        self.labels = labels
+        self.titles = titles
+        self.pvalues = pvalues
+        self.is_reliable = is_reliable
+        self.by_magnitude = by_magnitude
+        self.same_scale = same_scale
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(upgraded(ImportanceDisplay, state))
+
+    @classmethod
+    def from_result(
+        cls,
+        result: Any,
+        *,
+        top_k: int | None = 30,
+        level: float | None = 0.95,
+        segments: bool = True,
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Plot one result, and beside it any segments that it has.
+
+        Parameters
+        ----------
+        result : object
+            What any of this library's importance functions returns.
+        top_k : int or None, default=30
+            The most features to draw: the largest, or of coefficients the largest in
+            magnitude. The plot says when it leaves some out. None draws all.
+        level : float or None, default=0.95
+            The confidence level of the bars, if the result has intervals. None
+            draws no bars.
+        segments : bool, default=True
+            If False, draw the result for all rows alone.
+        ax : matplotlib Axes or array-like of them, default=None
+            Where to draw. None makes a figure that fits the names. Segments take one
+            Axes for all rows and one each, or a single one for a heat map.
+        **kwargs : dict
+            Properties of the points, such as ``color`` or ``marker``.
+
+        Returns
+        -------
+        ImportanceDisplay
+            The display, already drawn.
+
+        Examples
+        --------
+        >>> from sklearn_condimp import ImportanceDisplay
+        >>> from sklearn_condimp.datasets import make_reading_skills
+        >>> from sklearn_condimp.linear import relative_importance
+        >>> X, y = make_reading_skills(random_state=0)
+        >>> display = ImportanceDisplay.from_result(relative_importance(X, y), top_k=2)
+        >>> display.ax_.get_ylabel()
+        'Top 2 of 3 features'
+        """
+        if not (segments and getattr(result, "segments", None)):
+            return cls._of([result], level).plot(ax, top_k=top_k, **kwargs)
+        display = cls._of([result, *result.segments.values()], level)
+        display.titles = ["All rows", *map(str, result.segments)]
+        display.same_scale = True
+        return display.plot(ax, top_k=top_k, **kwargs)
+
+    @classmethod
+    def from_results(
+        cls,
+        results: Mapping[Any, Any] | Sequence[Any],
+        *,
+        top_k: int | None = 30,
+        level: float | None = 0.95,
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Plot several results side by side, all sorted by the first.
+
+        Each panel has its own horizontal scale, as the measures differ in units.
+
+        Parameters
+        ----------
+        results : dict or list
+            Results, keyed by title if a dict. Results and pandas Series are aligned by
+            name, and may differ in their features or groups. A plain array, such as
+            ``forest.feature_importances_``, must be in the order of their features.
+        top_k : int or None, default=30
+            The most features to draw: those that rank best in any panel. The plot
+            says when it leaves some out. None draws all.
+        level : float or None, default=0.95
+            The confidence level of the bars, where a result has intervals. None
+            draws no bars.
+        ax : array-like of matplotlib Axes, default=None
+            One Axes per result. None makes a figure with up to four panels a row.
+        **kwargs : dict
+            Properties of the points, such as ``color`` or ``marker``.
+
+        Returns
+        -------
+        ImportanceDisplay
+            The display, already drawn.
+
+        Examples
+        --------
+        >>> from sklearn.ensemble import RandomForestRegressor
+        >>> from sklearn_condimp import ImportanceDisplay
+        >>> from sklearn_condimp.datasets import make_reading_skills
+        >>> from sklearn_condimp.linear import relative_importance
+        >>> X, y = make_reading_skills(random_state=0)
+        >>> forest = RandomForestRegressor(20, random_state=0).fit(X, y)
+        >>> display = ImportanceDisplay.from_results(
+        ...     {"LMG": relative_importance(X, y), "Gini": forest.feature_importances_}
+        ... )
+        >>> [ax.get_title() for ax in display.ax_]
+        ['LMG', 'Gini']
+        """
+        if not isinstance(results, Mapping | list | tuple) or (
+            isinstance(results, Mapping) and "importances_mean" in results
+        ):
+            raise TypeError(
+                f"results must be a dict or a list, got {type(results).__name__}. "
+                "For one result, use from_result."
+            )
+        if not results:
+            raise ValueError("results is empty. Pass at least one result.")
+        return cls._of(results, level).plot(ax, top_k=top_k, **kwargs)
+
+    @classmethod
+    def _of(
+        cls, results: Mapping[Any, Any] | Sequence[Any], level: float | None
+    ) -> Self:
+        if level is not None and not 0 < level < 1:
+            raise ValueError(f"level must be between 0 and 1, or None, got {level}.")
+        entries = results if isinstance(results, Mapping) else dict(enumerate(results))
+        panels = [read_panel(key, result, level) for key, result in entries.items()]
+        names = common_names(panels)
+        numbers = np.array([align(panel, names) for panel in panels])
+        return cls(
+            feature_names=np.array(names, dtype=object),
+            importances=numbers[:, 0],
+            intervals=numbers[:, 1:3],
+            level=level,
+            labels=[panel.label for panel in panels],
+            titles=[str(key) for key in entries] if entries is results else None,
+            pvalues=numbers[:, 3],
+            is_reliable=numbers[:, 4] != 0,
+            by_magnitude=[panel.by_magnitude for panel in panels],
+        )
+
+    def plot(self, ax: Any = None, *, top_k: int | None = 30, **kwargs: Any) -> Self:
+        """Draw the stored numbers.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes or array-like of them, default=None
+            One Axes per panel. None makes a figure that fits the names. With
+            ``same_scale``, a single Axes for several panels gets a heat map.
+        top_k : int or None, default=30
+            The most features to draw: those that rank best in any panel. The plot
+            says when it leaves some out. None draws all.
+        **kwargs : dict
+            Properties of the points, such as ``color`` or ``marker``, or of a heat
+            map, such as ``cmap``.
+
+        Returns
+        -------
+        ImportanceDisplay
+            This display.
+
+        Examples
+        --------
+        >>> from sklearn_condimp import ImportanceDisplay
+        >>> display = ImportanceDisplay(feature_names=["a", "b"], importances=[1, 2])
+        >>> display.plot(color="black").ax_.get_xlabel()
+        'Importance'
+        """
+        plt = import_extra("matplotlib.pyplot", "plot")
+        names, points, intervals = self._arrays()
+        alpha = (1 - (self.level or 0.95)) / 2
+        kinds = classify(
+            self._per_point("pvalues", np.nan, points),
+            self._per_point("is_reliable", True, points) != 0,
+            alpha,
+        )
+        n_panels = len(points)
+        shown = choose(points, np.broadcast_to(self.by_magnitude, n_panels), top_k)
+        is_map = self.same_scale and (
+            n_panels > _MAX_DOT_PANELS if ax is None else np.size(ax) == 1 < n_panels
+        )
+        n_axes = 1 if is_map else n_panels
+        axes = make_axes(plt, n_axes) if ax is None else np.ravel(ax)
+        if len(axes) != n_axes:
+            raise ValueError(
+                f"ax must hold one Axes per panel: {n_panels}, got {len(axes)}."
+            )
+
+        points, kinds = points[:, shown], kinds[:, shown]
+        if is_map:
+            titles = range(n_panels) if self.titles is None else self.titles
+            texts = [str(title) for title in titles], self._label(0, 24)
+            lines = draw_heatmap(axes[0], points, kinds, *texts, kwargs)
+        else:
+            kinds = set_untested_apart(kinds, points)
+            lines = self._draw_dots(axes, points, intervals[..., shown], kinds, kwargs)
+        for i, panel in enumerate(axes):
+            # Every panel gets the names, hidden or not: the caller's Axes may share y.
+            panel.set_yticks(range(len(shown)), names[shown], **LITERAL)
+            starts_row = i == 0 or not in_line(axes[i - 1], panel)
+            panel.tick_params(axis="y", length=0, labelleft=starts_row)
+            if starts_row and len(shown) < len(names):
+                note = f"Top {len(shown)} of {len(names)} features"
+                panel.set_ylabel(note, **LITERAL)
+        add_legend(axes[-1], lines, alpha, owns_figure=ax is None)
+
+        self.ax_ = axes[0] if n_axes == 1 else axes
+        self.figure_ = axes[0].figure
+        if ax is None:
+            fit_figure(axes, n_panels if is_map else 0)
+        return self
+
+    def _draw_dots(
+        self,
+        axes: np.ndarray,
+        points: np.ndarray,
+        intervals: np.ndarray,
+        kinds: np.ndarray,
+        style: dict[str, Any],
+    ) -> dict[int, Any]:
+        width = 60 if len(axes) == 1 else 34
+        lines: dict[int, Any] = {}
+        for i, panel in enumerate(axes):
+            lines |= draw_dots(panel, points[i], intervals[i], kinds[i], style)
+            label = self._label(i, width)
+            if self.level is not None and np.isfinite(intervals[i]).all(axis=0).any():
+                label += f"\n(bars: {100 * self.level:g}% interval)"
+            panel.set_xlabel(label, **LITERAL)
+            if self.titles is not None:
+                panel.set_title(wrap(self.titles[i], width - 10), **LITERAL)
+        if self.same_scale:
+            limits = np.array([panel.get_xlim() for panel in axes])
+            for panel in axes:
+                panel.set_xlim(limits.min(), limits.max())
+        return lines
+
+    def _label(self, panel: int, width: int) -> str:
+        return wrap("Importance" if self.labels is None else self.labels[panel], width)
+
+    def _per_point(self, name: str, default: float, points: np.ndarray) -> np.ndarray:
+        if (given := getattr(self, name)) is None:
+            return np.full(points.shape, default)
+        values = np.atleast_2d(np.asarray(given, dtype=float))
+        if values.shape != points.shape:
+            raise ValueError(f"{name} must have the shape of importances.")
+        return values
+
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        names = np.array([str(name) for name in np.ravel(self.feature_names)])
+        points = np.atleast_2d(np.asarray(self.importances, dtype=float))
+        shape = (len(points), 2, len(names))
+        intervals = (
+            np.full(shape, np.nan)
+            if self.intervals is None
+            else np.asarray(self.intervals, dtype=float)
+        )
+        if points.shape[1:] != names.shape or intervals.shape != shape:
+            raise ValueError(
+                f"For {len(names)} feature_names, importances must have the shape "
+                f"{shape[::2]} and intervals the shape {shape}."
+            )
+        for argument, texts in [("labels", self.labels), ("titles", self.titles)]:
+            if texts is not None and np.shape(texts) != shape[:1]:
+                raise ValueError(f"{argument} must be a list with a string per panel.")
+        return names, points, intervals

@@ -1,0 +1,1 @@
+"""Threads, progress, warnings and late imports. It knows nothing of the method."""

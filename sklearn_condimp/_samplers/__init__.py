@@ -1,1 +1,0 @@
-"""Who gives a row its new value of a feature."""

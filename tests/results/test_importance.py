@@ -1,0 +1,154 @@
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+from sklearn_condimp import ImportanceWarning
+
+from ..cases import assert_same_result, importance
+
+
+@pytest.fixture(scope="module")
+def result(regression):
+    return importance(*regression)
+
+
+def test_fields(result):
+    assert result.feature_names.tolist() == ["x0", "x1", "x2", "x3"]
+    assert result.importances.shape == (4, 12)
+    assert_allclose(result.importances_mean, result.importances.mean(axis=1))
+    assert_allclose(result.importances_std, result.importances.std(axis=1))
+    assert (result.scoring, result.conditioning, result.aggregate) == (
+        "neg_mean_squared_error",
+        "matched",
+        "tree",
+    )
+    assert list(result.conditioned_on) == result.feature_names.tolist()
+    assert_array_equal(result.permuted_fraction, 1)
+
+
+def test_a_uniform_permutation_leaves_one_row_in_place_on_average(regression):
+    result = importance(*regression, conditioning="none", oob=False, n_repeats=50)
+    assert_allclose(200 * (1 - result.permuted_fraction), 1, atol=4 / np.sqrt(600))
+
+
+@pytest.mark.parametrize("level", [0.5, 0.95])
+def test_the_interval_is_students(result, level):
+    expected = stats.t.interval(
+        level,
+        result.degrees_of_freedom,
+        result.importances_mean,
+        result.standard_errors,
+    )
+    sure = replace(result, pvalues=np.zeros(4))
+    assert_allclose(sure.confidence_interval(level), expected)
+    unsure = replace(result, pvalues=np.full(4, (1 - level) / 2))
+    stretched = np.minimum(expected[0], 0), expected[1]
+    assert_allclose(unsure.confidence_interval(level), stretched)
+
+
+@pytest.fixture
+def marked(result):
+    return replace(
+        result,
+        importances_mean=np.array([-9.0, 3, 2, 1]),
+        pvalues=np.array([1, 0.001, 0.001, 0.03]),
+        is_reliable=np.array([True, True, False, True]),
+    )
+
+
+def test_print_shows_the_mark_and_puts_negatives_last(marked):
+    rows = [row.split() for row in repr(marked).splitlines()[2:]]
+    assert [row[0] for row in rows] == ["x1", "x2", "x3", "x0"]
+    assert [row[-1] for row in rows] == ["yes", "NO", "yes", "yes"]
+    assert_allclose([float(row[4]) for row in rows], [0.002, 0.002, 0.04, 1])
+
+
+def test_the_plot_tells_the_verdicts_apart_without_colour(marked):
+    ax = marked.plot(ax=Figure().subplots(), top_k=3, color="black").ax_
+    lines = ax.lines[:3]
+    assert [line.get_xdata().tolist() for line in lines] == [[3], [1], [2]]
+    assert len({(line.get_marker(), line.get_mfc()) for line in lines}) == 3
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == [
+        "significant (p < 0.025)",
+        "not significant",
+        "unreliable",
+    ]
+
+
+@pytest.mark.parametrize("level", [0, 1, 95, np.nan, "0.9"])
+def test_a_bad_level(result, level):
+    with pytest.raises((ValueError, TypeError), match="level"):
+        result.confidence_interval(level)
+
+
+def test_to_frame(result):
+    frame = result.to_frame()
+    assert frame.index.tolist() == result.feature_names.tolist()
+    assert frame.pop("conditioned_on").to_dict() == result.conditioned_on
+    low, high = result.confidence_interval(0.95)
+    expected = {
+        "importance": result.importances_mean,
+        "standard_error": result.standard_errors,
+        "ci_low": low,
+        "ci_high": high,
+        "pvalue": result.pvalues,
+        "pvalue_adjusted": stats.false_discovery_control(result.pvalues),
+        "is_reliable": result.is_reliable,
+        "redundancy": result.redundancy,
+        "permuted_fraction": result.permuted_fraction,
+    }
+    assert list(frame) == list(expected)
+    assert_allclose(frame.astype(float).T, list(expected.values()))
+
+
+def test_a_result_without_a_test_still_prints_and_tabulates(regression):
+    with pytest.warns(ImportanceWarning, match="no errors or p-values"):
+        result = importance(
+            *regression, oob=False, scoring=lambda m, X, y: m.score(X[:50], y[:50])
+        )
+    assert result.to_frame()[["ci_low", "pvalue_adjusted"]].isna().all(axis=None)
+    assert "nan" in repr(result)
+
+
+def test_repr_lists_the_largest_first(result):
+    title, header, *rows = repr(result).splitlines()
+    assert "conditioning='matched'" in title
+    assert header.split() == [
+        "importance",
+        "standard_error",
+        "pvalue",
+        "pvalue_adjusted",
+        "redundancy",
+        "reliable",
+    ]
+    order = np.argsort(-result.importances_mean)
+    assert [row.split()[0] for row in rows] == result.feature_names[order].tolist()
+    assert_allclose(
+        [float(row.split()[1]) for row in rows],
+        result.importances_mean[order],
+        rtol=1e-3,
+    )
+
+
+def test_repr_of_wide_data_is_cut_short(result):
+    names = (
+        "feature_names",
+        "importances_mean",
+        "standard_errors",
+        "pvalues",
+        "redundancy",
+        "is_reliable",
+    )
+    wide = replace(
+        result, **{name: np.tile(getattr(result, name), 25) for name in names}
+    )
+    assert repr(wide).endswith("... and 70 more: see to_frame()")
+
+
+def test_pickle(result):
+    assert_same_result(pickle.loads(pickle.dumps(result)), result)
