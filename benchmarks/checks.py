@@ -18,13 +18,21 @@ import pandas as pd
 import speed_tables
 from timing import ours
 
-from sklearn_condimp import _losses, _tally
-from sklearn_condimp._holdout import study as _study
+from sklearn_condimp import _losses
+from sklearn_condimp._diagnostics import diagnose
+from sklearn_condimp._holdout import choose
 from sklearn_condimp._models import model
 
 CHECKS = {
-    _study: ["copied_rows", "check_coverage", "interpolated_rows", "training_rows"],
-    _tally: ["worse_than_constant", "extreme_target", "tiny_features"],
+    choose: ["with_copies"],
+    diagnose: [
+        "check_coverage",
+        "interpolated_rows",
+        "training_rows",
+        "worse_than_constant",
+        "extreme_target",
+        "tiny_features",
+    ],
     _losses: ["check_scale"],
     model: ["missing_codes"],
 }

@@ -1,32 +1,60 @@
 """Conditional permutation importance of a fitted model."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypedDict, Unpack, overload
 
 import numpy as np
-from sklearn.utils import check_random_state, check_scalar
 
-from ._clusters.near_copies import check_near_copies, with_auto_groups
-from ._clusters.regroup import regroup
-from ._data.features import (
-    FeatureGroups,
-    Features,
-    Key,
-    check_positions,
-    group_columns,
-    is_auto,
-)
-from ._data.segments import Segments
-from ._data.table import as_rows
-from ._diagnostics.findings import report
-from ._holdout.study import Study, prepare
-from ._inputs.options import Settings, draw_seed, name_scorers
-from ._losses import LossFunction, is_sklearn_scorer
-from ._measure import measure_each
-from ._models.adapters import as_estimator
-from ._models.checks import check_model, check_scorable, input_names
+from ._data.features import FeatureGroups, Key
+from ._inputs.options import Options, name_scorers
+from ._inputs.request import Request
+from ._losses import LossFunction
+from ._method import measure, study_model
 from ._results.importance import ImportanceResult
-from ._tally import Request
+from ._runtime.findings import warn_of
+
+Scoring = str | Callable[..., float] | None
+Scorings = list[str] | tuple[str, ...] | set[str] | Mapping[Any, Scoring]
+
+
+class _Arguments(TypedDict, total=False):
+    """The keywords on which the type of the result does not depend."""
+
+    oob: bool
+    conditioning: str
+    association_threshold: float | None
+    condition_on: Any
+    conditioning_estimator: Any
+    strata: Any
+    feature_groups: FeatureGroups | str | None
+    features: Sequence[Key] | None
+    loss: LossFunction | None
+    aggregate: str | None
+    n_repeats: int | None
+    groups: Any
+    sample_weight: Any
+    segments: Any
+    per_row: bool
+    n_jobs: int | None
+    random_state: int | np.random.RandomState | None
+    verbose: int
+
+
+@overload
+def conditional_permutation_importance(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    scoring: Scoring = None,
+    **options: Unpack[_Arguments],
+) -> ImportanceResult: ...
+
+
+@overload
+def conditional_permutation_importance(
+    estimator: Any, X: Any, y: Any, *, scoring: Scorings, **options: Unpack[_Arguments]
+) -> dict[Hashable, ImportanceResult]: ...
 
 
 def conditional_permutation_importance(
@@ -42,7 +70,7 @@ def conditional_permutation_importance(
     strata: Any = None,
     feature_groups: FeatureGroups | str | None = None,
     features: Sequence[Key] | None = None,
-    scoring: Any = None,
+    scoring: Scoring | Scorings = None,
     loss: LossFunction | None = None,
     aggregate: str | None = None,
     n_repeats: int | None = None,
@@ -53,7 +81,7 @@ def conditional_permutation_importance(
     n_jobs: int | None = None,
     random_state: int | np.random.RandomState | None = None,
     verbose: int = 0,
-) -> Any:
+) -> ImportanceResult | dict[Hashable, ImportanceResult]:
     """Measure how much each feature matters to a fitted model, given the others.
 
     A feature's values are exchanged among rows that are alike in the other features,
@@ -152,129 +180,22 @@ def conditional_permutation_importance(
     >>> result.feature_names[result.pvalues < 0.01].tolist()
     ['native_speaker', 'age']
     """
-    scorers = name_scorers(scoring)
-    settings = [
-        Settings(
-            conditioning=conditioning,
-            association_threshold=association_threshold,
-            condition_on=condition_on,
-            conditioning_estimator=conditioning_estimator,
-            scoring=scorer,
-            loss=loss,
-            aggregate=aggregate,
-            n_repeats=n_repeats,
-            n_jobs=n_jobs,
-            verbose=verbose,
-        )
-        for scorer in (scorers.values() if scorers else [scoring])
-    ]
-    check_scalar(per_row, "per_row", (bool, np.bool_))
-    results = measure_fitted(
+    arguments, scorers = dict(locals()), name_scorers(scoring)
+    scorings = scorers.values() if scorers else [scoring]
+    options = [Options.pick(arguments | {"scoring": one}) for one in scorings]
+    studies = study_model(
         estimator,
         X,
         y,
-        settings,
+        options,
         oob=oob,
-        feature_groups=feature_groups,
-        features=features,
-        segments=segments,
-        per_row=per_row,
-        random_state=random_state,
         sample_weight=sample_weight,
         strata=strata,
         groups=groups,
     )
-    return dict(zip(scorers, results, strict=True)) if scorers else results[0]
-
-
-def measure_fitted(
-    estimator: Any,
-    X: Any,
-    y: Any,
-    settings: Sequence[Settings],
-    *,
-    oob: bool,
-    feature_groups: FeatureGroups | str | None,
-    features: Sequence[Key] | None,
-    random_state: int | np.random.RandomState | None,
-    segments: Any = None,
-    per_row: bool = False,
-    needs_errors: bool = True,
-    **rows: Any,
-) -> list[ImportanceResult]:
-    """A result for each of `settings`, which differ in `scoring` alone.
-
-    `rows` are the weights and labels per row that `prepare` takes.
-    """
-    seed = draw_seed(check_random_state(random_state))
-    X = as_rows(X)
-    check_positions(X, {"features": features})
-    labels = Segments.read(segments, X.shape[0])
-    studies = read_studies(estimator, X, y, settings, oob, feature_groups, seed, **rows)
-    request = Request(
-        _find(studies[0].features, features), labels, per_row, needs_errors
+    measurements = measure(
+        studies, Request.read(studies[0].data, features, segments, per_row)
     )
-    measurements = measure_each(studies, seed, request)
-    findings = [f for measurement in measurements for f in measurement.findings]
-    findings += check_near_copies(studies[0], measurements[0])
-    report({finding.message: finding for finding in findings}.values())
-    return [measurement.result for measurement in measurements]
-
-
-def read_studies(
-    estimator: Any,
-    X: Any,
-    y: Any,
-    settings: Sequence[Settings],
-    oob: bool,
-    feature_groups: FeatureGroups | str | None,
-    seed: int,
-    **rows: Any,
-) -> list[Study]:
-    """Check a fitted model against the data, for each of `settings`."""
-    check_scalar(oob, "oob", (bool, np.bool_))
-    if oob and rows.get("groups") is not None:
-        raise ValueError(
-            "groups needs oob=False: out-of-bag rows share their subjects with the "
-            "bag, and no standard error repairs that. Pass held-out subjects' rows."
-        )
-    models = [_read_estimator(estimator, own.scoring, oob) for own in settings]
-    X = as_rows(X)
-    check_positions(X, feature_groups, settings[0].condition_on)
-    # A bare Booster does not tell its columns' names, as its wrapper does.
-    columns = group_columns(input_names(_as_known(estimator), X), feature_groups)
-    studies: list[Study] = []
-    for model, own in zip(models, settings, strict=True):
-        seen = studies[0].seen if studies else None
-        studies.append(prepare(model, X, y, columns, own, oob=oob, seen=seen, **rows))
-    if not is_auto(feature_groups):
-        return studies
-    joined = with_auto_groups(studies[0], seed).features
-    return [regroup(study, joined) for study in studies]
-
-
-def _read_estimator(estimator: Any, scoring: Any, oob: bool) -> Any:
-    if oob or scoring is None:
-        estimator = as_estimator(estimator)
-        check_model(estimator)
-        return estimator
-    # A function of the user's expects the user's own object.
-    if is_sklearn_scorer(scoring):
-        estimator = as_estimator(estimator)
-    check_scorable(estimator)
-    return estimator
-
-
-def _as_known(estimator: Any) -> Any:
-    try:
-        return as_estimator(estimator)
-    except TypeError:  # a Booster for a task of its own, such as ranking
-        return estimator
-
-
-def _find(columns: Features, features: Sequence[Key] | None) -> np.ndarray | None:
-    if features is None:
-        return None
-    if not (found := columns.find(features, "features")):
-        raise ValueError("features is empty. Name at least one, or pass None for all.")
-    return np.array(found)
+    warn_of(finding for one in measurements for finding in one.findings)
+    results = [one.result for one in measurements]
+    return dict(zip(scorers, results, strict=True)) if scorers else results[0]

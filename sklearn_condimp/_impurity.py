@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 
 from ._core.subtrees import sum_subtrees
-from ._data.features import group_columns
-from ._data.table import as_rows
 from ._data.target import Target
-from ._diagnostics.findings import report
+from ._diagnostics.diagnose import check_rows
+from ._holdout.choose import out_of_bag
 from ._holdout.folds import Fold
-from ._holdout.study import prepare
-from ._inputs.options import Settings
-from ._models.checks import check_model, input_names
+from ._inputs.checks import check_data
+from ._inputs.options import Options
+from ._models.checks import check_model
 from ._models.trees import Tree
 from ._results.importance import ImpurityResult
+from ._runtime.findings import warn_of
 
 
 def oob_impurity_importance(
@@ -70,22 +70,12 @@ def oob_impurity_importance(
     'levels_2'
     """
     check_model(forest)
-    X = as_rows(X)
-    features = group_columns(input_names(forest, X), None)
-    study = prepare(
-        forest,
-        X,
-        y,
-        features,
-        Settings(),
-        oob=True,
-        sample_weight=sample_weight,
-        held_out="call conditional_permutation_importance on held-out rows, with "
-        "oob=False",
-    )
-    report(study.findings)
-    (fold,) = study.evaluation.folds
-    model, target = fold.model, study.evaluation.loss.target
+    data = check_data(forest, X, y, Options(), sample_weight=sample_weight)
+    remedy = "call conditional_permutation_importance on held-out rows, with oob=False"
+    (study,) = check_rows([out_of_bag(forest, data, Options(), 0, remedy)])
+    warn_of(study.findings)
+    (fold,), features = study.folds, study.features
+    model, target = fold.model, study.loss.target
     if fold.link or target.is_survival:
         raise TypeError(
             "Impurity importance needs a forest of classification or regression trees "
@@ -96,17 +86,17 @@ def oob_impurity_importance(
             "A step of the Pipeline mixes columns, so a split belongs to no one input "
             "column. Pass the forest itself with the transformed X."
         )
-    weights = study.evaluation.weights
+    weights = study.weights
     unequal = fold.rows.uneven or bool(np.ptp(weights))
     if unequal:
         # Each row counts for its weight over all trees, however seldom out-of-bag.
-        weights = weights / np.maximum(fold.coverage(len(weights)), 1)
+        weights = weights / np.maximum(study.coverage, 1)
     importances = np.empty((len(features), len(model.trees)))
     for position, tree in enumerate(model.trees):
         rows, leaves = model.route(tree, fold.rows.judged(tree))
         splits, decreases = _decreases(
             tree,
-            _in_bag_means(fold, tree, target, study.evaluation.weights),
+            _in_bag_means(fold, tree, target, study.weights),
             leaves,
             target.values[rows],
             weights[rows],
@@ -141,7 +131,8 @@ def _in_bag_means(
         return tree.values(target)
     # These nodes hold quantiles or clipped means, so the bag is walked again.
     kept = fold.rows.kept
-    counts = np.bincount(tree.bag(), minlength=len(kept))[kept]
+    assert tree.bag is not None
+    counts = np.bincount(tree.bag, minlength=len(kept))[kept]
     rows, leaves = fold.model.route(tree, np.flatnonzero(counts))
     # By scikit-learn's version, weights drive the draws or multiply them.
     for weighed in (counts[rows] * 1.0, counts[rows] * weights[rows]):

@@ -1,23 +1,27 @@
 """Importances on each held-out fold of `cross_validate`."""
 
 import inspect
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import check_scoring
-from sklearn.utils import check_random_state
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from ._data.containers import copy_table
-from ._data.features import is_auto, read_groups
-from ._data.target import Target, read_weights
-from ._importance import conditional_permutation_importance, measure_fitted
-from ._inputs.options import Settings
+from ._data.features import is_auto
+from ._data.target import read_weights
+from ._importance import conditional_permutation_importance
+from ._inputs.options import Options
+from ._inputs.request import Request
 from ._losses import resolve_loss
 from ._losses.rankings import Concordance
+from ._method import measure, study_model
 from ._models.response import respond
 from ._models.routing import declines_weights
 from ._models.scoring import call_scorer
+from ._models.target import read_target
+from ._runtime.findings import warn_of
 
 _SET_BY_THE_FOLD = (
     "estimator",
@@ -39,7 +43,7 @@ def _score(scoring: Any, estimator: Any, X: Any, y: Any, sample_weight: Any) -> 
         return call_scorer(scorer, estimator, X, y, weights)
     # scikit-learn has no such name, and the model's own score may be another measure.
     weights = read_weights(sample_weight, len(y))
-    loss = resolve_loss(scoring, estimator, Target.read(y, len(y), estimator), weights)
+    loss = resolve_loss(scoring, estimator, read_target(y, len(y), estimator), weights)
     assert isinstance(loss, Concordance)
     risks = respond(estimator, X, loss.target, loss.response)
     return 1 - np.average(loss.among(loss.target, risks, weights), weights=weights)
@@ -53,18 +57,19 @@ class _ImportanceScorer:
         self, estimator: Any, X: Any, y: Any, sample_weight: Any = None
     ) -> dict[str, float]:
         options = self.options
-        (result,) = measure_fitted(
+        (study,) = study_model(
             estimator,
             X,
             y,
-            [Settings.pick(options)],
+            [Options.pick(options)],
             oob=False,
-            feature_groups=options.get("feature_groups"),
-            features=options.get("features"),
-            random_state=options.get("random_state"),
-            needs_errors=False,
             sample_weight=sample_weight,
         )
+        request = Request.read(study.data, options.get("features"))
+        ((result, findings, *_),) = measure(
+            [study], replace(request, needs_errors=False)
+        )
+        warn_of(findings)
         # The next scorer gets the same X, which a step with copy=False would alter.
         score = _score(
             options.get("scoring"), estimator, copy_table(X), y, sample_weight
@@ -124,12 +129,9 @@ def make_importance_scorer(**options: Any) -> _ImportanceScorer:
             f"{allowed}. For values per row, use ConditionalPermutationImportance "
             "with cv=."
         )
-    Settings.pick(options)
-    read_groups(options.get("feature_groups"))
-    if is_auto(options.get("feature_groups")):
+    if is_auto(Options.pick(options).feature_groups):
         raise ValueError(
             "feature_groups='auto' may give each fold other groups, and so other keys. "
             "Pass a dict, such as the feature_groups of a result on all rows."
         )
-    check_random_state(options.get("random_state"))
     return _ImportanceScorer(options)

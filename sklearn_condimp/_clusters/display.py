@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from .._data.features import joint_name
 from .._runtime.extras import import_extra
 from .linkage import children, leaves
-from .regroup import joint_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,24 +1,23 @@
 """Meinshausen's (2008) hierarchical test, on the conditional importance of groups."""
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
 
 from .._conditioning.sampler import Context
-from .._data.features import FeatureGroups
-from .._diagnostics.findings import Finding, report
+from .._data.features import FeatureGroups, Groups, join
+from .._holdout.context import make_context
+from .._holdout.regroup import regroup
 from .._holdout.study import Study
-from .._importance import read_studies
-from .._inputs.options import Settings, check_number, draw_seed
+from .._inputs.options import Options, check_share
+from .._inputs.request import Request
 from .._losses import LossFunction, ScorerLoss
-from .._measure import make_context
+from .._method import Measurement, measure, study_model
 from .._results.importance import ImportanceResult
+from .._runtime.findings import Finding, warn_of
 from .linkage import children, leaves, make_linkage, read_linkage
-from .regroup import measure_groups
 from .result import ClusterResult
 
 
@@ -120,29 +119,24 @@ def cluster_importance(
     >>> cluster_importance(forest, X, y, random_state=0).clusters
     [['bmi'], ['s1', 's2', 's5'], ['bp'], ['sex']]
     """
-    settings = Settings.pick(locals())
-    check_number(
-        alpha, "alpha", Real, min_val=0, max_val=1, include_boundaries="neither"
-    )
-    seed = draw_seed(check_random_state(random_state))
-    (study,) = read_studies(
+    options = Options.pick(locals())
+    check_share(alpha, "alpha")
+    (study,) = study_model(
         estimator,
         X,
         y,
-        [settings],
-        oob,
-        feature_groups,
-        seed,
+        [options],
+        oob=oob,
         sample_weight=sample_weight,
         strata=strata,
         groups=groups,
     )
-    if isinstance(own := study.evaluation.loss, ScorerLoss):
+    if isinstance(study.loss, ScorerLoss):
         raise ValueError(
-            f"cluster_importance needs p-values, which the scoring {own.name} does "
-            "not give. Use a scoring with a loss per row, such as the default."
+            f"cluster_importance needs p-values, which the scoring {study.loss.name} "
+            "does not give. Use a scoring with a loss per row, such as the default."
         )
-    context, names = make_context(study, seed), study.features.names
+    context, names = make_context(study), study.features.names
     tree = (
         make_linkage(context) if linkage is None else read_linkage(linkage, len(names))
     )
@@ -154,12 +148,11 @@ def cluster_importance(
     ]
     # A doubt about a larger cluster is moot once a part of it is significant. One
     # about a cluster that is not significant may be why the search stopped there.
-    findings = {
-        finding.message: finding
+    warn_of(
+        finding
         for test, is_reported in zip(tests, is_smallest, strict=True)
         for finding in test.findings(is_reported or test.node not in significant)
-    }
-    report(findings.values())
+    )
     root = tests[0].result
 
     def gathered(field: str) -> np.ndarray:
@@ -213,9 +206,8 @@ def _descend(
     level = {2 * len(linkage): 0.0}  # each node with its parent's adjusted p-value
     while level:
         members = [leaves(linkage, node) for node in level]
-        (result, findings, *_), entries, features = measure_groups(
-            study, context, members
-        )
+        (result, findings, *_), features = _measure_groups(study, context, members)
+        entries = np.argsort(np.argsort(features))  # in the result, which has no others
         if np.isnan(result.pvalues).any():
             raise ValueError(
                 "cluster_importance needs p-values, and those need at least two "
@@ -223,10 +215,21 @@ def _descend(
             )
         below: dict[int, float] = {}
         for k, (node, above) in enumerate(level.items()):
-            own, at = members[k], entries[k]
-            adjusted = min(1.0, max(above, result.pvalues[at] * n_features / len(own)))
+            at, size = entries[k], len(members[k])
+            adjusted = min(1.0, max(above, result.pvalues[at] * n_features / size))
             tests.append(_Test(node, adjusted, result, at, features[k], findings))
             if adjusted <= alpha:
                 below |= dict.fromkeys(children(linkage, node), adjusted)
         level = below
     return tests
+
+
+def _measure_groups(
+    study: Study, context: Context, groups: Groups
+) -> tuple[Measurement, np.ndarray]:
+    """Each group given all features outside it, and its position among those."""
+    features = join(study.features, groups)
+    positions = features.of_column[[study.features.columns[g[0]][0] for g in groups]]
+    joined = regroup(study, features)
+    context = make_context(joined).with_encoding_of(context)
+    return measure([joined], Request(np.sort(positions)), context)[0], positions

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from .._data.features import joint_name
 from .._runtime.extras import import_extra
 from .display import ClusterDisplay
 from .linkage import leaves
-from .regroup import joint_name
 
 _REPR_ROWS = 30  # about a screen
 

@@ -1,6 +1,6 @@
 """What all samplers share, and the one that conditions on nothing but the strata."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -45,6 +45,11 @@ class Context:
         return encode(
             self.table, self.feature_of, self.seed, self.strata, self.subjects
         )
+
+    def with_encoding_of(self, other: "Context") -> "Context":
+        """Spare the encoding of a table that `other` has too, in other features."""
+        vars(self)["encoding"] = replace(other.encoding, feature_of=self.feature_of)
+        return self
 
     def __sizeof__(self) -> int:
         # Dask sends an argument to its workers just once if it looks large.
@@ -105,3 +110,8 @@ class Sampler:
 
     def describe(self, counts: np.ndarray | int) -> list[Conditioning]:
         return [Conditioning()] * len(self.features)
+
+    def predictions(self) -> dict[int, Prediction]:
+        """The learner's, by feature, where the rule has one."""
+        pairs = zip(self.features.tolist(), self.describe(0), strict=True)
+        return {feature: one.mean for feature, one in pairs if one.mean}

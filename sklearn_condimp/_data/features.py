@@ -13,6 +13,9 @@ from .containers import is_arrow
 
 Key = str | int
 FeatureGroups = Mapping[Any, Sequence[Key]]
+Groups = Sequence[Sequence[int]]  # disjoint lists of positions of features
+
+_NAMED_MEMBERS = 4  # a longer name crowds a table or a plot
 
 
 def list_names(names: Iterable[Any], limit: int = 8) -> str:
@@ -180,3 +183,30 @@ def group_columns(
     feature_names = [name for _, name in entries]
     _check_unique(feature_names, "feature_groups reuses the names of other features")
     return Features(names, feature_names, [columns for columns, _ in entries])
+
+
+def joint_name(names: Sequence[str]) -> str:
+    if len(names) > _NAMED_MEMBERS:
+        names = [*names[:2], f"{len(names) - 2} more"]
+    return " & ".join(names)
+
+
+def join(features: Features, groups: Groups) -> Features:
+    """One feature per group, at its first column, and the others as they are."""
+    grouped = {j for group in groups for j in group}
+    entries = [
+        (columns, name)
+        for j, (columns, name) in enumerate(
+            zip(features.columns, features.names, strict=True)
+        )
+        if j not in grouped
+    ]
+    taken = set(features.names)
+    for group in groups:
+        name = joint_name([features.names[j] for j in sorted(group)])
+        while len(group) > 1 and name in taken:
+            name += "'"
+        taken.add(name)
+        entries.append((sorted(c for j in group for c in features.columns[j]), name))
+    columns, names = zip(*sorted(entries), strict=True)
+    return Features(features.column_names, list(names), list(columns))

@@ -7,38 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .columns import Kind, factorize, is_code, read_coded
+from .columns import Kind, is_code, read_coded
 from .containers import (
     Container,
-    Replacement,
-    as_rows,
-    copy_table,
     get_column,
     has_float_dtype,
-    is_frame,
-    is_pandas,
-    is_polars,
-    stack_exchanges,
-    take_columns,
-    take_rows,
 )
 from .rounding import cast, sparse_to_float32, to_float32
-
-__all__ = [
-    "Replacement",
-    "Table",
-    "as_rows",
-    "copy_table",
-    "factorize",
-    "is_frame",
-    "is_pandas",
-    "is_polars",
-    "kernel_layout",
-    "quantiles",
-    "stack_exchanges",
-    "take_columns",
-    "take_rows",
-]
 
 # A sparse matrix of up to this many cells is faster, and small enough, when dense.
 MAX_DENSIFIED_CELLS = 2**24

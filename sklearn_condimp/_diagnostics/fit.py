@@ -8,17 +8,17 @@ import numpy as np
 from scipy import sparse
 from scipy.special import stdtrit
 
-from .._core.records import Sums
 from .._data.features import list_names
 from .._data.table import Table
 from .._data.target import Target
-from .._evaluation.evaluate import Evaluation
 from .._evaluation.resampling import deal_batches
+from .._holdout.study import Study
+from .._inference.estimates import Estimates
 from .._losses import Loss, attempt
 from .._losses.per_row import MeanSquaredError, Pinball
 from .._losses.rankings import Concordance
 from .._models.objectives import predicts_quantile
-from .findings import Finding
+from .._runtime.findings import Finding
 
 _BY_CHANCE = 1e-3
 # Of the constant's loss. A default forest loses about this much on pure noise, and its
@@ -35,20 +35,18 @@ _RESOLUTION = 1e-7
 _SMALL, _LARGE = 1e-3, 1e17
 
 
-def worse_than_constant(
-    evaluation: Evaluation, sums: Sums, subjects: np.ndarray | None
-) -> list[Finding]:
-    loss, is_judged = evaluation.loss, sums.n_judged > 0
+def worse_than_constant(study: Study, estimates: Estimates) -> list[Finding]:
+    loss, is_judged = study.loss, estimates.n_judged > 0
     if not isinstance(loss, Loss) or not is_judged.any():
         return []
-    rows, fold = np.flatnonzero(is_judged), evaluation.folds[0]
-    target, weights = loss.target.take(rows), evaluation.weights[rows]
-    predicted = sums.predictions[rows] / sums.n_judged[rows, np.newaxis]
+    rows, fold = np.flatnonzero(is_judged), study.folds[0]
+    target, weights = loss.target.take(rows), study.weights[rows]
+    predicted = estimates.predictions[rows]
     allowed = _NEGLIGIBLE
     if fold.rows.held_out is None and not target.classes:
         # A mean of few trees is noisier than the forest, by about y's variance over k.
-        allowed += float(np.mean(1 / sums.n_judged[rows]))
-    batches = deal_batches(subjects, is_judged)[rows]
+        allowed += float(np.mean(1 / estimates.n_judged[rows]))
+    batches = deal_batches(study.subjects, is_judged)[rows]
     excesses: Iterable[np.ndarray]
     if target.classes:
         confusion = _confusion(target, predicted, weights, allowed)

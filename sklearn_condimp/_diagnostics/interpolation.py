@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.special import pdtrc
 
 from .._data.table import Table
-from .findings import Finding
+from .._runtime.findings import Finding
 
 _N_PROBES, _N_NEIGHBOURS = 64, 24  # one row in ten that is interpolated shows in these
 _MAX_COLUMNS = 32  # a line in all columns is a line in some

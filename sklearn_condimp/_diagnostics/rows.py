@@ -4,27 +4,19 @@ import numpy as np
 
 from .._data.features import list_names
 from .._data.target import Target
-from .._holdout.folds import Fold
-from .findings import Finding
+from .._holdout.choose import OutOfBagError
+from .._holdout.study import Study
+from .._runtime.findings import Finding
 
 _SELDOM_OUT_OF_BAG = 0.1  # of the rate of the class that is out-of-bag most often
 _MIN_JUDGED = 2 / 3  # of a class's rows, or of all: fewer are no fair sample of them
 _MAX_LOST_WEIGHT = 0.05  # about the noise in an importance
 
 
-class OutOfBagError(ValueError):
-    """Out-of-bag rows cannot judge this model, though held-out rows could."""
-
-
-def check_coverage(
-    coverage: np.ndarray,
-    fold: Fold,
-    target: Target,
-    weights: np.ndarray,
-    per_tree: bool,
-    remedy: str,
-) -> list[Finding]:
+def check_coverage(study: Study) -> list[Finding]:
     """Under uneven bags or with copies: are the rows that matter ever out-of-bag?"""
+    coverage, weights, target = study.coverage, study.weights, study.loss.target
+    (fold,), remedy = study.folds, study.remedy
     seldom, unjudged, findings = [], [], []
     for (labels, total, count), (_, judged, _) in zip(
         target.by_class(coverage), target.by_class(coverage > 0), strict=True
@@ -44,7 +36,7 @@ def check_coverage(
             f"Much of the class {list_names(unjudged)} is never out-of-bag, {cause}"
         )
     # Few trees make a single tree's loss no worse, but they do a mean prediction.
-    if seldom and not per_tree:
+    if seldom and not study.per_tree:
         message = (
             f"The class {list_names(seldom)} is hardly ever out-of-bag, so far fewer "
             f"trees predict its rows than the others, {cause}"

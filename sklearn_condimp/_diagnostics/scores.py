@@ -1,16 +1,16 @@
 """Say why a result holds NaN."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 
 import numpy as np
 
 from .._data.features import list_names
+from .._inference.estimates import Estimates
 from .._losses import AnyLoss, ScorerLoss
-from .._results.importance import ImportanceResult
-from .findings import Finding
+from .._runtime.findings import Finding
 
 
-def untested(loss: AnyLoss, result: ImportanceResult) -> list[Finding]:
+def untested(loss: AnyLoss, estimates: Estimates) -> list[Finding]:
     if loss.target.is_opaque:
         cause = "as the model is no classifier, regressor or survival model."
     elif isinstance(loss, ScorerLoss):
@@ -19,7 +19,7 @@ def untested(loss: AnyLoss, result: ImportanceResult) -> list[Finding]:
             "order of the rows. For a test, pass loss=, or a scorer of predictions "
             "alone."
         )
-    elif loss.is_resampled and np.isnan(result.standard_errors).any():
+    elif loss.is_resampled and _lacks_errors(estimates, 0):
         cause = "as it fails when some rows are left out. Use more rows or groups."
         return [Finding(f"The scorer {loss.name} gives no standard errors, {cause}")]
     else:
@@ -27,14 +27,19 @@ def untested(loss: AnyLoss, result: ImportanceResult) -> list[Finding]:
     return [Finding(f"The scorer {loss.name} gives no errors or p-values, {cause}")]
 
 
+def _lacks_errors(estimates: Estimates, k: int) -> bool:
+    errors = [estimate.errors[k] for estimate in estimates.by_feature.values()]
+    return not estimates.degrees[k] or bool(np.isnan(errors).any())
+
+
 def undefined_segments(
-    loss: AnyLoss, segments: Mapping[Hashable, ImportanceResult]
+    loss: AnyLoss, labels: list[Hashable], estimates: Estimates
 ) -> list[Finding]:
     void, few = [], []
-    for label, result in segments.items():
-        if np.isnan(result.importances_mean).any():
+    for k, label in enumerate(labels, 1):
+        if any(np.isnan(one.parts[k]).any() for one in estimates.by_feature.values()):
             void.append(label)
-        elif np.isnan(result.pvalues).any() and not isinstance(loss, ScorerLoss):
+        elif _lacks_errors(estimates, k) and not isinstance(loss, ScorerLoss):
             few.append(label)
     causes = [
         (

@@ -23,8 +23,8 @@ from .._models.members import members
 from .._models.model import Model
 from .._models.pipeline import unwrap
 from .._models.response import Response, offers, respond
-from .._models.trees import holding, is_bagged, is_plain_forest
-from .findings import Finding
+from .._models.trees import is_bagged
+from .._runtime.findings import Finding
 
 # A nudge passes this share of the rows: two of a booster's bins. What y truly does over
 # so short a way is little beside the model's own steps.
@@ -148,17 +148,21 @@ def _nudge(
         for j in np.unique(columns).tolist()
     ]
     X = exchange_together(X, each[: rows.size], replacements)
-    estimator = model.estimator
-    if model.is_average and is_plain_forest(final := unwrap(estimator)[1]):
-        trees = [tree.estimator for tree in model.trees[:_N_TREES]]
-        estimator, X = holding(final, trees), model.inputs.transform(X)
-    response: Response = "risks" if target.is_survival else "predict"
-    if target.classes and offers(estimator, "probabilities"):
-        response = "probabilities"
-    before, *after = np.split(respond(estimator, X, target, response), 3)
+    before, *after = np.split(_predict(model, X, target), 3)
     y, change = target.values[rows[0]], np.array(after) - before
     # A risk is not on the scale of survival's residual, but goes with it.
     return change, y if target.is_survival else y - before - change / 2
+
+
+def _predict(model: Model, X: Container, target: Target) -> np.ndarray:
+    estimator, trees = model.estimator, model.trees[:_N_TREES]
+    if model.is_walkable and not len(trees[0].categorical):
+        X = model.inputs.transform(X)
+        return np.mean([tree.values(target)[tree.apply(X)] for tree in trees], axis=0)
+    response: Response = "risks" if target.is_survival else "predict"
+    if target.classes and offers(estimator, "probabilities"):
+        response = "probabilities"
+    return respond(estimator, X, target, response)
 
 
 def _is_slope(moves: np.ndarray, stretches: np.ndarray) -> np.ndarray:

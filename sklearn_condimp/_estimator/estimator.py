@@ -15,7 +15,6 @@ from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._clusters.near_copies import check_near_copies, with_auto_groups
 from .._data.containers import (
     Container,
     as_rows,
@@ -25,6 +24,7 @@ from .._data.containers import (
     is_pandas,
     take_columns,
 )
+from .._data.dataset import Dataset
 from .._data.features import (
     FeatureGroups,
     Features,
@@ -34,23 +34,21 @@ from .._data.features import (
     is_auto,
     list_names,
 )
-from .._data.segments import Segments
-from .._data.target import read_weights
-from .._diagnostics.findings import report
 from .._holdout.splits import make_splits
 from .._holdout.study import Study
-from .._inputs.options import Settings, check_number, draw_seed
+from .._inputs.options import Options, check_share, draw_seed
+from .._inputs.request import Request
 from .._losses import LossFunction
-from .._measure import measure
+from .._method import measure, with_auto_groups
 from .._migrations import upgraded
 from .._models.checks import check_estimator_type, check_model
 from .._models.pipeline import is_search, layers, unwrap_template
 from .._models.refit import seeded
 from .._models.restrict import FROZEN_SELECTION
 from .._models.scoring import own_score
+from .._runtime.findings import warn_of
 from .._selection.elimination import eliminate
-from .._tally import Request
-from .training import Training, read_target
+from .training import Training, check_target
 
 
 def _delegated(method: str) -> Any:
@@ -247,18 +245,17 @@ class ConditionalPermutationImportance(
         self
             The fitted estimator.
         """
-        settings = Settings.pick(self.get_params(deep=False))
+        options = Options.pick(self.get_params(deep=False))
         self._check_parameters(groups)
         X = as_rows(X)
-        y = read_target(y, X, self.estimator)
-        if sample_weight is not None:
-            sample_weight = read_weights(sample_weight, X.shape[0])
-        if groups is not None:
-            groups = np.asarray(groups)
-        request = Request(segments=Segments.read(segments, X.shape[0]))
+        y = check_target(y, X, self.estimator)
         check_positions(X, self.feature_groups, self.condition_on)
         features = group_columns(column_names(X, X.shape[1]), self.feature_groups)
-        settings.forced_sets(features)  # a wrong name should not wait for the fit
+        data = Dataset.read(X, y, features, sample_weight, strata, groups)
+        request = Request.read(data, segments=segments)
+        weights = None if sample_weight is None else data.weights
+        groups = None if groups is None else np.asarray(groups)
+        options.forced_sets(features)  # a wrong name should not wait for the fit
         n_to_keep = self._n_to_keep(len(features))
         rng = check_random_state(self.random_state)
         seed, nested_seed = draw_seed(rng), draw_seed(rng)
@@ -266,30 +263,26 @@ class ConditionalPermutationImportance(
         if self.random_state is not None:
             template = seeded(template, nested_seed)
         splits = make_splits(self.cv, template, X, y, groups, nested_seed)
-        training = Training(
-            template, X, y, sample_weight, groups, strata, splits, features, settings
-        )
+        training = Training(template, data, weights, groups, splits, options, seed)
         training.check(needs_pvalues=n_to_keep is None)
 
         model = reduced = training.fit()
         check_model(model)
         training, study = training.first_study(model, nested_seed)
         if is_auto(self.feature_groups):
-            study = with_auto_groups(study, seed)
+            (study,) = with_auto_groups([study])
             features = study.features
-            training = replace(training, features=features)
+            training = replace(training, data=study.data)
             # A count that suits the columns must not fail on the groups of one fold.
             is_count = isinstance(self.n_features_to_select, Integral)
             if n_to_keep and is_count:
                 n_to_keep = min(n_to_keep, len(features))
             else:
                 n_to_keep = self._n_to_keep(len(features))
-        request = replace(request, keeps_means=n_to_keep != len(features))
-        measurement = measure(study, seed, request)
-        result, findings = measurement.result, measurement.findings
-        if self.n_features_to_select is None:  # else one of the copies is kept anyway
-            findings = findings + check_near_copies(study, measurement)
-        report(findings)
+        request = replace(request, keeps_predictions=n_to_keep != len(features))
+        (measurement,) = measure([study], request)
+        result = measurement.result
+        warn_of(measurement.findings)
 
         def refit(kept: np.ndarray) -> Study:
             with _naming_the_selection(features, kept):
@@ -312,14 +305,7 @@ class ConditionalPermutationImportance(
 
     def _check_parameters(self, groups: Any) -> None:
         check_estimator_type(self.estimator)
-        check_number(
-            self.alpha,
-            "alpha",
-            Real,
-            min_val=0,
-            max_val=1,
-            include_boundaries="neither",
-        )
+        check_share(self.alpha, "alpha")
         if groups is not None and self.cv is None:
             raise ValueError(
                 "groups needs cv: out-of-bag rows share their subjects with the bag, "

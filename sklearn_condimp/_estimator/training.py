@@ -1,6 +1,7 @@
 """The estimator's fits: on all rows, per fold, and on subsets of the features."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, TypeVar
@@ -17,13 +18,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._data.containers import take_columns, take_rows
-from .._data.features import Features
+from .._data.dataset import Dataset
 from .._data.table import Table
-from .._data.target import Target, read_labels, read_weights
-from .._diagnostics.rows import OutOfBagError
+from .._diagnostics.diagnose import check_out_of_bag, check_rows
+from .._holdout.choose import OutOfBagError, cross_validated, out_of_bag, with_copies
 from .._holdout.splits import Splits, keep_together, make_splits
-from .._holdout.study import Study, copied_rows, prepare
-from .._inputs.options import Settings
+from .._holdout.study import Study
+from .._inputs.options import Options
 from .._losses import AnyLoss, ScorerLoss, resolve_loss
 from .._models.bags import check_has_bags
 from .._models.checks import check_predicts
@@ -31,6 +32,7 @@ from .._models.pipeline import check_keeps_rows, resamplers, unwrap, unwrap_temp
 from .._models.refit import fit_clone, is_settled
 from .._models.restrict import restores_columns, restrict
 from .._models.routing import declines_weights
+from .._models.target import read_target
 from .._models.tasks import task_of
 from .._models.transformed import transforms_target
 from .._models.trees import is_bagged
@@ -42,14 +44,14 @@ _N_FOLDS = 5  # as in scikit-learn
 _USE_CV = "pass cv=5 to judge it on held-out rows"
 
 
-def read_target(y: Any, X: Any, estimator: Any) -> Any:
+def check_target(y: Any, X: Any, estimator: Any) -> Any:
     """y, checked, in a form whose rows can be taken."""
     if y is None:
         raise ValueError("The model requires y to be passed, but the target y is None.")
     if sparse.issparse(y) and is_classifier(estimator):
         y = y.toarray()  # an indicator of labels
     if task_of(estimator) == "survival model":
-        return Target.read(y, X.shape[0], estimator).y
+        return read_target(y, X.shape[0], estimator).y
     values = check_array(y, ensure_2d=False, dtype=None, input_name="y")
     check_consistent_length(X, values)
     if is_classifier(estimator):
@@ -79,24 +81,17 @@ class Training:
     """An unfitted model, with the data that it is to be fitted and judged on."""
 
     template: Any
-    X: Any
-    y: Any
-    sample_weight: Any
-    groups: Any
-    strata: Any
+    data: Dataset
+    sample_weight: np.ndarray | None  # these two as the model's `fit` is given them
+    groups: np.ndarray | None
     splits: Splits
-    features: Features
-    settings: Settings
-    shuffles: bool = (
-        False  # the fit sees other values of dropped columns than `predict`
-    )
-    # Found once in all columns: in fewer, they would pass for agreeing by chance.
-    copies: np.ndarray | None = None
+    options: Options
+    seed: int
+    shuffles: bool = False  # the fit sees other dropped columns than `predict` does
 
     def check(self, needs_pvalues: bool) -> None:
         """Refuse now whatever can be known without the fit, which may take hours."""
         steps, final = unwrap_template(self.template)
-        read_labels(self.strata, self.X.shape[0], "strata")
         if not is_settled(self.template, ()):
             return
         check_predicts(final)
@@ -115,7 +110,7 @@ class Training:
         bagged = _will_be_bagged(final)
         if not self.splits and is_settled(self.template, _BAG_PARAMETERS):
             _check_has_bags(final, steps, bagged)
-        self.settings.resolve_aggregate(bagged, loss.suits_single_trees)
+        self.options.resolve_aggregate(bagged, loss.suits_single_trees)
 
     def _check_resamplers(self, final: Any) -> None:
         if not self.splits:
@@ -131,16 +126,15 @@ class Training:
             )
 
     def _loss(self, final: Any) -> AnyLoss:
-        n_rows = self.X.shape[0]
-        weights = read_weights(self.sample_weight, n_rows)
-        scoring, function = self.settings.scoring, self.settings.loss
+        n_rows, weights = self.data.X.shape[0], self.data.weights
+        scoring, function = self.options.scoring, self.options.loss
         if task_of(final) == "survival model":
-            target = Target.read(self.y, n_rows, final)
+            target = read_target(self.data.y, n_rows, final)
             return resolve_loss(scoring, final, target, weights, function)
         # A dummy learns the classes as the model will.
         dummy = DummyClassifier() if is_classifier(final) else DummyRegressor()
-        y = check_array(self.y, ensure_2d=False, dtype=None)
-        target = Target.read(y, n_rows, dummy.fit(np.empty((n_rows, 1)), y))
+        y = check_array(self.data.y, ensure_2d=False, dtype=None)
+        target = read_target(y, n_rows, dummy.fit(np.empty((n_rows, 1)), y))
         if target.classes and not np.ptp(target.values[weights > 0], axis=0).any():
             raise ValueError(
                 "y has only one class among the rows with weight, so no feature can "
@@ -149,57 +143,48 @@ class Training:
         return resolve_loss(scoring, final, target, weights, function)
 
     def fit(self, rows: np.ndarray | None = None) -> Any:
-        X, others = self.X, [self.y, self.sample_weight, self.groups]
+        X, others = self.data.X, [self.data.y, self.sample_weight, self.groups]
         if rows is not None:
             X = take_rows(X, rows)
             others = [None if a is None else _safe_indexing(a, rows) for a in others]
         return fit_clone(self.template, X, *others)
 
     def first_study(self, model: Any, seed: int) -> tuple["Training", Study]:
-        """Settle which rows judge the fitted `model`, and judge it.
+        """Settle which rows judge the fitted `model`. `seed` is for new folds.
 
         Where out-of-bag rows will not do, folds take their place.
         """
-        steps, final = unwrap(model)
-        target = Target.read(self.y, self.X.shape[0], final)
-        copies = copied_rows(steps, Table.encode(self.X), target)
-        splits = keep_together(self.splits, copies, self.groups is not None)
-        own = replace(self, copies=copies, splits=splits)
+        X, y = self.data.X, self.data.y
+        target = read_target(y, X.shape[0], unwrap(model)[1])
+        # Found once in all columns: in fewer, they would pass for agreeing by chance.
+        data = with_copies(self.data, model, Table.encode(X), target)
+        splits = keep_together(self.splits, data.copies, self.groups is not None)
+        training = replace(self, data=data, splits=splits)
         # A frozen part would come to the folds with what it has learned of their rows.
         parts = [self.template, *self.template.get_params().values()]
-        if self.splits or any(isinstance(part, FrozenEstimator) for part in parts):
-            return own, own.study(model)
-        try:
-            return own, own.study(model, can_hold_out=True)
-        except OutOfBagError:
-            if self.X.shape[0] < 2 * _N_FOLDS:
-                return own, own.study(model)
-        splits = make_splits(_N_FOLDS, self.template, self.X, self.y, None, seed)
-        own = replace(own, splits=keep_together(splits, copies, has_groups=False))
-        return own, own.study(model)
+        is_frozen = any(isinstance(part, FrozenEstimator) for part in parts)
+        if self.splits or is_frozen or X.shape[0] < 2 * _N_FOLDS:
+            return training, training.study(model)
+        with suppress(OutOfBagError):
+            if not check_out_of_bag(study := training.study(model)):
+                return training, study
+        splits = make_splits(_N_FOLDS, self.template, X, y, None, seed)
+        training = replace(
+            training, splits=keep_together(splits, data.copies, has_groups=False)
+        )
+        return training, training.study(model)
 
-    def study(self, model: Any, can_hold_out: bool = False) -> Study:
+    def study(self, model: Any) -> Study:
         """Judge `model` out-of-bag. With folds it lends only its classes to theirs."""
-        refits = Parallel(self.settings.n_jobs, prefer="threads")(
-            delayed(self.fit)(train) for train, _ in self.splits
-        )
-        return prepare(
-            model,
-            self.X,
-            self.y,
-            self.features,
-            self.settings,
-            oob=not self.splits,
-            splits=self.splits,
-            refits=refits,
-            sample_weight=self.sample_weight,
-            strata=self.strata,
-            groups=self.groups,
-            held_out=_USE_CV,
-            replays=not self.shuffles,
-            copies=self.copies,
-            can_hold_out=can_hold_out,
-        )
+        shared = self.data, self.options, self.seed
+        if self.splits:
+            refits = Parallel(self.options.n_jobs, prefer="threads")(
+                delayed(self.fit)(train) for train, _ in self.splits
+            )
+            study = cross_validated(model, refits, self.splits, *shared)
+        else:
+            study = out_of_bag(model, *shared, _USE_CV, replays=not self.shuffles)
+        return check_rows([study])[0]
 
     def refit(self, full_model: Any) -> Study:
         """Fit and judge again. With folds, `full_model` spares the fit on all rows."""
@@ -221,22 +206,25 @@ class Training:
         return work(cut)
 
     def _cut(self, kept: np.ndarray, shuffles: bool) -> "Training":
-        features, settings = self.features, self.settings
+        data, features, options = self.data, self.data.features, self.options
         keep = np.isin(features.of_column, kept)
-        if isinstance(settings.condition_on, Mapping):
+        if isinstance(options.condition_on, Mapping):
             forced = {
                 features.names[feature]: [
                     features.names[j] for j in others if j in kept
                 ]
-                for feature, others in settings.forced_sets(features).items()
+                for feature, others in options.forced_sets(features).items()
                 if feature in kept
             }
-            settings = replace(settings, condition_on=forced)
+            options = replace(options, condition_on=forced)
         return replace(
             self,
-            template=restrict(self.template, self.X, self.y, keep, shuffles),
-            X=take_columns(self.X, np.flatnonzero(keep)),
-            features=features.subset(kept),
-            settings=settings,
+            template=restrict(self.template, self.data.X, self.data.y, keep, shuffles),
+            data=replace(
+                data,
+                X=take_columns(data.X, np.flatnonzero(keep)),
+                features=features.subset(kept),
+            ),
+            options=options,
             shuffles=shuffles,
         )

@@ -10,12 +10,16 @@ from .._conditioning.sampler import Sampler
 from .._core.records import Sums
 from .._data.segments import Segments
 from .._holdout.folds import Fold
+from .._holdout.study import Study
+from .._inputs.request import Request
 from .._losses import AnyLoss, Loss, attempt
 from .._losses.per_row import MeanSquaredError
-from .panel import Panel
-from .per_tree import Job, Outcome, run_trees
-from .whole import Advance, Judge
+from .per_tree import Changes, Job, run_trees
+from .predictions import Advance, Submodel
+from .resampling import deal_batches
+from .whole import WholeLoss
 
+_FOREST_REPEATS = 5  # as in scikit-learn's permutation_importance
 _EXTREME = 1e30  # in y. A variance of squared errors has its fourth power.
 
 
@@ -31,9 +35,37 @@ class Evaluation:
     by_fold: bool  # the importance's parts are the folds, not the trees or repeats
     n_repeats: int
     n_jobs: int | None
-    batches: np.ndarray | None = None  # per row, for a loss that is resampled
-    segments: Segments | None = None
-    unit: float = 1.0  # of the changes in loss that outcomes hold: see `loss_unit`
+    batches: np.ndarray | None  # per row, for a loss that is resampled
+    segments: Segments | None
+    unit: float  # of the losses in `Changes`: see `loss_unit`
+
+    @classmethod
+    def of(cls, study: Study, request: Request) -> "Evaluation":
+        loss, weights, unit = study.loss, study.weights, loss_unit(study.loss)
+        if request.per_row and (not isinstance(loss, Loss) or loss.is_resampled):
+            raise ValueError(
+                f"per_row needs a value per row, which {loss.name} does not have. Pass "
+                "loss=, or another scoring."
+            )
+        is_plain = study.is_out_of_bag and study.per_tree and loss.is_separable
+        is_weighed = study.is_uneven or np.ptp(loss.row_weights(weights)) or unit != 1
+        needs_coverage = not is_plain or study.folds[0].link or is_weighed
+        batches = None
+        if loss.is_resampled and request.needs_errors:
+            batches = deal_batches(study.subjects, study.coverage > 0)
+        return cls(
+            study.folds,
+            loss,
+            weights,
+            study.coverage if needs_coverage else None,
+            study.per_tree,
+            bool(study.splits),
+            study.options.n_repeats or (1 if study.per_tree else _FOREST_REPEATS),
+            study.options.n_jobs,
+            batches,
+            request.segments.take(study.data.rows) if request.segments else None,
+            unit,
+        )
 
     @property
     def n_parts(self) -> int:
@@ -46,10 +78,10 @@ class Evaluation:
         """Whether the loss is taken of each leaf as the tree is walked."""
         return self.per_tree and self.loss.is_separable and not self.folds[0].link
 
-    def outcomes(
+    def changes(
         self, sampler: Sampler, seed: int, advance: Advance, shared: dict
-    ) -> Iterator[tuple[np.ndarray, Outcome]]:
-        """Outcomes, each with the part of the importance that its own parts add to."""
+    ) -> Iterator[tuple[np.ndarray, Changes]]:
+        """Each comes with the parts of the importance that it adds to."""
         rng, shares = np.random.default_rng(seed), None
         if (coverage := self.coverage) is not None:
             # Average over each row's trees first, and weigh the rows afterwards.
@@ -58,10 +90,10 @@ class Evaluation:
         jobs = [self._job(fold, sampler, shares) for fold in self.folds]
         if self.in_kernel:
             return self._by_tree(jobs, rng, advance)
-        return self._by_panel(jobs, rng, advance, shared)
+        return self._by_prediction(jobs, rng, advance, shared)
 
-    def finish(self, total: Outcome) -> Outcome:
-        """Scale the sum of the outcomes, so that an importance is its parts' mean."""
+    def finish(self, total: Changes) -> Changes:
+        """Scale the sum of the changes, so that an importance is its parts' mean."""
         totals, sums, _, by_segment = total
         if self.coverage is None:
             n_trees = _normalize(sums)
@@ -95,7 +127,7 @@ class Evaluation:
         jobs: list[Job],
         rng: np.random.Generator,
         advance: Advance,
-    ) -> Iterator[tuple[np.ndarray, Outcome]]:
+    ) -> Iterator[tuple[np.ndarray, Changes]]:
         for k, (fold, job) in enumerate(zip(self.folds, jobs, strict=True)):
             trees = fold.model.trees
             yield (
@@ -109,33 +141,35 @@ class Evaluation:
                 ),
             )
 
-    def _by_panel(
+    def _by_prediction(
         self,
         jobs: list[Job],
         rng: np.random.Generator,
         advance: Advance,
         shared: dict,
-    ) -> Iterator[tuple[np.ndarray, Outcome]]:
+    ) -> Iterator[tuple[np.ndarray, Changes]]:
         """For when the loss needs all of a model's rows at once."""
         everyone = [
-            (k, position, judge)
+            (k, position, submodel)
             for k, (fold, job) in enumerate(zip(self.folds, jobs, strict=True))
-            for position, judge in enumerate(self._judges(fold, job))
-            if len(judge.rows)
+            for position, submodel in enumerate(self._submodels(fold, job))
+            if len(submodel.rows)
         ]
         size = 1 / (len(everyone) * self.n_repeats)
         for members in [[one] for one in everyone] if self.per_tree else [everyone]:
-            folds, trees, judges = map(list, zip(*members, strict=True))
-            panel = Panel(judges, self.loss, self.segments, self.batches, self.n_jobs)
+            folds, trees, submodels = map(list, zip(*members, strict=True))
+            whole = WholeLoss(
+                submodels, self.loss, self.segments, self.batches, self.n_jobs
+            )
             for repeat in range(self.n_repeats):
                 at = folds if self.by_fold else trees if self.per_tree else [repeat]
-                seeds = rng.integers(2**63, size=len(judges)).tolist()
+                seeds = rng.integers(2**63, size=len(submodels)).tolist()
                 yield (
                     np.array(at),
-                    panel.run(seeds, lambda s: advance(s * size), shared),
+                    whole.run(seeds, lambda s: advance(s * size), shared),
                 )
 
-    def _judges(self, fold: Fold, job: Job) -> Iterator[Judge]:
+    def _submodels(self, fold: Fold, job: Job) -> Iterator[Submodel]:
         """The fold's model, or for a loss that is taken per tree, each of its trees."""
         assert job.shares is not None
         assert self.coverage is not None
@@ -152,7 +186,7 @@ class Evaluation:
         for own, rows in units:
             pool, rows = fold.rows.pool(rows), rows[shares[rows] > 0]
             is_whole = has_unseen_rows and not self.per_tree
-            yield Judge(
+            yield Submodel(
                 fold, job, own, is_whole, rows, pool, shares[rows], weights[rows]
             )
 
@@ -169,17 +203,17 @@ def loss_unit(loss: AnyLoss) -> float:
 
 def evaluate(
     evaluations: Sequence[Evaluation], sampler: Sampler, seed: int, advance: Advance
-) -> list[Outcome]:
+) -> list[Changes]:
     """Each as if it ran alone. The same seed suits any features.
 
     They go in step, so that predictions are made once and need not be kept.
     """
     shared: dict = {}
     streams = [
-        own.outcomes(sampler, seed, lambda s: advance(s / len(evaluations)), shared)
+        own.changes(sampler, seed, lambda s: advance(s / len(evaluations)), shared)
         for own in evaluations
     ]
-    found: dict[int, Outcome] = {}
+    found: dict[int, Changes] = {}
     for steps in zip_longest(*streams):
         for k, step in enumerate(steps):
             if step is not None:
@@ -187,9 +221,9 @@ def evaluate(
     return [own.finish(found[k]) for k, own in enumerate(evaluations)]
 
 
-def _add(total: Outcome | None, n_parts: int, at: np.ndarray, new: Outcome) -> Outcome:
+def _add(total: Changes | None, n_parts: int, at: np.ndarray, new: Changes) -> Changes:
     if total is None:
-        total = Outcome.zeros(n_parts, new.sums, 0)
+        total = Changes.zeros(n_parts, new.sums, 0)
     else:
         total.sums.add(new.sums)
     np.add.at(total.totals.T, at, new.totals.T)

@@ -46,11 +46,11 @@ class Job:
     donors: np.ndarray | None = None  # one exchange for all trees; None: one each
     segments: Segments | None = None
 
-    def blank(self, n_trees: int) -> "Outcome":
+    def blank(self, n_trees: int) -> "Changes":
         n_segments = len(self.segments.labels) if self.segments else 0
         n_rows, width = self.loss.target.values.shape
         sums = Sums.zeros(len(self.plan.features), n_rows, width, n_segments)
-        return Outcome.zeros(n_trees, sums, 0)
+        return Changes.zeros(n_trees, sums, 0)
 
     def __sizeof__(self) -> int:
         # Dask sends an argument to its workers just once if it looks large.
@@ -58,14 +58,14 @@ class Job:
         return (values.data if sparse.issparse(values) else values).nbytes + 2**10
 
 
-class Outcome(NamedTuple):
+class Changes(NamedTuple):
     totals: np.ndarray  # (n_slots, n_parts): the weighted change in loss, in parts
     sums: Sums
     counts: np.ndarray | int  # see `Plan.grid`
     segment_totals: np.ndarray  # (n_slots, n_segments, n_parts)
 
     @classmethod
-    def zeros(cls, n_parts: int, sums: Sums, counts: np.ndarray | int) -> "Outcome":
+    def zeros(cls, n_parts: int, sums: Sums, counts: np.ndarray | int) -> "Changes":
         n_slots, n_segments = sums.segment_squares.shape
         totals = np.zeros((n_slots, n_parts)), np.zeros((n_slots, n_segments, n_parts))
         return cls(totals[0], sums, counts, totals[1])
@@ -77,7 +77,7 @@ def run_trees(
     seeds: list[int],
     n_jobs: int | None,
     advance: Callable[[float], None],
-) -> Outcome:
+) -> Changes:
     """The parts are the trees."""
     n_slots = len(job.plan.features)
     totals, sums, counts, by_segment = job.blank(len(trees))
@@ -86,14 +86,14 @@ def run_trees(
     chunks = _chunks(len(trees), job.n_repeats, work)
     n_jobs = workers_for(n_jobs, work * job.n_repeats // _EXCHANGES_PER_CALL)
     calls = (delayed(_run_chunk)(job, trees[at], seeds[at], own) for at, own in chunks)
-    for (at, _), outcome in zip(chunks, in_order(calls, n_jobs), strict=True):
-        totals[:, at] += outcome.totals
-        by_segment[:, :, at] += outcome.segment_totals
-        sums.add(outcome.sums)
-        counts = counts + outcome.counts
+    for (at, _), chunk in zip(chunks, in_order(calls, n_jobs), strict=True):
+        totals[:, at] += chunk.totals
+        by_segment[:, :, at] += chunk.segment_totals
+        sums.add(chunk.sums)
+        counts = counts + chunk.counts
         advance(1 / len(chunks))
-        del outcome  # or it would outlive the making of the next
-    return Outcome(totals, sums, counts, by_segment)
+        del chunk  # or it would outlive the making of the next
+    return Changes(totals, sums, counts, by_segment)
 
 
 def _chunks(n_trees: int, n_repeats: int, work: int) -> list[tuple[slice, range]]:
@@ -112,7 +112,7 @@ def _chunks(n_trees: int, n_repeats: int, work: int) -> list[tuple[slice, range]
 
 def _run_chunk(
     job: Job, trees: list[Tree], seeds: list[int], repeats: range
-) -> Outcome:
+) -> Changes:
     space, plan, target = job.space, job.plan, job.loss.target
     n_rows, n_slots = len(target.values), len(plan.features)
     totals, sums, counts, by_segment = job.blank(len(trees))
@@ -150,7 +150,7 @@ def _run_chunk(
             by_segment[:, :, position] = accumulator.segment_totals
         if repeats.start == 0:
             accumulator.count_tree(pool)
-    return Outcome(totals, sums, counts, by_segment)
+    return Changes(totals, sums, counts, by_segment)
 
 
 def _apply(

@@ -1,179 +1,210 @@
-"""One exchange per feature, and what a whole model predicts or scores after it."""
+"""The loss of whole models' predictions after one exchange, by row and by segment."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
-from sklearn.utils.parallel import delayed
 
-from .._core.exchange import Exchange
-from .._core.matrix import Matrix
-from .._data.containers import Container
-from .._holdout.folds import Fold
-from .._losses import AnyLoss, Loss, ScorerLoss, attempt
-from .._models.inputs import Inputs
-from .._models.response import Response, respond
-from .._models.trees import Tree
-from .._runtime.parallel import in_order
-from .per_tree import Job, batches, run_trees
+from .._core.records import Sums
+from .._data.segments import Segments
+from .._losses import AnyLoss, Loss, ScorerLoss, StoredScore, attempt
+from .per_tree import Changes
+from .predictions import Advance, Drawn, Submodel, draw, predict, scores
+from .resampling import leave_batches_out
 
-Advance = Callable[[float], None]
+Rows = np.ndarray | slice  # of a submodel's own
+_ALL = slice(None)
 
 
 @dataclass(frozen=True)
-class Judge:
-    """A fold's model, or else the mean of some of its trees, with its rows."""
+class WholeLoss:
+    """The loss of some submodels, each of which gives a part of the importance."""
 
-    fold: Fold
-    job: Job  # for the trees' predictions; its loss plays no part
-    trees: list[Tree]
-    is_whole_model: bool  # its `predict` may stand for the trees
-    rows: np.ndarray
-    pool: np.ndarray
-    shares: np.ndarray  # beside `rows`: what each adds to the importance
-    weights: np.ndarray  # beside `rows`: what each counts for in a score
+    submodels: list[Submodel]
+    loss: AnyLoss
+    segments: Segments | None
+    batches: np.ndarray | None  # per row, if the loss is to be resampled
+    n_jobs: int | None
 
-    def source(self, response: Response) -> tuple:
-        """Judges of one fold that agree in this draw and predict alike."""
-        model = self.fold.model
-        by_trees = not model.booster and (model.is_walkable or not self.is_whole_model)
-        reads = None if by_trees else response
-        return (
-            reads,
-            len(self.trees),
-            self.is_whole_model,
-            model.is_walkable,
-            not model.booster,
-        )
+    def run(self, seeds: list[int], advance: Advance, shared: dict) -> Changes:
+        """`shared` holds the latest predictions, which another loss may need too."""
+        loss, submodels = self.loss, self.submodels
+        if isinstance(loss, ScorerLoss):
+            drawn = draw(submodels, seeds)
+            return self._score(loss, drawn, self._blank(drawn), advance)
+        key = tuple(submodel.source(loss.response) for submodel in submodels)
+        if key in shared and shared[key][0] == seeds:
+            advance(len(submodels))
+        else:
+            shared.pop(key, None)  # before its successor is made
+            drawn = draw(submodels, seeds)
+            found = [
+                predict(submodel, donors, loss, self.n_jobs, advance)
+                for submodel, donors in zip(submodels, drawn.donors, strict=True)
+            ]
+            shared[key] = seeds, drawn, found
+        _, drawn, predictions = shared[key]
+        total = self._blank(drawn)
+        rises = self._rises(loss, predictions, [_ALL] * len(submodels))
+        for part, own in enumerate(
+            zip(submodels, drawn.donors, predictions, strict=True)
+        ):
+            total.totals[:, part] = _add(total.sums, *own, rises[part])
+            self._resample(total.sums.resampled[:, 0], *own, _ALL)
+        for segment, rows in enumerate(self._rows_by_segment()):
+            within = [own[:, at] for own, at in zip(rises, rows, strict=True)]
+            if not loss.is_separable:
+                alone = attempt(self._rises, loss, predictions, rows)
+                # It is NaN if the loss is undefined on these rows.
+                within = alone if alone is not np.nan else [alone * r for r in within]
+            self._add_segment(total, segment, rows, drawn, predictions, within)
+        return total
 
+    def _blank(self, drawn: Drawn) -> Changes:
+        n_slots, n_parts = len(drawn.n_moved), len(self.submodels)
+        n_segments = len(self.segments.labels) if self.segments else 0
+        n_batches = 0 if self.batches is None else self.batches.max() + 1
+        n_rows, width = self.loss.target.values.shape
+        sums = Sums.zeros(n_slots, n_rows, width, n_segments, n_batches)
+        sums.n_moved[:] = drawn.n_moved
+        return Changes.zeros(n_parts, sums, drawn.counts)
 
-class Drawn(NamedTuple):
-    donors: list[np.ndarray]  # per judge: (n_slots, n_rows)
-    n_moved: np.ndarray  # as in `Sums`
-    counts: np.ndarray | int  # see `Plan.grid`
-
-
-def draw(judges: list[Judge], seeds: list[int]) -> Drawn:
-    """One exchange per judge and feature."""
-    n_moved = np.zeros((len(judges[0].job.plan.features), 2), dtype=np.int64)
-    donors, counts = [], 0
-    for judge, seed in zip(judges, seeds, strict=True):
-        plan, space = judge.job.plan, judge.job.space
-        X = Matrix(space.table.values)
-        grid, noted = plan.grid(space, X, judge.trees, judge.pool, seed)
-        counts = counts + noted
-        n_rows = len(judge.job.loss.target.values)
-        exchange = Exchange(judge.pool, n_rows, plan.orderings, grid, n_moved)
-        own = [exchange.sample(s, j, seed, 0) for s, j in enumerate(plan.features)]
-        donors.append(np.array(own))
-    return Drawn(donors, n_moved, counts)
-
-
-def predict(
-    judge: Judge, donors: np.ndarray, loss: Loss, n_jobs: int | None, advance: Advance
-) -> np.ndarray:
-    """(1 + n_slots, len(rows), n_outputs): unchanged, and then after each exchange."""
-    if booster := judge.fold.model.booster:
-        plan = judge.job.plan
-        exchanges = list(zip(plan.features.tolist(), donors, strict=True))
-        predictions = booster.predictions(
-            judge.rows, exchanges, plan.fitted, loss.target, loss.response, n_jobs
-        )
-        advance(1)
-        return predictions
-    if judge.is_whole_model and not judge.fold.model.is_walkable:
-        return _call_model(judge, donors, loss, n_jobs, advance)
-    return _average_trees(judge, donors, n_jobs, advance)
-
-
-def scores(
-    judge: Judge,
-    donors: np.ndarray,
-    loss: ScorerLoss,
-    subsets: list[np.ndarray],
-    n_jobs: int | None,
-    advance: Advance,
-) -> np.ndarray:
-    """(1 + n_slots, 1 + len(subsets)): of the judge's rows, and then of each subset.
-
-    A subset that the scorer fails on gets NaN, and an empty one 0.
-    """
-    if not judge.is_whole_model:
-        predictions = _average_trees(judge, donors, n_jobs, advance)
-
-    def score(at: np.ndarray | slice, advance: Advance) -> np.ndarray:
-        own = replace(judge, rows=judge.rows[at], weights=judge.weights[at])
-        if judge.is_whole_model:
-            return _call_model(own, donors, loss, n_jobs, advance)
-        y = loss.target.y[own.rows]
-        return np.array(
-            [loss.score_predictions(each[at], y, own.weights) for each in predictions]
-        )
-
-    found = np.zeros((1 + len(donors), 1 + len(subsets)))
-    found[:, 0] = score(slice(None), advance)
-    for k, at in enumerate(subsets, 1):
-        if len(at):
-            found[:, k] = attempt(score, at, lambda _: None)
-    return found
-
-
-def _average_trees(
-    judge: Judge, donors: np.ndarray, n_jobs: int | None, advance: Advance
-) -> np.ndarray:
-    """Each row is predicted by the trees that judge it."""
-    job, rows = replace(judge.job, donors=donors), judge.rows
-    sums = run_trees(job, judge.trees, [0] * len(judge.trees), n_jobs, advance).sums
-    predictions = np.zeros((1 + len(donors), len(rows), sums.predictions.shape[1]))
-    predictions[1:] = sums.changes[:, rows, 2:]
-    predictions += sums.predictions[rows]
-    predictions /= sums.n_judged[rows, np.newaxis]
-    if job.loss.target.classes:
-        # Rounding error must not break ties, nor lift a probability of 0.
-        predictions = np.maximum(predictions.round(12), 0)
-    if link := judge.fold.link:
-        return np.array([link(own) for own in predictions])
-    return predictions
-
-
-def _call_model(
-    judge: Judge,
-    donors: np.ndarray,
-    loss: AnyLoss,
-    n_jobs: int | None,
-    advance: Advance,
-) -> np.ndarray:
-    model, plan = judge.fold.model, judge.job.plan
-    work = [None, *zip(plan.features, donors, strict=True)]
-    shared = model.estimator, model.inputs, judge.rows, plan.fitted, loss, judge.weights
-    calls = (
-        delayed(_call_batch)(batch, *shared)
-        for batch in batches(work, len(judge.rows), model.inputs.X)
-    )
-    results: list = []
-    for batch in in_order(calls, n_jobs):
-        results += batch
-        advance(len(batch) / len(work))
-    return np.array(results)
-
-
-def _call_batch(
-    exchanges: list,
-    estimator: Any,
-    inputs: Inputs,
-    rows: np.ndarray,
-    fitted: dict[int, np.ndarray],
-    loss: AnyLoss,
-    weights: np.ndarray,
-) -> list:
-    """The prediction, or else the score, after each of `exchanges`."""
-    if isinstance(loss, ScorerLoss):
-        tables = (inputs.exchange(rows, [exchange], fitted) for exchange in exchanges)
+    def _rows_by_segment(self) -> list[list[Rows]]:
+        if self.segments is None:
+            return []
+        codes = [self.segments.codes[submodel.rows] for submodel in self.submodels]
         return [
-            loss.score(estimator, X, loss.target.take(rows).y, weights) for X in tables
+            [np.flatnonzero(own == segment) for own in codes]
+            for segment in range(len(self.segments.labels))
         ]
-    stacked: Container = inputs.exchange(rows, exchanges, fitted)
-    return np.split(
-        respond(estimator, stacked, loss.target, loss.response), len(exchanges)
+
+    def _rises(
+        self, loss: Loss, predictions: list[np.ndarray], rows: list[Rows]
+    ) -> list[np.ndarray]:
+        """For each submodel, the rise in loss of those rows: (n_slots, n_rows)."""
+        is_pooled = loss.pools_folds and len(self.submodels) > 1
+        parts = [
+            (j.rows[at], own[:, at], (j.shares if is_pooled else j.weights)[at])
+            for j, own, at in zip(self.submodels, predictions, rows, strict=True)
+        ]
+        if not is_pooled:
+            return [_rise(loss, *part) for part in parts]
+        judged, found, weights = zip(*parts, strict=True)
+        pooled = np.hstack(judged), np.concatenate(found, axis=1), np.hstack(weights)
+        return np.hsplit(_rise(loss, *pooled), np.cumsum(list(map(len, judged)))[:-1])
+
+    def _add_segment(
+        self,
+        total: Changes,
+        segment: int,
+        rows: list[Rows],
+        drawn: Drawn,
+        predictions: list[np.ndarray],
+        rises: list[np.ndarray],
+    ) -> None:
+        sums = total.sums
+        for part, (submodel, at) in enumerate(zip(self.submodels, rows, strict=True)):
+            own, shares, donors = (
+                submodel.rows[at],
+                submodel.shares[at],
+                drawn.donors[part],
+            )
+            if not len(own):
+                continue
+            changes = shares * rises[part]
+            total.segment_totals[:, segment, part] = changes.sum(axis=1)
+            sums.segment_squares[:, segment] += _squares(changes, shares)
+            sums.segment_shares[segment, own] += shares
+            sums.segment_shares[segment, submodel.pool] += shares.sum() / len(
+                submodel.pool
+            )
+            for slot, influence in enumerate(sums.segment_changes[:, segment]):
+                influence[own] += changes[slot]
+                influence[donors[slot, own]] += changes[slot]
+            resampled = sums.resampled[:, 1 + segment]
+            self._resample(resampled, submodel, donors, predictions[part], at)
+
+    def _resample(
+        self,
+        resampled: np.ndarray,
+        submodel: Submodel,
+        donors: np.ndarray,
+        predictions: np.ndarray,
+        at: Rows,
+    ) -> None:
+        if self.batches is None:
+            return
+        assert isinstance(self.loss, StoredScore)
+        rows = submodel.rows[at]
+        resampled += submodel.shares[at].sum() * leave_batches_out(
+            self.loss,
+            self.loss.target.take(rows),
+            predictions[:, at],
+            submodel.weights[at],
+            self.batches,
+            rows,
+            donors[:, rows],
+        )
+
+    def _score(
+        self, loss: ScorerLoss, drawn: Drawn, total: Changes, advance: Advance
+    ) -> Changes:
+        """An opaque scorer gives totals, and nothing per row."""
+        by_segment = self._rows_by_segment()
+        for part, submodel in enumerate(self.submodels):
+            subsets = [np.arange(len(submodel.rows))[own[part]] for own in by_segment]
+            found = scores(
+                submodel, drawn.donors[part], loss, subsets, self.n_jobs, advance
+            )
+            weights = [
+                submodel.shares.sum(),
+                *(submodel.shares[at].sum() for at in subsets),
+            ]
+            totals = (found[0] - found[1:]) * weights
+            total.totals[:, part] = totals[:, 0]
+            total.segment_totals[:, :, part] = totals[:, 1:]
+            total.sums.shares[submodel.rows, 0] += submodel.shares
+        return total
+
+
+def _rise(
+    loss: Loss, rows: np.ndarray, predictions: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    rises = np.zeros((len(predictions) - 1, len(rows)))
+    if len(rows):
+        target = loss.target.take(rows)
+        before = loss.among(target, predictions[0], weights)
+        for slot, after in enumerate(predictions[1:]):
+            if loss.is_separable or not np.array_equal(after, predictions[0]):
+                rises[slot] = loss.among(target, after, weights) - before
+    return rises
+
+
+def _squares(changes: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    expected = np.outer(changes.sum(axis=1), shares / shares.sum())
+    return np.square(changes - expected).sum(axis=1)
+
+
+def _add(
+    sums: Sums,
+    submodel: Submodel,
+    donors: np.ndarray,
+    predictions: np.ndarray,
+    rises: np.ndarray,
+) -> np.ndarray:
+    """Add the `rises` in loss (n_slots, len(rows)) to `sums`; return their totals."""
+    rows, shares, before = (
+        submodel.rows,
+        submodel.shares,
+        predictions[0].astype(np.float64),
     )
+    changes = shares * rises
+    sums.n_judged[rows] += 1
+    sums.predictions[rows] += before
+    sums.shares[rows, 0] += shares
+    sums.shares[submodel.pool, 1] += shares.sum() / len(submodel.pool)
+    sums.squares[:] += _squares(changes, shares)
+    for slot, own in enumerate(sums.changes):
+        own[rows, 0] += changes[slot]
+        own[donors[slot, rows], 1] += changes[slot]
+        own[rows, 2:] += predictions[1 + slot] - before
+    return changes.sum(axis=1)

@@ -3,11 +3,17 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
+from scipy.special import fdtrc
 
+from .._data.table import Table
 from .._models.bags import out_of_bag
 from .._models.model import Model
 from .._models.transformed import Link
 from .._models.trees import Tree
+
+_MIN_SPREAD_IN_FOLDS = 0.5  # of a column's variance; importances shrink with it
+_BY_CHANCE = 1e-5  # keeps a wide table with small folds silent
 
 
 @dataclass(frozen=True)
@@ -68,3 +74,29 @@ class Fold:
         if self.rows.held_out is not None:
             return len(self.rows.held_out)
         return len(self.rows.judged(self.model.trees[0]))
+
+
+def is_narrow(folds: list[Fold], table: Table) -> np.ndarray:
+    """Per column, whether it varies little within the folds, by an F test."""
+    moments = []
+    for fold in folds:
+        values = table.values[fold.rows.held_out].astype(np.float64)
+        counts = np.full(values.shape[1], values.shape[0])
+        if sparse.issparse(values):
+            values = sparse.csr_array(values)
+        else:
+            counts = np.isfinite(values).sum(axis=0)
+            values[~np.isfinite(values)] = 0
+        moments.append((counts, values.sum(axis=0), (values**2).sum(axis=0)))
+    counts, sums, squares = np.array(moments).transpose(1, 0, 2)
+    n_rows, n_folds = counts.sum(axis=0), (counts > 0).sum(axis=0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        within = np.maximum(np.nansum(squares - sums**2 / counts, axis=0), 0)
+        total = squares.sum(axis=0) - sums.sum(axis=0) ** 2 / n_rows
+        variance = within / (n_rows - n_folds)
+        ratio = (total - within) / (n_folds - 1) / variance
+        return (
+            (total > 1e-13 * squares.sum(axis=0))
+            & (variance < _MIN_SPREAD_IN_FOLDS * total / (n_rows - 1))
+            & (fdtrc(n_folds - 1, n_rows - n_folds, ratio) < _BY_CHANCE)
+        )

@@ -78,7 +78,7 @@ def keep_together(
     splits: Splits, copies: np.ndarray | None, has_groups: bool
 ) -> Splits:
     """The same folds, but none trains on a copy of a row that it holds out."""
-    if copies is None or not splits:
+    if copies is None or not splits or copies.max() + 1 == len(copies):
         return splits
 
     def unseen(rows: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._core.records import Sums
-from .._evaluation.per_tree import Outcome
+from .._evaluation.per_tree import Changes
 from .units import Units
 
 
 @dataclass(frozen=True)
-class Estimate:
+class StandardErrors:
     """Importances over some rows: all, or a segment's. Arrays are (n_slots,)."""
 
     units: Units  # those rows
@@ -20,12 +20,12 @@ class Estimate:
 
     @classmethod
     def of(
-        cls, outcome: Outcome, everyone: Units, units: Units, segment: int | None
-    ) -> "Estimate":
+        cls, changes: Changes, everyone: Units, units: Units, segment: int | None
+    ) -> "StandardErrors":
         """A segment's totals must have been divided by its share of the weight."""
-        sums = outcome.sums
+        sums = changes.sums
         totals = (
-            outcome.totals if segment is None else outcome.segment_totals[:, segment]
+            changes.totals if segment is None else changes.segment_totals[:, segment]
         )
         importances, degrees = totals.mean(axis=1), max(units.count - 1, 0)
         if not degrees:
@@ -58,8 +58,8 @@ def _from_rows(
             both = sums.changes[slot, :, :2] - importance * sums.shares
             influence = both[:, 0] + both[:, 1]
         else:
-            changes = sums.segment_changes[slot, segment]
-            influence = changes - importance * sums.segment_shares[segment]
+            by_row = sums.segment_changes[slot, segment]
+            influence = by_row - importance * sums.segment_shares[segment]
         variances[slot] = units.variance(influence)
     # So each single change is in there twice, which is once too often.
     squares = sums.squares if segment is None else sums.segment_squares[:, segment]

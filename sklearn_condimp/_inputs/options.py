@@ -1,4 +1,4 @@
-"""The options that the function, the estimator and the scorer share."""
+"""The options that the entry points share, with their defaults and their checks."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, fields
@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_regressor
 from sklearn.metrics import get_scorer_names
-from sklearn.utils import check_scalar
+from sklearn.utils import check_random_state, check_scalar
 
-from .._data.features import Features
+from .._data.features import FeatureGroups, Features, read_groups
 from .._losses import LOSSES, LossFunction, is_sklearn_scorer
 
 PUBLISHED_RULES = ("permimp", "party")
@@ -26,8 +26,13 @@ def check_number(value: Any, name: str, kind: type, **bounds: Any) -> None:
         raise ValueError(f"{name} must be a number, got NaN.")
 
 
-def draw_seed(rng: np.random.RandomState) -> int:
-    return int(rng.randint(np.iinfo(np.int32).max))
+def check_share(value: Any, name: str) -> None:
+    """For a level or an error rate."""
+    check_number(value, name, Real, min_val=0, max_val=1, include_boundaries="neither")
+
+
+def draw_seed(random_state: int | np.random.RandomState | None) -> int:
+    return int(check_random_state(random_state).randint(np.iinfo(np.int32).max))
 
 
 def name_scorers(scoring: Any) -> dict[Hashable, Any] | None:
@@ -56,22 +61,25 @@ def _check_choice(value: Any, name: str, choices: tuple[str | None, ...]) -> Non
 
 
 @dataclass(frozen=True)
-class Settings:
+class Options:
     """Checked as far as is possible without the model and the data."""
 
     conditioning: str = "matched"
     association_threshold: float | None = None
     condition_on: Any = None
     conditioning_estimator: Any = None
+    feature_groups: FeatureGroups | str | None = None
     scoring: Any = None
     loss: LossFunction | None = None
     aggregate: str | None = None
     n_repeats: int | None = None
     n_jobs: int | None = None
+    random_state: int | np.random.RandomState | None = None
     verbose: int = 0
 
     @classmethod
-    def pick(cls, options: Mapping[str, Any]) -> "Settings":
+    def pick(cls, options: Mapping[str, Any]) -> "Options":
+        """From a call's arguments, or an estimator's parameters."""
         names = [field.name for field in fields(cls)]
         return cls(**{name: options[name] for name in names if name in options})
 
@@ -88,6 +96,8 @@ class Settings:
             if self.n_jobs == 0:
                 raise ValueError("n_jobs=0 has no meaning. Use 1, or -1 for all cores.")
         check_scalar(self.verbose, "verbose", Integral, min_val=0)
+        check_random_state(self.random_state)
+        read_groups(self.feature_groups)
         self._check_scoring()
         self._check_loss()
         self._check_condition_on()

@@ -1,5 +1,6 @@
 """Check that X and y are the training data, so that out-of-bag rows really are."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,8 @@ HELD_OUT = "pass held-out rows with oob=False, or set cv= on the estimator"
 
 def out_of_bag(tree: Tree, n_rows: int, copies: np.ndarray | None) -> np.ndarray:
     """A mask of the rows of which the tree saw no copy."""
-    bag, mask = tree.bag().astype(np.intp), np.ones(n_rows, dtype=bool)
+    assert tree.bag is not None
+    bag, mask = tree.bag.astype(np.intp), np.ones(n_rows, dtype=bool)
     mask[bag if copies is None else copies[bag]] = False
     return mask if copies is None else mask[copies]
 
@@ -59,11 +61,12 @@ def check_training_data(
     if final.warm_start:
         n_checked = len(trees)  # any of them may have been grown on other rows
     # Only a forest's full-sized bag tells how many rows the fit saw.
-    is_whole = final.max_samples is None and trees[0].forest is not None
+    is_whole = final.max_samples is None and trees[0].in_forest
     draws, highest, n_misfits = np.zeros(n_rows), 0, 0
     for index in np.linspace(0, len(trees) - 1, n_checked).astype(int):
         tree = trees[index]
-        bag = _read_bag(tree, final, remedy)
+        bag = tree.bag
+        assert bag is not None
         highest = max(highest, bag.max())
         if highest >= n_rows or (is_whole and len(bag) != n_rows):
             raise _not_training_rows(f"the model was not fitted on {n_rows} rows")
@@ -105,10 +108,10 @@ def are_training_rows(
     """Whether scikit-learn's trees plainly were grown on these rows, in this order."""
     n_rows, n_splits = len(weights), 0
     try:
-        trees = attach_bags(final, model.trees)[:_N_CHECKED_INEXACT]
-        for tree in trees:
+        trees = attach_bags(final, model.trees) if is_bagged(final) else model.trees
+        for tree in trees[:_N_CHECKED_INEXACT]:
             nodes = tree.estimator.tree_
-            bag = tree.bag() if is_bagged(final) else np.arange(nodes.n_node_samples[0])
+            bag = np.arange(nodes.n_node_samples[0]) if tree.bag is None else tree.bag
             if bag.max() >= n_rows:
                 return False
             counts = np.bincount(bag, minlength=n_rows)
@@ -127,9 +130,9 @@ def are_training_rows(
     return False
 
 
-def _read_bag(tree: Tree, final: Any, remedy: str) -> np.ndarray:
+def with_bags(final: Any, model: Model, remedy: str) -> Model:
     try:
-        return tree.bag()
+        return replace(model, trees=attach_bags(final, model.trees))
     except AttributeError as error:
         raise TypeError(
             f"{type(final).__name__} does not tell its out-of-bag rows through "

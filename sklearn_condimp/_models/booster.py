@@ -13,7 +13,7 @@ from .._core.boosted import BoostedWalk
 from .._core.records import BinnedTrees
 from .._data.containers import Container, take_rows
 from .._data.table import Table
-from .._data.target import Target, class_lists
+from .._data.target import Target
 from .._runtime.parallel import in_order
 from .binning import Binning, bin_trees
 from .ensemble import TreeEnsemble, UnreadableError
@@ -21,6 +21,7 @@ from .inputs import Inputs, checked_rows
 from .links import Link
 from .response import Response, from_margins, from_shares, respond
 from .space import Space
+from .target import class_lists
 
 _CHUNK_ROWS = 4096  # a task: it repays setting up the kernel, and lets Ctrl-C be heard
 _MAX_SPARSE_CELLS = 2**26  # bins are dense, and these take 256 MB

@@ -20,7 +20,7 @@ from .missing import missing_codes
 from .pipeline import chain_sources, reached_inputs, unwrap
 from .response import Response, offers, respond
 from .space import Space, affine_slopes
-from .trees import Tree, attach_bags, holding, is_bagged, is_plain_forest
+from .trees import Tree, is_bagged, is_plain_forest
 
 _CHECKED_ROWS = 256  # any rule that changes 2% of the predictions shows in these
 _WALKED_TREES = 8  # of a forest with categories, whose rules are private
@@ -95,14 +95,12 @@ def read_model(
     table: Table | None,
     target: Target,
     response: Response | None,
-    with_bags: bool,
 ) -> tuple[Model, Table]:
     """The model, and X as a `Table` (`table`, if that is given)."""
     steps, final = unwrap(estimator)
     inputs = Inputs(X, steps, features.columns)
     ensemble = None if target.is_opaque else read_ensemble(final)
     trees = ensemble.trees if ensemble else []
-    trees = attach_bags(final, trees) if with_bags else trees
     source = chain_sources(steps, X.shape[1]) if ensemble else None
     if source is not None and len(source) != getattr(final, "n_features_in_", None):
         source = None
@@ -160,10 +158,10 @@ def _is_average(model: Model, target: Target, response: Response | None) -> bool
     """Whether the model's own predictions on some rows are the mean of its trees'."""
     rows = checked_rows(model.estimator, model.inputs.X.shape[0], _CHECKED_ROWS)
     trees, estimator = model.trees, model.estimator
-    if is_plain_forest(estimator):
-        # Its `predict` treats all trees alike, and would take a twentieth of the fit.
-        trees = trees[:: -(-len(trees) // _WALKED_TREES)]
-        estimator = holding(estimator, [tree.estimator for tree in trees])
+    # scikit-learn documents that mean, so only our walk needs a check.
+    is_documented = is_plain_forest(estimator) and not len(trees[0].categorical)
+    if is_documented and model.is_walkable:
+        trees = trees[:1]
     if model.is_walkable:
         values = model.space.table.values[rows]
         if sparse.issparse(values) and len(rows) > _CHECKED_ROWS:
@@ -174,7 +172,9 @@ def _is_average(model: Model, target: Target, response: Response | None) -> bool
         # Our walk of each whole tree would take longer than the rest of a small call.
         for k in range(len(trees))[: _WALKED_TREES if trees[0].categories else 1]:
             walked, reached = model.route(trees[k], rows)
-            leaves[k] = reached[np.argsort(walked)]
+            theirs, leaves[k] = leaves[k], reached[np.argsort(walked)]
+        if is_documented:
+            return np.array_equal(theirs, leaves[0])
     else:
         last = model.inputs.transform(take_rows(model.inputs.X, rows))
         leaves = [tree.apply(last) for tree in trees]

@@ -112,7 +112,7 @@ class Replay:
         return any(fits) or not fits or self.inexact
 
     def _is_weighed_by(self, weighed: np.ndarray) -> bool:
-        if getattr(self.tree.forest, "class_weight", None) == "balanced_subsample":
+        if self.tree.class_weight == "balanced_subsample":
             return False  # those weights add up to the bag's size too
         expected = self.nodes.weighted_n_node_samples
         tolerance = self.slack * weighed.max() + 1e-9 * expected[0]

@@ -9,8 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from .._data.containers import Container
-from .._data.target import Target, class_lists
+from .._data.target import Target
 from .pipeline import unwrap
+from .target import class_lists
 from .tasks import task_of
 
 # What a loss reads: `predict`, `predict_proba`, scores that only rank the rows, or a

@@ -10,6 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 from .._data.target import Target
 from .pipeline import unwrap
+from .target import read_target
 
 Link = Callable[[np.ndarray], np.ndarray]  # of (n_rows, n_outputs), to the user's scale
 
@@ -27,7 +28,7 @@ def open_up(estimator: Any, target: Target) -> tuple[Any, Target, Link | None]:
     inner = make_pipeline(*steps, final.regressor_) if steps else final.regressor_
     # In the precision of y, since the trees' values are compared with it.
     y = final.transformer_.transform(target.y.reshape(target.values.shape).copy())
-    own = Target.read(y, len(target.values), unwrap(inner)[1])
+    own = read_target(y, len(target.values), unwrap(inner)[1])
     return inner, own, partial(_invert, final.transformer_)
 
 

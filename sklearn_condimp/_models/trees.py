@@ -1,22 +1,17 @@
 """scikit-learn's own trees: their nodes, values and bags."""
 
-import threading
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from sklearn import ensemble
-from sklearn.base import BaseEstimator
 from sklearn.tree import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import check_array
 
 from .._core.records import Categories, Nodes
 from .._data.containers import Container
+from .._data.target import Target
 from .tasks import is_instance
-
-if TYPE_CHECKING:
-    from .._data.target import Target
 
 _FORESTS = (
     ensemble.RandomForestClassifier,
@@ -36,32 +31,16 @@ _MEAN_CRITERIA = (
 )
 
 
-class _PerThread(threading.local):
-    def __init__(self) -> None:
-        # Making one from each tree's seed takes longer than walking a small tree.
-        self.generator = np.random.RandomState()
-
-
-_per_thread = _PerThread()
-
-
-def holding(forest: Any, trees: list[Any]) -> Any:
-    """A shallow copy of a forest, with other trees."""
-    other = object.__new__(type(forest))  # `copy.copy` takes as long as drawing a bag
-    vars(other).update(vars(forest))
-    other.estimators_, other.n_jobs, other.verbose = trees, 1, 0
-    return other
-
-
 @dataclass(frozen=True)
 class Tree:
     """One fitted tree. It pickles without its siblings."""
 
     estimator: BaseDecisionTree
     classes: list[np.ndarray]  # the ensemble's, per output
-    forest: BaseEstimator | None = None  # in a forest: a copy of it, without trees
+    in_forest: bool = False
+    class_weight: Any = None  # the forest's
     subset: np.ndarray | None = None  # in Bagging: the model columns that it sees
-    drawn: np.ndarray | None = None  # in Bagging: its bag
+    bag: np.ndarray | None = None  # the rows drawn for it, with repeats, once attached
     categories: Categories | None = None
 
     @property
@@ -91,7 +70,7 @@ class Tree:
         """Whether the criterion is known to leave a mean in each node."""
         return self.estimator.criterion in _MEAN_CRITERIA
 
-    def values(self, target: "Target") -> np.ndarray:
+    def values(self, target: Target) -> np.ndarray:
         """Each node's prediction, in the form of `target.values`."""
         tree, sizes = self.estimator.tree_, list(map(len, target.classes))
         if not sizes or sizes == tree.n_classes.tolist():
@@ -108,20 +87,8 @@ class Tree:
         )
         return values
 
-    def bag(self) -> np.ndarray:
-        """The training rows that were drawn for this tree, with repeats."""
-        if self.drawn is not None:
-            return self.drawn
-        _per_thread.generator.seed(self.estimator.random_state)
-        seeded = SimpleNamespace(random_state=_per_thread.generator)
-        # `estimators_samples_` of the whole forest would draw every tree's bag.
-        return holding(self.forest, [seeded]).estimators_samples_[0]
-
     def apply(self, X: Container) -> np.ndarray:
         """The leaf of each row of the model's input, by scikit-learn's own walk."""
-        if self.forest is not None:
-            alone = holding(self.forest, [self.estimator])
-            return alone.apply(X)[:, 0].astype(np.int32)
         X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
         own = X if self.subset is None else X[:, self.subset]
         return self.estimator.apply(own).astype(np.int32)
@@ -157,21 +124,19 @@ def is_bagged(model: Any) -> bool:
 def read_trees(model: Any, classes: list[np.ndarray]) -> list[Tree]:
     """The trees of a bagged model, or else the model as a single tree."""
     if _is_forest(model):
-        forest = holding(model, [])
-        return [Tree(tree, classes, forest) for tree in model.estimators_]
+        class_weight = getattr(model, "class_weight", None)
+        return [Tree(tree, classes, True, class_weight) for tree in model.estimators_]
     if is_bagged(model):
         pairs = zip(model.estimators_, model.estimators_features_, strict=True)
-        return [Tree(tree, classes, None, subset) for tree, subset in pairs]
+        return [Tree(tree, classes, subset=subset) for tree, subset in pairs]
     return [Tree(model, classes)]
 
 
 def attach_bags(model: Any, trees: list[Tree]) -> list[Tree]:
-    """Bagging draws all of its bags at once, where a forest's trees each draw one."""
-    if not isinstance(model, _BAGGING):
-        return trees
+    """Not by default, as scikit-learn draws them all anew on each request."""
     if len(bags := model.estimators_samples_) != len(trees):
         raise ValueError(
             "After warm_start, Bagging knows the out-of-bag rows of its last "
             "batch only. Fit it in one go, or pass held-out rows with oob=False."
         )
-    return [replace(tree, drawn=bag) for tree, bag in zip(trees, bags, strict=True)]
+    return [replace(tree, bag=bag) for tree, bag in zip(trees, bags, strict=True)]

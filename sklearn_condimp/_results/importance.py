@@ -2,17 +2,16 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 from scipy.stats import false_discovery_control
 
-from .._inputs.options import check_number
+from .._inputs.options import check_share
 from .._losses import LOSSES
 from .._migrations import upgraded
-from .report import Report
+from .base import Report
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -124,9 +123,7 @@ class ImportanceResult(Report):
         low, high : ndarray of shape (n_features,)
             The ends of the intervals.
         """
-        check_number(
-            level, "level", Real, min_val=0, max_val=1, include_boundaries="neither"
-        )
+        check_share(level, "level")
         margin = (
             stdtrit(self.degrees_of_freedom, (1 + level) / 2) * self.standard_errors
         )

@@ -1,108 +1,62 @@
-"""The table, the plot and the repr that every result has."""
+"""From estimates and findings to an `ImportanceResult`."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from .._runtime.extras import import_extra
-from .plots.display import ImportanceDisplay
-
-_REPR_ROWS = 30
-
-
-def _format(value: np.generic) -> str:
-    if isinstance(value, np.bool_):
-        return "yes" if value else "NO"
-    return f"{value:.4g}"
+from .._holdout.study import Study
+from .._inference.estimates import Estimates
+from .._inputs.request import Request
+from .._runtime.findings import Finding
+from .importance import ImportanceResult
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Report(ABC):
-    """Named importances that print, tabulate and plot."""
-
-    feature_names: np.ndarray
-    importances_mean: np.ndarray
-
-    @property
-    @abstractmethod
-    def label(self) -> str:
-        """What the importances measure, as on a plot's axis."""
-
-    @property
-    def _by_magnitude(self) -> bool:
-        """Whether a large negative value matters, as a coefficient's does."""
-        return False
-
-    @abstractmethod
-    def _columns(self) -> dict[str, np.ndarray]:
-        """The table's columns after "importance"."""
-
-    def _printed_columns(self) -> dict[str, np.ndarray]:
-        return self._columns()
-
-    @abstractmethod
-    def _summary(self) -> str:
-        """The settings and totals for the first line of the repr."""
-
-    def to_frame(self) -> Any:
-        """Make a table with a row per feature, in input order.
-
-        Returns
-        -------
-        pandas.DataFrame
-            Indexed by feature name, with ``importance`` as its first column.
-
-        Examples
-        --------
-        >>> from sklearn_condimp.datasets import make_reading_skills
-        >>> from sklearn_condimp.linear import relative_importance
-        >>> X, y = make_reading_skills(as_frame=True, random_state=0)
-        >>> relative_importance(X, y).to_frame()["importance"].idxmax()
-        'age'
-        """
-        pandas = import_extra("pandas", "pandas")
-        return pandas.DataFrame(
-            {"importance": self.importances_mean, **self._columns()},
-            index=pandas.Index(list(self.feature_names), name="feature"),
+def report(
+    study: Study, request: Request, estimates: Estimates, findings: list[Finding]
+) -> ImportanceResult:
+    is_reliable = np.ones(len(study.features), dtype=bool)
+    for finding in findings:
+        is_reliable[finding.unreliable] = False
+    whole, *others = (
+        _result(study, estimates, k, is_reliable) for k in range(len(estimates.degrees))
+    )
+    if request.segments:
+        whole = replace(
+            whole, segments=dict(zip(request.segments.labels, others, strict=True))
         )
+    if request.per_row:
+        by_row = np.full((len(estimates.by_feature), len(study.data.weights)), np.nan)
+        judged = study.data.rows[estimates.n_judged > 0]
+        for row, estimate in zip(by_row, estimates.by_feature.values(), strict=True):
+            row[judged] = estimate.by_row
+        whole = replace(whole, row_importances=by_row)
+    return whole
 
-    def plot(self, **kwargs: Any) -> ImportanceDisplay:
-        """Draw the importances as sorted points.
 
-        Parameters
-        ----------
-        **kwargs : dict
-            Passed to :meth:`sklearn_condimp.ImportanceDisplay.from_result`.
-
-        Returns
-        -------
-        ImportanceDisplay
-            The display, already drawn.
-
-        Examples
-        --------
-        >>> from sklearn_condimp.datasets import make_reading_skills
-        >>> from sklearn_condimp.linear import relative_importance
-        >>> X, y = make_reading_skills(random_state=0)
-        >>> relative_importance(X, y, method="partial_correlation").plot().labels
-        ['Partial correlation']
-        """
-        return ImportanceDisplay.from_result(self, **kwargs)
-
-    def __repr__(self) -> str:
-        sizes = self.importances_mean
-        sizes = np.abs(sizes) if self._by_magnitude else sizes
-        rows = np.argsort(-sizes, kind="stable")[:_REPR_ROWS]
-        names = ["", *self.feature_names[rows]]
-        width = max(map(len, names))
-        lines = [name.ljust(width) for name in names]
-        columns = {"importance": self.importances_mean, **self._printed_columns()}
-        for title, values in columns.items():
-            cells = [title, *map(_format, values[rows])]
-            width = max(map(len, cells)) + 2
-            lines = [a + b.rjust(width) for a, b in zip(lines, cells, strict=True)]
-        if hidden := len(self.feature_names) - len(rows):
-            lines.append(f"... and {hidden} more: see to_frame()")
-        return "\n".join([f"{type(self).__name__}: {self._summary()}", *lines])
+def _result(
+    study: Study, estimates: Estimates, k: int, is_reliable: np.ndarray
+) -> ImportanceResult:
+    """Of all rows if `k` is 0, and else of a segment."""
+    names, wanted = study.features.names, list(estimates.by_feature)
+    found = estimates.by_feature.values()
+    parts = np.array([one.parts[k] for one in found])
+    has_test = 1.0 if estimates.degrees[k] else np.nan
+    return ImportanceResult(
+        feature_names=np.array(names, dtype=object)[wanted],
+        importances_mean=parts.mean(axis=1),
+        importances=parts,
+        standard_errors=has_test * np.array([one.errors[k] for one in found]),
+        pvalues=has_test * np.array([one.pvalues[k] for one in found]),
+        conditioned_on={
+            names[feature]: [names[j] for j in one.conditioning.conditioned_on]
+            for feature, one in estimates.by_feature.items()
+        },
+        redundancy=np.array([one.conditioning.redundancy for one in found]),
+        permuted_fraction=np.array([one.permuted_fraction for one in found]),
+        is_reliable=is_reliable[wanted],
+        feature_groups=study.features.groups,
+        degrees_of_freedom=int(estimates.degrees[k]),
+        scoring=study.loss.name,
+        conditioning=study.options.conditioning,
+        aggregate="tree" if study.per_tree else "forest",
+    )

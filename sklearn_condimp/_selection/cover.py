@@ -4,7 +4,7 @@ import numpy as np
 
 from .._conditioning.learners.columns import unexplained
 from .._conditioning.sampler import Context
-from .._measure import Measurement
+from .._method import Measurement
 from .._results.importance import ImportanceResult
 
 # A round may not make this many times more of a dropped feature its own: its low

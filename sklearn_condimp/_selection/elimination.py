@@ -7,7 +7,8 @@ import numpy as np
 from scipy.stats import false_discovery_control
 
 from .._holdout.study import Study
-from .._measure import Measurement, measure
+from .._inputs.request import Request
+from .._method import Measurement, measure
 from .._results.importance import ImportanceResult
 from .cover import separable
 from .path import SelectionPath
@@ -39,14 +40,14 @@ def eliminate(
 
     `refit` gives the study of a model of the features at the given positions.
     """
-    n_features, seed = len(study.features), first.context.seed
+    n_features = len(study.features)
     significance = _Significance(n_features, alpha)
-    unconditional = _unconditional(study, seed)
+    unconditional = _unconditional(study)
     kept, measurement = np.arange(n_features), first
     rounds = [_Round(kept, score(study), True)]
     dropped: list[int] = []
     has_tests = not np.isnan(first.result.pvalues).any()
-    stake = loss_at_stake(study, seed) if n_to_keep is None and has_tests else None
+    stake = loss_at_stake(study) if n_to_keep is None and has_tests else None
     step = n_features
     while len(kept) > (n_to_keep or 1):
         order = _weakest_first(measurement.result, unconditional[kept])
@@ -90,14 +91,15 @@ def _is_clearly_worse(own: Score, rounds: list[_Round], stake: float) -> bool:
     return excess > min(max(error, _NEGLIGIBLE * stake), _COSTLY * stake)
 
 
-def _unconditional(study: Study, seed: int) -> np.ndarray:
+def _unconditional(study: Study) -> np.ndarray:
     plain = replace(
-        study.settings,
+        study.options,
         conditioning="none",
         condition_on=None,
         conditioning_estimator=None,
     )
-    return measure(replace(study, settings=plain), seed).result.importances_mean
+    (measurement,) = measure([replace(study, options=plain)], Request())
+    return measurement.result.importances_mean
 
 
 def _weakest_first(result: ImportanceResult, unconditional: np.ndarray) -> np.ndarray:

@@ -6,26 +6,27 @@ import numpy as np
 from scipy import sparse
 
 from .._conditioning.sampler import Context
+from .._holdout.context import make_context
 from .._holdout.study import Study
-from .._measure import Measurement, make_context, measure
-from .._tally import Request
+from .._inputs.request import Request
+from .._method import Measurement, measure
 
 _FULLY_SEARCHED = 32  # columns. With more, the learner's searches begin to thin out.
 
 
 def measure_again(study: Study, last: Measurement, kept: np.ndarray) -> Measurement:
     """`study` has the features at the positions `kept` in the `last` round."""
-    context = make_context(study, last.context.seed)
+    context = make_context(study)
     new_of_old, known = _match_columns(last.context, context, kept), {}
     # Among far fewer columns, the learner may find what it missed.
-    means = last.means if _doublings(last.context) == _doublings(context) else {}
+    means = last.predictions if _doublings(last.context) == _doublings(context) else {}
     for feature, old in enumerate(kept.tolist()):
         if (mean := means.get(old)) is not None:
             columns, own = new_of_old[mean.columns], last.context.columns_of[old]
             if (columns >= 0).all() and (new_of_old[own] >= 0).all():
                 known[feature] = replace(mean, columns=columns)
-    request = Request(keeps_means=True)
-    return measure(study, context.seed, request, replace(context, known=known))
+    request = Request(keeps_predictions=True)
+    return measure([study], request, replace(context, known=known))[0]
 
 
 def _doublings(context: Context) -> int:

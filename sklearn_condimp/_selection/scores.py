@@ -50,11 +50,11 @@ class Predictions:
 
     @classmethod
     def of(cls, study: Study, loss: Loss) -> "Predictions":
-        parts = [_predict(fold, loss) for fold in study.evaluation.folds]
+        parts = [_predict(fold, loss) for fold in study.folds]
         return cls(study, loss, *map(np.concatenate, zip(*parts, strict=True)))
 
     def score(self) -> Score:
-        loss, rows, weights = self.loss, self.rows, self.study.evaluation.weights
+        loss, rows, weights = self.loss, self.rows, self.study.weights
         counts = np.bincount(rows, minlength=len(weights))
         weights = loss.row_weights(weights * (counts > 0))
         judged = loss.target.take(rows), self.values, weights[rows] / counts[rows]
@@ -79,7 +79,7 @@ def score(study: Study) -> Score:
     loss = _loss(study)
     if isinstance(loss, Loss):
         predictions = Predictions.of(study, loss)
-        own, scoring = predictions.score(), study.settings.scoring
+        own, scoring = predictions.score(), study.options.scoring
         if (
             not callable(scoring)
             or loss.name in LOSSES
@@ -87,13 +87,13 @@ def score(study: Study) -> Score:
         ):
             return own
         # The loss bears the scorer's name, which does not tell how the two differ.
-        estimator = study.evaluation.folds[0].model.estimator
+        estimator = study.folds[0].model.estimator
         scorer = StoredScore(
             ScorerLoss.of(scoring, estimator, loss.target), loss.weights, loss.response
         )
         return replace(own, value=replace(predictions, loss=scorer).score().value)
-    weights, values, shares = study.evaluation.weights, [], []
-    for fold in study.evaluation.folds:
+    weights, values, shares = study.weights, [], []
+    for fold in study.folds:
         if (rows := fold.rows.held_out) is None:
             rows, predicted = _out_of_bag(fold, loss)
             values.append(
@@ -108,14 +108,14 @@ def score(study: Study) -> Score:
     return Score(loss.name, float(np.average(values, weights=shares)))
 
 
-def loss_at_stake(study: Study, seed: int) -> float | None:
+def loss_at_stake(study: Study) -> float | None:
     """The loss of predicting a constant, or None if the model has nothing to lose.
 
     It has if its predictions suit their own rows better than they do other rows.
     """
     loss = _loss(study)
     assert isinstance(loss, Loss)
-    predictions, rng = Predictions.of(study, loss), np.random.default_rng(seed)
+    predictions, rng = Predictions.of(study, loss), np.random.default_rng(study.seed)
     own, values = predictions.score(), predictions.values
     assert own.units
     shuffled = [
@@ -134,17 +134,16 @@ def loss_at_stake(study: Study, seed: int) -> float | None:
 
 
 def _loss(study: Study) -> AnyLoss:
-    evaluation = study.evaluation
-    loss = evaluation.loss
+    loss = study.loss
     # The default of counting errors is too coarse to compare two models by.
     if (
-        study.settings.scoring is None
+        study.options.scoring is None
         and loss.name == "accuracy"
         and len(loss.target.classes) == 1
-        and all(offers(f.model.estimator, "probabilities") for f in evaluation.folds)
-        and gives_probabilities(evaluation.folds[0].model.estimator)
+        and all(offers(f.model.estimator, "probabilities") for f in study.folds)
+        and gives_probabilities(study.folds[0].model.estimator)
     ):
-        return BrierScore(loss.target, evaluation.weights)
+        return BrierScore(loss.target, study.weights)
     return loss
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._results.report import Report
+from .._results.base import Report
 from .._runtime.exceptions import warn
 
 METHOD_LABELS = {

@@ -12,7 +12,7 @@ from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
 from sklearn_condimp._core.matrix import Matrix
 from sklearn_condimp._core.records import BY_SET, Categories, Nodes
 from sklearn_condimp._core.walk import Walk
-from sklearn_condimp._holdout import study as _study
+from sklearn_condimp._holdout import choose
 from sklearn_condimp._models.adapters import forests, read_ensemble
 from sklearn_condimp._models.model import read_model
 
@@ -81,7 +81,7 @@ def test_the_paths_agree(monkeypatch, kind, options):
 
     forest, X, y = fitted(kind)
     compiled = importance(forest, X, y, **options)
-    monkeypatch.setattr(_study, "read_model", general)
+    monkeypatch.setattr(choose, "read_model", general)
     assert_same_result(compiled, importance(forest, X, y, **options), rtol=1e-6)
 
 

@@ -12,14 +12,14 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from sklearn_condimp._data.table import (
+from sklearn_condimp._data.containers import (
     Replacement,
-    Table,
     copy_table,
     stack_exchanges,
     take_columns,
     take_rows,
 )
+from sklearn_condimp._data.table import Table
 
 from ..cases import drops_in_score, importance, in_pairs, make_data
 from .cells import EMPTY, ORDERED, UNORDERED

@@ -20,7 +20,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_condimp._data import table
-from sklearn_condimp._data.table import Table, stack_exchanges
+from sklearn_condimp._data.containers import stack_exchanges
+from sklearn_condimp._data.table import Table
 
 from ..cases import assert_same_result, importance, in_pairs, make_data
 

@@ -16,11 +16,11 @@ from sklearn.ensemble import (
 from sklearn.metrics import get_scorer
 from sklearn.tree import DecisionTreeRegressor
 
-from sklearn_condimp import _measure
+from sklearn_condimp import _method
 from sklearn_condimp._data.features import group_columns
-from sklearn_condimp._data.target import Target
-from sklearn_condimp._holdout import study as _study
+from sklearn_condimp._holdout import choose
 from sklearn_condimp._models.model import read_model
+from sklearn_condimp._models.target import read_target
 
 from ..cases import (
     assert_same_result,
@@ -53,7 +53,7 @@ def forbid_the_walk(monkeypatch):
         assert model.is_walkable
         return replace(model, is_walkable=False), table
 
-    monkeypatch.setattr(_study, "read_model", unwalkable)
+    monkeypatch.setattr(choose, "read_model", unwalkable)
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=lambda options: "-".join(options))
@@ -73,7 +73,7 @@ def test_the_general_path_equals_the_compiled_one(monkeypatch, bagging, options)
 @pytest.mark.parametrize("cells", [1, 900])
 def test_blocks_of_features_change_nothing(monkeypatch, regression, cells, options):
     whole = importance(*regression, **options)
-    monkeypatch.setattr(_measure, "_BLOCK_CELLS", cells)
+    monkeypatch.setattr(_method, "_BLOCK_CELLS", cells)
     assert_same_result(importance(*regression, **options), whole, rtol=1e-6)
 
 
@@ -81,7 +81,7 @@ def test_skipping_unused_features_changes_no_importance(monkeypatch):
     X, y = make_data()
     forest = RandomForestRegressor(5, max_depth=1, random_state=0).fit(X, y)
     everything = importance(forest, X, y)
-    monkeypatch.setattr(_measure, "_MAX_IDLE_FEATURES", 1)
+    monkeypatch.setattr(_method, "_MAX_IDLE_FEATURES", 1)
     skipped = importance(forest, X, y)
     for name in ("importances", "standard_errors", "permuted_fraction"):
         assert_allclose(getattr(skipped, name), getattr(everything, name))
@@ -151,9 +151,9 @@ def test_categorical_splits(kind):
         assert result.importances_mean.argmax() == 1
         assert result.pvalues[1] < 0.01
 
-    target, rows = Target.read(y, 400, forest), np.arange(400)
+    target, rows = read_target(y, 400, forest), np.arange(400)
     features = group_columns(list("abc"), None)
-    model, _ = read_model(forest, X, features, None, target, "predict", False)
+    model, _ = read_model(forest, X, features, None, target, "predict")
     assert model.is_walkable == (kind != "bagging")
     routes = [(tree, *model.route(tree, rows)) for tree in model.trees]
     each = [tree.values(target)[at[np.argsort(own)]] for tree, own, at in routes]

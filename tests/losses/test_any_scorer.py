@@ -12,9 +12,9 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
 
 from sklearn_condimp import ConditionalPermutationImportance, ImportanceWarning
-from sklearn_condimp._data.target import Target
 from sklearn_condimp._evaluation import resampling
 from sklearn_condimp._losses import resolve_loss
+from sklearn_condimp._models.target import read_target
 
 from ..cases import (
     assert_same_result,
@@ -79,7 +79,7 @@ def test_an_object_gives_what_its_name_gives(name, regression, classification):
 
 def loss_of(scoring, model, X, y, weights=None):
     weights = np.ones(len(y)) if weights is None else weights
-    target = Target.read(y, len(y), model)
+    target = read_target(y, len(y), model)
     return resolve_loss(scoring, model, target, weights, None, lambda rows: X[rows])
 
 

@@ -7,10 +7,10 @@ from sklearn import ensemble
 from sklearn.base import is_classifier
 
 from sklearn_condimp._data.features import group_columns
-from sklearn_condimp._data.target import Target
 from sklearn_condimp._models.adapters import as_estimator
 from sklearn_condimp._models.model import read_model
 from sklearn_condimp._models.pipeline import unwrap
+from sklearn_condimp._models.target import read_target
 
 FAMILIES = ["gradient", "histogram", "lightgbm", "xgboost"]
 TASKS = ["regression", "binary", "multiclass"]
@@ -68,8 +68,8 @@ def booster_of(model, X, y):
     """What the library walks, or None where it calls `predict`."""
     model = as_estimator(model)
     features = group_columns([str(j) for j in range(X.shape[1])], None)
-    target = Target.read(y, X.shape[0], unwrap(model)[1])
-    return read_model(model, X, features, None, target, "predict", False)[0].booster
+    target = read_target(y, X.shape[0], unwrap(model)[1])
+    return read_model(model, X, features, None, target, "predict")[0].booster
 
 
 def own_raw(model, X):

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
 from sklearn import config_context
 from sklearn.base import clone, is_classifier
 from sklearn.ensemble import (
@@ -14,10 +13,9 @@ from sklearn.ensemble import (
 )
 
 from sklearn_condimp._data.features import group_columns
-from sklearn_condimp._data.target import Target
-from sklearn_condimp._models.bags import HELD_OUT, check_training_data
+from sklearn_condimp._models.bags import HELD_OUT, check_training_data, with_bags
 from sklearn_condimp._models.model import read_model
-from sklearn_condimp._models.trees import read_trees
+from sklearn_condimp._models.target import read_target
 
 from ..cases import SKLEARN, importance, make_data
 
@@ -41,8 +39,9 @@ FORESTS = [
 def check(forest, X, y, weights=None):
     features = group_columns(list("abcd"), None)
     weights = np.ones(len(y)) if weights is None else weights
-    target = Target.read(y, len(y), forest)
-    model, _ = read_model(forest, X, features, None, target, "predict", with_bags=True)
+    target = read_target(y, len(y), forest)
+    model, _ = read_model(forest, X, features, None, target, "predict")
+    model = with_bags(forest, model, HELD_OUT)
     return check_training_data(forest, model, target, weights, HELD_OUT)
 
 
@@ -168,15 +167,6 @@ def test_a_forest_that_hides_its_bags():
     X, y = make_data()
     with pytest.raises(TypeError, match=r"Resampling does not tell.*oob=False"):
         importance(Resampling(3).fit(X, y), X, y)
-
-
-@pytest.mark.parametrize("weights", [None, np.arange(200) % 3])
-@pytest.mark.parametrize("max_samples", [None, 0.5])
-def test_a_bag_read_alone_is_the_forests_own(max_samples, weights):
-    forest = RandomForestRegressor(5, max_samples=max_samples, random_state=0)
-    forest.fit(*make_data(), sample_weight=weights)
-    bags = [tree.bag() for tree in read_trees(forest, [])]
-    assert_array_equal(bags, forest.estimators_samples_)
 
 
 def test_bags_are_uneven_only_where_weights_drive_the_bootstrap():

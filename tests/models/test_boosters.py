@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, QuantileTransformer, StandardScaler
 
 from sklearn_condimp import ConditionalPermutationImportance
-from sklearn_condimp._holdout import study as _study
+from sklearn_condimp._holdout import choose
 from sklearn_condimp._models import adapters
 from sklearn_condimp._models.adapters import histogram
 from sklearn_condimp._models.inputs import Inputs
@@ -51,7 +51,7 @@ def assert_paths_agree(monkeypatch, measure, rtol):
         return replace(model, booster=None), table
 
     compiled = measure()
-    monkeypatch.setattr(_study, "read_model", general)
+    monkeypatch.setattr(choose, "read_model", general)
     assert_same_result(compiled, measure(), rtol)
 
 

@@ -14,8 +14,8 @@ from sklearn_condimp import (
     make_importance_scorer,
     oob_impurity_importance,
 )
-from sklearn_condimp._data.target import Target
 from sklearn_condimp._losses import LOSSES
+from sklearn_condimp._models.target import read_target
 
 from ..cases import (
     assert_same_result,
@@ -60,7 +60,7 @@ def test_the_index_and_each_rows_influence_on_it():
         return 1 - (weights @ right @ weights) / (weights @ comparable @ weights)
 
     assert_allclose(1 - loss(np.ones(len(y))), concordance(risks[:, 0]))
-    target = Target.read(y, len(y), RandomSurvivalForest())
+    target = read_target(y, len(y), RandomSurvivalForest())
     found = LOSSES["concordance_index"](target, weights).among(target, risks, weights)
     slopes = np.array([loss(weights + step) for step in 1e-6 * np.eye(len(y))])
     influence = (slopes - loss(weights)) * 1e6 * weights.sum()

@@ -21,7 +21,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from sklearn_condimp._data.target import class_lists
+from sklearn_condimp._models.target import class_lists
 from sklearn_condimp.linear import relative_importance
 
 from ..cases import (

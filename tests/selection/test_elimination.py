@@ -9,9 +9,9 @@ from scipy import sparse
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import Ridge
 
-from sklearn_condimp._importance import read_studies
-from sklearn_condimp._inputs.options import Settings
-from sklearn_condimp._measure import measure
+from sklearn_condimp._inputs.options import Options
+from sklearn_condimp._inputs.request import Request
+from sklearn_condimp._method import measure, study_model
 from sklearn_condimp._selection.cover import separable
 from sklearn_condimp.datasets import make_correlated_regression
 
@@ -63,10 +63,12 @@ def test_a_copy_is_seen_among_very_many_conditioning_columns():
     X = rng.standard_normal((400, 202))
     X[:, 201] = X[:, 200]
     y = 3 * X[:, 200] + X[:, :3].sum(axis=1)
-    settings = Settings(condition_on={200: [*range(200), 201], 201: list(range(201))})
+    options = Options(
+        random_state=0, condition_on={200: [*range(200), 201], 201: list(range(201))}
+    )
     forest = regressor(10, max_features=0.3, max_depth=6, random_state=0).fit(X, y)
-    (study,) = read_studies(forest, X, y, [settings], True, None, 0)
-    first, due = measure(study, 0), np.array([200, 201])
+    (study,) = study_model(forest, X, y, [options], oob=True)
+    first, due = measure([study], Request())[0], np.array([200, 201])
     assert separable(first, first.result, np.arange(202), due, 2) == [200]
 
 

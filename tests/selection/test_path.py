@@ -17,7 +17,7 @@ from sklearn.metrics import (
 )
 from sklearn.model_selection import KFold, cross_val_predict
 
-from sklearn_condimp._diagnostics.findings import Finding
+from sklearn_condimp._runtime.findings import Finding
 from sklearn_condimp._selection import reuse
 
 from ..estimator.cases import classifier, kept, linear, regressor, wrap
@@ -108,13 +108,13 @@ def test_there_is_no_path_without_selection():
 
 @pytest.mark.parametrize(("marked", "expected"), [(list, ["b"]), (..., ["b", "d"])])
 def test_a_marked_feature_stays_only_if_it_is_needed(monkeypatch, marked, expected):
-    def measure(study, *arguments, original=reuse.measure):
-        found = original(study, *arguments)
-        features = list(range(len(study.features))) if marked is list else marked
-        return found._replace(findings=[Finding("", features)])
+    def measure(studies, *arguments, original=reuse.measure):
+        (found,) = original(studies, *arguments)
+        features = list(range(len(studies[0].features))) if marked is list else marked
+        return [found._replace(findings=[Finding("", features)])]
 
     monkeypatch.setattr(
-        "sklearn_condimp._estimator.estimator.report", lambda findings: None
+        "sklearn_condimp._estimator.estimator.warn_of", lambda findings: None
     )
     monkeypatch.setattr("sklearn_condimp._estimator.estimator.measure", measure)
     monkeypatch.setattr(reuse, "measure", measure)

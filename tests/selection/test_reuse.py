@@ -17,11 +17,14 @@ def rounds(monkeypatch):
     """Each later round's names, what it was handed, and its result with and without."""
     found, measure = [], reuse.measure
 
-    def noting(study, seed, request, context):
-        own = measure(study, seed, request, context)
-        afresh = measure(study, seed).result
-        found.append((list(study.features.names), context.known, own.result, afresh))
-        return own
+    def noting(studies, request, context):
+        (reused,), (afresh,) = (
+            measure(studies, request, context),
+            measure(studies, request),
+        )
+        names = list(studies[0].features.names)
+        found.append((names, context.known, reused.result, afresh.result))
+        return [reused]
 
     monkeypatch.setattr(reuse, "measure", noting)
     return found

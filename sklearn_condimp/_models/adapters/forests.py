@@ -9,8 +9,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from ..._core.records import Categories
 from ..._data.containers import Container
-from ..._data.target import class_lists
 from ..ensemble import TreeEnsemble, UnreadableError
+from ..target import class_lists
 from ..trees import Tree, is_bagged, read_trees
 from .parts import validated
 
@@ -30,7 +30,7 @@ def read(model: Any) -> TreeEnsemble:
         # The trees' public `apply` still gives out-of-bag importances.
         return TreeEnsemble(_refuse, trees)
     # In Bagging, each tree numbers the levels in its own way.
-    is_shared = trees[0].forest is not None
+    is_shared = trees[0].in_forest
     return TreeEnsemble(partial(_encode, model) if is_shared else _refuse, walkable)
 
 

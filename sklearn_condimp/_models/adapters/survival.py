@@ -26,7 +26,7 @@ class RiskTree(Tree):
 
 def read(model: Any) -> TreeEnsemble:
     trees: list[Tree] = [
-        RiskTree(tree.estimator, [], tree.forest, risks=_risks(tree.estimator))
+        RiskTree(tree.estimator, [], in_forest=True, risks=_risks(tree.estimator))
         for tree in read_trees(model, [])
     ]
     return TreeEnsemble(partial(validated, model), trees)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from types import EllipsisType
 
-from .._runtime.exceptions import warn
+from .exceptions import warn
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,6 @@ class Finding:
     unreliable: list[int] | EllipsisType = field(default_factory=list)
 
 
-def report(findings: Iterable[Finding]) -> None:
-    for finding in findings:
-        warn(finding.message)
+def warn_of(findings: Iterable[Finding]) -> None:
+    for message in dict.fromkeys(finding.message for finding in findings):
+        warn(message)

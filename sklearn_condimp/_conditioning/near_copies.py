@@ -1,4 +1,4 @@
-"""Features that others all but determine: their groups, and the warning about them."""
+"""Features that others all but determine, in groups."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,33 +8,22 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from .._conditioning.learners.columns import unexplained
-from .._conditioning.learners.learner import Learner, Task
-from .._conditioning.learners.stagewise import Effort, StagewiseLearner
-from .._conditioning.matched import DEFAULT_THRESHOLD, MatchedSampler
-from .._conditioning.sampler import Context
 from .._core.cells import explain_by_columns
-from .._data.features import Features, list_names
-from .._diagnostics.findings import Finding
-from .._holdout.study import Study
-from .._measure import Measurement, make_context
 from .._runtime.parallel import one_blas_thread
-from .regroup import join, measure_groups, regroup
+from .learners.columns import unexplained
+from .learners.learner import Learner, Task
+from .learners.stagewise import Effort, StagewiseLearner
+from .matched import DEFAULT_THRESHOLD, MatchedSampler
+from .sampler import Context
 
 # With under a twentieth of it its own, a feature that y rests on is seldom significant.
 _REDUNDANT = 0.95
 _HOPEFUL = 0.8  # a rough fit that explains less will not reach that when refined
 _TOTAL = 0.98  # looser sums would chain a correlated table into one group
-_DETERMINED = 0.999  # leaves nothing but rounding error
 # Stand-ins are enough if they leave at most this many times what all features leave.
 _SLACK = 2.0
 _PRUNED_PARTS = 16  # each costs a fit, and in a longer sum all are needed
-_SIGNIFICANT = 0.01  # strict, as several groups are tried and a warning should be rare
-_HIDDEN = 2.0  # a group's importance over its members' sum, beyond what noise does
 _CELLS = 2**21  # features x rows whose fits are held at once: under 100 MB
-# For the groups' joint importance, which only decides on a warning.
-_ROUGH = StagewiseLearner(Effort.SMOOTH)
-_PASTED_COLUMNS = 24  # more would bury the message
 
 
 class _Redundant(NamedTuple):
@@ -42,9 +31,8 @@ class _Redundant(NamedTuple):
     others: np.ndarray
 
 
-def with_auto_groups(study: Study, seed: int) -> Study:
-    """The study with each redundant feature joined to its stand-ins."""
-    context = make_context(study, seed)
+def near_copies(context: Context, n_jobs: int | None) -> list[list[int]]:
+    """Each redundant feature with its stand-ins."""
     context = replace(
         context,
         threshold=None,
@@ -59,7 +47,7 @@ def with_auto_groups(study: Study, seed: int) -> Study:
         )
         for j, match in zip(
             block.tolist(),
-            MatchedSampler.fit(context, block, study.settings.n_jobs).matches,
+            MatchedSampler.fit(context, block, n_jobs).matches,
             strict=True,
         )
     )
@@ -68,7 +56,7 @@ def with_auto_groups(study: Study, seed: int) -> Study:
         for j, own in conditionings
         if own.redundancy > _REDUNDANT
     }
-    return regroup(study, join(study.features, _find_groups(context, redundant)))
+    return _find_groups(context, redundant)
 
 
 @one_blas_thread()
@@ -163,67 +151,3 @@ def _parts(
         if fit(fewer := [j for j in parts if j != part])[0] <= limit:
             parts = fewer
     return parts
-
-
-def check_near_copies(study: Study, measurement: Measurement) -> list[Finding]:
-    """Name the groups that matter, while their members' own importances hide it.
-
-    Nothing is marked: a feature that others determine does add nothing to them.
-    """
-    result, context = measurement.result, measurement.context
-    names = study.features.names
-    position = {name: j for j, name in enumerate(names)}
-    entry = {position[name]: k for k, name in enumerate(result.feature_names)}
-    redundant = {
-        j: _Redundant(
-            result.redundancy[k],
-            np.array([position[n] for n in result.conditioned_on[names[j]]], np.intp),
-        )
-        for j, k in entry.items()
-        if result.redundancy[k] > _REDUNDANT and context.used[j]
-    }
-    groups = _find_groups(context, redundant)
-    grouped = {j for group in groups for j in group}
-    findings = []
-    alone = [
-        names[j]
-        for j, own in redundant.items()
-        if j not in grouped and own.share > _DETERMINED
-    ]
-    if alone and study.strata is not None:
-        message = (
-            f"The features {list_names(alone)} are all but determined by the strata, "
-            "so each scores about 0 however much it matters. Use coarser strata to "
-            "measure them."
-        )
-        findings.append(Finding(message))
-    members = {tuple(g): [entry[j] for j in g if j in entry] for g in groups}
-    is_shown = result.pvalues <= _SIGNIFICANT
-    groups = [g for g in groups if not is_shown[members[tuple(g)]].any()]
-    if not groups:
-        return findings
-    quiet = replace(study, settings=replace(study.settings, verbose=0))
-    (joint, *_), positions, _ = measure_groups(quiet, context, groups, _ROUGH)
-    hidden = [
-        group
-        for group, at in zip(groups, positions, strict=True)
-        if not joint.pvalues[at] > _SIGNIFICANT  # some scorers have no p-values
-        and joint.importances_mean[at]
-        > _HIDDEN * result.importances_mean[members[tuple(group)]].clip(0).sum()
-    ]
-    return (
-        [*findings, Finding(_message(study.features, hidden))] if hidden else findings
-    )
-
-
-def _message(features: Features, groups: list[list[int]]) -> str:
-    # The user's own groups are in it too, as it replaces their argument.
-    pasted = join(features, groups).groups
-    is_short = sum(map(len, pasted.values())) <= _PASTED_COLUMNS
-    names = list_names(features.names[j] for group in groups for j in group)
-    return (
-        f"The features {names} are all but determined by one another (copies, totals, "
-        "one-hot columns or an ID), so their own importances hide that they matter "
-        "together. Use cluster_importance, or measure them jointly with "
-        f"feature_groups={pasted if is_short else 'auto'!r}"
-    )

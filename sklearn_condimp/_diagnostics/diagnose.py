@@ -1,0 +1,67 @@
+"""The list of checks: of the rows before anything is measured, and of the estimates."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._conditioning.sampler import Context
+from .._holdout.study import Study
+from .._inference.estimates import Estimates
+from .._inputs.request import Request
+from .._models.pipeline import supervised_steps
+from .._runtime.findings import Finding
+from .features import MIN_PERMUTED_FRACTION, check_features
+from .fit import extreme_target, tiny_features, worse_than_constant
+from .folds import narrow_folds, shared_subjects
+from .interpolation import interpolated_rows
+from .rows import check_coverage, lost_classes, rare_classes, supervision
+from .scores import undefined_segments, untested
+from .seen import training_rows
+
+
+def check_rows(studies: list[Study]) -> list[Study]:
+    """Give studies of the same rows their findings. It may refuse out-of-bag rows."""
+    first = studies[0]
+    shared = lost_classes(first.target, first.data.weights > 0)
+    shared += shared_subjects(first.splits, first.data.groups)
+    shared += interpolated_rows(first.table)
+    if not (first.is_out_of_bag or first.splits):
+        model, target = first.folds[0].model, first.loss.target
+        shared += training_rows(model, first.table, target, first.is_training_data)
+    return [replace(one, findings=shared + check_out_of_bag(one)) for one in studies]
+
+
+def check_out_of_bag(study: Study) -> list[Finding]:
+    """What would not be found of held-out rows."""
+    if not study.is_out_of_bag:
+        return []
+    (fold,) = study.folds
+    findings = supervision(supervised_steps(fold.model.inputs.steps), study.remedy)
+    return findings + (check_coverage(study) if study.is_uneven else [])
+
+
+def diagnose(
+    study: Study, context: Context, request: Request, estimates: Estimates
+) -> list[Finding]:
+    names, options, loss = study.features.names, study.options, study.loss
+    table, feature_of = context.table, context.feature_of
+    is_ignored, was_moved = ~context.used, np.zeros(len(names), dtype=bool)
+    for j, estimate in estimates.by_feature.items():
+        is_ignored[j] = not estimate.parts[0].any()
+        was_moved[j] = estimate.permuted_fraction >= MIN_PERMUTED_FRACTION
+    findings = study.findings + worse_than_constant(study, estimates)
+    findings += extreme_target(loss.target, is_ignored)
+    findings += tiny_features(table, feature_of, is_ignored & context.visible, names)
+    if options.scoring is None and options.loss is None:
+        findings += rare_classes(loss.target, study.weights)
+    findings += check_features(
+        estimates.by_feature, names, context, options.conditioning
+    )
+    findings += narrow_folds(
+        study.splits, study.folds, table, feature_of, names, was_moved
+    )
+    if request.needs_errors:
+        findings += untested(loss, estimates)
+    if request.segments:
+        findings += undefined_segments(loss, request.segments.labels, estimates)
+    return findings

@@ -1,0 +1,71 @@
+"""What remains of each feature once its rows have been summed up."""
+
+from dataclasses import dataclass, field, replace
+from enum import Enum
+
+import numpy as np
+
+from .._conditioning.sampler import Conditioning
+from .._data.segments import Segments
+from .._losses import AnyLoss
+
+
+class Caveat(Enum):
+    """Why a feature's importance or p-value may be far off."""
+
+    STRUCTURE = "it and y share structure in the other features that was missed"
+    ORDER = "it and y both depend on earlier rows"
+    LEVELS = "it and y may both depend on a category with few rows a level"
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The first axis of the first three is for all rows, and then for each segment."""
+
+    parts: np.ndarray  # (1 + n_segments, n_parts): the importance is their mean
+    errors: np.ndarray
+    pvalues: np.ndarray
+    conditioning: Conditioning = field(default_factory=Conditioning)  # without arrays
+    caveat: Caveat | None = None
+    n_moved: int = 0  # rows that were given another row's value
+    n_exchanged: int = 0  # rows that took part
+    by_row: np.ndarray | float = 0.0  # on request: each judged row's importance
+
+    @property
+    def permuted_fraction(self) -> float:
+        return self.n_moved / max(self.n_exchanged, 1)
+
+
+@dataclass(frozen=True)
+class Estimates:
+    by_feature: dict[int, Estimate]
+    degrees: np.ndarray  # of freedom, for all rows and each segment. 0: no errors.
+    predictions: np.ndarray  # (n_rows, n_outputs), before any exchange
+    n_judged: np.ndarray  # (n_rows,): how many each of those is the mean of
+
+    @classmethod
+    def join(cls, blocks: list["Estimates"], wanted: np.ndarray) -> "Estimates":
+        """A `wanted` feature that is in no block was skipped, as nothing uses it."""
+        found = {j: one for block in blocks for j, one in block.by_feature.items()}
+        parts = np.zeros_like(next(iter(found.values())).parts)
+        idle = Estimate(parts, np.zeros(len(parts)), np.ones(len(parts)))
+        return replace(
+            blocks[0], by_feature={j: found.get(j, idle) for j in wanted.tolist()}
+        )
+
+    def without_void_segments(
+        self, loss: AnyLoss, segments: Segments | None
+    ) -> "Estimates":
+        """On rows of one class, F1 and its kin may give 0 for whatever is predicted."""
+        if segments is None:
+            return self
+        parts = np.array([one.parts for one in self.by_feature.values()])
+        is_void = np.append(False, np.isnan(parts[:, 1:]).any(axis=(0, 2)))
+        for k in range(1, len(is_void)):
+            if loss.target.classes and not (loss.is_separable or parts[:, k].any()):
+                y = loss.target.values[segments.codes == k - 1]
+                is_void[k] = parts[:, 0].any() and (y == y[:1]).all()
+        parts[:, is_void] = np.nan
+        pairs = zip(self.by_feature.items(), parts, strict=True)
+        by_feature = {j: replace(one, parts=kept) for (j, one), kept in pairs}
+        return replace(self, by_feature=by_feature, degrees=self.degrees * ~is_void)

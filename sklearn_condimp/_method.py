@@ -1,0 +1,128 @@
+"""The method, top to bottom. Each step has a folder, and every entry point ends here.
+
+The estimator takes steps 1 and 2 in its own way, as it fits the models. Clusters and
+selection repeat steps 3 to 7, for other sets of features.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._conditioning.learners.learner import Prediction
+from ._conditioning.near_copies import near_copies
+from ._conditioning.rules import condition
+from ._conditioning.sampler import Context
+from ._data.features import is_auto, join
+from ._diagnostics.diagnose import check_rows, diagnose
+from ._evaluation.evaluate import Evaluation, evaluate
+from ._holdout.choose import held_out, out_of_bag
+from ._holdout.context import is_same, make_context
+from ._holdout.regroup import regroup
+from ._holdout.study import Study
+from ._inference.estimates import Estimates
+from ._inference.infer import infer
+from ._inputs.checks import check_data, check_estimator
+from ._inputs.options import Options, draw_seed
+from ._inputs.request import Request
+from ._results.importance import ImportanceResult
+from ._results.report import report
+from ._runtime.findings import Finding
+from ._runtime.progress import Progress
+
+_BLOCK_CELLS = 2**23  # features x rows x sums per row, at once: 64 MB a worker
+_MAX_IDLE_FEATURES = 1000  # with more features, those that no tree uses are skipped
+
+
+class Measurement(NamedTuple):
+    result: ImportanceResult
+    findings: list[Finding]  # for the entry point to warn of
+    context: Context
+    predictions: dict[int, Prediction]  # the learner's, if the request keeps them
+
+
+def study_model(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    options: Sequence[Options],
+    *,
+    oob: bool,
+    **rows: Any,
+) -> list[Study]:
+    """Steps 1 and 2, for each of `options`, which differ in `scoring` alone.
+
+    `rows` are `sample_weight`, `strata` and `groups`.
+    """
+    # 1. Check the input.
+    models = [check_estimator(estimator, one.scoring, oob) for one in options]
+    data = check_data(estimator, X, y, options[0], **rows)
+    seed = draw_seed(options[0].random_state)
+
+    # 2. Choose the held-out rows.
+    choose = out_of_bag if oob else held_out
+    pairs = zip(models, options, strict=True)
+    studies = [choose(model, data, one, seed) for model, one in pairs]
+    return with_auto_groups(check_rows(studies))
+
+
+def measure(
+    studies: Sequence[Study], request: Request, context: Context | None = None
+) -> list[Measurement]:
+    """Steps 3 to 7, for studies that differ in their loss alone.
+
+    `context` spares making theirs.
+    """
+    context, options = context or make_context(studies[0]), studies[0].options
+    if not all(is_same(context, make_context(other)) for other in studies[1:]):
+        return [measure([study], request)[0] for study in studies]
+    evaluations = [Evaluation.of(study, request) for study in studies]
+    wanted, blocks = _blocks(context, request, evaluations)
+    progress = Progress(len(blocks), options.verbose)
+    by_block: list[list[Estimates]] = [[] for _ in studies]
+    for block in blocks:
+        # 3. Condition: from X alone, which rows may give a row its new value?
+        sampler = condition(context, block, options.conditioning, options.n_jobs)
+        # 4. Evaluate: by how much does each row's loss change with that value?
+        changes = evaluate(evaluations, sampler, context.seed, progress.advance)
+        # 5. Infer: the importances' standard errors, and each feature's test.
+        for found, evaluation in zip(by_block, evaluations, strict=True):
+            found.append(infer(evaluation, sampler, changes.pop(0), request.per_row))
+        # One block's, which bounds their memory.
+        predictions = sampler.predictions() if request.keeps_predictions else {}
+        del sampler  # before the next block's is made
+
+    measurements = []
+    for study, evaluation, found in zip(studies, evaluations, by_block, strict=True):
+        estimates = Estimates.join(found, wanted).without_void_segments(
+            study.loss, evaluation.segments
+        )
+        # 6. Diagnose: which numbers would mislead?
+        findings = diagnose(study, context, request, estimates)
+        # 7. Report.
+        result = report(study, request, estimates, findings)
+        measurements.append(Measurement(result, findings, context, predictions))
+    return measurements
+
+
+def with_auto_groups(studies: list[Study]) -> list[Study]:
+    """Join near-copies, if `feature_groups` asks for that."""
+    first = studies[0]
+    if not is_auto(first.options.feature_groups):
+        return studies
+    groups = near_copies(make_context(first), first.options.n_jobs)
+    return [regroup(study, join(first.features, groups)) for study in studies]
+
+
+def _blocks(
+    context: Context, request: Request, evaluations: list[Evaluation]
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The features to report, and those to measure in blocks that bound the memory."""
+    n_features = len(context.used)
+    wanted = np.arange(n_features) if request.features is None else request.features
+    active = wanted[context.used[wanted] | (n_features <= _MAX_IDLE_FEATURES)]
+    active = (active if len(active) else wanted[:1]).astype(np.int32)
+    n_rows, n_outputs = evaluations[0].loss.target.values.shape
+    n_sums = 2 + n_outputs + (len(request.segments.labels) if request.segments else 0)
+    n_cells = len(active) * n_rows * n_sums * len(evaluations)
+    return wanted, np.array_split(active, min(len(active), -(-n_cells // _BLOCK_CELLS)))
