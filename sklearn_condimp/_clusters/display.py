@@ -1,7 +1,8 @@
 """The tested part of a dendrogram, beside the importances of its ends."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 
@@ -12,12 +13,26 @@ from .linkage import children, leaves
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from .result import ClusterResult
-
 # A name such as "US$ per $ spent" or "a_b" must reach neither mathtext nor TeX.
 _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 _GREY = "0.6"
 _NAME_WIDTH = 40  # characters; a longer line parts the dendrogram from its importances
+
+
+@dataclass(frozen=True)
+class _Clusters(Protocol):
+    """The fields that are drawn of a `ClusterResult`, whose module imports this one."""
+
+    feature_names: np.ndarray
+    linkage: np.ndarray
+    nodes: np.ndarray
+    importances_mean: np.ndarray
+    standard_errors: np.ndarray
+    pvalues_adjusted: np.ndarray
+    is_smallest: np.ndarray
+    is_reliable: np.ndarray
+    alpha: float
+    label: str
 
 
 def _wrap(name: str) -> str:
@@ -64,7 +79,7 @@ class ClusterDisplay:
     ['native_speaker', 'age', 'shoe_size']
     """
 
-    def __init__(self, result: "ClusterResult") -> None:
+    def __init__(self, result: _Clusters) -> None:
         self.result = result
 
     def plot(self, ax: "Sequence[Axes] | None" = None, *, color: Any = "C0") -> Self:
