@@ -19,7 +19,7 @@ _GREY = "0.6"
 _NAME_WIDTH = 40  # characters; a longer line parts the dendrogram from its importances
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Clusters(Protocol):
     """The fields that are drawn of a `ClusterResult`, whose module imports this one."""
 
