@@ -15,7 +15,7 @@ if not checked:
     macros.append(("CYTHON_WITHOUT_ASSERTIONS", "1"))
 
 # Debugging symbols would double the time to compile, and the size of a wheel.
-flags = [] if checked or os.name == "nt" else ["-g0"]
+flags = [] if os.name == "nt" else ["-g0"]
 extension = partial(
     Extension, define_macros=macros, extra_compile_args=flags, py_limited_api=limited
 )

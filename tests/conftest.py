@@ -7,6 +7,8 @@ from sklearn_condimp._runtime import parallel
 from .cases import make_data
 
 mpl.use("agg")
+# Tests run small cases of its checks, and should show the numbers when they fail.
+pytest.register_assert_rewrite("calibration")
 
 
 @pytest.fixture(autouse=True)

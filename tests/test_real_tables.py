@@ -43,11 +43,13 @@ def test_ames_by_original_column(ames):
     assert len(result.feature_names) == 73
     assert np.isfinite(result.to_frame().drop(columns="conditioned_on")).all(axis=None)
     if SKLEARN >= (1, 9):  # earlier versions cannot read polars 2
+        some = list(X)[::8]  # of every dtype, and each conditioned on all columns
+        assert set(X[some].dtypes) == set(X.dtypes)
+        expected = importance(model, X, y, features=some)
         X = pl.from_pandas(X)
-        assert_same_result(importance(model.fit(X, y), X, y), result)
+        assert_same_result(importance(model.fit(X, y), X, y, features=some), expected)
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn_condimp.ImportanceWarning")
 def test_ames_has_the_same_keys_in_every_fold(ames):
     model, X, y = ames
@@ -55,7 +57,9 @@ def test_ames_has_the_same_keys_in_every_fold(ames):
         model,
         X,
         y,
-        scoring=make_importance_scorer(random_state=0),
+        scoring=make_importance_scorer(
+            conditioning="none", n_repeats=1, random_state=0
+        ),
         cv=KFold(2),
         return_estimator=True,
         error_score="raise",
@@ -106,6 +110,7 @@ def lending_club():
     return cases
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("scoring", ["balanced_accuracy", "roc_auc"])
 def test_lending_club(lending_club, scoring):
     real, shuffled = lending_club

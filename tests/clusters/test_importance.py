@@ -2,15 +2,14 @@
 
 import inspect
 
+import calibration
 import numpy as np
 import pandas as pd
 import pytest
-from clusters import plant
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.cluster import hierarchy
-from scipy.stats import binom
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_diabetes, load_iris
 from sklearn.ensemble import (
@@ -229,13 +228,6 @@ def test_the_plot_has_each_feature_once_and_names_as_text():
 
 
 @lenient
-@pytest.mark.slow
+@pytest.mark.simulation
 def test_planted_features_are_covered_and_errors_are_rare():
-    n_sets, covered, n_errors = 30, [], 0
-    for seed in range(n_sets):
-        X, y, used = plant(["blocks", "College"][seed % 2], seed)
-        found = clusters(*fitted(X, y, 30, max_features=1 / 3)).clusters
-        covered += [any(j in own for own in found) for j in used]
-        n_errors += any(map(used.isdisjoint, found))
-    assert np.mean(covered) >= 0.85
-    assert n_errors <= binom.ppf(0.99, n_sets, 0.05)
+    calibration.test_planted_features_are_covered_and_errors_are_rare(n_sets=6)

@@ -39,9 +39,10 @@ def test_a_row_is_judged_by_the_trees_that_saw_no_copy(n_copies):
     assert result.degrees_of_freedom == len(set(rows[is_judged])) - 1
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("cv", [None, 3, folds.KFold(3)], ids=str)
 @pytest.mark.parametrize("n_copies", [30, 150])
-def test_noise_is_not_credited(n_copies, cv):
+def test_noise_is_seldom_significant(n_copies, cv):
     pvalues = []
     for seed in range(6):
         rng, rows = np.random.default_rng(seed), copied(n_copies, seed)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import calibration
 import numpy as np
 import pytest
 import recovery
@@ -10,29 +11,15 @@ from sklearn.ensemble import RandomForestRegressor
 
 from ..cases import importance
 
-
-def flags(case, n_sets):
-    runs = [recovery.flag_once(case, 60, seed) for seed in range(n_sets)]
-    return (np.concatenate(part) for part in zip(*runs, strict=True))
+pytestmark = pytest.mark.simulation
 
 
 @pytest.mark.parametrize(
     ("name", "n_sets", "power"),
-    [
-        ("noise, classes", 15, 0.9),
-        ("block, n=300", 20, 0.5),
-        # Column 0 predicts what the gaps hide, and must not be adjusted for itself.
-        pytest.param("gaps set by another column", 10, 0.9, marks=pytest.mark.slow),
-        pytest.param("College, planted", 6, 0.8, marks=pytest.mark.slow),
-        # Power varies by 0.18 between data sets, so its mean needs many.
-        pytest.param("Boston, planted", 80, 0.8, marks=pytest.mark.slow),
-    ],
+    [("noise, classes", 15, 0.9), ("block, n=300", 20, 0.5)],
 )
 def test_pvalues_seldom_flag_useless_features(name, n_sets, power):
-    useless, useful = flags(recovery.cases()[name], n_sets)
-    margin = 2 * np.sqrt(0.05 * 0.95 / len(useless))
-    assert useless.mean() <= 0.05 + margin
-    assert useful.mean() >= power
+    calibration.test_pvalues_seldom_flag_useless_features(name, n_sets, power)
 
 
 def test_given_nothing_a_proxy_is_significant_and_noise_is_not():

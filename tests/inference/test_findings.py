@@ -1,5 +1,6 @@
 """Real effects that are easily missed, and proxies that are easily credited."""
 
+import calibration
 import numpy as np
 import pandas as pd
 import pytest
@@ -54,16 +55,9 @@ def test_clusters_in_a_table_that_is_sorted_by_class():
     assert any("bill_length_mm" in cluster for cluster in clusters)
 
 
-@pytest.mark.slow
+@pytest.mark.simulation
 def test_the_cause_of_a_rare_class():
-    found = 0
-    for seed in range(10):
-        rng = np.random.default_rng(seed)
-        X = rng.normal(size=(2000, 8))
-        y = X[:, 0] + rng.logistic(size=2000) > 4.1
-        forest = RandomForestClassifier(min_samples_leaf=10, random_state=seed)
-        found += credited(importance(forest.fit(X, y), X, y, random_state=seed))[0]
-    assert found >= 9
+    calibration.test_the_cause_of_a_rare_class(n_sets=3)
 
 
 def test_one_wild_target_value():

@@ -206,7 +206,8 @@ def test_a_total_cost_has_the_error_of_its_rows():
     assert_allclose(total.standard_errors, 120 * each.standard_errors, rtol=0.05)
 
 
-@pytest.mark.parametrize("n_copies", [pytest.param(1, marks=pytest.mark.slow), 4])
+@pytest.mark.simulation
+@pytest.mark.parametrize("n_copies", [1, 4])
 def test_resampling_finds_about_the_error_that_the_rows_give(n_copies):
     model, X, y = case(0, 300)
     X, y, groups = (np.repeat(a, n_copies, axis=0) for a in (X, y, np.arange(300)))
@@ -225,17 +226,18 @@ def test_resampling_finds_about_the_error_that_the_rows_give(n_copies):
     assert np.abs(ratios).max() < 3 / np.sqrt(38)
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize(
     ("scoring", "n_classes"),
     [
         ("neg_mean_poisson_deviance", 0),
         (PINBALL, 0),
         ("neg_root_mean_squared_error", 0),
-        pytest.param(COST, 2, marks=pytest.mark.slow),
-        pytest.param("average_precision", 2, marks=pytest.mark.slow),
-        pytest.param("f1", 2, marks=pytest.mark.slow),
-        pytest.param("matthews_corrcoef", 2, marks=pytest.mark.slow),
-        pytest.param("roc_auc_ovr", 3, marks=pytest.mark.slow),
+        (COST, 2),
+        ("average_precision", 2),
+        ("f1", 2),
+        ("matthews_corrcoef", 2),
+        ("roc_auc_ovr", 3),
     ],
 )
 def test_agrees_with_permutation_importance(scoring, n_classes):
@@ -317,7 +319,6 @@ def test_a_scorer_is_read_anew_for_each_round_of_selection():
     assert selector.get_support()[0]
 
 
-@pytest.mark.slow
 def test_the_estimator_selects_by_a_function():
     selector = ConditionalPermutationImportance(
         RandomForestRegressor(20), loss=squared, n_features_to_select=2, random_state=0

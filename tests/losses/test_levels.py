@@ -1,10 +1,13 @@
 """Level and power, on the designs of benchmarks/losses.py."""
 
+import calibration
 import losses
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.stats import binom, norm
+from scipy.stats import norm
+
+pytestmark = pytest.mark.simulation
 
 
 def test_a_quantile_sees_a_feature_that_moves_only_the_spread():
@@ -14,29 +17,12 @@ def test_a_quantile_sees_a_feature_that_moves_only_the_spread():
 def test_each_class_has_its_own_features():
     top = norm.sf(0.4)
     expected = np.array([[1 - top, 0], [top, 0.5], [top, 0.5]])
-    for own, exact in zip(losses.steps(0).values(), expected, strict=True):
-        found = own.importances_mean[:2]
-        assert (np.abs(found - exact) <= 4 * own.standard_errors[:2]).all()
-        assert_allclose(own.importances_mean[2:], 0, atol=0.01)
-        assert ((own.pvalues[:2] < 0.001) == (exact > 0)).all()
+    for result, exact in zip(losses.steps(0).values(), expected, strict=True):
+        found = result.importances_mean[:2]
+        assert (np.abs(found - exact) <= 4 * result.standard_errors[:2]).all()
+        assert_allclose(result.importances_mean[2:], 0, atol=0.01)
+        assert ((result.pvalues[:2] < 0.001) == (exact > 0)).all()
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("design", "n_sets"),
-    [
-        (losses.counts, 6),
-        (losses.quantiles, 15),
-        (losses.three_classes, 12),
-        (losses.segments, 12),
-        (losses.survival, 5),
-    ],
-)
-def test_useless_columns_and_proxies_are_seldom_flagged(design, n_sets):
-    if design is losses.survival:
-        pytest.importorskip("sksurv")
-    for name, rates in losses.flag_rates(design, n_sets).items():
-        n_flagged = round(n_sets * rates[losses.USELESS + losses.PROXIES].sum())
-        assert n_flagged <= binom.ppf(0.999, 4 * n_sets, 0.05), name
-        if not name.startswith("class"):
-            assert rates[0] > 0.8, name
+def test_useless_columns_and_proxies_are_seldom_flagged():
+    calibration.test_every_loss_seldom_flags_useless_columns(losses.quantiles, 15)

@@ -21,6 +21,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from sklearn_condimp._evaluation import resampling
 from sklearn_condimp._models.target import class_lists
 from sklearn_condimp.linear import relative_importance
 
@@ -97,7 +98,8 @@ def assert_accuracy_drops(model, X, y, given=None):
     def accuracy(table):
         return accuracy_score(y, model.predict(table))
 
-    found = in_pairs(model, X, y if given is None else given, oob=False)
+    # Every repeat would make the same swaps.
+    found = in_pairs(model, X, y if given is None else given, oob=False, n_repeats=1)
     assert_allclose(found.importances_mean, drops_in_score(accuracy, X), atol=1e-12)
 
 
@@ -121,7 +123,9 @@ MULTILABEL = {
 
 @pytest.mark.parametrize("n_labels", [2, 3])
 @pytest.mark.parametrize("name", MULTILABEL)
-def test_multilabel_models(name, n_labels):
+def test_multilabel_models(name, n_labels, monkeypatch):
+    # Only the importances are compared, and their errors cost 40 scores an exchange.
+    monkeypatch.setattr(resampling, "_N_BATCHES", 2)
     X, _ = make_data()
     y = (X[:, :n_labels] > 0) * 1
     model = MULTILABEL[name].fit(X, y)
@@ -130,7 +134,7 @@ def test_multilabel_models(name, n_labels):
     for given in (y, y > 0, pd.DataFrame(y), sparse.csr_array(y)):
         assert_accuracy_drops(model, X, y, given)
     drops = drops_in_score(lambda T: get_scorer("f1_macro")(model, T, y), X)
-    found = in_pairs(model, X, y, oob=False, scoring="f1_macro")
+    found = in_pairs(model, X, y, oob=False, scoring="f1_macro", n_repeats=1)
     assert_allclose(found.importances_mean, drops, atol=1e-12)
     with pytest.raises(ValueError, match="columns but the model predicts"):
         importance(model, X, y[:, 0], oob=False)

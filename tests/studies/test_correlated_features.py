@@ -12,6 +12,8 @@ from sklearn_condimp import conditional_permutation_importance
 from sklearn_condimp.datasets import make_correlated_regression
 from sklearn_condimp.linear import relative_importance
 
+pytestmark = pytest.mark.simulation
+
 USED, PROXIES, INDEPENDENT, NOISE = [0, 1, 2, 3], [4, 5], [6, 7, 8, 9], [10, 11]
 SHALLOW, FULLY_GROWN = 20, 1
 SEEDS = range(8)

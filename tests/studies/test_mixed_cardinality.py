@@ -18,6 +18,8 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn_condimp import conditional_permutation_importance, oob_impurity_importance
 from sklearn_condimp.datasets import make_mixed_cardinality
 
+pytestmark = pytest.mark.simulation
+
 N_DATA_SETS = 30
 FORESTS = {
     "bootstrap": RandomForestClassifier(20),

@@ -1,10 +1,13 @@
 """Shoe size predicts reading skill only through age."""
 
 import numpy as np
+import pytest
 from sklearn.ensemble import RandomForestRegressor
 
 from sklearn_condimp import conditional_permutation_importance
 from sklearn_condimp.datasets import make_reading_skills
+
+pytestmark = pytest.mark.simulation
 
 
 def test_shoe_size_matters_only_unconditionally():

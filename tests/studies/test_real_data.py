@@ -16,6 +16,8 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn_condimp import conditional_permutation_importance, oob_impurity_importance
 from sklearn_condimp.linear import relative_importance
 
+pytestmark = pytest.mark.simulation
+
 QUICKSTART = Path(__file__).parents[2] / "doc" / "examples" / "quickstart.py"
 WITHOUT_EXTRAS = """
 import runpy, sys
