@@ -18,6 +18,7 @@ from .._data.table import ABSENT, MissingCodes
 from .adapters import lightgbm, xgboost
 from .members import members
 from .pipeline import is_identity, selected_columns, step_sources, unwrap
+from .restore import RestoreColumns
 
 
 def missing_codes(estimator: Any, X: Container) -> MissingCodes:
@@ -80,6 +81,11 @@ def _visit_step(step: Any, origins: _Origins, found: MissingCodes) -> _Origins:
     # Other libraries use this name for options, such as "raise".
     if any(own.__module__.startswith("sklearn.impute") for own in type(step).__mro__):
         origins.note(step.missing_values, found)
+    if isinstance(step, RestoreColumns):
+        places = step.places(origins.columns.shape[1])
+        restored = np.full((2, len(places)), -1)
+        restored[:, places] = origins.columns
+        return origins._replace(columns=restored)
     sources = step_sources(step, origins.columns.shape[1])
     if sources is None or (sources >= origins.columns.shape[1]).any():
         return origins.take(slice(0))
