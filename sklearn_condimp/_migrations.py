@@ -24,7 +24,7 @@ _MOVED = {
 # Per class, the fields that some release lacked, with their values given its state.
 _ADDED: dict[str, Callable[[State], State]] = {
     "ConditionalPermutationImportance": lambda state: (
-        {"conditioning_estimator": None, "loss": None}
+        {"always_keep": None, "conditioning_estimator": None, "loss": None}
         | ({"selection_path_": None} if "ranking_" in state else {})
     ),
     "ImportanceDisplay": lambda state: {

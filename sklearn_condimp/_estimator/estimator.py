@@ -1,17 +1,16 @@
 """The meta-estimator: fit a model, measure its features, and optionally select."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, check_random_state, get_tags
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -27,28 +26,23 @@ from .._data.containers import (
 from .._data.dataset import Dataset
 from .._data.features import (
     FeatureGroups,
-    Features,
+    Key,
     check_positions,
-    column_names,
-    group_columns,
     is_auto,
-    list_names,
 )
-from .._holdout.splits import make_splits
-from .._holdout.study import Study
-from .._inputs.options import Options, check_share, draw_seed
+from .._inputs.options import Options, check_share
 from .._inputs.request import Request
 from .._losses import LossFunction
-from .._method import measure, with_auto_groups
+from .._method import measure
 from .._migrations import upgraded
-from .._models.checks import check_estimator_type, check_model
-from .._models.pipeline import is_search, layers, unwrap_template
-from .._models.refit import seeded
-from .._models.restrict import FROZEN_SELECTION
+from .._models.pipeline import unwrap_template
+from .._models.routing import requested_fit_params
 from .._models.scoring import own_score
 from .._runtime.findings import warn_of
 from .._selection.elimination import eliminate
-from .training import Training, check_target
+from .._selection.goal import Goal, check_goal
+from .refits import Refits
+from .training import Training
 
 
 def _delegated(method: str) -> Any:
@@ -60,22 +54,6 @@ def _delegated(method: str) -> Any:
 
 def _blank_row(table: Container) -> Container:
     return type(table).from_pydict({name: [0.0] for name in table.column_names})
-
-
-@contextmanager
-def _naming_the_selection(features: Features, kept: np.ndarray) -> Iterator[None]:
-    """Explain a failure of the user's model, which did fit on all columns."""
-    try:
-        yield
-    except Exception as error:
-        error.add_note(
-            "n_features_to_select was refitting the model on just "
-            f"{list_names(features.names[j] for j in kept)}. A step that may refer "
-            "to columns gets constants in place of the others. If a step needs certain "
-            "columns, let a ColumnTransformer pick them, and join them with "
-            "feature_groups."
-        )
-        raise
 
 
 class ConditionalPermutationImportance(
@@ -125,6 +103,9 @@ class ConditionalPermutationImportance(
         How many features, or what fraction, backward elimination keeps; a group
         counts as one. "auto" keeps the significant ones, and those without which the
         model is clearly worse. None keeps all. See :doc:`/selection`.
+    always_keep : list of str or int, or None, default=None
+        Features that selection never drops, by name or position. They count towards
+        ``n_features_to_select``, and a column stands for its group.
     alpha : float, default=0.05
         The false discovery rate for "auto".
     n_jobs : int or None, default=None
@@ -149,9 +130,9 @@ class ConditionalPermutationImportance(
         Each round's features and score. None if there was nothing to select.
     reduced_estimator_ : estimator
         The model fitted on the kept columns: ``estimator_`` if that is all of them.
-        It takes what ``transform`` returns. A step that may refer to columns in ways
-        of its own, such as a booster with constraints or a class of yours, comes
-        after a Pipeline step that puts constants in the places of the dropped ones.
+        It takes what ``transform`` returns. A model that may refer to columns, as with
+        a ColumnTransformer, constraints or a class of yours, is in a Pipeline whose
+        first step puts constants in the places of the dropped ones.
     n_features_in_ : int
         The number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -185,6 +166,7 @@ class ConditionalPermutationImportance(
         n_repeats: int | None = None,
         cv: Any = None,
         n_features_to_select: int | float | str | None = None,
+        always_keep: Sequence[Key] | None = None,
         alpha: float = 0.05,
         n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = None,
@@ -202,6 +184,7 @@ class ConditionalPermutationImportance(
         self.n_repeats = n_repeats
         self.cv = cv
         self.n_features_to_select = n_features_to_select
+        self.always_keep = always_keep
         self.alpha = alpha
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -219,6 +202,7 @@ class ConditionalPermutationImportance(
         groups: Any = None,
         strata: Any = None,
         segments: Any = None,
+        **fit_params: Any,
     ) -> Self:
         """Fit the model, measure the importances and select features.
 
@@ -239,6 +223,10 @@ class ConditionalPermutationImportance(
             A label per row. Rows are never exchanged across strata.
         segments : array-like of shape (n_samples,) or None, default=None
             A label per row. Each label's rows get a result in ``result_.segments``.
+        **fit_params : dict
+            Passed to every fit of the model: as ``step__name`` for a Pipeline, or with
+            metadata routing as they are requested. One with a value per row follows
+            the folds, and an ``eval_set`` follows the columns. See :doc:`/selection`.
 
         Returns
         -------
@@ -246,54 +234,38 @@ class ConditionalPermutationImportance(
             The fitted estimator.
         """
         options = Options.pick(self.get_params(deep=False))
-        self._check_parameters(groups)
-        X = as_rows(X)
-        y = check_target(y, X, self.estimator)
-        check_positions(X, self.feature_groups, self.condition_on)
-        features = group_columns(column_names(X, X.shape[1]), self.feature_groups)
-        data = Dataset.read(X, y, features, sample_weight, strata, groups)
-        request = Request.read(data, segments=segments)
-        weights = None if sample_weight is None else data.weights
-        groups = None if groups is None else np.asarray(groups)
-        options.forced_sets(features)  # a wrong name should not wait for the fit
-        n_to_keep = self._n_to_keep(len(features))
-        rng = check_random_state(self.random_state)
-        seed, nested_seed = draw_seed(rng), draw_seed(rng)
-        template = clone(self.estimator)
-        if self.random_state is not None:
-            template = seeded(template, nested_seed)
-        splits = make_splits(self.cv, template, X, y, groups, nested_seed)
-        training = Training(template, data, weights, groups, splits, options, seed)
-        training.check(needs_pvalues=n_to_keep is None)
+        check_share(self.alpha, "alpha")
+        wanted = self.n_features_to_select
+        training = Training.read(
+            self.estimator,
+            X,
+            y,
+            options,
+            cv=self.cv,
+            sample_weight=sample_weight,
+            groups=groups,
+            strata=strata,
+            fit_params=fit_params,
+            tested_by="n_features_to_select='auto'" if is_auto(wanted) else None,
+        )
+        X, y = training.data.X, training.data.y
+        request = Request.read(training.data, segments=segments)
+        self._check_selection(training.data)
 
-        model = reduced = training.fit()
-        check_model(model)
-        training, study = training.first_study(model, nested_seed)
-        if is_auto(self.feature_groups):
-            (study,) = with_auto_groups([study])
-            features = study.features
-            training = replace(training, data=study.data)
-            # A count that suits the columns must not fail on the groups of one fold.
-            is_count = isinstance(self.n_features_to_select, Integral)
-            if n_to_keep and is_count:
-                n_to_keep = min(n_to_keep, len(features))
-            else:
-                n_to_keep = self._n_to_keep(len(features))
-        request = replace(request, keeps_predictions=n_to_keep != len(features))
-        (measurement,) = measure([study], request)
+        training, model, study = training.run()
+        features = study.features
+        goal = Goal.read(wanted, self.always_keep, self.alpha, features)
+        selects = goal.n_features != len(features)
+        (measurement,) = measure([study], replace(request, keeps_predictions=selects))
         result = measurement.result
         warn_of(measurement.findings)
 
-        def refit(kept: np.ndarray) -> Study:
-            with _naming_the_selection(features, kept):
-                return training.on_features(kept, lambda cut: cut.refit(model))
-
-        ranking, path = np.ones(len(features), dtype=int), None
-        if n_to_keep != len(features):
-            ranking, path = eliminate(study, measurement, n_to_keep, self.alpha, refit)
-        if len(kept := np.flatnonzero(ranking == 1)) < len(features):
-            with _naming_the_selection(features, kept):
-                reduced = training.on_features(kept, Training.fit)
+        ranking, path, reduced = np.ones(len(features), dtype=int), None, model
+        if selects:
+            refits = Refits(training, model)
+            ranking, path = eliminate(study, measurement, goal, refits.study)
+            if len(kept := np.flatnonzero(ranking == 1)) < len(features):
+                reduced = refits.fit(kept)
 
         # Last, so that a fit that fails leaves the previous one whole.
         validate_data(self, X, y, skip_check_array=True)
@@ -303,48 +275,23 @@ class ConditionalPermutationImportance(
         self.feature_importances_ = clipped[features.of_column]
         return self
 
-    def _check_parameters(self, groups: Any) -> None:
-        check_estimator_type(self.estimator)
-        check_share(self.alpha, "alpha")
-        if groups is not None and self.cv is None:
-            raise ValueError(
-                "groups needs cv: out-of-bag rows share their subjects with the bag, "
-                "and no standard error repairs that. Pass cv=GroupKFold(5), for one."
-            )
-        models = [layer.model for layer in layers(self.estimator, fitted=False)]
-        if any(is_search(model) and not model.refit for model in models):
-            raise ValueError(
-                "A search with refit=False leaves no model to measure. Set refit=True."
-            )
-        steps, final = unwrap_template(self.estimator)
-        if self.cv is not None and isinstance(final, FrozenEstimator):
-            raise ValueError(
-                "cv refits the model, which a FrozenEstimator forbids. Unfreeze it, or "
-                "call conditional_permutation_importance with held-out rows and "
-                "oob=False."
-            )
-        ends = [*steps[:1], final]
-        if self.n_features_to_select is not None and any(
-            isinstance(step, FrozenEstimator) for step in ends
-        ):
-            raise ValueError(FROZEN_SELECTION)
-
-    def _n_to_keep(self, n_features: int) -> int | None:
-        """None stands for the significant ones."""
+    def _check_selection(self, data: Dataset) -> None:
         wanted = self.n_features_to_select
-        if wanted is None:
-            return n_features
-        if isinstance(wanted, str) and wanted == "auto":
-            return None
-        if isinstance(wanted, Integral):
-            if not isinstance(wanted, bool) and 1 <= wanted <= n_features:
-                return int(wanted)
-        elif isinstance(wanted, Real) and 0 < wanted <= 1:
-            return max(1, int(wanted * n_features + 1e-9))
-        raise ValueError(
-            "n_features_to_select must be None, 'auto', a fraction in (0, 1] or an int "
-            f"from 1 to n_features = {n_features}, got {wanted!r}."
-        )
+        check_positions(data.X, {"always_keep": self.always_keep})
+        check_goal(wanted, self.always_keep, data.features)
+        final = unwrap_template(self.estimator)[1]
+        if wanted is not None and isinstance(final, FrozenEstimator):
+            raise ValueError(
+                "Selection refits the model on fewer columns, which a FrozenEstimator "
+                "forbids. Unfreeze it, or leave n_features_to_select at None."
+            )
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Request what was set here, and whatever else the model's ``fit`` requests."""
+        request = super().get_metadata_routing()
+        for name in requested_fit_params(self.estimator) - set(request.fit.requests):
+            request.fit.add_request(param=name, alias=True)
+        return request
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "ranking_")

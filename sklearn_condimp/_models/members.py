@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 from sklearn.feature_selection import SelectorMixin
 
-from .parameters import library_of
 from .trees import is_bagged
+
+
+def library_of(model: Any) -> str:
+    return type(model).__module__.partition(".")[0]
 
 
 def members(model: Any) -> list[tuple[Any, np.ndarray | slice]]:
@@ -15,7 +18,7 @@ def members(model: Any) -> list[tuple[Any, np.ndarray | slice]]:
         return []  # its own code may hand them anything
     held, everything = vars(model), slice(None)
     if "calibrated_classifiers_" in held:
-        return [(own.estimator, everything) for own in model.calibrated_classifiers_]
+        return [(fold.estimator, everything) for fold in model.calibrated_classifiers_]
     if isinstance(inner := held.get("estimators_"), list):
         if is_bagged(model):
             return []  # plain trees, of which there is nothing to ask

@@ -14,8 +14,14 @@ from sklearn.utils.validation import has_fit_parameter
 
 from .._data.containers import Container, copy_table
 from .pipeline import is_search, layers, unwrap_template
-from .requests import complete_requests, is_nested, takes_groups, warn_unweighted
-from .routing import asks_for_weights, has_own_requests, weight_requests
+from .requests import (
+    complete_requests,
+    is_nested,
+    request_keywords,
+    takes_groups,
+    warn_unweighted,
+)
+from .routing import asks_for_weights, has_own_requests, is_router, weight_requests
 
 _GRIDS = ("param_grid", "param_distributions")
 
@@ -76,21 +82,36 @@ def fit_clone(
     y: Any,
     sample_weight: np.ndarray | None,
     groups: np.ndarray | None,
+    params: Mapping[str, Any] | None = None,
 ) -> Any:
-    """Groups go to the model's splitters, and weights to its predictors and scorers."""
+    """Groups go to the model's splitters, and weights to its predictors and scorers.
+
+    `params` are further keywords, as the model takes them with routing as it is set.
+    """
+    params, is_routing = params or {}, get_config()["enable_metadata_routing"]
     X = copy_table(X)  # a step with copy=False would write into it
     both = {"sample_weight": sample_weight, "groups": groups}
     given = {name: value for name, value in both.items() if value is not None}
     is_asked = sample_weight is not None and has_own_requests(estimator)
     final = unwrap_template(estimator)[1]
-    if is_asked or is_nested(estimator, given):
-        model, keeps = clone(estimator), get_config()["enable_metadata_routing"]
+    must_route = bool(params) and is_routing and is_router(estimator)
+    if is_asked or must_route or is_nested(estimator, given):
+        model = clone(estimator)
         with config_context(enable_metadata_routing=True):
-            is_whole = complete_requests(model, given, keeps, is_asked)
+            is_whole = not given or complete_requests(
+                model, given, is_routing, is_asked
+            )
             # No keyword can pass over a member that declines.
-            if is_whole or (is_asked and False in weight_requests(final, ("fit",))):
+            is_whole |= is_asked and False in weight_requests(final, ("fit",))
+            if is_whole and (is_routing or request_keywords(model, params)):
                 wanted = get_routing_for_object(model).consumes("fit", list(given))
-                return model.fit(X, y, **{name: given[name] for name in wanted})
+                return model.fit(X, y, **params, **{n: given[n] for n in wanted})
+    if must_route:
+        raise ValueError(
+            f"Metadata routing cannot take {' and '.join(given)} to every part of the "
+            f"model that needs it, but {sorted(params)} must be routed. Turn routing "
+            "off, and pass those as step__name."
+        )
     model = clone(estimator)
     if is_asked and isinstance(model, Pipeline) and not isinstance(final, _Apart):
         # Routing may still reach the steps, if it need not enter the last one.
@@ -101,7 +122,7 @@ def fit_clone(
         return model
     parameters = _by_name(model, sample_weight, groups)
     with config_context(enable_metadata_routing=False):
-        return model.fit(X, y, **parameters)
+        return model.fit(X, y, **parameters, **params)
 
 
 class _Apart(BaseEstimator):
@@ -136,7 +157,7 @@ def _by_name(
             steps |= {f"{prefix}{name}__": step for name, step in layer.steps[:-1]}
     if groups is not None:
         # A Pipeline routes nothing to an RFECV.
-        selectors = {at: own for at, own in steps.items() if isinstance(own, RFECV)}
+        selectors = {at: one for at, one in steps.items() if isinstance(one, RFECV)}
         for at, part in (searches | selectors).items():
             if takes_groups(part.cv):
                 parameters[at + "groups"] = groups

@@ -18,7 +18,7 @@ from sklearn.utils.metadata_routing import (
 
 from .._runtime.exceptions import warn
 from .pipeline import is_search, layers
-from .routing import IN_A_FIT, declines_weights, weight_requests
+from .routing import IN_A_FIT, declines_weights, is_router, routing_of, weight_requests
 from .scoring import Scorer, call_scorer
 from .tasks import task_of
 
@@ -38,7 +38,7 @@ def is_nested(model: Any, names: Collection[str]) -> bool:
     outer = [layer.model for layer in layers(model, fitted=False)]
     with config_context(enable_metadata_routing=True):
         for part, predicts in _parts(model):
-            is_inner = not any(part is own for own in outer)
+            is_inner = not any(part is layer for layer in outer)
             holds_more = is_search(part) or (is_inner and isinstance(part, Pipeline))
             if "sample_weight" in names and predicts and holds_more:
                 return True
@@ -72,14 +72,30 @@ def complete_requests(
             for method in IN_A_FIT:
                 can_ask = _ask(part, method, "sample_weight", predicts, keeps)
                 if method == "fit" and predicts and not can_ask:
-                    is_router = isinstance(_routing(part), MetadataRouter)
-                    is_whole &= is_router or (is_asked and not _takes_weights(part))
+                    is_whole &= is_router(part) or (
+                        is_asked and not _takes_weights(part)
+                    )
         _weigh_scoring(part, predicts, keeps)
     if "sample_weight" in names:
         is_whole &= None not in weight_requests(model, IN_A_FIT)
-    if not is_whole or (routing := _routing(model)) is None:
+    if not is_whole or (routing := routing_of(model)) is None:
         return False
     return not needs_groups or bool(routing.consumes("fit", ["groups"]))
+
+
+def request_keywords(model: Any, keywords: Collection[str]) -> bool:
+    """Have each `step__name` requested by that step. False if one has no way to ask."""
+    parts = {}
+    for layer, prefix, _ in layers(model, fitted=False):
+        parts[prefix] = layer  # a search gives way to the model that it holds
+        if isinstance(layer, Pipeline):
+            parts |= {f"{prefix}{name}__": step for name, step in layer.steps}
+    for keyword in keywords:
+        name = keyword.rpartition("__")[2]
+        part = parts.get(keyword.removesuffix(name))
+        if part is None or not _ask(part, "fit", name, keyword, keeps=False):
+            return False
+    return True
 
 
 def warn_unweighted(cause: str) -> None:
@@ -94,15 +110,8 @@ def _tries_candidates(part: Any) -> bool:
 
 
 def _takes_weights(model: Any) -> bool:
-    own = signature(model.fit).parameters.values()
-    return any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in own)
-
-
-def _routing(part: Any) -> Any:
-    try:
-        return get_routing_for_object(part)
-    except NotImplementedError:  # as for AdaBoost
-        return None
+    taken = signature(model.fit).parameters.values()
+    return any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in taken)
 
 
 def _parts(value: Any, is_last: bool = True) -> Iterator[tuple[Any, bool]]:
@@ -118,16 +127,16 @@ def _parts(value: Any, is_last: bool = True) -> Iterator[tuple[Any, bool]]:
         if isinstance(value, Pipeline):
             yield from _parts(value.steps[:-1], False)
             yield from _parts(value.steps[-1], is_last)
-        elif is_search(value) or isinstance(_routing(value), MetadataRouter):
+        elif is_search(value) or is_router(value):
             yield from _parts(value.get_params(deep=False), is_last)
 
 
-def _ask(part: Any, method: str, name: str, wanted: bool, keeps: bool) -> bool:
+def _ask(part: Any, method: str, name: str, wanted: bool | str, keeps: bool) -> bool:
     """Set the part's own request, unless it is to be kept. False if it has none."""
-    own = _routing(part)
-    if isinstance(own, MetadataRouter):
-        own = next((r.router for key, r in own if key == "$self_request"), None)
-    if own is None or name not in (requests := getattr(own, method).requests):
+    request = routing_of(part)
+    if isinstance(request, MetadataRouter):
+        request = next((r.router for key, r in request if key == "$self_request"), None)
+    if request is None or name not in (requests := getattr(request, method).requests):
         return False
     setter = getattr(part, f"set_{method}_request", None)
     if setter and (requests[name] is None or not keeps):
@@ -138,21 +147,21 @@ def _ask(part: Any, method: str, name: str, wanted: bool, keeps: bool) -> bool:
 def _weigh_scoring(part: Any, wanted: bool, keeps: bool) -> None:
     scoring: Any = getattr(part, "scoring", None)
 
-    def weighted(own: Any) -> Any:
-        scorer = check_scoring(part.estimator, own)
-        is_declined = keeps and own is not None and declines_weights(scorer, "score")
+    def weighted(given: Any) -> Any:
+        scorer = check_scoring(part.estimator, given)
+        is_declined = keeps and given is not None and declines_weights(scorer, "score")
         return scorer if is_declined else WeightedScorer(scorer)
 
     # Other models take a scorer apart, and so need one of scikit-learn's.
     if not _tries_candidates(part):
-        if not isinstance(_routing(part), MetadataRouter):
+        if not is_router(part):
             return
         scorer = get_scorer(scoring) if isinstance(scoring, str) else scoring
         is_kept = keeps and declines_weights(scorer, "score")
         if hasattr(scorer, "set_score_request") and not is_kept:
             part.scoring = scorer.set_score_request(sample_weight=wanted)
     elif isinstance(scoring, Mapping):
-        part.scoring = {name: weighted(own) for name, own in scoring.items()}
+        part.scoring = {name: weighted(given) for name, given in scoring.items()}
     elif isinstance(scoring, list | tuple | set):
         part.scoring = {name: weighted(name) for name in scoring}
     else:

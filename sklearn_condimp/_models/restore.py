@@ -64,7 +64,8 @@ class RestoreColumns(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
     def places(self, n_columns: int) -> np.ndarray:
         """`kept`, for an input that may be narrower or wider at its end.
 
-        An encoder's width depends on the levels in a fold, with selection or without.
+        Only a pickle of 0.2.0 needs that. It may hold this step behind an encoder,
+        whose width depends on the levels that it met.
         """
         places = np.r_[self.kept, np.ones(n_columns, dtype=bool)]
         return places[~places | (np.cumsum(places) <= n_columns)]
@@ -128,7 +129,7 @@ def _series(X: Container) -> list[Series]:
 
 
 def _labels(X: Container, width: int) -> Sequence[Hashable]:
-    """X's own labels, unless they do not fit that many columns."""
+    """X's labels, unless they do not fit that many columns."""
     if not is_frame(X) or X.shape[1] != width:
         return [f"x{j}" for j in range(width)]
     return X.column_names if is_arrow(X) else X.columns

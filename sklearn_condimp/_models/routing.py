@@ -1,14 +1,19 @@
-"""What the parts of a model have said about weights, under metadata routing."""
+"""What the parts of a model have requested, under metadata routing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sklearn import get_config
-from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
+from sklearn.utils.metadata_routing import (
+    MetadataRequest,
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+)
 
 from .pipeline import unwrap_template
 
-# Weights are wanted, declined, wanted under another name, or not spoken of.
+# Metadata is wanted, declined, wanted under another name, or not spoken of.
 Request = bool | str | None
 IN_A_FIT = ("fit", "transform", "score")  # a search scores as it fits
 
@@ -21,15 +26,53 @@ def _consumers(routing: Any) -> Iterator[MetadataRequest]:
             yield from _consumers(route.router)
 
 
-def weight_requests(part: Any, methods: tuple[str, ...]) -> list[Request]:
-    """The request for weights of each method in `part` that could take them."""
+def routing_of(part: Any) -> Any:
+    try:
+        return get_routing_for_object(part)
+    except NotImplementedError:  # as for AdaBoost
+        return None
+
+
+def is_router(part: Any) -> bool:
+    return isinstance(routing_of(part), MetadataRouter)
+
+
+def _request_tables(part: Any, methods: tuple[str, ...]) -> list[dict[str, Request]]:
     if not get_config()["enable_metadata_routing"]:
         return []
-    try:
-        routing = get_routing_for_object(part)
-    except NotImplementedError:  # as for AdaBoost
-        return []
-    tables = [getattr(c, m).requests for c in _consumers(routing) for m in methods]
+    routing = routing_of(part)
+    consumers = [] if routing is None else _consumers(routing)
+    return [getattr(one, method).requests for one in consumers for method in methods]
+
+
+def requested_fit_params(model: Any) -> set[str]:
+    """The names under which the parts of `model` want metadata in its fit."""
+    return {
+        name if request is True else str(request)
+        for table in _request_tables(model, IN_A_FIT)
+        for name, request in table.items()
+        # Names that begin with a dollar sign are scikit-learn's own marks.
+        if request is True or (isinstance(request, str) and request.isidentifier())
+    }
+
+
+def route_fit_params(model: Any, params: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords for the model's `fit`, which under routing must be requested."""
+    if not (params and get_config()["enable_metadata_routing"]):
+        return dict(params)
+    if unwanted := sorted(set(params) - requested_fit_params(model)):
+        raise TypeError(
+            f"No part of the model requests {unwanted}, and metadata routing is on. "
+            f"Call set_fit_request({unwanted[0]}=True) on the part that takes it."
+        )
+    mapping = MethodMapping().add(caller="fit", callee="fit")
+    router = MetadataRouter(owner="fit").add(model=model, method_mapping=mapping)
+    return dict(router.route_params(caller="fit", params=params)["model"]["fit"])
+
+
+def weight_requests(part: Any, methods: tuple[str, ...]) -> list[Request]:
+    """The request for weights of each method in `part` that could take them."""
+    tables = _request_tables(part, methods)
     found = [table["sample_weight"] for table in tables if "sample_weight" in table]
     return [True if request == "sample_weight" else request for request in found]
 

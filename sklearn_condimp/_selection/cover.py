@@ -7,8 +7,8 @@ from .._conditioning.sampler import Context
 from .._method import Measurement
 from .._results.importance import ImportanceResult
 
-# A round may not make this many times more of a dropped feature its own: its low
-# importance was measured with the help of the others that the round drops.
+# A round may not raise a dropped feature's unexplained variance over this many times:
+# its low importance was measured given the others that the round drops.
 _MAX_GROWTH = 2.0
 _ROUNDING = 1e-3  # of a feature's variance: less is no growth, even from 0
 _MAX_TERMS = 192  # of the stand-ins; a fit then takes a few milliseconds
@@ -54,17 +54,17 @@ class _Cover:
         encoding = context.encoding
         columns = np.concatenate([context.columns_of[other] for other in given])
         terms = encoding.terms_of(np.append(columns, encoding.n_columns + columns))
-        self.own = encoding.read(encoding.terms_of(context.columns_of[feature]))
+        self.target = encoding.read(encoding.terms_of(context.columns_of[feature]))
         if len(terms) > _MAX_TERMS:
-            products = np.abs(self.own @ encoding.read(terms).T).max(axis=0)
+            products = np.abs(self.target @ encoding.read(terms).T).max(axis=0)
             terms = terms[np.argsort(-products)[:_MAX_TERMS]]
         self.encoding, self.terms = encoding, terms
-        self.owners = encoding.feature_of[encoding.column_of[terms]]
+        self.targeters = encoding.feature_of[encoding.column_of[terms]]
         # The rule also sees products and ratios, which this additive fit does not.
         before = np.minimum(self._unexplained(set()), 1 - redundancy)
         self.limit = _MAX_GROWTH * before + _ROUNDING
         if self.limit.min() < 1:
-            self.given = set(self.owners.tolist())
+            self.given = set(self.targeters.tolist())
 
     def holds_without(self, gone: set[int]) -> bool:
         if self.given.isdisjoint(gone):
@@ -73,5 +73,5 @@ class _Cover:
 
     def _unexplained(self, gone: set[int]) -> np.ndarray:
         """A share per term of the feature: a group may have one copied column."""
-        terms = self.terms[~np.isin(self.owners, list(gone))]
-        return unexplained(self.encoding.read(terms), self.own)
+        terms = self.terms[~np.isin(self.targeters, list(gone))]
+        return unexplained(self.encoding.read(terms), self.target)

@@ -19,12 +19,14 @@ def measure_again(study: Study, last: Measurement, kept: np.ndarray) -> Measurem
     context = make_context(study)
     new_of_old, known = _match_columns(last.context, context, kept), {}
     # Among far fewer columns, the learner may find what it missed.
-    means = last.predictions if _doublings(last.context) == _doublings(context) else {}
+    reusable = (
+        last.predictions if _doublings(last.context) == _doublings(context) else {}
+    )
     for feature, old in enumerate(kept.tolist()):
-        if (mean := means.get(old)) is not None:
-            columns, own = new_of_old[mean.columns], last.context.columns_of[old]
-            if (columns >= 0).all() and (new_of_old[own] >= 0).all():
-                known[feature] = replace(mean, columns=columns)
+        if (mean := reusable.get(old)) is not None:
+            covariates, columns = new_of_old[mean.columns], last.context.columns_of[old]
+            if (covariates >= 0).all() and (new_of_old[columns] >= 0).all():
+                known[feature] = replace(mean, columns=covariates)
     request = Request(keeps_predictions=True)
     return measure([study], request, replace(context, known=known))[0]
 

@@ -79,19 +79,19 @@ def score(study: Study) -> Score:
     loss = _loss(study)
     if isinstance(loss, Loss):
         predictions = Predictions.of(study, loss)
-        own, scoring = predictions.score(), study.options.scoring
+        by_loss, scoring = predictions.score(), study.options.scoring
         if (
             not callable(scoring)
             or loss.name in LOSSES
             or isinstance(loss, StoredScore)
         ):
-            return own
+            return by_loss
         # The loss bears the scorer's name, which does not tell how the two differ.
         estimator = study.folds[0].model.estimator
         scorer = StoredScore(
             ScorerLoss.of(scoring, estimator, loss.target), loss.weights, loss.response
         )
-        return replace(own, value=replace(predictions, loss=scorer).score().value)
+        return replace(by_loss, value=replace(predictions, loss=scorer).score().value)
     weights, values, shares = study.weights, [], []
     for fold in study.folds:
         if (rows := fold.rows.held_out) is None:
@@ -116,14 +116,14 @@ def loss_at_stake(study: Study) -> float | None:
     loss = _loss(study)
     assert isinstance(loss, Loss)
     predictions, rng = Predictions.of(study, loss), np.random.default_rng(study.seed)
-    own, values = predictions.score(), predictions.values
-    assert own.units
+    actual, values = predictions.score(), predictions.values
+    assert actual.units
     shuffled = [
         replace(predictions, values=rng.permutation(values)).score().losses
         for _ in range(_N_SHUFFLES)
     ]
-    gains = np.array(shuffled).mean(axis=0) - own.losses
-    if own.units.upper_tail(*own.units.mean(gains)) > _SKILLED:
+    gains = np.array(shuffled).mean(axis=0) - actual.losses
+    if actual.units.upper_tail(*actual.units.mean(gains)) > _SKILLED:
         return None
     constant = np.tile(values.mean(axis=0), (len(values), 1))
     stake = replace(predictions, values=constant).score().loss

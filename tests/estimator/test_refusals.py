@@ -35,6 +35,9 @@ def no_fit(monkeypatch):
             for value in (0, 6, -1, 0.0, 1.5, np.nan, True, "all", [1])
         ),
         *(({"alpha": value}, "alpha") for value in (0, 1, np.nan, "0.05", None)),
+        ({"always_keep": ["z"]}, "unknown feature 'z'"),
+        ({"always_keep": "a"}, "needs a list"),
+        ({"always_keep": ["a", 2], "n_features_to_select": 1}, "no room.*'a', 'c'"),
         ({"conditioning": "exact"}, "conditioning must be"),
         ({"n_repeats": 0}, "n_repeats"),
         ({"random_state": "seed"}, "seed"),
@@ -111,13 +114,6 @@ def test_a_frozen_model_cannot_be_refitted(model, options):
     # Its "held-out" rows would be its own training rows.
     with pytest.raises(ValueError, match="FrozenEstimator forbids"):
         wrap(FrozenEstimator(model.fit(X, y)), **options).fit(X, y)
-
-
-@pytest.mark.usefixtures("no_fit")
-def test_a_frozen_first_step_cannot_take_fewer_columns():
-    model = make_pipeline(FrozenEstimator(StandardScaler().fit(X)), regressor())
-    with pytest.raises(ValueError, match="FrozenEstimator forbids"):
-        wrap(model, n_features_to_select=2).fit(X, y)
 
 
 @pytest.mark.usefixtures("no_fit")

@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder
 
 import sklearn_condimp
 from sklearn_condimp import linear
@@ -63,7 +63,9 @@ def test_a_fitted_estimator_holds_only_public_things(cv):
         feature_groups={"pair": ["noise", "other"]},
         n_features_to_select=2,
     ).fit(*mixed())
-    assert classes_in(selector, ("builtins", "collections", "numpy", "sklearn")) == {
+    libraries = "builtins", "collections", "numpy", "pandas", "pyarrow", "sklearn"
+    assert classes_in(selector, libraries) == {
+        ("sklearn_condimp._models.restore", "RestoreColumns"),
         ("sklearn_condimp._estimator.estimator", "ConditionalPermutationImportance"),
         ("sklearn_condimp._results.importance", "ImportanceResult"),
         ("sklearn_condimp._selection.path", "SelectionPath"),
@@ -80,12 +82,19 @@ def test_a_fitted_estimator_holds_only_public_things(cv):
     }
 
 
-def test_the_step_that_restores_columns_stays_where_pickles_look_for_it():
-    model = make_pipeline(FunctionTransformer(np.asarray), regressor(3))
-    X, y = table()
-    reduced = wrap(model, n_features_to_select=2).fit(X.values, y).reduced_estimator_
-    assert classes_in(reduced, ("builtins", "collections", "numpy", "sklearn")) == {
-        ("sklearn_condimp._models.restore", "RestoreColumns")
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_a_stored_selector_that_restores_columns_between_steps_predicts_the_same():
+    stored = pickle.loads((FOLDER / "0.2.0" / "restored.pkl").read_bytes())
+    for selector, X, predicted in stored:
+        names = [name for name, _ in selector.reduced_estimator_.steps]
+        assert names[1].startswith("restore_columns")
+        np.testing.assert_allclose(selector.predict(X), predicted)
+
+
+def test_a_score_function_stays_where_pickles_look_for_it():
+    score_func = sklearn_condimp.make_score_func(regressor(), cv=2)
+    assert classes_in(score_func, ("builtins", "numpy", "sklearn")) == {
+        ("sklearn_condimp._score_func", "_ScoreFunction")
     }
 
 

@@ -26,4 +26,5 @@ def test_a_released_name_takes_the_same_arguments(name, released):
     if released is not None and not name.endswith("Result"):
         assert [parameter for parameter in released if parameter not in now] == []
         assert positional(now)[: len(positional(released))] == positional(released)
-        assert [new for new in now if new not in released and new[2] is None] == []
+        added = [new for new in now if new not in released and new[1] != "VAR_KEYWORD"]
+        assert [name for name, _, default in added if default is None] == []

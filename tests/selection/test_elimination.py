@@ -151,6 +151,33 @@ def test_condition_on_follows_its_columns_through_the_rounds(forced):
     assert "x0" in selector.result_.conditioned_on["x3"]
 
 
+@pytest.mark.parametrize(
+    ("wanted", "always", "expected"),
+    [
+        (2, ["a"], "ab"),
+        (2, [4, "a"], "ae"),
+        (0.2, ["a", "c"], "ac"),
+        ("auto", ["e"], "bde"),
+        ("auto", list("abcde"), "abcde"),
+    ],
+)
+def test_always_keep_holds_its_features_and_counts_them(wanted, always, expected):
+    selector = wrap(n_features_to_select=wanted, always_keep=always, alpha=1e-3)
+    assert kept(selector.fit(*linear())) == list(expected)
+
+
+@pytest.mark.parametrize("protected", ["b", "twin"])
+def test_always_keep_decides_between_copies(protected):
+    X, y = linear()
+    selector = wrap(n_features_to_select=2, always_keep=[protected])
+    assert set(kept(selector.fit(X.assign(twin=X["b"]), y))) == {protected, "d"}
+
+
+def test_a_column_in_always_keep_holds_its_group():
+    options = {"feature_groups": {"idle": ["a", "e"]}, "always_keep": ["e"]}
+    assert kept(wrap(n_features_to_select=2, **options).fit(*linear())) == [*"abe"]
+
+
 def test_the_result_describes_all_columns_before_selection():
     X, y = linear()
     whole, selected = (wrap(n_features_to_select=n).fit(X, y) for n in (None, 2))

@@ -1,6 +1,7 @@
-"""Selection leaves every setting with its column, or says that it cannot."""
+"""Selection leaves every setting with its column."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -9,28 +10,38 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.stats import uniform
 from sklearn import config_context
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
-from sklearn.ensemble import HistGradientBoostingRegressor, VotingRegressor
+from sklearn.decomposition import PCA
+from sklearn.ensemble import (
+    HistGradientBoostingRegressor,
+    VotingClassifier,
+    VotingRegressor,
+)
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.feature_selection import SelectKBest, f_regression
+from sklearn.feature_selection import SelectKBest, f_classif
+from sklearn.frozen import FrozenEstimator
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF
+from sklearn.impute import SimpleImputer
 from sklearn.kernel_approximation import RBFSampler
 from sklearn.linear_model import LinearRegression, Ridge
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold, RandomizedSearchCV
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import (
     FunctionTransformer,
+    KBinsDiscretizer,
+    MinMaxScaler,
     OneHotEncoder,
     PolynomialFeatures,
     StandardScaler,
 )
+from sklearn.svm import SVC
 
-from sklearn_condimp._models.restore import RestoreColumns, typical_row
-from sklearn_condimp._models.restrict import restrict
+from sklearn_condimp._models.missing import missing_codes
 
 from ..estimator.cases import (
     classifier,
@@ -44,7 +55,7 @@ from ..estimator.cases import (
 
 X, y = linear()
 B_AND_D = np.array([False, True, False, True, False])
-COLOUR_AND_SIZE = np.array([False, False, True, False, True])
+COLOUR_AND_SIZE = ["colour", "size"]
 
 
 class OnColumns(RegressorMixin, BaseEstimator):
@@ -74,11 +85,18 @@ def one_hot():
     return make_column_transformer((encoder, [1, 2]), remainder="passthrough")
 
 
-def assert_predicts_as_with_all_columns(model, X, y, keep, rtol=1e-6):
+def reduced_to(names, model, X, y):
+    """The selector, made to keep just these columns, at the least cost."""
+    options = {"conditioning": "none", "n_repeats": 1, "always_keep": names}
+    halves = [np.array_split(np.arange(len(y)), 2)]
+    return wrap(model, cv=halves, n_features_to_select=len(names), **options).fit(X, y)
+
+
+def assert_predicts_as_with_all_columns(model, X, y, names):
     """For a model that reads none of the dropped columns."""
-    few = X.loc[:, keep]
-    reduced = clone(restrict(model, X, y, keep)).fit(few, y)
-    assert_allclose(reduced.predict(few), clone(model).fit(X, y).predict(X), rtol=rtol)
+    selector = reduced_to(names, model, X, y)
+    assert kept(selector) == names
+    assert_allclose(selector.predict(X), selector.estimator_.predict(X), rtol=1e-6)
 
 
 READ_ONLY_B_AND_D = {
@@ -96,10 +114,11 @@ READ_ONLY_B_AND_D = {
     ),
     "target": TransformedTargetRegressor(OnColumns(), transformer=StandardScaler()),
     "voting": VotingRegressor([("a", OnColumns()), ("b", OnColumns(3))]),
-    "search": GridSearchCV(OnColumns(), {"k": [3, (1, 3)]}),
+    "search": GridSearchCV(OnColumns(), {"k": [3, (1, 3)]}, cv=2),
     "search of steps": GridSearchCV(
         Pipeline([("scale", StandardScaler()), ("fit", Ridge())]),
         {"fit": [Ridge(1e6), OnColumns()]},
+        cv=2,
     ),
     "length scales": GaussianProcessRegressor(
         RBF([1e9, 1, 1e9, 2, 1e9]), alpha=0.1, optimizer=None
@@ -110,7 +129,7 @@ READ_ONLY_B_AND_D = {
 
 @pytest.mark.parametrize("name", READ_ONLY_B_AND_D)
 def test_dropping_what_a_model_does_not_read_changes_nothing(name):
-    assert_predicts_as_with_all_columns(READ_ONLY_B_AND_D[name], X, y, B_AND_D)
+    assert_predicts_as_with_all_columns(READ_ONLY_B_AND_D[name], X, y, ["b", "d"])
 
 
 # town's three dummies, colour's three, noise, other, size
@@ -121,10 +140,18 @@ def test_dropping_what_a_model_does_not_read_changes_nothing(name):
         make_pipeline(FunctionTransformer(pd.DataFrame), one_hot(), OnColumns((4, 8))),
         make_pipeline(one_hot().set_output(transform="pandas"), OnColumns((4, 8))),
         GridSearchCV(
-            make_pipeline(one_hot(), OnColumns()), {"oncolumns__k": [8, (4, 8)]}
+            make_pipeline(one_hot(), OnColumns()), {"oncolumns__k": [8, (4, 8)]}, cv=2
+        ),
+        # Too few dummies would raise no error here, but move "green" from its place.
+        make_pipeline(one_hot(), OnColumns((4, -1))),
+        VotingRegressor([("a", make_pipeline(one_hot(), OnColumns((4, -1))))]),
+        GridSearchCV(
+            Pipeline([("encode", one_hot()), ("fit", Ridge())]),
+            {"fit": [Ridge(1e6), OnColumns((4, -1))]},
+            cv=2,
         ),
     ],
-    ids=["plain", "constant level", "frame", "search"],
+    ids=["plain", "constant level", "frame", "search", "silent", "vote", "candidate"],
 )
 def test_positions_among_dummies(model):
     assert_predicts_as_with_all_columns(model, *mixed(), COLOUR_AND_SIZE)
@@ -136,17 +163,73 @@ def test_a_step_may_turn_the_table_into_texts():
     assert_predicts_as_with_all_columns(model, *mixed(), COLOUR_AND_SIZE)
 
 
-def test_a_constraint_follows_its_product():
-    products = PolynomialFeatures(interaction_only=True, include_bias=False)
-    names = products.fit(X).get_feature_names_out()
-    boosting = HistGradientBoostingRegressor(monotonic_cst=1 * (names == "b d"))
-    cut = restrict(make_pipeline(products, boosting), X, y, B_AND_D)
-    assert list(cut[-1].monotonic_cst) == [0, 0, 1]  # b, d, b d
+@pytest.mark.parametrize("kind", ["forest", "dummies", "boosting"])
+def test_a_constraint_stays_with_its_column(kind):
+    # y rises with size, so a model that may only fall with it cannot use it at all.
+    X, y = mixed()
+    if kind == "forest":
+        X, model = X[["noise", "size", "other"]], regressor(3, monotonic_cst=[1, -1, 1])
+    elif kind == "dummies":
+        model = make_pipeline(one_hot(), regressor(3, monotonic_cst=[0] * 8 + [-1]))
+    else:
+        X = X[["noise", "size", "other"]]
+        model = HistGradientBoostingRegressor(max_iter=5, monotonic_cst={"size": -1})
+    selector = reduced_to(["size", "other"], model, X, y)
+    rise = selector.predict(X.assign(size=1.0)) - selector.predict(X.assign(size=-1.0))
+    assert rise.max() <= 0
 
 
-def test_a_small_number_of_random_features_is_no_count_of_columns():
-    cut = restrict(make_pipeline(RBFSampler(n_components=4), Ridge()), X, y, B_AND_D)
-    assert cut[0].n_components == 4
+@pytest.mark.parametrize(
+    "model",
+    [
+        classifier(3, class_weight={False: 1, True: 2}, max_features=4),
+        make_pipeline(MinMaxScaler(), FunctionTransformer(np.tanh), SVC()),
+        make_pipeline(SelectKBest(k=4), RBFSampler(n_components=4), SVC()),
+        VotingClassifier([("a", SVC()), ("b", "drop")]),
+        RandomizedSearchCV(
+            SVC(), {"C": uniform(1, 2), "kernel": ["rbf"]}, n_iter=1, cv=KFold(2)
+        ),
+    ],
+    ids=["forest", "steps", "counts", "vote", "search"],
+)
+def test_a_model_with_no_use_for_positions_is_fitted_on_the_kept_columns(model):
+    selector = reduced_to(["b", "d"], model, X, y > 0)
+    reduced, few = selector.reduced_estimator_, X[["b", "d"]]
+    assert type(reduced) is type(model)
+    assert reduced.get_params().keys() == model.get_params().keys()
+    with warnings.catch_warnings(action="ignore"):  # that k is over 2
+        by_hand = clone(selector.estimator_).fit(few, y > 0)
+    assert_array_equal(reduced.predict(few), by_hand.predict(few))
+
+
+def test_a_count_that_exceeds_the_kept_columns_is_no_obstacle():
+    selector = reduced_to(["b", "d"], make_pipeline(PCA(4), Ridge()), X, y)
+    few = X[["b", "d"]]
+    assert_allclose(selector.predict(X), Ridge().fit(few, y).predict(few))
+
+
+def test_a_frozen_step_still_gets_all_its_columns():
+    model = make_pipeline(FrozenEstimator(StandardScaler().fit(X)), LinearRegression())
+    few = X[["b", "d"]]
+    expected = LinearRegression().fit(few, y).predict(few)
+    assert_allclose(reduced_to(["b", "d"], model, X, y).predict(X), expected)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        KBinsDiscretizer(strategy="uniform"),
+        make_pipeline(SelectKBest(f_classif, k=2), FunctionTransformer(np.tanh)),
+    ],
+    ids=["bins", "scores"],
+)
+def test_constants_provoke_no_warning_and_stay_constants(step):
+    model = make_pipeline(make_column_transformer((step, list(X))), classifier(3))
+    first, second = (
+        reduced_to(["b", "d"], model, table, y > 0).reduced_estimator_[-1]
+        for table in (X, X.assign(a=X["a"].to_numpy()[::-1]))
+    )
+    assert_array_equal(first.feature_importances_, second.feature_importances_)
 
 
 @pytest.mark.parametrize(
@@ -190,28 +273,32 @@ def test_a_fold_may_lack_a_level():
     assert kept(selector) == ["colour", "size"]
 
 
-def test_positions_that_cannot_be_kept_are_refused():
-    model = make_pipeline(SelectKBest(f_regression, k=2), OnColumns(k=1))
-    with pytest.raises(ValueError, match=r"OnColumns may refer.*earlier step"):
-        restrict(model, X, y, np.array([True, False, False, True, True]))
-    model = Pipeline([("encode", one_hot()), ("fit", Ridge())])
-    search = GridSearchCV(model, {"fit": [Ridge(), OnColumns((4, 8))]})
-    with pytest.raises(ValueError, match="best_estimator_"):
-        restrict(search, *mixed(), COLOUR_AND_SIZE)
-
-
-@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas])
+@pytest.mark.parametrize(
+    "convert", [pd.DataFrame, pytest.param(pl.from_pandas, marks=needs_polars_names)]
+)
 def test_a_restored_frame_has_its_names_and_dtypes(convert):
-    table = mixed()[0].astype({"town": "category"}).set_axis(np.arange(240) // 2)
+    table, y = mixed()
+    table = table.astype({"town": "category"}).set_axis(np.arange(240) // 2)
     table.iloc[0, 0] = np.nan
-    full, few = convert(table), convert(table[["colour", "size"]])
-    restored = RestoreColumns(typical_row(full), COLOUR_AND_SIZE).fit_transform(few)
+    full, few = convert(table), convert(table[COLOUR_AND_SIZE])
+    model = make_pipeline(FunctionTransformer(lambda X: X[["size"]]), Ridge())
+    restored = (
+        reduced_to(COLOUR_AND_SIZE, model, full, y).reduced_estimator_[0].transform(few)
+    )
     assert list(restored.columns) == list(full.columns)
     assert list(restored.dtypes) == list(full.dtypes)
-    assert restored[["colour", "size"]].equals(few)
+    assert restored[COLOUR_AND_SIZE].equals(few)
     assert set(restored["town"]) == {"q"}
     (constant,) = set(restored["noise"])
     assert_allclose(constant, table["noise"].median(), rtol=2**-8)  # a round number
+
+
+def test_a_code_for_missing_values_is_known_behind_the_constants():
+    table = X.assign(d=X["d"].where(X["a"] < 1, -999))
+    impute = make_column_transformer((SimpleImputer(missing_values=-999), list(X)))
+    selector = reduced_to(["b", "d"], make_pipeline(impute, Ridge()), table, y)
+    codes = missing_codes(selector.reduced_estimator_, table[["b", "d"]])
+    assert codes[-999].tolist() == [True, True]
 
 
 @pytest.mark.parametrize(
@@ -249,6 +336,13 @@ def test_a_booster_without_such_settings_is_fitted_on_the_kept_columns(library):
     reduced = wrap(model, cv=2, n_features_to_select=2).fit(X, y).reduced_estimator_
     assert type(reduced) is type(model)
     assert reduced.n_features_in_ == 2
+
+
+@pytest.mark.filterwarnings("ignore:.*categorical_feature")
+def test_a_booster_may_take_a_number_for_a_position():
+    table = X.assign(a=np.arange(len(y)) % 3, d=X["d"].round() + 5)
+    reduced = reduced_to(["a", "b", "d"], booster("lightgbm", cat_column=3), table, y)
+    assert reduced.reduced_estimator_[-1].n_features_in_ == 5
 
 
 @pytest.mark.parametrize("categorical", [[4], ["e"], "auto"], ids=str)

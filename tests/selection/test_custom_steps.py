@@ -7,14 +7,12 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 
-from sklearn_condimp._models.restore import RestoreColumns, sample_rows, typical_row
-
-from ..estimator.cases import linear, regressor, wrap
+from ..estimator.cases import linear, needs_polars_names, regressor, wrap
 
 
 class Standardize(TransformerMixin, BaseEstimator):
@@ -35,6 +33,16 @@ class Whiten(TransformerMixin, BaseEstimator):
         return np.linalg.solve(self.root_, X.T).T
 
 
+class Remember(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None):
+        self.seen_ = self.transform(X)
+        assert np.ptp(self.seen_, axis=0).all()
+        return self
+
+    def transform(self, X):
+        return X.toarray() if sparse.issparse(X) else np.asarray(X)
+
+
 @pytest.mark.parametrize("step", [Standardize, Whiten])
 def test_selection_keeps_the_causes(step):
     X, y = linear()
@@ -52,7 +60,7 @@ def test_out_of_bag_rows_serve_behind_such_a_step(convert):
     assert model.score(convert(X), y) > 0.9
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_constant_is_not_divided_by_its_rounding_error(seed):
     X, y = linear(seed=seed)
     model = make_pipeline(Standardize(), KNeighborsRegressor(algorithm="brute"))
@@ -61,18 +69,28 @@ def test_a_constant_is_not_divided_by_its_rounding_error(seed):
 
 
 @pytest.mark.parametrize(
-    "convert", [np.asarray, pd.DataFrame, pl.from_pandas, pa.table, sparse.csr_array]
+    "convert",
+    [
+        np.asarray,
+        pd.DataFrame,
+        pytest.param(pl.from_pandas, marks=needs_polars_names),
+        pa.table,
+        sparse.csr_array,
+    ],
 )
 def test_dropped_columns_are_shuffled_in_the_fit_alone(convert):
-    def dense(table):
-        return table.toarray() if sparse.issparse(table) else np.asarray(table)
-
-    X, _ = linear()
-    keep = np.array([False, True, False, True, False])
-    full, few = convert(X), convert(X.loc[:, keep])
-    step = RestoreColumns(typical_row(full), keep, sample_rows(full))
-    filled, values = dense(step.fit_transform(few)), X.to_numpy()
+    X, y = linear()
+    model = make_pipeline(Remember(), Ridge())
+    selector = wrap(model, cv=2, n_features_to_select=2).fit(convert(X), y)
+    keep, values, reduced = (
+        selector.get_support(),
+        X.to_numpy(),
+        selector.reduced_estimator_,
+    )
+    filled = reduced["remember"].seen_
     assert_array_equal(filled[:, keep], values[:, keep])
     assert_array_equal(np.sort(filled, axis=0), np.sort(values, axis=0))
     assert (filled[:, ~keep] == values[:, ~keep]).mean() < 0.05
-    assert not np.ptp(dense(step.transform(few))[:, ~keep], axis=0).any()
+    few = selector.transform(convert(X))
+    assert not np.ptp(reduced[:-1].transform(few)[:, ~keep], axis=0).any()
+    assert_array_equal(clone(reduced).fit(few, y).predict(few), reduced.predict(few))

@@ -1,0 +1,145 @@
+"""Whether a model may rely on the positions of its columns.
+
+That is read from the types of its parameters' values, never from their names. Whatever
+is not known to be free of columns is taken to refer to them.
+"""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from inspect import isfunction, signature
+from itertools import pairwise
+from numbers import Integral, Number
+from typing import Any
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from .members import library_of
+from .refit import search_grids
+
+# Their code refers to columns only through parameters. Anyone else's may do anything.
+_LIBRARIES = ("imblearn", "lightgbm", "sklearn", "sksurv", "xgboost")
+# Text such as "(1,0)", "name:age" or "splits.json" can list columns, but not an option.
+_OPTION = re.compile(r"(?!name:)[A-Za-z][\w:+-]*")
+_SCALARS = Number | np.bool_ | np.random.RandomState | np.random.Generator | None
+
+
+def column_references(value: Any, classes: Collection[Any] = ()) -> Iterator[Any]:
+    """All that may refer to columns in a model or a parameter's value, at any depth.
+
+    A dict from the `classes` of y to numbers does not.
+    """
+    if hasattr(value, "get_params") and not isinstance(value, type):
+        if library_of(value) in _LIBRARIES and not isinstance(value, FrozenEstimator):
+            yield from _in_parameters(value, classes)
+        else:
+            yield value
+    elif _are_named_steps(value):
+        for _, step in value:
+            yield from column_references(step, classes)
+    elif not _is_plain(value, classes):
+        yield value
+
+
+def runs_unknown_code(value: Any) -> bool:
+    """Whether a model holds a function or a class from outside the known libraries."""
+    if isinstance(value, Mapping | list | tuple):
+        items = value.values() if isinstance(value, Mapping) else value
+        return any(map(runs_unknown_code, items))
+    if library_of(value) in _LIBRARIES:
+        return hasattr(value, "get_params") and runs_unknown_code(
+            value.get_params(deep=False)
+        )
+    return (callable(value) or hasattr(value, "fit")) and not _is_plain(value, ())
+
+
+def _in_parameters(model: Any, classes: Collection[Any]) -> Iterator[Any]:
+    defaults = {
+        name: parameter.default
+        for kind in reversed(type(model).__mro__)
+        if isfunction(init := vars(kind).get("__init__"))
+        for name, parameter in signature(init).parameters.items()
+    }
+    grids = search_grids(model)
+    for name, value in model.get_params(deep=False).items():
+        if name in grids:
+            for candidates in (one for grid in grids[name] for one in grid.values()):
+                # A distribution gives numbers.
+                for candidate in [] if hasattr(candidates, "rvs") else candidates:
+                    yield from column_references(candidate, classes)
+        elif name not in defaults and _may_be_position(value):
+            yield value  # a booster takes any keyword, and some as a list of one column
+        # A default was chosen without the user's columns in mind.
+        elif not _is_default(value, defaults.get(name)):
+            yield from column_references(value, classes)
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    # A clone has a copy of a tuple, and one that holds arrays cannot be compared.
+    return isinstance(value, str | tuple) and repr(value) == repr(default)
+
+
+def _may_be_position(value: Any) -> bool:
+    return (
+        isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 0
+    )
+
+
+def _are_named_steps(value: Any) -> bool:
+    """As in a Pipeline or a vote. A ColumnTransformer's have columns for a third."""
+    return isinstance(value, list | tuple) and all(
+        isinstance(item, list | tuple)
+        and len(item) == 2
+        and isinstance(item[0], str)
+        and (hasattr(item[1], "fit") or str(item[1]) in ("drop", "passthrough", "None"))
+        for item in value
+    )
+
+
+def _is_plain(value: Any, classes: Collection[Any]) -> bool:
+    if isinstance(value, str):
+        return bool(_OPTION.fullmatch(value))
+    if isinstance(value, Mapping):
+        return all(k in classes and isinstance(v, Number) for k, v in value.items())
+    return (
+        isinstance(value, _SCALARS | np.ufunc)
+        or (isinstance(value, type) and issubclass(value, np.generic | Number))
+        or hasattr(value, "split")  # a splitter divides rows
+        # One of scikit-learn's scorers, or a function of its own.
+        or str(getattr(value, "__module__", "")).startswith("sklearn.")
+    )
+
+
+def inner_widths(model: Any, classes: Collection[Any], of_all: bool) -> list[Any]:
+    """How many columns pass between fitted steps, ahead of any that may refer to them.
+
+    An encoder makes fewer columns of a constant, which would shift the positions that a
+    later step relies on. With `of_all`, every step is taken to rely on them.
+    """
+    widths = []
+    for pipeline in _pipelines(model, set()):
+        steps = [step for _, step in pipeline.steps]
+        while steps and not (of_all or list(column_references(steps[-1], classes))):
+            steps.pop()
+        for step, following in pairwise(steps):
+            # No one of these three is offered by every step.
+            widths.append(getattr(following, "n_features_in_", None))
+            widths.append(getattr(step, "output_indices_", None))
+            with suppress(AttributeError, TypeError, ValueError):
+                widths.append(len(step.get_feature_names_out()))
+    return widths
+
+
+def _pipelines(value: Any, seen: set[int]) -> Iterator[Pipeline]:
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from _pipelines(item, seen)
+    elif id(value) not in seen and (
+        library_of(value) in _LIBRARIES or hasattr(value, "fit")
+    ):
+        seen.add(id(value))
+        if isinstance(value, Pipeline):
+            yield value
+        yield from _pipelines(list(getattr(value, "__dict__", {}).values()), seen)
