@@ -8,17 +8,21 @@ from numpy.typing import ArrayLike
 
 from .._conditioning.sampler import Context
 from .._data.features import FeatureGroups, Groups, join
+from .._estimator.checks import check_has_pvalues
+from .._estimator.training import Training
 from .._holdout.context import make_context
 from .._holdout.regroup import regroup
 from .._holdout.study import Study
 from .._inputs.options import Options, check_share
 from .._inputs.request import Request
-from .._losses import LossFunction, ScorerLoss
+from .._losses import LossFunction
 from .._method import Measurement, measure, study_model
 from .._results.importance import ImportanceResult
 from .._runtime.findings import Finding, warn_of
 from .linkage import children, leaves, make_linkage, read_linkage
 from .result import ClusterResult
+
+_NAME = "cluster_importance"
 
 
 def cluster_importance(
@@ -29,6 +33,7 @@ def cluster_importance(
     linkage: ArrayLike | None = None,
     alpha: float = 0.05,
     oob: bool = True,
+    cv: Any = None,
     conditioning: str = "matched",
     association_threshold: float | None = None,
     conditioning_estimator: Any = None,
@@ -52,8 +57,9 @@ def cluster_importance(
 
     Parameters
     ----------
-    estimator : fitted estimator
-        The model. This and all parameters but ``linkage`` and ``alpha`` are those of
+    estimator : estimator
+        The model, fitted unless ``cv`` is given. This and all parameters but
+        ``linkage``, ``alpha`` and ``cv`` are those of
         :func:`conditional_permutation_importance`.
     X : array, DataFrame, Arrow table or sparse matrix of shape (n_samples, n_features)
         The data, as the estimator takes it.
@@ -67,6 +73,10 @@ def cluster_importance(
         The family-wise error rate: the chance that any cluster is wrongly significant.
     oob : bool, default=True
         Whether X and y are the training rows, and not held-out ones.
+    cv : int, splitter, iterable or None, default=None
+        If given, a clone of the model is fitted for each fold and judged on its
+        held-out rows, as by :class:`ConditionalPermutationImportance`. ``oob`` then
+        has no effect.
     conditioning : {"matched", "permimp", "party", "none"}, default="matched"
         The rule for which rows are alike.
     association_threshold : float or None, default=None
@@ -87,13 +97,14 @@ def cluster_importance(
     n_repeats : int or None, default=None
         Exchanges per cluster. None is 1 per tree, or 5 for "forest".
     groups : array-like of shape (n_samples,) or None, default=None
-        A subject per row: the unit of the standard errors. Needs ``oob=False``.
+        A subject per row: the unit of the standard errors. Needs ``oob=False`` or
+        ``cv``.
     sample_weight : array-like of shape (n_samples,) or None, default=None
-        Weighs the loss. Rows of zero weight take no part.
+        Weighs the loss, and with ``cv`` the fits. Rows of zero weight take no part.
     n_jobs : int or None, default=None
         The number of joblib workers. It never changes the result.
     random_state : int, RandomState or None, default=None
-        Seeds the exchanges.
+        Seeds the exchanges, and with ``cv`` the folds and the clones.
     verbose : int, default=0
         If positive, show the progress of each level on standard error.
 
@@ -121,21 +132,18 @@ def cluster_importance(
     """
     options = Options.pick(locals())
     check_share(alpha, "alpha")
-    (study,) = study_model(
-        estimator,
-        X,
-        y,
-        [options],
-        oob=oob,
-        sample_weight=sample_weight,
-        strata=strata,
-        groups=groups,
-    )
-    if isinstance(study.loss, ScorerLoss):
-        raise ValueError(
-            f"cluster_importance needs p-values, which the scoring {study.loss.name} "
-            "does not give. Use a scoring with a loss per row, such as the default."
-        )
+    rows: dict[str, Any] = {
+        "sample_weight": sample_weight,
+        "strata": strata,
+        "groups": groups,
+    }
+    if cv is None:
+        (study,) = study_model(estimator, X, y, [options], oob=oob, **rows)
+    else:
+        *_, study = Training.read(
+            estimator, X, y, options, cv=cv, fit_params={}, tested_by=_NAME, **rows
+        ).run()
+    check_has_pvalues(study.loss, _NAME)
     context, names = make_context(study), study.features.names
     tree = (
         make_linkage(context) if linkage is None else read_linkage(linkage, len(names))
@@ -183,14 +191,14 @@ class _Test:
     feature: int  # its position in the findings
     level_findings: list[Finding]
 
-    def findings(self, with_own: bool) -> list[Finding]:
+    def findings(self, is_shown: bool) -> list[Finding]:
         """Those about the whole table, and perhaps those about this cluster."""
         return [
             finding
             for finding in self.level_findings
             if not isinstance(finding.unreliable, list)
             or not finding.unreliable
-            or (with_own and self.feature in finding.unreliable)
+            or (is_shown and self.feature in finding.unreliable)
         ]
 
 

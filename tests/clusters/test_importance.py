@@ -22,6 +22,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from sklearn_condimp import (
+    ConditionalPermutationImportance,
     ImportanceWarning,
     cluster_importance,
     conditional_permutation_importance,
@@ -78,11 +79,33 @@ def test_a_cluster_is_measured_as_the_group_of_its_features(model, options):
             assert_allclose(getattr(result, field)[level], getattr(flat, field)[at])
 
 
+@lenient
+@pytest.mark.parametrize(
+    ("model", "rows"),
+    [
+        (RandomForestRegressor(5), {}),
+        (Ridge(), {"groups": np.arange(300) // 3, "sample_weight": np.arange(300) % 3}),
+    ],
+)
+def test_with_cv_a_cluster_is_measured_as_by_the_estimator(model, rows):
+    result = clusters(model, X, y, cv=3, **rows)
+    assert result.clusters == [["a", "a2"], ["b"]]
+    assert not hasattr(model, "n_features_in_")
+    groups = {f"g{k}": result.members[k] for k in (1, 2)}
+    flat = ConditionalPermutationImportance(
+        model, cv=3, feature_groups=groups, random_state=0
+    )
+    flat = flat.fit(X, y, **rows).result_
+    at = [list(flat.feature_names).index(name) for name in groups]
+    for field in ("importances_mean", "standard_errors", "pvalues"):
+        assert_allclose(getattr(result, field)[1:3], getattr(flat, field)[at])
+
+
 def test_the_adjustment_and_the_descent_follow_meinshausen(result):
     members = list(map(set, result.members))
-    own = result.pvalues * X.shape[1] / np.array(list(map(len, members)))
+    scaled = result.pvalues * X.shape[1] / np.array(list(map(len, members)))
     for k, cluster in enumerate(members):
-        expected = min(1, own[[cluster <= other for other in members]].max())
+        expected = min(1, scaled[[cluster <= other for other in members]].max())
         assert result.pvalues_adjusted[k] == pytest.approx(expected, abs=0)
         is_split = any(other < cluster for other in members)
         assert is_split == (expected <= 0.05 and len(cluster) > 1)
@@ -104,7 +127,7 @@ def test_it_takes_the_options_of_the_function():
         inspect.signature(function).parameters
         for function in (cluster_importance, conditional_permutation_importance)
     )
-    for name in set(ours) - {"alpha", "linkage"}:
+    for name in set(ours) - {"alpha", "cv", "linkage"}:
         assert ours[name].default == theirs[name].default
 
 
@@ -131,6 +154,7 @@ def test_a_linkage_of_ones_own(case):
             "needs p-values",
         ),
         ({"oob": False, "groups": np.zeros(300)}, "two held-out groups"),
+        ({"cv": 2, "scoring": lambda model, X, y: np.mean(X["a"])}, "needs p-values"),
         ({"feature_groups": "all"}, "or 'auto'"),
     ],
 )
@@ -187,11 +211,11 @@ def test_the_dendrogram_sees_curves_levels_and_totals():
 def test_iris_and_diabetes():
     X, y = load_iris(return_X_y=True, as_frame=True)
     found = clusters(RandomForestClassifier(random_state=0).fit(X, y), X, y).clusters
-    assert any(all("petal" in name for name in own) for own in found)
+    assert any(all("petal" in name for name in cluster) for cluster in found)
     found = clusters(
         *fitted(*load_diabetes(return_X_y=True, as_frame=True), 50)
     ).clusters
-    assert any("s5" in own and len(own) <= 6 for own in found)
+    assert any("s5" in cluster and len(cluster) <= 6 for cluster in found)
 
 
 def test_a_mark_is_shown_and_warned_of_once():
