@@ -10,6 +10,7 @@ from ._migrations import register_old_modules
 from ._results.importance import ImportanceResult, ImpurityResult
 from ._results.plots.display import ImportanceDisplay
 from ._runtime.exceptions import ImportanceWarning
+from ._score_func import make_score_func
 from ._scorer import make_importance_scorer
 from ._selection.path import SelectionDisplay, SelectionPath
 
@@ -28,6 +29,7 @@ __all__ = [
     "cluster_importance",
     "conditional_permutation_importance",
     "make_importance_scorer",
+    "make_score_func",
     "oob_impurity_importance",
 ]
 
