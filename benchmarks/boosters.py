@@ -100,7 +100,7 @@ def speed(only: str, n_timed: int) -> None:
                 for rule in ("matched", "none")
             ]
             ratios.append(theirs / np.array(ours))
-            cells = (f"{own:7.2f} {theirs / own:5.1f}x" for own in ours)
+            cells = (f"{taken:7.2f} {theirs / taken:5.1f}x" for taken in ours)
             title = f"{name} ({X.shape[1]}), {label}"
             print(f"{title:48} {theirs:12.2f}", *cells, flush=True)
     for summary in (np.median, np.min):

@@ -43,9 +43,9 @@ def measure(*arguments: Any, **options: Any) -> tuple[bool, float]:
     seconds, findings = [], []
 
     def timed(check: Callable) -> Callable:
-        def call(*own: Any) -> Any:
+        def call(*arguments: Any) -> Any:
             start = time.process_time()
-            found = check(*own)
+            found = check(*arguments)
             seconds.append(time.process_time() - start)
             findings.extend(found if isinstance(found, list) else [])
             return found

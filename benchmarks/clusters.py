@@ -53,9 +53,9 @@ def planted(tables: list[str], n_sets: int) -> None:
         for seed in range(n_sets):
             X, y, used = plant(name, seed)
             result = cluster_importance(forest(X, y, seed), X, y, random_state=seed)
-            covered += [any(j in own for own in result.clusters) for j in used]
+            covered += [any(j in cluster for cluster in result.clusters) for j in used]
             sizes += map(len, result.clusters)
-            is_useless = [used.isdisjoint(own) for own in result.members]
+            is_useless = [used.isdisjoint(cluster) for cluster in result.members]
             is_wrong = result.is_smallest & is_useless
             errors.append(is_wrong.any())
             unmarked.append((is_wrong & result.is_reliable).any())

@@ -22,8 +22,8 @@ Data = tuple[np.ndarray, np.ndarray]
 def proxy(rng: Rng, Z: np.ndarray, hidden: np.ndarray, noise: float = 0.4) -> Data:
     """Column 0 measures a function of Z, and y follows that function."""
     hidden = (hidden - hidden.mean()) / hidden.std()
-    own, error = rng.normal(size=(2, len(Z)))
-    return np.c_[hidden + noise * own, Z], hidden + 0.5 * error
+    residual, error = rng.normal(size=(2, len(Z)))
+    return np.c_[hidden + noise * residual, Z], hidden + 0.5 * error
 
 
 def spiral(rng: Rng) -> Data:

@@ -35,7 +35,7 @@ def cost(y, predicted):
     return 5 * np.sum((y == 1) & (predicted == 0)) + np.sum((y == 0) & (predicted == 1))
 
 
-def dear_misses(y, predicted):
+def asymmetric_error(y, predicted):
     return np.where(y > predicted, 4, 1) * (y - predicted) ** 2
 
 
@@ -64,7 +64,9 @@ def counts(seed):
         "median error (resampled)": "neg_median_absolute_error",
     }
     found = importance(model, X, y, seed, scoring=scoring)
-    return found | {"loss= of amounts": importance(model, X, y, seed, loss=dear_misses)}
+    return found | {
+        "loss= of amounts": importance(model, X, y, seed, loss=asymmetric_error)
+    }
 
 
 def poisson(seed):

@@ -91,14 +91,12 @@ def peers(case: Case) -> pd.DataFrame:
     full, rows = _predict(scores, y), []
     for j in columns:
         others = np.delete(scores, j, axis=1)
-        left, own = (
-            y - _predict(others, y),
-            scores[:, j] - _predict(others, scores[:, j]),
-        )
+        of_y = y - _predict(others, y)
+        of_x = scores[:, j] - _predict(others, scores[:, j])
         rows.append(
             {
-                "LOCO": norm.sf(_z(left**2 - (y - full) ** 2)) < 0.05,
-                "GCM": 2 * norm.sf(abs(_z(left * own))) < 0.05,
+                "LOCO": norm.sf(_z(of_y**2 - (y - full) ** 2)) < 0.05,
+                "GCM": 2 * norm.sf(abs(_z(of_y * of_x))) < 0.05,
             }
         )
     table = (

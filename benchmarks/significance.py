@@ -145,7 +145,9 @@ def _discoveries(make: Callable[[Rng], np.ndarray], seed: int) -> list[int]:
     ours = np.where(result.is_reliable, result.pvalues, 1)
     theirs = least_squares(pd.DataFrame(X), y, is_robust=False)
     found = (stats.false_discovery_control(p) < 0.1 for p in (ours, theirs))
-    return [np.sum(own & kind) for own in found for kind in (is_cause, ~is_cause)]
+    return [
+        np.sum(flagged & kind) for flagged in found for kind in (is_cause, ~is_cause)
+    ]
 
 
 def wide() -> None:

@@ -58,7 +58,7 @@ def beside_fit() -> None:
             "fits": call / fit,
             "predicts": call / predict,
             "2 threads": call / threaded,
-        } | {peer: own / fit for peer, own in others.items()}
+        } | {peer: taken / fit for peer, taken in others.items()}
     table = pd.DataFrame(rows).T
     table.loc["median"] = table.median()
     print(table.round(2).to_string())

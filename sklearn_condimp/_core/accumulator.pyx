@@ -32,8 +32,8 @@ cdef class Accumulator:
     # Of the current tree, in the order of `rows`, which is the order they are read in.
     cdef const double[:, ::1] values
     cdef const int32_t[::1] rows, positions
-    cdef double[:, ::1] own_targets, own_predictions
-    cdef double[::1] own_weights, own_losses, losses
+    cdef double[:, ::1] row_targets, old_predictions
+    cdef double[::1] row_weights, old_losses, losses
     cdef const int32_t[::1] segment_of
     cdef double[:, :, ::1] segment_changes
     cdef double[:, ::1] segment_squares, segment_shares, tree_totals
@@ -76,19 +76,19 @@ cdef class Accumulator:
         """Note the leaves that `rows` reach unchanged. `scale` multiplies weights."""
         cdef Py_ssize_t i, k, size = rows.shape[0], width = values.shape[1]
         self.values, self.rows = values, rows
-        self.own_targets, self.own_predictions = np.empty((2, size, width))
-        self.own_weights, self.own_losses, self.losses = np.empty((3, size))
+        self.row_targets, self.old_predictions = np.empty((2, size, width))
+        self.row_weights, self.old_losses, self.losses = np.empty((3, size))
         if self.n_segments:
             self.tree_totals[:, :] = 0
         with nogil:
             for i in range(size):
-                self.own_weights[i] = scale * self.weights[rows[i]]
+                self.row_weights[i] = scale * self.weights[rows[i]]
                 for k in range(width):
-                    self.own_targets[i, k] = self.targets[rows[i], k]
-                    self.own_predictions[i, k] = self.values[leaves[i], k]
+                    self.row_targets[i, k] = self.targets[rows[i], k]
+                    self.old_predictions[i, k] = self.values[leaves[i], k]
             self.loss.evaluate(
-                self.values, leaves, self.own_targets, self.positions, size,
-                self.own_losses,
+                self.values, leaves, self.row_targets, self.positions, size,
+                self.old_losses,
             )
 
     def count_tree(self, const int32_t[::1] pool):
@@ -98,10 +98,10 @@ cdef class Accumulator:
         with nogil:
             for i in range(self.rows.shape[0]):
                 self.n_judged[self.rows[i]] += 1
-                self.shares[self.rows[i], RECEIVED] += self.own_weights[i]
-                total += self.own_weights[i]
+                self.shares[self.rows[i], RECEIVED] += self.row_weights[i]
+                total += self.row_weights[i]
                 for k in range(self.predictions.shape[1]):
-                    self.predictions[self.rows[i], k] += self.own_predictions[i, k]
+                    self.predictions[self.rows[i], k] += self.old_predictions[i, k]
             total /= pool.shape[0]
             for i in range(pool.shape[0]):
                 self.shares[pool[i], DONATED] += total
@@ -114,8 +114,8 @@ cdef class Accumulator:
         with nogil:
             for i in range(self.rows.shape[0]):
                 row = self.rows[i]
-                self.segment_shares[self.segment_of[row], row] += self.own_weights[i]
-                totals[self.segment_of[row]] += self.own_weights[i] / pool.shape[0]
+                self.segment_shares[self.segment_of[row], row] += self.row_weights[i]
+                totals[self.segment_of[row]] += self.row_weights[i] / pool.shape[0]
             for segment in range(self.n_segments):
                 for i in range(pool.shape[0]):
                     self.segment_shares[segment, pool[i]] += totals[segment]
@@ -168,16 +168,16 @@ cdef class Accumulator:
         double* result,
     ) except -1 nogil:
         """The rows at the first `size` positions in `moved` now reach `leaves`."""
-        cdef double[:, ::1] changes = self.changes[slot], before = self.own_predictions
+        cdef double[:, ::1] changes = self.changes[slot], before = self.old_predictions
         cdef const double[:, ::1] values = self.values
         cdef const int32_t[::1] rows = self.rows
-        cdef double[::1] lost = self.losses, weights = self.own_weights
-        cdef double[::1] own_losses = self.own_losses
+        cdef double[::1] lost = self.losses, weights = self.row_weights
+        cdef double[::1] old_losses = self.old_losses
         cdef double share = self.per_repeat, total = 0, squares = 0
         cdef Py_ssize_t i, k
-        self.loss.evaluate(values, leaves, self.own_targets, moved, size, lost)
+        self.loss.evaluate(values, leaves, self.row_targets, moved, size, lost)
         for i in range(size):
-            lost[i] = share * weights[moved[i]] * (lost[i] - own_losses[moved[i]])
+            lost[i] = share * weights[moved[i]] * (lost[i] - old_losses[moved[i]])
             total += lost[i]
             squares += lost[i] * lost[i]
         self.squares[slot] += squares

@@ -32,7 +32,7 @@ cdef enum:
     BLOCK = 64 * WORDS
 
 cdef enum:
-    OWN, NEW  # a row's values, before and after the exchange
+    OLD, NEW  # a row's values, before and after the exchange
 
 
 # Some rows that reach a leaf: bit i of `word` stands for row `first` + i.
@@ -72,7 +72,7 @@ cdef class BoostedWalk:
     cdef uint64_t[:, ::1] reached, arriving
     cdef int32_t[::1] stack
     cdef Arrival[::1] arrivals
-    cdef double[::1] own, zeros  # `own`: what the current tree gives each row
+    cdef double[::1] before, zeros  # `before`: what the current tree gives each row
 
     def __init__(self, trees, slot_of):
         self.roots, self.outputs = trees.roots, trees.outputs
@@ -87,7 +87,7 @@ cdef class BoostedWalk:
         self.reached, self.arriving = np.empty((2, largest, WORDS), dtype=np.uint64)
         self.stack = np.empty(largest + 1, dtype=np.int32)
         self.arrivals = np.empty(largest * WORDS + 1, dtype=ARRIVAL)
-        self.own, self.zeros = np.zeros((2, BLOCK))
+        self.before, self.zeros = np.zeros((2, BLOCK))
         self.is_first = np.zeros(len(trees.column), dtype=np.uint8)
         self.mark_first(np.full(len(trees.column), -1, dtype=np.int32))
 
@@ -104,34 +104,36 @@ cdef class BoostedWalk:
 
     def add(
         self,
-        const int32_t[:, :] own,
+        const int32_t[:, :] old,
         const int32_t[:, :] new,
         double[:, :, ::1] sums,
     ):
         """Add to `sums` the trees' total, and then each exchange's change in it.
 
-        `own` and `new` are bins, (n_columns, n_rows), counted within each column.
+        `old` and `new` are bins, (n_columns, n_rows), counted within each column.
         `sums` is (1 + n_slots, n_outputs, n_rows).
         """
         cdef Py_ssize_t block, start, size, i
         cdef int32_t tree, root, node, output, slot
         with nogil:
-            for block in range((own.shape[1] + BLOCK - 1) // BLOCK):
+            for block in range((old.shape[1] + BLOCK - 1) // BLOCK):
                 start = block * BLOCK
-                size = min(BLOCK, own.shape[1] - start)
-                self.sort_rows(own[:, start:start + size], OWN)
+                size = min(BLOCK, old.shape[1] - start)
+                self.sort_rows(old[:, start:start + size], OLD)
                 self.sort_rows(new[:, start:start + size], NEW)
                 for tree in range(self.outputs.shape[0]):
                     root, output = self.roots[tree], self.outputs[tree]
-                    self.own[:] = 0
-                    self.settle(self.walk(root, self.roots[tree + 1]), self.own, False)
+                    self.before[:] = 0
+                    self.add_leaves(
+                        self.walk(root, self.roots[tree + 1]), self.before, False
+                    )
                     for i in range(size):
-                        sums[0, output, start + i] += self.own[i]
+                        sums[0, output, start + i] += self.before[i]
                     for node in range(root, self.roots[tree + 1]):
                         if self.is_first[node]:
                             slot = self.slot_of[self.column[node]]
-                            self.settle(
-                                self.walk_on(root, node, slot),
+                            self.add_leaves(
+                                self.walk_exchanged(root, node, slot),
                                 sums[1 + slot, output, start:start + size],
                                 True,
                             )
@@ -160,26 +162,26 @@ cdef class BoostedWalk:
         # A pruned tree keeps nodes that have no parent.
         memset(&reached[0, 0], 0, (end - root) * WORDS * sizeof(uint64_t))
         for w in range(WORDS):
-            reached[0, w] = at_least[0, OWN, w]
+            reached[0, w] = at_least[0, OLD, w]
         for node in range(root, end):
             at = node - root
             if self.column[node] < 0:
                 n_arrivals = self.arrive(&reached[at, 0], node, n_arrivals)
                 continue
             for w in range(WORDS):
-                sides[OWN][w] = sides[NEW][w] = 0
+                sides[OLD][w] = sides[NEW][w] = 0
             for k in range(self.flip_starts[node], self.flip_starts[node + 1]):
                 flip = self.flips[k]
                 for w in range(WORDS):
-                    sides[OWN][w] ^= at_least[flip, OWN, w]
+                    sides[OLD][w] ^= at_least[flip, OLD, w]
                     sides[NEW][w] ^= at_least[flip, NEW, w]
             low, high = self.children[node, 0] - root, self.children[node, 1] - root
             for w in range(WORDS):
-                right[at, OWN, w], right[at, NEW, w] = sides[OWN][w], sides[NEW][w]
-            divide(&reached[at, 0], sides[OWN], &reached[low, 0], &reached[high, 0])
+                right[at, OLD, w], right[at, NEW, w] = sides[OLD][w], sides[NEW][w]
+            divide(&reached[at, 0], sides[OLD], &reached[low, 0], &reached[high, 0])
         return n_arrivals
 
-    cdef Py_ssize_t walk_on(
+    cdef Py_ssize_t walk_exchanged(
         self, int32_t root, int32_t top, int32_t slot
     ) noexcept nogil:
         """Likewise for the rows that an exchange turns, at `top` or below it."""
@@ -201,7 +203,7 @@ cdef class BoostedWalk:
                 n_arrivals = self.arrive(turned, node, n_arrivals)
                 continue
             low, high = self.children[node, 0] - root, self.children[node, 1] - root
-            new = &right[at, NEW if self.slot_of[self.column[node]] == slot else OWN, 0]
+            new = &right[at, NEW if self.slot_of[self.column[node]] == slot else OLD, 0]
             divide(&arriving[at, 0], new, &arriving[low, 0], &arriving[high, 0])
             self.stack[depth], self.stack[depth + 1] = root + low, root + high
             depth += 2
@@ -218,7 +220,7 @@ cdef class BoostedWalk:
             n_arrivals += rows[w] != 0
         return n_arrivals
 
-    cdef void settle(
+    cdef void add_leaves(
         self, Py_ssize_t n_arrivals, double[::1] sums, bint as_change
     ) noexcept nogil:
         """Add each leaf's value to its rows.
@@ -231,7 +233,7 @@ cdef class BoostedWalk:
         cdef Py_ssize_t i, row, n_left
         cdef Arrival arrival
         if as_change:
-            before = self.own
+            before = self.before
         while n_arrivals:
             n_left = 0
             for i in range(n_arrivals):

@@ -197,29 +197,29 @@ cdef class Exchange(Donors):
         cdef int32_t[::1] rows = self.ordered_rows
         cdef int64_t[::1] keys = self.ordered_keys
         cdef const uint8_t[::1] in_pool = self.in_pool
-        cdef const int32_t[::1] everyone
+        cdef const int32_t[::1] all_rows
         cdef Py_ssize_t i, size = 0, taken, also_taken
         cdef int32_t row, other
         if order < 0:
             for i in range(self.pool.shape[0]):
                 rows[i], keys[i] = self.pool[i], 0
             return
-        everyone = self.orders[order]
+        all_rows = self.orders[order]
         if with_keys:
-            for i in range(everyone.shape[0]):
-                row = everyone[i]
+            for i in range(all_rows.shape[0]):
+                row = all_rows[i]
                 rows[size], keys[size] = row, self.keys[order, i]
                 size += in_pool[row]
             return
         # Two at a time, which halves the chain of additions that each write waits for.
-        for i in range(0, everyone.shape[0] - 1, 2):
-            row, other = everyone[i], everyone[i + 1]
+        for i in range(0, all_rows.shape[0] - 1, 2):
+            row, other = all_rows[i], all_rows[i + 1]
             taken, also_taken = in_pool[row], in_pool[other]
             rows[size] = row
             rows[size + taken] = other
             size += taken + also_taken
-        if everyone.shape[0] % 2:
-            rows[size] = everyone[everyone.shape[0] - 1]
+        if all_rows.shape[0] % 2:
+            rows[size] = all_rows[all_rows.shape[0] - 1]
 
     cdef void sort_by_cell(self, int32_t n_cells) noexcept nogil:
         """A counting sort. It is stable, so each cell keeps the pool's order."""

@@ -174,7 +174,7 @@ cdef class GreedyGrid(Grid):
         )
         cdef Py_ssize_t i, j, n_candidates = 0
         cdef int32_t column
-        cdef Bin* own
+        cdef Bin* counted
         cdef Cut best = Cut(-1, 0, 0), central = Cut(-1, 0, -1)
         if size < 2 * smallest:
             return best
@@ -183,10 +183,10 @@ cdef class GreedyGrid(Grid):
             column = self.candidates[j]
             memset(bins, 0, (self.n_cuts[column] + 1) * sizeof(Bin))
             for i in range(start, end):
-                own = &bins[self.bins[column, self.sample_order[i]]]
-                own.count += 1
-                own.value += self.detrended[i, 0]
-                own.index += self.detrended[i, 1]
+                counted = &bins[self.bins[column, self.sample_order[i]]]
+                counted.count += 1
+                counted.value += self.detrended[i, 0]
+                counted.index += self.detrended[i, 1]
             left = Bin(0, 0, 0)
             for i in range(self.n_cuts[column]):
                 if not bins[i].count:

@@ -63,9 +63,8 @@ class Orderings(NamedTuple):
 class Search(NamedTuple):
     """Where `GreedyGrid` looks for steps in each slot's feature."""
 
-    values: (
-        np.ndarray
-    )  # float32 (n_searched, 2, n_rows): the feature, and a line for it
+    # float32 (n_searched, 2, n_rows): the feature, and its linear prediction.
+    values: np.ndarray
     values_of: np.ndarray  # int32 (n_slots,): -1 for a slot that gets no grid
     columns: np.ndarray  # int32: every column of X that some slot may cut
     # int32. Slot s may cut columns[candidates[starts[s]:starts[s + 1]]].

@@ -61,19 +61,21 @@ def read_coded(series: Series, codes: Collection) -> Column:
     else:
         # As numbers with "?" for a gap, which are numbers again without it.
         cells, levels = factorize(np.asarray(series, dtype=object))
-        is_kept = ~np.isin(cells, [k for k, own in enumerate(levels) if own in codes])
+        is_kept = ~np.isin(
+            cells, [k for k, level in enumerate(levels) if level in codes]
+        )
     rest = read_column(take_cells(series, np.flatnonzero(is_kept)))
     is_kept[is_kept] = rest.present
     return rest._replace(present=is_kept)
 
 
 def is_code(numbers: np.ndarray, codes: Collection) -> np.ndarray:
-    own = np.array([code for code in codes if isinstance(code, _NUMBERS)])
+    numeric_codes = np.array([code for code in codes if isinstance(code, _NUMBERS)])
     if numbers.dtype.kind != "f":
-        return np.isin(numbers, own)
+        return np.isin(numbers, numeric_codes)
     # A code such as -99.9 must match in a column of either precision, as in XGBoost.
     with np.errstate(over="ignore", under="ignore"):
-        return np.isin(numbers.astype(np.float32), own.astype(np.float32))
+        return np.isin(numbers.astype(np.float32), numeric_codes.astype(np.float32))
 
 
 def ranks(values: np.ndarray) -> np.ndarray:

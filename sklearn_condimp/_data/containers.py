@@ -1,6 +1,6 @@
 """Rows and columns of the user's table, in the container and dtypes that it came in.
 
-Tables are told apart by their looks, so that no library is imported to ask.
+Tables are recognized by their attributes and classes, so no library is imported.
 """
 
 from collections import defaultdict
@@ -234,9 +234,9 @@ def _replace_sparse(
     columns, donors, shifts = replacement
     if shifts:
         raise TypeError("Only a dense column of a float dtype can be shifted.")
-    own, donated = X[rows].tocoo(), X[donors[rows]].tocoo()
-    stays, comes = ~np.isin(own.col, columns), np.isin(donated.col, columns)
-    data = np.concatenate([own.data[stays], donated.data[comes]])
-    row = np.concatenate([own.row[stays], donated.row[comes]])
-    column = np.concatenate([own.col[stays], donated.col[comes]])
-    return type(X)((data, (row, column)), shape=own.shape)
+    original, donated = X[rows].tocoo(), X[donors[rows]].tocoo()
+    stays, comes = ~np.isin(original.col, columns), np.isin(donated.col, columns)
+    data = np.concatenate([original.data[stays], donated.data[comes]])
+    row = np.concatenate([original.row[stays], donated.row[comes]])
+    column = np.concatenate([original.col[stays], donated.col[comes]])
+    return type(X)((data, (row, column)), shape=original.shape)

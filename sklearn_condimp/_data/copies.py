@@ -9,9 +9,10 @@ _RARE = 1.5
 # Equal rows are plainly copies if chance accounts for less than this share of them. It
 # is well below a half, as dependent columns make chance look smaller than it is.
 _BY_CHANCE = 0.1
-# In standard deviations. It is low, as rare rows lose little by being taken for copies.
+# Standard deviations by which equal pairs must exceed chance. It is low, as rare rows
+# lose little by being taken for copies.
 _EXCESS = 2
-# Of the rows. With fewer distinct ones, a set of equal rows is seldom out-of-bag.
+# With a smaller share of distinct rows, a set of equal rows is seldom out-of-bag.
 _MIN_DISTINCT = 0.4
 # Adjacent columns are taken together beyond this many, as each block costs four sorts.
 _MAX_BLOCKS = 12
@@ -47,7 +48,7 @@ def find_copies(
     is_measured = _has_a_measurement(values, first)
     if is_measured:
         # How often a real number recurs says how often it was copied, and no more.
-        is_rare = _likeliest(_by_chance(hashes, near_misses_only=True)) < _RARE
+        is_rare = _pooled_estimate(_by_chance(hashes, near_misses_only=True)) < _RARE
         return _label(whole, is_tied & is_rare)
     # Equal counts or categories prove less: ages agree with years of birth.
     both = hashes
@@ -59,7 +60,7 @@ def find_copies(
     if n_equal.sum() / 2 <= _EXCESS:
         return None
     expected = _by_chance(both)
-    is_rare = (_likeliest(expected) < _RARE) & ~is_state[group]
+    is_rare = (_pooled_estimate(expected) < _RARE) & ~is_state[group]
     n_pairs = n_equal[is_rare].sum() / 2
     by_chance = expected[:, is_rare].sum(axis=1).max() / 2
     # If most equal rows agree by chance, the rest are the tail of the same chance.
@@ -71,8 +72,8 @@ def find_copies(
             return None
         # Some are replicates. Keeping only those with the same y out of a row's fit
         # would leave those with another y in it, and teach the model the opposite.
-        by_x = _likeliest(_by_chance(hashes)) < _RARE
-        is_plain = _likeliest(expected) < _BY_CHANCE * _RARE
+        by_x = _pooled_estimate(_by_chance(hashes)) < _RARE
+        is_plain = _pooled_estimate(expected) < _BY_CHANCE * _RARE
         keys, is_rare = np.where(by_x, whole, keys), by_x | is_plain
     return _label(keys, is_rare & is_tied)
 
@@ -111,8 +112,8 @@ def _hash_blocks(
 def _is_key(column: np.ndarray) -> bool:
     """Whether it holds distinct whole numbers, as a row number or an ID does."""
     return all(
-        (own == np.floor(own)).all() and len(np.unique(own)) == len(own)
-        for own in (column[:_MIN_GAPS], column)  # the first rows rule out most
+        (values == np.floor(values)).all() and len(np.unique(values)) == len(values)
+        for values in (column[:_MIN_GAPS], column)  # the first rows rule out most
     )
 
 
@@ -163,7 +164,7 @@ def _by_chance(hashes: np.ndarray, near_misses_only: bool = False) -> np.ndarray
     return np.array(estimates)
 
 
-def _likeliest(estimates: np.ndarray) -> np.ndarray:
+def _pooled_estimate(estimates: np.ndarray) -> np.ndarray:
     """Each estimate is noisy, and dependence lowers some: average the high ones."""
     totals = estimates.sum(axis=1)
     return estimates[totals >= totals.max() / 2].mean(axis=0)

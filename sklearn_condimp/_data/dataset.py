@@ -20,9 +20,7 @@ class Dataset:
     weights: np.ndarray
     strata: np.ndarray | None
     groups: np.ndarray | None
-    copies: np.ndarray | None = (
-        None  # a label that copies share. None: yet to be found.
-    )
+    copies: np.ndarray | None = None  # a label that copies share, once they are found
 
     @classmethod
     def read(

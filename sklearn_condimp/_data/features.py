@@ -107,7 +107,8 @@ class Features:
         """The features that `keys` gives: by name, or by one of their columns."""
         if isinstance(keys, Collection) and not isinstance(keys, str):
             first = {
-                name: own[0] for name, own in zip(self.names, self.columns, strict=True)
+                name: members[0]
+                for name, members in zip(self.names, self.columns, strict=True)
             }
             keys = [
                 first.get(key, key) if isinstance(key, str) else key for key in keys
@@ -129,9 +130,9 @@ class Features:
     def groups(self) -> dict[str, list[str]]:
         """The `feature_groups` that gives these features."""
         return {
-            name: [self.column_names[j] for j in own]
-            for name, own in zip(self.names, self.columns, strict=True)
-            if len(own) > 1 or name != self.column_names[own[0]]
+            name: [self.column_names[j] for j in members]
+            for name, members in zip(self.names, self.columns, strict=True)
+            if len(members) > 1 or name != self.column_names[members[0]]
         }
 
     @cached_property

@@ -18,15 +18,16 @@ class Partition:
         return Partition(np.unique(self.labels[rows], return_inverse=True)[1])
 
     def overlap(self, other: "Partition") -> float:
-        """The trace of the two maps to sets' means. If the sets of one are unions of
-        the other's, it is their number.
+        """tr(PQ), where P and Q take each row to its set's mean in either partition.
+
+        If the sets of one are unions of the other's, it is their number.
         """
         _, first, counts = np.unique(
             self.labels * len(other.sizes) + other.labels,
             return_index=True,
             return_counts=True,
         )
-        shares = (counts / own.sizes[own.labels[first]] for own in (self, other))
+        shares = (counts / sets.sizes[sets.labels[first]] for sets in (self, other))
         return float(np.dot(*shares))
 
     def sums(self, values: np.ndarray) -> np.ndarray:

@@ -8,8 +8,8 @@ from .columns import ranks
 # Among this many rows an ordinary measurement has next to no ties in float32, so one
 # tolerance serves tables of every size. It also spares sorting a long column.
 _N_CHECKED = 2048
-# Of the rows. Far fewer than any neighbourhood that values are exchanged in holds, and
-# more than chance merges, which should not cost a column its scale.
+# The share of rows that rounding may tie. Chance ties fewer, which should not cost a
+# column its scale, and ties this rare do not change who is a donor by much.
 _MAX_MERGED = 0.01
 # 0.1 + 0.2 is meant to equal 0.3. This is float64's error after a subtraction that
 # cancels five digits.
@@ -73,7 +73,7 @@ def _centred(values: np.ndarray) -> np.ndarray:
     return centred if is_in_range or not 0 < size < np.inf else centred / size
 
 
-def _some(rows: np.ndarray) -> np.ndarray:
+def _sample(rows: np.ndarray) -> np.ndarray:
     if len(rows) <= _N_CHECKED:
         return rows
     # Not every k-th row: in a sorted column those are never close.
@@ -90,8 +90,8 @@ def _keeps_apart(values: np.ndarray, rounded: np.ndarray) -> bool:
     if not changed.any():
         return True
     # The changed rows get a sample of their own, as they may be few among zeros.
-    sample = _some(np.flatnonzero(changed))
-    rows = np.concatenate([sample, _some(np.flatnonzero(~changed))])
+    sample = _sample(np.flatnonzero(changed))
+    rows = np.concatenate([sample, _sample(np.flatnonzero(~changed))])
     # Rounding keeps the order, so the two still line up.
     values, rounded = np.sort(values[rows]), np.sort(rounded[rows])
     steps = rounded[1:] != rounded[:-1]
@@ -111,15 +111,15 @@ def sparse_to_float32(X: sparse.csr_array) -> sparse.csr_array:
     X = sparse.csr_array(X, copy=True)
     X.sum_duplicates()
     rounded = cast(X.data)
-    spoilt = _columns_to_check(X, rounded)
-    if len(spoilt):
-        cells = np.flatnonzero(np.isin(X.indices, spoilt) & ~np.isnan(X.data))
+    inexact = _columns_to_check(X, rounded)
+    if len(inexact):
+        cells = np.flatnonzero(np.isin(X.indices, inexact) & ~np.isnan(X.data))
         cells = cells[np.argsort(X.indices[cells], kind="stable")]
-        for own in np.split(cells, np.flatnonzero(np.diff(X.indices[cells])) + 1):
-            values = np.append(X.data[own], X.dtype.type(0))
+        for stored in np.split(cells, np.flatnonzero(np.diff(X.indices[cells])) + 1):
+            values = np.append(X.data[stored], X.dtype.type(0))
             if not _keeps_apart(values, cast(values)):
                 order = ranks(values)
-                rounded[own] = order[:-1] - order[-1]
+                rounded[stored] = order[:-1] - order[-1]
     return sparse.csr_array((rounded, X.indices, X.indptr), shape=X.shape)
 
 

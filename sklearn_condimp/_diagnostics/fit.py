@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 from .._data.features import list_names
 from .._data.table import Table
 from .._data.target import Target
-from .._evaluation.resampling import deal_batches
+from .._evaluation.resampling import assign_batches
 from .._holdout.study import Study
 from .._inference.estimates import Estimates
 from .._losses import Loss, attempt
@@ -20,15 +20,15 @@ from .._losses.rankings import Concordance
 from .._models.objectives import predicts_quantile
 from .._runtime.findings import Finding
 
-_BY_CHANCE = 1e-3
-# Of the constant's loss. A default forest loses about this much on pure noise, and its
-# importances, all near 0, are right.
+_SIGNIFICANCE_LEVEL = 1e-3
+# As a share of the constant's loss. A default forest loses about this much on pure
+# noise, and its importances, all near 0, are right.
 _NEGLIGIBLE = 0.05
 # The least share of y on either side of a sound prediction. Robust fits and geometric
-# means stay between the quartiles. Beyond them, only the model's word tells a quantile
-# from a missing offset.
+# means stay between the quartiles. Beyond them, only the model's class or loss tells a
+# quantile from a missing offset.
 _CENTRAL_TAIL, _QUANTILE_TAIL = 0.25, 0.001
-# scikit-learn's trees part no values that are closer than this.
+# scikit-learn's trees separate no values that are closer than this.
 _RESOLUTION = 1e-7
 # A spread of y whose square is the least gain that XGBoost splits for, and one whose
 # sums of squares overflow the float32 that boosters use.
@@ -46,16 +46,16 @@ def worse_than_constant(study: Study, estimates: Estimates) -> list[Finding]:
     if fold.rows.held_out is None and not target.classes:
         # A mean of few trees is noisier than the forest, by about y's variance over k.
         allowed += float(np.mean(1 / estimates.n_judged[rows]))
-    batches = deal_batches(study.subjects, is_judged)[rows]
+    batches = assign_batches(study.subjects, is_judged)[rows]
     excesses: Iterable[np.ndarray]
     if target.classes:
         confusion = _confusion(target, predicted, weights, allowed)
         excesses = [np.bincount(batches, confusion)]
     else:
-        own = _training_losses(fold.model.estimator, target, predicted, weights)
+        fitted_for = _training_losses(fold.model.estimator, target, predicted, weights)
         excesses = (
             attempt(_excess, each, target, predicted, weights, batches, allowed)
-            for each in chain(own, [loss])
+            for each in chain(fitted_for, [loss])
         )
     if batches.max() < 1 or not all(map(_is_positive, excesses)):
         return []
@@ -72,7 +72,7 @@ def worse_than_constant(study: Study, estimates: Estimates) -> list[Finding]:
 def _training_losses(
     estimator: Any, target: Target, predicted: np.ndarray, weights: np.ndarray
 ) -> Iterator[Loss]:
-    """What the model may have been fitted for. It need not win by any other loss."""
+    """The losses that the fit may have minimized. A sound model wins by one."""
     if target.is_survival:
         yield Concordance(target, weights)
         return
@@ -88,7 +88,9 @@ def _is_positive(excess: np.ndarray) -> bool:
         return False
     degrees = len(excess) - 1
     error = np.std(excess / size) / np.sqrt(degrees)
-    return bool(np.mean(excess / size) > stdtrit(degrees, 1 - _BY_CHANCE) * error)
+    return bool(
+        np.mean(excess / size) > stdtrit(degrees, 1 - _SIGNIFICANCE_LEVEL) * error
+    )
 
 
 def _excess(
@@ -116,7 +118,9 @@ def _excess(
     levels = [loss.alpha] if isinstance(loss, Pinball) else [0.1, 0.5, 0.9]
     constants = [np.average(y, 0, weights), *np.quantile(y, levels, axis=0)]
     found = (attempt(totals, np.tile(each, (len(y), 1))) for each in constants)
-    best = min((own for own in found if np.isfinite(own).all()), key=np.sum)
+    best = min(
+        (candidate for candidate in found if np.isfinite(candidate).all()), key=np.sum
+    )
     if not best.any():  # y is constant, and rounding error is no evidence
         return best
     return totals(predicted) - best - allowed * np.abs(best)

@@ -11,10 +11,10 @@ _N_PROBES, _N_NEIGHBOURS = 64, 24  # one row in ten that is interpolated shows i
 _MAX_COLUMNS = 32  # a line in all columns is a line in some
 _PARALLEL = 1e-9  # in 1 - cosine: what float32 leaves of a straight line
 _MIN_LINES = 3
-# Chance lines up rows in two columns. It also nearly lines up this many times as many,
-# within so much wider an angle, and interpolation does not.
+# In two columns, some rows are in line by chance. Their rate is estimated from the rows
+# that are in line within an angle this many times wider, where none is interpolated.
 _WIDER = 30
-_BY_CHANCE = 1e-5  # low, as the rate of chance is itself an estimate
+_SIGNIFICANCE_LEVEL = 1e-5  # low, as the rate of chance is itself an estimate
 
 
 def interpolated_rows(table: Table) -> list[Finding]:
@@ -38,7 +38,7 @@ def interpolated_rows(table: Table) -> list[Finding]:
     distances = np.einsum("ij,ij->i", points, points) - 2 * probes @ points.T
     nearest = np.argpartition(distances, _N_NEIGHBOURS, axis=1)[:, :_N_NEIGHBOURS]
     n_lines, by_chance = _count_lines(points[nearest] - probes[:, np.newaxis])
-    if n_lines < _MIN_LINES or pdtrc(n_lines - 1, by_chance) > _BY_CHANCE:
+    if n_lines < _MIN_LINES or pdtrc(n_lines - 1, by_chance) > _SIGNIFICANCE_LEVEL:
         return []
     message = (
         "Many rows of X lie on straight lines between others, as after SMOTE or "

@@ -35,15 +35,15 @@ def _lacks_errors(estimates: Estimates, k: int) -> bool:
 def undefined_segments(
     loss: AnyLoss, labels: list[Hashable], estimates: Estimates
 ) -> list[Finding]:
-    void, few = [], []
+    undefined, few = [], []
     for k, label in enumerate(labels, 1):
         if any(np.isnan(one.parts[k]).any() for one in estimates.by_feature.values()):
-            void.append(label)
+            undefined.append(label)
         elif _lacks_errors(estimates, k) and not isinstance(loss, ScorerLoss):
             few.append(label)
     causes = [
         (
-            void,
+            undefined,
             "have NaN for importances: none of their rows was judged, or the scoring "
             "is undefined on them, as one that compares classes is within a class. "
             "Merge them, or use a loss per row, such as 'neg_brier_score'.",

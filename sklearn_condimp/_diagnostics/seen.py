@@ -26,17 +26,18 @@ from .._models.response import Response, offers, respond
 from .._models.trees import is_bagged
 from .._runtime.findings import Finding
 
-# A nudge passes this share of the rows: two of a booster's bins. What y truly does over
-# so short a way is little beside the model's own steps.
+# A *nudge* moves one value past this share of the rows: two of a booster's bins. Over
+# so short a distance, the true change in y is small beside the model's own steps.
 _NUDGE = 0.008
 _MIN_LEVELS = 20  # a coarser column has next to no cell to nudge, and is not sorted
 # Nudged cells per round. The first round is cheap, and ends the search on most tables.
 _ROUNDS = (500, 4000)
-_MAX_COLUMNS = 32  # memory shows in any of them, and each costs a sort
+_MAX_COLUMNS = 32  # memorized rows show in any of them, and each costs a sort
 _MAX_CELLS = 2**21  # in the rows of a round, which are held six times over: 100 MB
 _N_TREES = 24  # of a forest: fewer miss some classifiers, and more only cost time
-_N_STRETCHES = 16  # per column. A true step in y shows in just one of them.
-_PROMISING, _STEADY, _CONCLUSIVE = 1, 2.5, 3.5  # in standard errors
+_N_INTERVALS = 16  # per column. A true step in y shows in just one of them.
+# In standard errors: to go on to the next round, to see a true slope, and to warn.
+_PROMISING, _STEADY, _CONCLUSIVE = 1, 2.5, 3.5
 # Of the nudges that change the error: by this share, more may hurt than help among
 # held-out rows, as real tables have rows that are much alike.
 _ALLOWED_EXCESS = 0.04
@@ -49,7 +50,10 @@ _FEW_SEEN = 0.02  # of the rows: so few move no importance by more than its nois
 def training_rows(
     model: Model, table: Table, target: Target, is_proven: bool
 ) -> list[Finding]:
-    """For rows that are said to be held out. `is_proven` if the trees' nodes tell."""
+    """Check rows that are said to be held out.
+
+    `is_proven` if the counts in the trees' nodes have shown them to be the fit's.
+    """
     # A model that only a scorer can call gives no sign.
     if not is_proven and (
         target.is_opaque
@@ -100,7 +104,9 @@ def _nudges_hurt(model: Model, table: Table, target: Target) -> bool:
     n_rows = len(values)
     some = np.sort(values[:: 1 + n_rows // 1000], axis=0)
     is_fine = (some[1:] > some[:-1]).sum(axis=0) >= _MIN_LEVELS
-    columns = np.intersect1d(np.flatnonzero(is_fine & ~table.unordered), _seen(model))
+    columns = np.intersect1d(
+        np.flatnonzero(is_fine & ~table.unordered), _visible_columns(model)
+    )
     columns = rng.permutation(columns)[:_MAX_COLUMNS]
     values = values[:, columns].T
     # Ties are broken at random, as the rows may be sorted by y.
@@ -117,15 +123,15 @@ def _nudges_hurt(model: Model, table: Table, target: Target) -> bool:
         size = min(size, len(cells), 1 + _MAX_CELLS // table.values.shape[1])
         slots, ranks = rng.choice(cells, size, replace=False).T
         rows = orders[slots, ranks + np.array([[0], [-step], [step]])]
-        stretches = slots * _N_STRETCHES + ranks * _N_STRETCHES // n_rows
+        intervals = slots * _N_INTERVALS + ranks * _N_INTERVALS // n_rows
         change, errors = _nudge(model, target, columns[slots], rows)
         signs = -np.sign((np.sign(change) * errors).sum(axis=2))
-        signs[:, _is_slope(np.sign(change), stretches)] = 0
+        signs[:, _is_slope(np.sign(change), intervals)] = 0
         votes = signs.sum(axis=0)
         # Nudges of one row are alike, and so are those across one step.
         error = max(
             np.linalg.norm(np.bincount(labels, votes))
-            for labels in (rows[0], stretches)
+            for labels in (rows[0], intervals)
         )
         if votes.sum() <= _PROMISING * error:
             return False
@@ -137,8 +143,8 @@ def _nudge(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The change in prediction as each cell moves down and up, and the error halfway.
 
-    Both are (2, n_cells, n_outputs). `rows` are each cell's own, and those of the
-    values below and above: (3, n_cells).
+    Both are (2, n_cells, n_outputs). `rows` is (3, n_cells): each cell's row, and the
+    rows that hold the values below and above.
     """
     X = take_rows(model.inputs.X, np.append(np.tile(rows[0], 3), rows))
     each, moved = np.arange(X.shape[0]), np.tile(columns, 6)
@@ -165,16 +171,16 @@ def _predict(model: Model, X: Container, target: Target) -> np.ndarray:
     return respond(estimator, X, target, response)
 
 
-def _is_slope(moves: np.ndarray, stretches: np.ndarray) -> np.ndarray:
+def _is_slope(moves: np.ndarray, intervals: np.ndarray) -> np.ndarray:
     """On a true slope, any nudge hurts wherever y has less noise than it adds."""
     down, up = moves
     rise = np.sign(up - down)[:, -1]
-    net, n_moved = np.bincount(stretches, rise), np.bincount(stretches, abs(rise))
+    net, n_moved = np.bincount(intervals, rise), np.bincount(intervals, abs(rise))
     is_steady = np.abs(net) > _STEADY * np.sqrt(n_moved)
-    return ((down * up).sum(axis=1) < 0) | is_steady[stretches]
+    return ((down * up).sum(axis=1) < 0) | is_steady[intervals]
 
 
-def _seen(model: Model) -> np.ndarray:
+def _visible_columns(model: Model) -> np.ndarray:
     """The user's columns that reach the last step."""
     return np.array([j for k in model.visible for j in model.inputs.columns[k]], int)
 

@@ -14,10 +14,10 @@ from .._holdout.study import Study
 from .._inputs.request import Request
 from .._losses import AnyLoss, Loss, attempt
 from .._losses.per_row import MeanSquaredError
-from .per_tree import Changes, Job, run_trees
+from .per_tree import Changes, TreePass, run_trees
 from .predictions import Advance, Submodel
-from .resampling import deal_batches
-from .whole import WholeLoss
+from .resampling import assign_batches
+from .whole import ModelLoss
 
 _FOREST_REPEATS = 5  # as in scikit-learn's permutation_importance
 _EXTREME = 1e30  # in y. A variance of squared errors has its fourth power.
@@ -52,7 +52,7 @@ class Evaluation:
         needs_coverage = not is_plain or study.folds[0].link or is_weighed
         batches = None
         if loss.is_resampled and request.needs_errors:
-            batches = deal_batches(study.subjects, study.coverage > 0)
+            batches = assign_batches(study.subjects, study.coverage > 0)
         return cls(
             study.folds,
             loss,
@@ -81,16 +81,16 @@ class Evaluation:
     def changes(
         self, sampler: Sampler, seed: int, advance: Advance, shared: dict
     ) -> Iterator[tuple[np.ndarray, Changes]]:
-        """Each comes with the parts of the importance that it adds to."""
+        """Changes in loss, each with the trees, folds or repeats that it belongs to."""
         rng, shares = np.random.default_rng(seed), None
         if (coverage := self.coverage) is not None:
             # Average over each row's trees first, and weigh the rows afterwards.
             weights = self.loss.row_weights(self.weights * (coverage > 0))
             shares = weights / weights.sum() / np.maximum(coverage, 1) / self.unit
-        jobs = [self._job(fold, sampler, shares) for fold in self.folds]
+        passes = [self._tree_pass(fold, sampler, shares) for fold in self.folds]
         if self.in_kernel:
-            return self._by_tree(jobs, rng, advance)
-        return self._by_prediction(jobs, rng, advance, shared)
+            return self._by_tree(passes, rng, advance)
+        return self._by_prediction(passes, rng, advance, shared)
 
     def finish(self, total: Changes) -> Changes:
         """Scale the sum of the changes, so that an importance is its parts' mean."""
@@ -99,20 +99,26 @@ class Evaluation:
             n_trees = _normalize(sums)
             totals /= n_trees
             by_segment /= n_trees
-        for own in sums.shares, sums.segment_shares:
-            own *= self.unit
+        for shares in sums.shares, sums.segment_shares:
+            shares *= self.unit
         totals *= self.n_parts
         if self.segments:
             size = len(self.segments.labels)
             weights = np.bincount(self.segments.codes, sums.shares[:, 0], size)
             scales = 1 / np.where(weights > 0, weights, np.nan)[:, np.newaxis]
             by_segment *= self.n_parts * scales
-            for own in sums.segment_changes, sums.segment_shares, sums.resampled[:, 1:]:
-                own *= scales
+            for part in (
+                sums.segment_changes,
+                sums.segment_shares,
+                sums.resampled[:, 1:],
+            ):
+                part *= scales
             sums.segment_squares[:] *= scales.T**2
         return total
 
-    def _job(self, fold: Fold, sampler: Sampler, shares: np.ndarray | None) -> Job:
+    def _tree_pass(
+        self, fold: Fold, sampler: Sampler, shares: np.ndarray | None
+    ) -> TreePass:
         model, loss = fold.model, self.loss
         if not self.in_kernel:
             # The trees are asked for predictions alone, so the cheapest loss will do.
@@ -120,45 +126,48 @@ class Evaluation:
         assert isinstance(loss, Loss)
         inputs = None if model.is_walkable else model.inputs
         n_features, plan = len(model.inputs.columns), sampler.plan(model.space)
-        return Job(model.space, inputs, n_features, fold.rows, plan, loss, shares)
+        return TreePass(model.space, inputs, n_features, fold.rows, plan, loss, shares)
 
     def _by_tree(
         self,
-        jobs: list[Job],
+        passes: list[TreePass],
         rng: np.random.Generator,
         advance: Advance,
     ) -> Iterator[tuple[np.ndarray, Changes]]:
-        for k, (fold, job) in enumerate(zip(self.folds, jobs, strict=True)):
+        for k, (fold, tree_pass) in enumerate(zip(self.folds, passes, strict=True)):
             trees = fold.model.trees
             yield (
                 np.full(len(trees), k) if self.by_fold else np.arange(len(trees)),
                 run_trees(
-                    replace(job, n_repeats=self.n_repeats, segments=self.segments),
+                    replace(
+                        tree_pass, n_repeats=self.n_repeats, segments=self.segments
+                    ),
                     trees,
                     rng.integers(2**63, size=len(trees)).tolist(),
                     self.n_jobs,
-                    lambda share: advance(share / len(jobs)),
+                    lambda share: advance(share / len(passes)),
                 ),
             )
 
     def _by_prediction(
         self,
-        jobs: list[Job],
+        passes: list[TreePass],
         rng: np.random.Generator,
         advance: Advance,
         shared: dict,
     ) -> Iterator[tuple[np.ndarray, Changes]]:
         """For when the loss needs all of a model's rows at once."""
-        everyone = [
+        all_submodels = [
             (k, position, submodel)
-            for k, (fold, job) in enumerate(zip(self.folds, jobs, strict=True))
-            for position, submodel in enumerate(self._submodels(fold, job))
+            for k, (fold, tree_pass) in enumerate(zip(self.folds, passes, strict=True))
+            for position, submodel in enumerate(self._submodels(fold, tree_pass))
             if len(submodel.rows)
         ]
-        size = 1 / (len(everyone) * self.n_repeats)
-        for members in [[one] for one in everyone] if self.per_tree else [everyone]:
+        size = 1 / (len(all_submodels) * self.n_repeats)
+        sets = [[one] for one in all_submodels] if self.per_tree else [all_submodels]
+        for members in sets:
             folds, trees, submodels = map(list, zip(*members, strict=True))
-            whole = WholeLoss(
+            model_loss = ModelLoss(
                 submodels, self.loss, self.segments, self.batches, self.n_jobs
             )
             for repeat in range(self.n_repeats):
@@ -166,14 +175,14 @@ class Evaluation:
                 seeds = rng.integers(2**63, size=len(submodels)).tolist()
                 yield (
                     np.array(at),
-                    whole.run(seeds, lambda s: advance(s * size), shared),
+                    model_loss.run(seeds, lambda s: advance(s * size), shared),
                 )
 
-    def _submodels(self, fold: Fold, job: Job) -> Iterator[Submodel]:
+    def _submodels(self, fold: Fold, tree_pass: TreePass) -> Iterator[Submodel]:
         """The fold's model, or for a loss that is taken per tree, each of its trees."""
-        assert job.shares is not None
+        assert tree_pass.shares is not None
         assert self.coverage is not None
-        shares, weights = job.shares / self.n_repeats, self.weights
+        shares, weights = tree_pass.shares / self.n_repeats, self.weights
         trees, has_unseen_rows = fold.model.trees, fold.rows.held_out is not None
         if self.per_tree:
             units = (([tree], fold.rows.judged(tree)) for tree in trees)
@@ -183,11 +192,18 @@ class Evaluation:
         else:
             units = (unit for unit in [(trees, fold.rows.everyone())])
             shares *= fold.coverage(len(shares)) if self.by_fold else self.coverage
-        for own, rows in units:
+        for members, rows in units:
             pool, rows = fold.rows.pool(rows), rows[shares[rows] > 0]
             is_whole = has_unseen_rows and not self.per_tree
             yield Submodel(
-                fold, job, own, is_whole, rows, pool, shares[rows], weights[rows]
+                fold,
+                tree_pass,
+                members,
+                is_whole,
+                rows,
+                pool,
+                shares[rows],
+                weights[rows],
             )
 
 
@@ -204,21 +220,24 @@ def loss_unit(loss: AnyLoss) -> float:
 def evaluate(
     evaluations: Sequence[Evaluation], sampler: Sampler, seed: int, advance: Advance
 ) -> list[Changes]:
-    """Each as if it ran alone. The same seed suits any features.
+    """Each evaluation's changes in loss, which are the same as if it ran alone.
 
-    They go in step, so that predictions are made once and need not be kept.
+    The evaluations advance together, so that they share each exchange's predictions
+    and none need be stored.
     """
     shared: dict = {}
     streams = [
-        own.changes(sampler, seed, lambda s: advance(s / len(evaluations)), shared)
-        for own in evaluations
+        evaluation.changes(
+            sampler, seed, lambda s: advance(s / len(evaluations)), shared
+        )
+        for evaluation in evaluations
     ]
     found: dict[int, Changes] = {}
     for steps in zip_longest(*streams):
         for k, step in enumerate(steps):
             if step is not None:
                 found[k] = _add(found.get(k), evaluations[k].n_parts, *step)
-    return [own.finish(found[k]) for k, own in enumerate(evaluations)]
+    return [evaluation.finish(found[k]) for k, evaluation in enumerate(evaluations)]
 
 
 def _add(total: Changes | None, n_parts: int, at: np.ndarray, new: Changes) -> Changes:
@@ -235,8 +254,8 @@ def _normalize(sums: Sums) -> int:
     """Each tree that has rows gave its own mean. Average those, and count the trees."""
     n_trees = round(sums.shares[:, 0].sum())
     sums.changes[:, :, :2] /= n_trees
-    for own in sums.shares, sums.segment_shares, sums.segment_changes:
-        own /= n_trees
-    for own in sums.squares, sums.segment_squares:
-        own /= n_trees**2
+    for array in sums.shares, sums.segment_shares, sums.segment_changes:
+        array /= n_trees
+    for array in sums.squares, sums.segment_squares:
+        array /= n_trees**2
     return n_trees

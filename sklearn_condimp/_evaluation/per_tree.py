@@ -32,8 +32,8 @@ _STACKED_CELLS = 2**21  # amortizes a call of the model, and stays within the ca
 
 
 @dataclass(frozen=True)
-class Job:
-    """All that the chunks of one pass share."""
+class TreePass:
+    """One pass over the trees of a fold: all that its chunks share."""
 
     space: Space
     inputs: Inputs | None  # for scikit-learn's own walk, where the kernel's won't do
@@ -46,7 +46,7 @@ class Job:
     donors: np.ndarray | None = None  # one exchange for all trees; None: one each
     segments: Segments | None = None
 
-    def blank(self, n_trees: int) -> "Changes":
+    def no_changes(self, n_trees: int) -> "Changes":
         n_segments = len(self.segments.labels) if self.segments else 0
         n_rows, width = self.loss.target.values.shape
         sums = Sums.zeros(len(self.plan.features), n_rows, width, n_segments)
@@ -59,6 +59,8 @@ class Job:
 
 
 class Changes(NamedTuple):
+    """What exchanges did to the loss. A *part* is a tree, a fold or a repeat."""
+
     totals: np.ndarray  # (n_slots, n_parts): the weighted change in loss, in parts
     sums: Sums
     counts: np.ndarray | int  # see `Plan.grid`
@@ -72,20 +74,23 @@ class Changes(NamedTuple):
 
 
 def run_trees(
-    job: Job,
+    tree_pass: TreePass,
     trees: list[Tree],
     seeds: list[int],
     n_jobs: int | None,
     advance: Callable[[float], None],
 ) -> Changes:
-    """The parts are the trees."""
-    n_slots = len(job.plan.features)
-    totals, sums, counts, by_segment = job.blank(len(trees))
-    # The chunks do not depend on n_jobs and are added in order, so neither do the bits.
-    work = n_slots * len(job.rows.everyone())
-    chunks = _chunks(len(trees), job.n_repeats, work)
-    n_jobs = workers_for(n_jobs, work * job.n_repeats // _EXCHANGES_PER_CALL)
-    calls = (delayed(_run_chunk)(job, trees[at], seeds[at], own) for at, own in chunks)
+    """The changes in loss, with one part of the importance for each tree."""
+    n_slots = len(tree_pass.plan.features)
+    totals, sums, counts, by_segment = tree_pass.no_changes(len(trees))
+    # The chunks do not depend on n_jobs and are added in order, so sums round alike.
+    work = n_slots * len(tree_pass.rows.everyone())
+    chunks = _chunks(len(trees), tree_pass.n_repeats, work)
+    n_jobs = workers_for(n_jobs, work * tree_pass.n_repeats // _EXCHANGES_PER_CALL)
+    calls = (
+        delayed(_run_chunk)(tree_pass, trees[at], seeds[at], repeats)
+        for at, repeats in chunks
+    )
     for (at, _), chunk in zip(chunks, in_order(calls, n_jobs), strict=True):
         totals[:, at] += chunk.totals
         by_segment[:, :, at] += chunk.segment_totals
@@ -111,42 +116,50 @@ def _chunks(n_trees: int, n_repeats: int, work: int) -> list[tuple[slice, range]
 
 
 def _run_chunk(
-    job: Job, trees: list[Tree], seeds: list[int], repeats: range
+    tree_pass: TreePass, trees: list[Tree], seeds: list[int], repeats: range
 ) -> Changes:
-    space, plan, target = job.space, job.plan, job.loss.target
+    space, plan, target = tree_pass.space, tree_pass.plan, tree_pass.loss.target
     n_rows, n_slots = len(target.values), len(plan.features)
-    totals, sums, counts, by_segment = job.blank(len(trees))
-    codes = job.segments.codes if job.segments else None
-    shares = np.ones(n_rows) if job.shares is None else job.shares
+    totals, sums, counts, by_segment = tree_pass.no_changes(len(trees))
+    codes = tree_pass.segments.codes if tree_pass.segments else None
+    shares = np.ones(n_rows) if tree_pass.shares is None else tree_pass.shares
     accumulator = Accumulator(
-        job.loss.for_kernel(), target.values, shares, job.n_repeats, sums, codes
+        tree_pass.loss.for_kernel(),
+        target.values,
+        shares,
+        tree_pass.n_repeats,
+        sums,
+        codes,
     )
     X, shifts = Matrix(space.table.values), space.shifts(plan.fitted)
     for position, (tree, seed) in enumerate(zip(trees, seeds, strict=True)):
-        if not len(rows := job.rows.judged(tree)):
+        if not len(rows := tree_pass.rows.judged(tree)):
             continue
-        pool = job.rows.pool(rows)
-        if job.donors is None:
-            grid, noted = plan.grid(space, X, [tree], pool, seed)
-            counts = counts + noted
+        pool = tree_pass.rows.pool(rows)
+        if tree_pass.donors is None:
+            grid, grid_counts = plan.grid(space, X, [tree], pool, seed)
+            counts = counts + grid_counts
             donors: Donors = Exchange(pool, n_rows, plan.orderings, grid, sums.n_moved)
         else:
-            donors = Donors(job.donors)
-        values, scale = tree.values(target), 1 / len(rows) if job.shares is None else 1
-        if job.inputs is None:
-            walk = Walk(X, tree.nodes, space.feature_of, job.n_features, rows, shifts)
+            donors = Donors(tree_pass.donors)
+        values = tree.values(target)
+        scale = 1 / len(rows) if tree_pass.shares is None else 1
+        if (inputs := tree_pass.inputs) is None:
+            walk = Walk(
+                X, tree.nodes, space.feature_of, tree_pass.n_features, rows, shifts
+            )
             accumulator.start_tree(values, *walk.routes, scale)
-            own = accumulator.add_walk(walk, donors, plan.features, seed, repeats)
+            changes = accumulator.add_walk(walk, donors, plan.features, seed, repeats)
         else:
-            leaves = tree.apply(job.inputs.transform(take_rows(job.inputs.X, rows)))
+            leaves = tree.apply(inputs.transform(take_rows(inputs.X, rows)))
             accumulator.start_tree(values, rows, leaves, scale)
-            own = np.zeros(n_slots)
+            changes = np.zeros(n_slots)
             for slot, *moved in _apply(
-                job, job.inputs, tree, rows, donors, seed, repeats
+                tree_pass, inputs, tree, rows, donors, seed, repeats
             ):
-                own[slot] += accumulator.add_leaves(slot, *moved)
-        totals[:, position] = own
-        if job.segments:
+                changes[slot] += accumulator.add_leaves(slot, *moved)
+        totals[:, position] = changes
+        if tree_pass.segments:
             by_segment[:, :, position] = accumulator.segment_totals
         if repeats.start == 0:
             accumulator.count_tree(pool)
@@ -154,7 +167,7 @@ def _run_chunk(
 
 
 def _apply(
-    job: Job,
+    tree_pass: TreePass,
     inputs: Inputs,
     tree: Tree,
     rows: np.ndarray,
@@ -163,19 +176,19 @@ def _apply(
     repeats: range,
 ) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
     """The slot, leaves and donors of the same exchanges, by scikit-learn's own walk."""
-    features, slots = job.plan.features, np.arange(len(job.plan.features))
-    if job.space.is_traced:
+    features, slots = tree_pass.plan.features, np.arange(len(tree_pass.plan.features))
+    if (space := tree_pass.space).is_traced:
         columns = tree.nodes.column
-        slots = slots[np.isin(features, job.space.feature_of[columns[columns >= 0]])]
+        slots = slots[np.isin(features, space.feature_of[columns[columns >= 0]])]
     work = [(slot, repeat) for slot in slots for repeat in repeats]
     for batch in batches(work, len(rows), inputs.X):
         drawn = [
             (features[s], donors.sample(s, features[s], seed, r)) for s, r in batch
         ]
-        X = inputs.transform(inputs.exchange(rows, [*drawn], job.plan.fitted))
+        X = inputs.transform(inputs.exchange(rows, [*drawn], tree_pass.plan.fitted))
         leaves = tree.apply(X).reshape(len(batch), -1)
-        for (slot, _), own, (_, own_donors) in zip(batch, leaves, drawn, strict=True):
-            yield slot, own, own_donors
+        for k, (slot, _) in enumerate(batch):
+            yield slot, leaves[k], drawn[k][1]
 
 
 def batches(work: list, n_rows: int, X: Container) -> Iterator[list]:

@@ -16,7 +16,7 @@ from .._models.inputs import Inputs
 from .._models.response import Response, respond
 from .._models.trees import Tree
 from .._runtime.parallel import in_order
-from .per_tree import Job, batches, run_trees
+from .per_tree import TreePass, batches, run_trees
 
 Advance = Callable[[float], None]
 
@@ -26,16 +26,16 @@ class Submodel:
     """A fold's model, or else the mean of some of its trees, with its rows."""
 
     fold: Fold
-    job: Job  # for the trees' predictions; its loss plays no part
+    tree_pass: TreePass  # for the trees' predictions; its loss plays no part
     trees: list[Tree]
     is_whole_model: bool  # its `predict` may stand for the trees
-    rows: np.ndarray
-    pool: np.ndarray
+    rows: np.ndarray  # those that are judged
+    pool: np.ndarray  # the rows that may be donors
     shares: np.ndarray  # beside `rows`: what each adds to the importance
     weights: np.ndarray  # beside `rows`: what each counts for in a score
 
     def source(self, response: Response) -> tuple:
-        """Submodels of one fold that agree in this draw and predict alike."""
+        """A key that is equal for submodels of a fold that can share predictions."""
         model = self.fold.model
         by_trees = not model.booster and (model.is_walkable or not self.is_whole_model)
         reads = None if by_trees else response
@@ -48,26 +48,26 @@ class Submodel:
         )
 
 
-class Drawn(NamedTuple):
+class DrawnDonors(NamedTuple):
     donors: list[np.ndarray]  # per submodel: (n_slots, n_rows)
     n_moved: np.ndarray  # as in `Sums`
     counts: np.ndarray | int  # see `Plan.grid`
 
 
-def draw(submodels: list[Submodel], seeds: list[int]) -> Drawn:
+def draw(submodels: list[Submodel], seeds: list[int]) -> DrawnDonors:
     """One exchange per submodel and feature."""
-    n_moved = np.zeros((len(submodels[0].job.plan.features), 2), dtype=np.int64)
+    n_moved = np.zeros((len(submodels[0].tree_pass.plan.features), 2), dtype=np.int64)
     donors, counts = [], 0
     for submodel, seed in zip(submodels, seeds, strict=True):
-        plan, space = submodel.job.plan, submodel.job.space
+        plan, space = submodel.tree_pass.plan, submodel.tree_pass.space
         X = Matrix(space.table.values)
-        grid, noted = plan.grid(space, X, submodel.trees, submodel.pool, seed)
-        counts = counts + noted
-        n_rows = len(submodel.job.loss.target.values)
+        grid, grid_counts = plan.grid(space, X, submodel.trees, submodel.pool, seed)
+        counts = counts + grid_counts
+        n_rows = len(submodel.tree_pass.loss.target.values)
         exchange = Exchange(submodel.pool, n_rows, plan.orderings, grid, n_moved)
-        own = [exchange.sample(s, j, seed, 0) for s, j in enumerate(plan.features)]
-        donors.append(np.array(own))
-    return Drawn(donors, n_moved, counts)
+        by_slot = [exchange.sample(s, j, seed, 0) for s, j in enumerate(plan.features)]
+        donors.append(np.array(by_slot))
+    return DrawnDonors(donors, n_moved, counts)
 
 
 def predict(
@@ -79,7 +79,7 @@ def predict(
 ) -> np.ndarray:
     """(1 + n_slots, len(rows), n_outputs): unchanged, and then after each exchange."""
     if booster := submodel.fold.model.booster:
-        plan = submodel.job.plan
+        plan = submodel.tree_pass.plan
         exchanges = list(zip(plan.features.tolist(), donors, strict=True))
         predictions = booster.predictions(
             submodel.rows, exchanges, plan.fitted, loss.target, loss.response, n_jobs
@@ -107,12 +107,15 @@ def scores(
         predictions = _average_trees(submodel, donors, n_jobs, advance)
 
     def score(at: np.ndarray | slice, advance: Advance) -> np.ndarray:
-        own = replace(submodel, rows=submodel.rows[at], weights=submodel.weights[at])
+        subset = replace(submodel, rows=submodel.rows[at], weights=submodel.weights[at])
         if submodel.is_whole_model:
-            return _call_model(own, donors, loss, n_jobs, advance)
-        y = loss.target.y[own.rows]
+            return _call_model(subset, donors, loss, n_jobs, advance)
+        y = loss.target.y[subset.rows]
         return np.array(
-            [loss.score_predictions(each[at], y, own.weights) for each in predictions]
+            [
+                loss.score_predictions(each[at], y, subset.weights)
+                for each in predictions
+            ]
         )
 
     found = np.zeros((1 + len(donors), 1 + len(subsets)))
@@ -127,19 +130,19 @@ def _average_trees(
     submodel: Submodel, donors: np.ndarray, n_jobs: int | None, advance: Advance
 ) -> np.ndarray:
     """Each row is predicted by the trees that judge it."""
-    job, rows = replace(submodel.job, donors=donors), submodel.rows
+    tree_pass, rows = replace(submodel.tree_pass, donors=donors), submodel.rows
     sums = run_trees(
-        job, submodel.trees, [0] * len(submodel.trees), n_jobs, advance
+        tree_pass, submodel.trees, [0] * len(submodel.trees), n_jobs, advance
     ).sums
     predictions = np.zeros((1 + len(donors), len(rows), sums.predictions.shape[1]))
     predictions[1:] = sums.changes[:, rows, 2:]
     predictions += sums.predictions[rows]
     predictions /= sums.n_judged[rows, np.newaxis]
-    if job.loss.target.classes:
+    if tree_pass.loss.target.classes:
         # Rounding error must not break ties, nor lift a probability of 0.
         predictions = np.maximum(predictions.round(12), 0)
     if link := submodel.fold.link:
-        return np.array([link(own) for own in predictions])
+        return np.array([link(predicted) for predicted in predictions])
     return predictions
 
 
@@ -150,7 +153,7 @@ def _call_model(
     n_jobs: int | None,
     advance: Advance,
 ) -> np.ndarray:
-    model, plan = submodel.fold.model, submodel.job.plan
+    model, plan = submodel.fold.model, submodel.tree_pass.plan
     work = [None, *zip(plan.features, donors, strict=True)]
     shared = (
         model.estimator,

@@ -10,7 +10,7 @@ from .._losses import StoredScore, attempt
 _N_BATCHES = 20
 
 
-def deal_batches(subjects: np.ndarray | None, is_judged: np.ndarray) -> np.ndarray:
+def assign_batches(subjects: np.ndarray | None, is_judged: np.ndarray) -> np.ndarray:
     """A batch per row, at random. Each has judged rows, and no subject is split."""
     units = np.arange(len(is_judged)) if subjects is None else subjects
     has_judged = np.bincount(units, is_judged) > 0
@@ -40,9 +40,9 @@ def leave_batches_out(
             continue
         for batch in range(rises.shape[1]):
             kept = (batches[rows] != batch) & (batches[donors[slot]] != batch)
-            own = target.take(kept)
+            kept_target = target.take(kept)
             old, new = (
-                attempt(loss.value, own, predicted[kept], weights[kept])
+                attempt(loss.value, kept_target, predicted[kept], weights[kept])
                 for predicted in (predictions[0], after)
             )
             rises[slot, batch] = new - old

@@ -8,15 +8,15 @@ from .._core.records import Sums
 from .._data.segments import Segments
 from .._losses import AnyLoss, Loss, ScorerLoss, StoredScore, attempt
 from .per_tree import Changes
-from .predictions import Advance, Drawn, Submodel, draw, predict, scores
+from .predictions import Advance, DrawnDonors, Submodel, draw, predict, scores
 from .resampling import leave_batches_out
 
-Rows = np.ndarray | slice  # of a submodel's own
+Rows = np.ndarray | slice  # positions in a submodel's `rows`
 _ALL = slice(None)
 
 
 @dataclass(frozen=True)
-class WholeLoss:
+class ModelLoss:
     """The loss of some submodels, each of which gives a part of the importance."""
 
     submodels: list[Submodel]
@@ -30,7 +30,7 @@ class WholeLoss:
         loss, submodels = self.loss, self.submodels
         if isinstance(loss, ScorerLoss):
             drawn = draw(submodels, seeds)
-            return self._score(loss, drawn, self._blank(drawn), advance)
+            return self._score(loss, drawn, self._no_changes(drawn), advance)
         key = tuple(submodel.source(loss.response) for submodel in submodels)
         if key in shared and shared[key][0] == seeds:
             advance(len(submodels))
@@ -43,15 +43,14 @@ class WholeLoss:
             ]
             shared[key] = seeds, drawn, found
         _, drawn, predictions = shared[key]
-        total = self._blank(drawn)
+        total = self._no_changes(drawn)
         rises = self._rises(loss, predictions, [_ALL] * len(submodels))
-        for part, own in enumerate(
-            zip(submodels, drawn.donors, predictions, strict=True)
-        ):
-            total.totals[:, part] = _add(total.sums, *own, rises[part])
-            self._resample(total.sums.resampled[:, 0], *own, _ALL)
+        for part, submodel in enumerate(submodels):
+            exchange = submodel, drawn.donors[part], predictions[part]
+            total.totals[:, part] = _add(total.sums, *exchange, rises[part])
+            self._resample(total.sums.resampled[:, 0], *exchange, _ALL)
         for segment, rows in enumerate(self._rows_by_segment()):
-            within = [own[:, at] for own, at in zip(rises, rows, strict=True)]
+            within = [rise[:, at] for rise, at in zip(rises, rows, strict=True)]
             if not loss.is_separable:
                 alone = attempt(self._rises, loss, predictions, rows)
                 # It is NaN if the loss is undefined on these rows.
@@ -59,7 +58,7 @@ class WholeLoss:
             self._add_segment(total, segment, rows, drawn, predictions, within)
         return total
 
-    def _blank(self, drawn: Drawn) -> Changes:
+    def _no_changes(self, drawn: DrawnDonors) -> Changes:
         n_slots, n_parts = len(drawn.n_moved), len(self.submodels)
         n_segments = len(self.segments.labels) if self.segments else 0
         n_batches = 0 if self.batches is None else self.batches.max() + 1
@@ -73,7 +72,7 @@ class WholeLoss:
             return []
         codes = [self.segments.codes[submodel.rows] for submodel in self.submodels]
         return [
-            [np.flatnonzero(own == segment) for own in codes]
+            [np.flatnonzero(labels == segment) for labels in codes]
             for segment in range(len(self.segments.labels))
         ]
 
@@ -83,8 +82,14 @@ class WholeLoss:
         """For each submodel, the rise in loss of those rows: (n_slots, n_rows)."""
         is_pooled = loss.pools_folds and len(self.submodels) > 1
         parts = [
-            (j.rows[at], own[:, at], (j.shares if is_pooled else j.weights)[at])
-            for j, own, at in zip(self.submodels, predictions, rows, strict=True)
+            (
+                sub.rows[at],
+                predicted[:, at],
+                (sub.shares if is_pooled else sub.weights)[at],
+            )
+            for sub, predicted, at in zip(
+                self.submodels, predictions, rows, strict=True
+            )
         ]
         if not is_pooled:
             return [_rise(loss, *part) for part in parts]
@@ -97,29 +102,26 @@ class WholeLoss:
         total: Changes,
         segment: int,
         rows: list[Rows],
-        drawn: Drawn,
+        drawn: DrawnDonors,
         predictions: list[np.ndarray],
         rises: list[np.ndarray],
     ) -> None:
         sums = total.sums
         for part, (submodel, at) in enumerate(zip(self.submodels, rows, strict=True)):
-            own, shares, donors = (
-                submodel.rows[at],
-                submodel.shares[at],
-                drawn.donors[part],
-            )
-            if not len(own):
+            judged, shares = submodel.rows[at], submodel.shares[at]
+            donors = drawn.donors[part]
+            if not len(judged):
                 continue
             changes = shares * rises[part]
             total.segment_totals[:, segment, part] = changes.sum(axis=1)
             sums.segment_squares[:, segment] += _squares(changes, shares)
-            sums.segment_shares[segment, own] += shares
+            sums.segment_shares[segment, judged] += shares
             sums.segment_shares[segment, submodel.pool] += shares.sum() / len(
                 submodel.pool
             )
             for slot, influence in enumerate(sums.segment_changes[:, segment]):
-                influence[own] += changes[slot]
-                influence[donors[slot, own]] += changes[slot]
+                influence[judged] += changes[slot]
+                influence[donors[slot, judged]] += changes[slot]
             resampled = sums.resampled[:, 1 + segment]
             self._resample(resampled, submodel, donors, predictions[part], at)
 
@@ -146,12 +148,12 @@ class WholeLoss:
         )
 
     def _score(
-        self, loss: ScorerLoss, drawn: Drawn, total: Changes, advance: Advance
+        self, loss: ScorerLoss, drawn: DrawnDonors, total: Changes, advance: Advance
     ) -> Changes:
         """An opaque scorer gives totals, and nothing per row."""
         by_segment = self._rows_by_segment()
         for part, submodel in enumerate(self.submodels):
-            subsets = [np.arange(len(submodel.rows))[own[part]] for own in by_segment]
+            subsets = [np.arange(len(submodel.rows))[rows[part]] for rows in by_segment]
             found = scores(
                 submodel, drawn.donors[part], loss, subsets, self.n_jobs, advance
             )
@@ -180,6 +182,7 @@ def _rise(
 
 
 def _squares(changes: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Each slot's sum of squares, about the rows' shares of its total change."""
     expected = np.outer(changes.sum(axis=1), shares / shares.sum())
     return np.square(changes - expected).sum(axis=1)
 
@@ -192,19 +195,16 @@ def _add(
     rises: np.ndarray,
 ) -> np.ndarray:
     """Add the `rises` in loss (n_slots, len(rows)) to `sums`; return their totals."""
-    rows, shares, before = (
-        submodel.rows,
-        submodel.shares,
-        predictions[0].astype(np.float64),
-    )
+    rows, shares = submodel.rows, submodel.shares
+    before = predictions[0].astype(np.float64)
     changes = shares * rises
     sums.n_judged[rows] += 1
     sums.predictions[rows] += before
     sums.shares[rows, 0] += shares
     sums.shares[submodel.pool, 1] += shares.sum() / len(submodel.pool)
     sums.squares[:] += _squares(changes, shares)
-    for slot, own in enumerate(sums.changes):
-        own[rows, 0] += changes[slot]
-        own[donors[slot, rows], 1] += changes[slot]
-        own[rows, 2:] += predictions[1 + slot] - before
+    for slot, by_row in enumerate(sums.changes):
+        by_row[rows, 0] += changes[slot]
+        by_row[donors[slot, rows], 1] += changes[slot]
+        by_row[rows, 2:] += predictions[1 + slot] - before
     return changes.sum(axis=1)

@@ -24,7 +24,7 @@ from .._models.bags import (
 from .._models.model import read_model
 from .._models.pipeline import check_keeps_rows, reached_inputs, unwrap
 from .._models.target import read_target
-from .._models.transformed import open_up, transforms_target
+from .._models.transformed import transforms_target, unwrap_transformed
 from .._models.trees import is_bagged
 from .folds import Fold, Rows, is_narrow
 from .splits import Splits, is_forward
@@ -60,7 +60,7 @@ def out_of_bag(
     if not transforms_target(unwrap(estimator)[1]):
         _check_has_bags(estimator, remedy)
     target, loss = _read_loss(estimator, data, options)
-    inner, inner_target, link = open_up(estimator, target)
+    inner, inner_target, link = unwrap_transformed(estimator, target)
     _check_has_bags(inner, remedy)
     final = unwrap(inner)[1]
     model, table = read_model(

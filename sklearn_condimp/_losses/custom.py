@@ -52,9 +52,9 @@ class UserLoss(Loss):
     ) -> np.ndarray:
         y = super().working_target(without, effect, weights)
         if self.target.n_classes > 2:
-            # Only the classes whose probability it reads. Halving shows which.
+            # Keep the classes whose probability the loss reads: halve each to see.
             losses = self.finite(y, even := np.full(y.shape, 1 / y.shape[1]))
-            halved = (even * (1 - own / 2) for own in np.eye(y.shape[1]))
+            halved = (even * (1 - indicator / 2) for indicator in np.eye(y.shape[1]))
             is_read = np.array([(self.finite(y, p) != losses).any() for p in halved])
             return y * is_read if is_read.any() else y
         return y
@@ -99,15 +99,15 @@ class LabelScore(StoredScore):
         self, target: Target, predicted: np.ndarray, weights: np.ndarray
     ) -> np.ndarray:
         """A jackknife that adds a row, as dropping one might lose a class."""
-        loss, everyone = self.value(target, predicted, weights), np.arange(len(weights))
+        loss, all_rows = self.value(target, predicted, weights), np.arange(len(weights))
         cells = target.values.argmax(axis=1) * target.n_classes + predicted.argmax(1)
         influence = np.zeros(len(weights))
         for cell in np.unique(cells):
-            own = np.flatnonzero(cells == cell)
-            typical = own[np.argmin(np.abs(weights[own] - weights.mean()))]
-            rows = np.append(everyone, typical)
+            in_cell = np.flatnonzero(cells == cell)
+            typical = in_cell[np.argmin(np.abs(weights[in_cell] - weights.mean()))]
+            rows = np.append(all_rows, typical)
             more = self.value(target.take(rows), predicted[rows], weights[rows])
-            influence[own] = (more - loss) * (1 + weights.sum() / weights[typical])
+            influence[in_cell] = (more - loss) * (1 + weights.sum() / weights[typical])
         return loss + influence - np.average(influence, weights=weights)
 
 
@@ -120,7 +120,7 @@ def stored_score(
     return kind(scorer, weights, response)
 
 
-class Multiple(StoredScore):
+class ScaledLoss(StoredScore):
     """A known loss times a factor that the rows' y alone sets, as in D²."""
 
     is_resampled = False
@@ -137,7 +137,7 @@ class Multiple(StoredScore):
     ) -> float:
         y = target.values
         rise = np.average(self.finite(y, predicted) - self.finite(y, y), None, weights)
-        ends = [self.value(target, own, weights) for own in (predicted, y)]
+        ends = [self.value(target, values, weights) for values in (predicted, y)]
         return (ends[0] - ends[1]) / rise if rise else 0.0
 
     def among(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn import metrics
 
-from .custom import Multiple
+from .custom import ScaledLoss
 from .loss import Loss
 from .per_row import (
     BrierScore,
@@ -94,7 +94,7 @@ def known_loss(scorer: ScorerLoss, estimator: Any, weights: np.ndarray) -> Loss 
         return None
     if name.startswith("d2_"):
         # Each output has its own factor.
-        return Multiple(scorer, loss) if target.y.ndim == 1 else None
+        return ScaledLoss(scorer, loss) if target.y.ndim == 1 else None
     # It stays the user's scorer, which is taken of each whole model.
     loss.name = scorer.name
     loss.suits_single_trees = loss.pools_folds = False

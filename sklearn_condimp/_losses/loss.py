@@ -14,16 +14,16 @@ LOSSES: dict[str, type["Loss"]] = {}
 
 
 class Loss:
-    """Minus a score, up to a constant. It needs `per_row`, or else `among`."""
+    """Minus a score, up to a constant. A subclass defines `per_row` or `among`."""
 
     name: str
     label: str  # of an importance, as on a plot's axis
     task = "regressor"  # or "classifier", or "survival model"
     response: Response = "predict"
     is_separable = True  # a row's loss depends on that row alone
-    is_resampled = False  # `among` tells the rows' loss, but nothing of each row
+    is_resampled = False  # no row's influence is known, so errors need a jackknife
     pools_folds = False  # one loss of all folds' rows, rather than one for each fold
-    suits_single_trees = False  # a fully grown tree's predictions are extreme
+    suits_single_trees = False  # it may be taken of one tree's extreme predictions
     follows_mean = False  # the mean of y minimizes it, so its residual is y's own
 
     def __init_subclass__(cls) -> None:
@@ -32,7 +32,7 @@ class Loss:
 
     def __init__(self, target: Target, weights: np.ndarray) -> None:
         self.target = target
-        self.weights = weights  # (n_rows,): the user's
+        self.weights = weights  # (n_rows,): `sample_weight`
 
     def per_row(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         """Each row's loss. Both arrays are (n, n_outputs), or a column per class."""
@@ -41,7 +41,10 @@ class Loss:
     def among(
         self, target: Target, predicted: np.ndarray, weights: np.ndarray
     ) -> np.ndarray:
-        """The loss of some rows, plus each one's influence on it (0 on average)."""
+        """Pseudo-values: the loss of these rows, plus each one's influence on it.
+
+        Their weighted mean is the loss. If that is separable, they are `per_row`.
+        """
         return self.finite(target.values, predicted)
 
     def finite(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
@@ -80,7 +83,7 @@ class Loss:
         y = self.target.values
         if self.target.is_survival:
             return hazard_target(self.target.y, without, effect, weights)
-        # The probabilities are a class's whole law, so their error misses nothing.
+        # A class's probability is its whole distribution, so y itself will do.
         if self.follows_mean or self.target.classes:
             return y
         return gradient_target(self.per_row, y, without, effect, weights)

@@ -59,23 +59,25 @@ class OneVsRestAuc(_Ranking):
     response = "probabilities"
     by_prevalence = False
 
-    def contests(self, labels: np.ndarray) -> list[tuple[int, np.ndarray, np.ndarray]]:
-        """Each one's positive class, its rows, and those that make its prevalence."""
-        everyone = np.ones(len(labels), dtype=bool)
-        return [(k, everyone, labels == k) for k in range(self.target.n_classes)]
+    def binary_problems(
+        self, labels: np.ndarray
+    ) -> list[tuple[int, np.ndarray, np.ndarray]]:
+        """Each one's positive class, its rows, and the rows that weigh it."""
+        all_rows = np.ones(len(labels), dtype=bool)
+        return [(k, all_rows, labels == k) for k in range(self.target.n_classes)]
 
     def among(
         self, target: Target, predicted: np.ndarray, weights: np.ndarray
     ) -> np.ndarray:
         labels, weights = target.values.argmax(axis=1), weights / weights.sum()
-        contests = self.contests(labels)
-        # The loss is a ratio of two sums over the contests.
+        binary_problems = self.binary_problems(labels)
+        # The loss is a ratio of two sums over the binary problems.
         total, count = np.zeros((2, len(labels)))
-        for k, rows, prevalent in contests:
-            own = self.auc_loss(labels[rows] == k, predicted[rows, k], weights[rows])
-            loss = np.average(own, weights=weights[rows])
+        for k, rows, prevalent in binary_problems:
+            by_row = self.auc_loss(labels[rows] == k, predicted[rows, k], weights[rows])
+            loss = np.average(by_row, weights=weights[rows])
             counts = prevalent if self.by_prevalence else np.ones(len(labels))
-            total[rows] += (weights @ counts) * (own - loss) / weights[rows].sum()
+            total[rows] += (weights @ counts) * (by_row - loss) / weights[rows].sum()
             total += counts * loss
             count += counts
         loss = (weights @ total) / (weights @ count)
@@ -90,7 +92,9 @@ class WeightedOneVsRestAuc(OneVsRestAuc):
 class OneVsOneAuc(OneVsRestAuc):
     name, label = "roc_auc_ovo", "Decrease in ROC AUC, over pairs of classes"
 
-    def contests(self, labels: np.ndarray) -> list[tuple[int, np.ndarray, np.ndarray]]:
+    def binary_problems(
+        self, labels: np.ndarray
+    ) -> list[tuple[int, np.ndarray, np.ndarray]]:
         pairs = permutations(range(self.target.n_classes), 2)
         return [(a, rows := (labels == a) | (labels == b), rows) for a, b in pairs]
 
@@ -158,12 +162,12 @@ def _outranked(keys: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.
     """Per row, the weight of those with a smaller key: of a lower value, and of any."""
     order = np.argsort(keys, kind="stable")
     keys, values, weights = keys[order].astype(np.int64), values[order], weights[order]
-    ladder = np.sort(values)
+    ascending = np.sort(values)
     below, up_to, positions = np.array(
         [
-            np.searchsorted(ladder, values - _TIED_RISKS),
-            np.searchsorted(ladder, values + _TIED_RISKS, "right"),
-            np.searchsorted(ladder, values),
+            np.searchsorted(ascending, values - _TIED_RISKS),
+            np.searchsorted(ascending, values + _TIED_RISKS, "right"),
+            np.searchsorted(ascending, values),
         ],
         dtype=np.int64,
     )

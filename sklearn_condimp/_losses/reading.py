@@ -38,7 +38,7 @@ def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
 def response_of(
     scorer: ScorerLoss, estimator: Any, weights: np.ndarray, take_rows: TakeRows | None
 ) -> Response | None:
-    """What it reads, or None if that is more than predictions in any order."""
+    """The predictions that it reads. None if it needs X, the model or the order."""
     rows = _trial_rows(scorer.target)
     target, weights = scorer.target.take(rows), weights[rows]
     predicted, y = _valid_predictions(target), target.y
@@ -57,12 +57,12 @@ def response_of(
     # rows, as a step with copy=False writes into them.
     predicted = attempt(respond, estimator, take_rows(rows), target, response)
     stored = attempt(scorer.score_predictions, predicted, y, weights)
-    own = attempt(scorer.score, estimator, take_rows(rows), y, weights)
-    return response if np.isclose(own, stored, _FLOAT32_TOLERANCE, 1e-12) else None
+    direct = attempt(scorer.score, estimator, take_rows(rows), y, weights)
+    return response if np.isclose(direct, stored, _FLOAT32_TOLERANCE, 1e-12) else None
 
 
 def _trial_rows(target: Target) -> np.ndarray:
-    """Never all, so that a scorer's own array per row gives it away."""
+    """Never all rows, so that a scorer that holds an array per row fails on them."""
     order = np.random.default_rng(0).permutation(len(target.values))
     # The first of each class, then any.
     first = target.values[order].argmax(axis=0) if target.classes else order[:0]

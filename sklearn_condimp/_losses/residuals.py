@@ -30,12 +30,12 @@ def gradient_target(
     """It is y for a loss without a slope, and 0 in an output that the loss ignores."""
     rows, plain, target = np.flatnonzero(weights), y, np.zeros(y.shape)
     y, without, effect, weights = y[rows], without[rows], effect[rows], weights[rows]
-    for k, own in enumerate(effect.T):
+    for k, change in enumerate(effect.T):
         error = np.sqrt(weights @ (y - without)[:, k] ** 2)
-        start, end = without[:, k], without[:, k] + own
+        start, end = without[:, k], without[:, k] + change
         # The loss is only known to be defined where the model has predicted.
         bounds = min(start.min(), end.min()), max(start.max(), end.max())
-        if not (error and own.any()):
+        if not (error and change.any()):
             target[rows, k] = y[:, k]
             continue
         before, after = (
@@ -46,7 +46,7 @@ def gradient_target(
             return plain
         least = np.sqrt(weights @ before**2) / (_LONGEST_STEP * error)
         # Along the feature's own effect, which is the move that the test weighs.
-        secant = weights @ ((after - before) * own) / (weights @ own**2)
+        secant = weights @ ((after - before) * change) / (weights @ change**2)
         if curvature := max(secant, least):
             target[rows, k] = start - before / curvature
     return target if target.any() else plain

@@ -11,7 +11,7 @@ from .._models.response import respond
 from .identity import is_sklearn_metric
 from .reading import TakeRows, attempt
 
-# In the names of scikit-learn's metrics that read more of a prediction than its order.
+# Words in the names of the metrics that read a prediction's size, not just its rank.
 _OF_SIZES = ("brier", "d2_", "deviance", "error", "log_loss", "r2", "variance")
 _STEP = 0.01  # of the spread of y
 _CHECKED_ROWS = 4096
@@ -21,7 +21,7 @@ _MAX_ERRORS, _MAX_BIAS = 4, 0.1
 
 def censored_times(estimator: Any, target: Target) -> Target | None:
     """y as survival times, if the model predicts a hazard from times with a sign."""
-    scales = {own.scale for own in objectives(estimator)}
+    scales = {objective.scale for objective in objectives(estimator)}
     if scales != {Scale.HAZARD} or target.y.ndim != 1:
         return None
     signed = target.values[:, 0]
@@ -53,7 +53,7 @@ def check_scale(
             )
     is_plain = reads_sizes and target.task == "regressor" and target.y.ndim == 1
     if is_plain and take_rows and attempt(may_have_offset, estimator) is True:
-        _check_level(estimator, target, weights, take_rows)
+        _check_bias(estimator, target, weights, take_rows)
 
 
 def _is_off_scale(objective: Objective, target: Target, scoring: Any) -> bool:
@@ -65,7 +65,7 @@ def _is_off_scale(objective: Objective, target: Target, scoring: Any) -> bool:
 
 
 def _is_least_at_target(objective: Objective, y: np.ndarray) -> bool:
-    """Whether each row's loss turns where the prediction is y, as without a link."""
+    """Whether the gradient changes sign at y, as it does without a link."""
     assert objective.gradient
     step = _STEP * (y.std() or 1)
     below, above = (
@@ -89,10 +89,10 @@ def _remedy(objective: Objective, target: Target) -> str:
     )
 
 
-def _check_level(
+def _check_bias(
     estimator: Any, target: Target, weights: np.ndarray, take_rows: TakeRows
 ) -> None:
-    """The user may have taken the offset out of y, and then all is well."""
+    """Refuse a biased mean prediction. There is none if y is free of the offset."""
     rows = np.arange(0, len(weights), 1 + len(weights) // _CHECKED_ROWS)
     y, shares = target.values[rows, 0], weights[rows] / weights[rows].sum()
     predicted = respond(estimator, take_rows(rows), target, "predict")[:, 0]

@@ -1,1 +1,1 @@
-"""Reading tables, pipelines and ensembles: all that knows their shapes."""
+"""Reading fitted models: their pipelines, trees, bags and predictions."""

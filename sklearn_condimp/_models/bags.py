@@ -13,9 +13,8 @@ from .trees import Tree, attach_bags, is_bagged
 
 _N_CHECKED_TREES = 4  # one deep tree is proof enough, and four stumps
 _N_CHECKED_INEXACT = 16  # where each tree's evidence is weaker
-_TELLING_SPLITS = (
-    7  # other rows divide just as the fit's did at one split in ten, at most
-)
+# Other rows match the fit's counts at one split in ten at most, so these are proof.
+_CONCLUSIVE_SPLITS = 7
 HELD_OUT = "pass held-out rows with oob=False, or set cv= on the estimator"
 
 
@@ -123,7 +122,7 @@ def are_training_rows(
             values = tree.values(target)
             if not (replay.fits_rows() and replay.fits_target(target, values, weights)):
                 return False
-            if (n_splits := n_splits + nodes.node_count // 2) >= _TELLING_SPLITS:
+            if (n_splits := n_splits + nodes.node_count // 2) >= _CONCLUSIVE_SPLITS:
                 return True
     except (AttributeError, ValueError):  # the model does not tell its bags
         pass

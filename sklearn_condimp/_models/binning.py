@@ -23,15 +23,15 @@ class Binning:
         bins = np.empty((len(positions), numbers.shape[0]), dtype=np.int32)
         if is_sparse := sparse.issparse(numbers):
             numbers = numbers.tocsc()
-        for own, k in zip(bins, positions, strict=True):
+        for column_bins, k in zip(bins, positions, strict=True):
             j, edges = self.columns[k], self.edges[k]
             if is_sparse:
                 stored = slice(*numbers.indptr[j : j + 2])
-                values = np.full(len(own), self.absent[k])
+                values = np.full(len(column_bins), self.absent[k])
                 values[numbers.indices[stored]] = numbers.data[stored]
             else:
                 values = numbers[:, j].astype(np.float64)
-            own[:] = np.searchsorted(edges, values) + np.isnan(values)
+            column_bins[:] = np.searchsorted(edges, values) + np.isnan(values)
         return bins
 
 
@@ -68,7 +68,7 @@ def bin_trees(
     if np.isnan(cuts).any():
         raise UnreadableError("A threshold is NaN.")
     edges, bins = _rank_cuts(column[nodes], cuts, len(columns))
-    bin_starts = np.cumsum([0, *(len(own) + 2 for own in edges)])
+    bin_starts = np.cumsum([0, *(len(column_edges) + 2 for column_edges in edges)])
     # Codes below a set go right, so such a split flips at once.
     nodes, bins = np.append(nodes, by_set), np.append(bins, np.zeros_like(by_set))
     ends_right = np.bincount(nodes, minlength=len(left))[splits] % 2 == 1

@@ -113,8 +113,8 @@ class Booster:
         n_jobs: int | None = None,
     ) -> np.ndarray:
         """The sums before the link: (1 + len(exchanges), len(rows), n_outputs)."""
-        own = self.bins[:, rows]
-        new, slot_of = own.copy(), np.full(len(own), -1, dtype=np.int32)
+        old = self.bins[:, rows]
+        new, slot_of = old.copy(), np.full(len(old), -1, dtype=np.int32)
         for slot, (feature, donors) in enumerate(exchanges):
             columns = np.flatnonzero(self.feature_of == feature)
             slot_of[columns] = slot
@@ -131,7 +131,7 @@ class Booster:
         shape = 1 + len(exchanges), len(self.offset)
         chunks = [slice(i, i + _CHUNK_ROWS) for i in range(0, len(rows), _CHUNK_ROWS)]
         calls = (
-            delayed(_walk)(self.trees, slot_of, own[:, at], new[:, at], shape)
+            delayed(_walk)(self.trees, slot_of, old[:, at], new[:, at], shape)
             for at in chunks
         )
         sums = np.concatenate(list(in_order(calls, n_jobs)), axis=2)
@@ -142,12 +142,12 @@ class Booster:
 def _walk(
     trees: BinnedTrees,
     slot_of: np.ndarray,
-    own: np.ndarray,
+    old: np.ndarray,
     new: np.ndarray,
     shape: tuple[int, int],
 ) -> np.ndarray:
-    sums = np.zeros((*shape, own.shape[1]))
-    BoostedWalk(trees, slot_of).add(own, new, sums)
+    sums = np.zeros((*shape, old.shape[1]))
+    BoostedWalk(trees, slot_of).add(old, new, sums)
     return sums
 
 
@@ -163,7 +163,7 @@ def read_booster(
     """None unless the walk is seen to give the model's own `responses`."""
     try:
         booster = bin_booster(estimator, ensemble, inputs, source, of_column)
-        return booster if _is_faithful(booster, target, responses) else None
+        return booster if _matches_model(booster, target, responses) else None
     except Exception:  # if the fault is the input's, `predict` will name it
         return None
 
@@ -211,7 +211,7 @@ def _has_repeated_cells(X: sparse.csr_array) -> bool:
     return bool(summed.nnz < X.nnz)
 
 
-def _is_faithful(booster: Booster, target: Target, responses: list[Response]) -> bool:
+def _matches_model(booster: Booster, target: Target, responses: list[Response]) -> bool:
     estimator, inputs = booster.estimator, booster.inputs
     if len(target.classes) > 1:
         return False
@@ -228,7 +228,7 @@ def _is_faithful(booster: Booster, target: Target, responses: list[Response]) ->
 
     groups = range(_CHECKED_EXCHANGES)
     columns = [
-        [j for own in inputs.columns[k::_CHECKED_EXCHANGES] for j in own]
+        [j for members in inputs.columns[k::_CHECKED_EXCHANGES] for j in members]
         for k in groups
     ]
     grouped = replace(

@@ -31,7 +31,9 @@ def with_derived_columns(table: Table, model: Model) -> tuple[Table, np.ndarray]
         return table, source
     sources, columns = zip(*found, strict=True)
     values = np.column_stack([table.values, *columns])
-    flags = (np.pad(own, (0, len(found))) for own in (table.unordered, table.is_float))
+    flags = (
+        np.pad(mask, (0, len(found))) for mask in (table.unordered, table.is_float)
+    )
     return Table(values, *flags), np.append(source, sources)
 
 

@@ -75,6 +75,6 @@ def checked_rows(estimator: Any, n_rows: int, size: int) -> np.ndarray:
     A class of the user's own may have a rule for any row, so there they are all.
     """
     classes = (type(layer.model) for layer in layers(estimator, fitted=True))
-    if any(own.__module__.split(".")[0] not in _LIBRARIES for own in classes):
+    if any(kind.__module__.split(".")[0] not in _LIBRARIES for kind in classes):
         size = n_rows
     return np.unique(np.arange(size) * n_rows // size).astype(np.int32)

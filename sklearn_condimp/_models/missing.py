@@ -79,7 +79,7 @@ def _visit_step(step: Any, origins: _Origins, found: MissingCodes) -> _Origins:
     if isinstance(step, ColumnTransformer | FeatureUnion):
         return _visit_branches(step, origins, found)
     # Other libraries use this name for options, such as "raise".
-    if any(own.__module__.startswith("sklearn.impute") for own in type(step).__mro__):
+    if any(base.__module__.startswith("sklearn.impute") for base in type(step).__mro__):
         origins.note(step.missing_values, found)
     if isinstance(step, RestoreColumns):
         places = step.places(origins.columns.shape[1])
@@ -100,14 +100,14 @@ def _visit_branches(step: Any, origins: _Origins, found: MissingCodes) -> _Origi
         branches = [inner for _, inner in step.transformer_list if inner != "drop"]
         parts = [_visit_step(inner, origins, found).columns for inner in branches]
         # Behind a branch of unknown width, no position is known.
-        n_known = next((k for k, own in enumerate(parts) if not own.size), len(parts))
+        n_known = next((k for k, part in enumerate(parts) if not part.size), len(parts))
         return origins._replace(columns=np.hstack([parts[0][:, :0], *parts[:n_known]]))
     columns = np.full((2, max(at.stop for at in step.output_indices_.values())), -1)
     for name, inner, selection in step.transformers_:
         if (outputs := columns[:, step.output_indices_[name]]).size:
             inputs = origins.take(selected_columns(step, selection))
-            own = _visit_step(inner, inputs, found).columns
-            outputs[:] = own if own.shape == outputs.shape else -1
+            traced = _visit_step(inner, inputs, found).columns
+            outputs[:] = traced if traced.shape == outputs.shape else -1
     # A sparse output leaves out the zeros of a dense table.
     return _Origins(columns, (origins.absent or 0) if step.sparse_output_ else None)
 

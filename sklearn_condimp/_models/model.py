@@ -1,4 +1,4 @@
-"""A fitted model together with one table, and the quickest faithful way through it."""
+"""A fitted model together with one table, and the fastest exact way to predict."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -75,8 +75,8 @@ class Model:
         rows = checked_rows(self.estimator, X.shape[0], _CHECKED_ROWS)
         donors = np.random.default_rng(0).permutation(X.shape[0])
         both = stack_exchanges(X, rows, [([], donors), (idle, donors)])
-        for own in _responses(self.estimator, response):
-            before, after = np.split(respond(self.estimator, both, target, own), 2)
+        for kind in _responses(self.estimator, response):
+            before, after = np.split(respond(self.estimator, both, target, kind), 2)
             if not np.array_equal(before, after):
                 return visible
         return split
@@ -142,7 +142,7 @@ def _encode(estimator: Any, X: Container) -> Table:
 
 
 def _as_the_trees_see_it(ensemble: TreeEnsemble, X: Container) -> tuple[Table, bool]:
-    """With it, whether its categories have the trees' own codes."""
+    """X as the trees compare it, and whether its categories have the trees' codes."""
     categorical = np.unique(np.concatenate([t.categorical for t in ensemble.trees]))
     if not len(categorical):
         return Table.of_numbers(kernel_layout(ensemble.encode(X))), True
@@ -180,10 +180,10 @@ def _is_average(model: Model, target: Target, response: Response | None) -> bool
         leaves = [tree.apply(last) for tree in trees]
     mean = sum(tree.values(target)[at] for tree, at in zip(trees, leaves, strict=True))
     mean = np.divide(mean, len(trees))
-    for own in _responses(model.estimator, response):
-        theirs = respond(estimator, take_rows(model.inputs.X, rows), target, own)
+    for kind in _responses(model.estimator, response):
+        theirs = respond(estimator, take_rows(model.inputs.X, rows), target, kind)
         ours = mean
-        if own == "predict" and target.classes:
+        if kind == "predict" and target.classes:
             # A tie may go either way, so compare the chosen class's share with the top.
             shape = (len(rows), -1, target.n_classes)
             ours, theirs = (

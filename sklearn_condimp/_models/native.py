@@ -1,4 +1,4 @@
-"""A scikit-learn face for a Booster of LightGBM or XGBoost."""
+"""A scikit-learn wrapper for a Booster of LightGBM or XGBoost."""
 
 from typing import Any, NoReturn
 

@@ -53,20 +53,22 @@ def objectives(estimator: Any) -> list[Objective]:
         return [_of_xgboost(final)]
     if lightgbm.accepts(final):
         return [_of_lightgbm(final)]
-    return [own for member, _ in members(final) for own in objectives(member)]
+    return [
+        objective for member, _ in members(final) for objective in objectives(member)
+    ]
 
 
 def gives_probabilities(estimator: Any) -> bool:
-    return all(own.scale is Scale.TARGET for own in objectives(estimator))
+    return all(objective.scale is Scale.TARGET for objective in objectives(estimator))
 
 
 def predicts_quantile(estimator: Any) -> bool:
     """Whether its class or loss says so, or it has a custom loss, which may be one."""
-    final, own = unwrap(estimator)[1], objectives(estimator)
-    names = type(final).__name__, getattr(final, "loss", ""), *(o.name for o in own)
+    final, found = unwrap(estimator)[1], objectives(estimator)
+    names = type(final).__name__, getattr(final, "loss", ""), *(o.name for o in found)
     return (
         any(word in str(names).lower() for word in ("quantile", "expectile"))
-        or any(objective.scale is Scale.CUSTOM for objective in own)
+        or any(objective.scale is Scale.CUSTOM for objective in found)
         or any(predicts_quantile(member) for member, _ in members(final))
     )
 
@@ -74,10 +76,11 @@ def predicts_quantile(estimator: Any) -> bool:
 def may_have_offset(estimator: Any) -> bool:
     """Whether its trees start elsewhere than at the mean of y, though told to."""
     final = unwrap(estimator)[1]
-    if any(own.gradient for own in objectives(final)):
+    if any(objective.gradient for objective in objectives(final)):
         return False  # its best constant need not be the mean
     return any(
-        own.accepts(final) and own.skips_mean(final) for own in (lightgbm, xgboost)
+        adapter.accepts(final) and adapter.skips_mean(final)
+        for adapter in (lightgbm, xgboost)
     )
 
 

@@ -45,7 +45,7 @@ class Space:
         """The column and code of each level of the unordered columns."""
         columns = np.flatnonzero(self.table.unordered)
         codes = [np.unique(self.table.values[:, j]) for j in columns]
-        codes = [own[~np.isnan(own)].astype(np.float64) for own in codes]
+        codes = [levels[~np.isnan(levels)].astype(np.float64) for levels in codes]
         return np.repeat(columns, list(map(len, codes))), np.concatenate(codes)
 
     def cutpoints(self, trees: list[Tree]) -> Cutpoints:
@@ -60,9 +60,8 @@ class Space:
             split_columns = nodes.column
             if len(categorical := tree.categorical):
                 # A categorical split has no threshold: each level gets its own bin.
-                by_level = np.zeros(
-                    len(self.feature_of) + 2, dtype=bool
-                )  # a leaf is -2
+                # The two further entries are for leaves, whose column is -2.
+                by_level = np.zeros(len(self.feature_of) + 2, dtype=bool)
                 by_level[categorical] = True
                 is_split = np.zeros_like(by_level)
                 is_split[split_columns] = True

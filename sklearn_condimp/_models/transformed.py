@@ -20,7 +20,9 @@ def transforms_target(model: object) -> bool:
     return getattr(type(model), "predict", None) is TransformedTargetRegressor.predict
 
 
-def open_up(estimator: Any, target: Target) -> tuple[Any, Target, Link | None]:
+def unwrap_transformed(
+    estimator: Any, target: Target
+) -> tuple[Any, Target, Link | None]:
     """The model inside with its own target, or else the two as they are."""
     steps, final = unwrap(estimator)
     if not transforms_target(final):
@@ -28,8 +30,8 @@ def open_up(estimator: Any, target: Target) -> tuple[Any, Target, Link | None]:
     inner = make_pipeline(*steps, final.regressor_) if steps else final.regressor_
     # In the precision of y, since the trees' values are compared with it.
     y = final.transformer_.transform(target.y.reshape(target.values.shape).copy())
-    own = read_target(y, len(target.values), unwrap(inner)[1])
-    return inner, own, partial(_invert, final.transformer_)
+    inner_target = read_target(y, len(target.values), unwrap(inner)[1])
+    return inner, inner_target, partial(_invert, final.transformer_)
 
 
 def _invert(transformer: Any, predictions: np.ndarray) -> np.ndarray:

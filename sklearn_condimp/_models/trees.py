@@ -75,28 +75,32 @@ class Tree:
         tree, sizes = self.estimator.tree_, list(map(len, target.classes))
         if not sizes or sizes == tree.n_classes.tolist():
             return tree.value.reshape(tree.node_count, -1)
-        own = self.estimator.classes_
-        own = own if isinstance(own, list) else [own]
+        positions = self.estimator.classes_
+        positions = positions if isinstance(positions, list) else [positions]
         # Some class was not among the training rows. A tree's labels are positions.
         seen = [
-            ours[at.astype(int)] for ours, at in zip(self.classes, own, strict=True)
+            ours[at.astype(int)]
+            for ours, at in zip(self.classes, positions, strict=True)
         ]
         values = np.zeros((tree.node_count, target.values.shape[1]))
         values[:, target.columns_of(seen)] = np.hstack(
-            [tree.value[:, output, : len(labels)] for output, labels in enumerate(own)]
+            [
+                tree.value[:, output, : len(labels)]
+                for output, labels in enumerate(positions)
+            ]
         )
         return values
 
     def apply(self, X: Container) -> np.ndarray:
         """The leaf of each row of the model's input, by scikit-learn's own walk."""
         X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
-        own = X if self.subset is None else X[:, self.subset]
-        return self.estimator.apply(own).astype(np.int32)
+        seen = X if self.subset is None else X[:, self.subset]
+        return self.estimator.apply(seen).astype(np.int32)
 
     def apply_numbers(self, values: np.ndarray) -> np.ndarray:
         """The same without any validation, for a dense float32 array."""
-        own = values if self.subset is None else values[:, self.subset]
-        return self.estimator.tree_.apply(own)
+        seen = values if self.subset is None else values[:, self.subset]
+        return self.estimator.tree_.apply(seen)
 
 
 def is_survival_forest(model: object) -> bool:

@@ -10,7 +10,7 @@ from .exceptions import warn
 @dataclass(frozen=True)
 class Finding:
     message: str  # the cause, what it concerns, and a remedy
-    # The features whose importance and p-value it may put far off.
+    # The features to mark, as their importance and p-value may be far off. ... is all.
     unreliable: list[int] | EllipsisType = field(default_factory=list)
 
 

@@ -16,7 +16,7 @@ _THREADED_ROWS = 2000  # on real tables with fewer, a second thread slows the ca
 
 
 def deal(items: Sequence[Any]) -> list[list[Any]]:
-    """Successive items for each task. They do not depend on the number of workers."""
+    """Split the items into tasks, in order, whatever the number of workers."""
     size = max(1, -(-len(items) // _MAX_TASKS))
     return [list(items[start : start + size]) for start in range(0, len(items), size)]
 

@@ -164,7 +164,7 @@ def test_dask_is_sent_the_table_once(calls, dask_client, monkeypatch):
             importance(*calls[0][0], n_jobs=-1)
         return len(sent)
 
-    monkeypatch.setattr(per_tree.Job, "__getstate__", note, raising=False)
+    monkeypatch.setattr(per_tree.TreePass, "__getstate__", note, raising=False)
     # 17 trees make 8 chunks, and then 17.
     assert 0 < count_sent(25) == count_sent(1) < 8
 
