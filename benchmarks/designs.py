@@ -1,7 +1,7 @@
-"""Simulated designs in which each column's law given the others is known.
+"""Simulated designs in which each column's conditional distribution is known.
 
-The exact importance redraws a column from that law, where the library must make do
-with exchanging rows.
+The exact importance redraws a column from it, where the library must make do with
+exchanging rows.
 """
 
 from collections.abc import Callable

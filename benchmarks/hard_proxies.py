@@ -1,4 +1,4 @@
-"""How often a useless feature is credited, in designs that are hard to condition on.
+"""How often a useless feature is detected, in designs that are hard to condition on.
 
     python benchmarks/hard_proxies.py [--tuning]
 
@@ -232,7 +232,7 @@ def main() -> None:
     parser.add_argument("--tuning", action="store_true", help="the designs tuned on")
     args = parser.parse_args()
     seeds = range(args.sets)
-    print(f"{'':20} significant credited")
+    print(f"{'':20} significant detected")
     for design in TUNING if args.tuning else HELD_OUT:
         shares = np.mean(Parallel(-1)(delayed(once)(design, s) for s in seeds), axis=0)
         print(f"{design.__name__:20}{shares[0]:12.2f}{shares[1]:9.2f}", flush=True)

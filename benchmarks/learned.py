@@ -111,7 +111,7 @@ def learned_target(name: str, seed: int) -> Case:
     return Case(X, y, used.tolist(), useless.tolist(), seed)
 
 
-def learned_law(name: str, seed: int, is_cause: bool) -> Case:
+def learned_column(name: str, seed: int, is_cause: bool) -> Case:
     """One column is the teacher's prediction of it plus noise. y follows either."""
     X, _, teacher, rng = _start(name, seed)
     j = int(rng.choice([j for j, x in enumerate(X.T) if len(np.unique(x)) > 30]))
@@ -125,12 +125,12 @@ def learned_law(name: str, seed: int, is_cause: bool) -> Case:
     return Case(X, y, [j] * is_cause, [j] * (not is_cause), seed, (mean, spread))
 
 
-learned_proxy = partial(learned_law, is_cause=False)
-learned_cause = partial(learned_law, is_cause=True)
+learned_proxy = partial(learned_column, is_cause=False)
+learned_cause = partial(learned_column, is_cause=True)
 
 
 def weak_design(name: str, seed: int, kind: str) -> Case:
-    """A learned law's column, with no effect or one of four standard errors."""
+    """A learned column, with no effect or one of four standard errors."""
     case = learned_proxy(name, seed)
     (j,), (mean, spread), n = case.useless, case.law, len(case.X)
     rng, x = np.random.default_rng([seed, *name.encode(), 1]), case.X[:, j]
@@ -149,7 +149,7 @@ def weak_design(name: str, seed: int, kind: str) -> Case:
 
 
 def exact_importance(case: Case, forest: Any) -> float:
-    """The per-tree importance of a learned law's column, redrawn from that law."""
+    """The per-tree importance of a learned column, redrawn from its distribution."""
     (j,), (mean, spread) = case.used + case.useless, case.law
     rng, rises = np.random.default_rng(case.seed), []
     for tree, bag in zip(forest.estimators_, forest.estimators_samples_, strict=True):

@@ -1,6 +1,6 @@
 """False findings and power on designs that were learned from real tables.
 
-    python benchmarks/real_tables.py [targets | laws | effects | peers] [--tuning]
+    python benchmarks/real_tables.py [targets | columns | effects | peers] [--tuning]
 
 Needs the `test` extra; `peers` adds hidimstat's CFI if that is installed. Case k of a
 table is drawn with seed k. See `learned.py` for the designs.
@@ -37,7 +37,7 @@ def ours(case: Case) -> pd.DataFrame:
         {
             "is_used": np.isin(range(case.X.shape[1]), case.used),
             "significant": result.pvalues < 0.05,
-            "credited": (result.pvalues < 0.05) & result.is_reliable,
+            "detected": (result.pvalues < 0.05) & result.is_reliable,
             "above 0": result.confidence_interval()[0] > 0,
             "marked": ~result.is_reliable,
         }
@@ -101,7 +101,7 @@ def peers(case: Case) -> pd.DataFrame:
         )
     table = (
         ours(case)
-        .loc[columns, ["is_used", "credited"]]
+        .loc[columns, ["is_used", "detected"]]
         .join(pd.DataFrame(rows, columns))
     )
     if importlib.util.find_spec("hidimstat"):
@@ -133,15 +133,15 @@ def run(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "part", nargs="?", choices=["targets", "laws", "effects", "peers"]
+        "part", nargs="?", choices=["targets", "columns", "effects", "peers"]
     )
     parser.add_argument("--tuning", action="store_true", help="the tables tuned on")
     parser.add_argument("--cases", type=int, default=16, help="per table")
     args = parser.parse_args()
     tables = list(learned.TUNING if args.tuning else learned.HELD_OUT)
     targets = [learned.learned_target]
-    laws = [learned.learned_proxy, learned.learned_cause]
-    for name, makers in {"targets": targets, "laws": laws}.items():
+    columns = [learned.learned_proxy, learned.learned_cause]
+    for name, makers in {"targets": targets, "columns": columns}.items():
         if args.part in (None, name):
             print(f"Learned {name}")
             run(ours, makers, tables, args.cases)
@@ -150,7 +150,7 @@ def main() -> None:
             run(peers, makers, tables, args.cases // 2)
     for kind in ("unrelated", *learned.WEAK_EFFECTS):
         if args.part in (None, "effects"):
-            print(f"A learned law's column, {kind}")
+            print(f"A learned column, {kind}")
             run(ours, [partial(learned.weak_design, kind=kind)], tables, args.cases)
 
 

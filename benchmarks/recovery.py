@@ -51,7 +51,7 @@ def recover_once(design: Design, n_trees: int, seed: int, rules: tuple) -> dict:
     first = results[rules[0]]
     return means | {
         "exact": exact_importances(design, forest, latent, y, rng),
-        "credited": (first.pvalues < 0.05) & first.is_reliable,
+        "detected": (first.pvalues < 0.05) & first.is_reliable,
         "marked": ~first.is_reliable,
     }
 
@@ -81,11 +81,11 @@ def recovery(only: str, n_sets: int) -> None:
                 delayed(recover_once)(design, 50, seed, RULES) for seed in range(count)
             )
             pairs = (retention_and_leak(design, runs, rule) for rule in RULES)
-            credited, marked = (
+            detected, marked = (
                 np.mean([run[key] for run in runs], axis=0)
-                for key in ("credited", "marked")
+                for key in ("detected", "marked")
             )
-            rates = credited[design.proxies], credited[design.used], marked
+            rates = detected[design.proxies], detected[design.used], marked
             print(
                 f"{name:32}",
                 *(f"{a:7.2f}{b:+6.2f}" for a, b in pairs),

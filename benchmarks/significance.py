@@ -65,7 +65,7 @@ def measure(X: Any, y: np.ndarray, seed: int, **forest: Any) -> Any:
     return importance(model.fit(X, y), X, y, random_state=seed)
 
 
-def credited(result: Any) -> np.ndarray:
+def detected(result: Any) -> np.ndarray:
     return (result.pvalues < 0.05) & result.is_reliable
 
 
@@ -94,7 +94,7 @@ def small() -> None:
     for name in SMALL:
         X, y = small_table(name)
         is_clear = least_squares(X, y, is_robust=True) < 0.005
-        is_found = credited(measure(X, y, 0))
+        is_found = detected(measure(X, y, 0))
         n_found += np.sum(is_clear & is_found)
         n_terms += is_clear.sum()
         print(
@@ -108,14 +108,14 @@ def _proxy_in_few_rows(name: str, seed: int, n_rows: int) -> bool:
     case = learned.learned_proxy(name, seed)
     rows = np.random.default_rng(seed).permutation(len(case.y))[:n_rows]
     result = measure(case.X[rows], 1.0 * case.y[rows], seed, n_estimators=50)
-    return credited(result)[case.useless[0]]
+    return detected(result)[case.useless[0]]
 
 
 def few_rows() -> None:
     for n_rows in 50, 150:
         cases = itertools.product(learned.HELD_OUT, range(16), [n_rows])
         found = Parallel(-1)(delayed(_proxy_in_few_rows)(*case) for case in cases)
-        print(f"In {n_rows} rows, {np.mean(found):.1%} of proxies are credited")
+        print(f"In {n_rows} rows, {np.mean(found):.1%} of proxies are detected")
 
 
 def mutations(rng: Rng) -> np.ndarray:
@@ -192,7 +192,7 @@ def series(rng: Rng, memory: float) -> Data:
 def _rates(make: Callable, size: float, seed: int) -> tuple[float, float]:
     X, y = make(np.random.default_rng(seed), size)
     result = measure(X, y, seed, n_estimators=50)
-    return np.mean(result.pvalues[:3] < 0.05), np.mean(credited(result)[:3])
+    return np.mean(result.pvalues[:3] < 0.05), np.mean(detected(result)[:3])
 
 
 def dependent() -> None:
