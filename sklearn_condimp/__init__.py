@@ -3,12 +3,16 @@
 from ._clusters.display import ClusterDisplay
 from ._clusters.importance import cluster_importance
 from ._clusters.result import ClusterResult
+from ._compare import compare_importances
 from ._estimator import ConditionalPermutationImportance
 from ._importance import conditional_permutation_importance
 from ._impurity import oob_impurity_importance
 from ._migrations import register_old_modules
+from ._results.comparison import ImportanceComparison
+from ._results.effects import Effects
 from ._results.importance import ImportanceResult, ImpurityResult
 from ._results.plots.display import ImportanceDisplay
+from ._results.plots.effects import EffectsDisplay
 from ._runtime.exceptions import ImportanceWarning
 from ._score_func import make_score_func
 from ._scorer import make_importance_scorer
@@ -20,6 +24,9 @@ __all__ = [
     "ClusterDisplay",
     "ClusterResult",
     "ConditionalPermutationImportance",
+    "Effects",
+    "EffectsDisplay",
+    "ImportanceComparison",
     "ImportanceDisplay",
     "ImportanceResult",
     "ImportanceWarning",
@@ -27,6 +34,7 @@ __all__ = [
     "SelectionDisplay",
     "SelectionPath",
     "cluster_importance",
+    "compare_importances",
     "conditional_permutation_importance",
     "make_importance_scorer",
     "make_score_func",

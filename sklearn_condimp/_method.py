@@ -21,13 +21,16 @@ from ._holdout.context import is_same, make_context
 from ._holdout.regroup import regroup
 from ._holdout.study import Study
 from ._inference.estimates import Estimates
+from ._inference.gather import Samples
 from ._inference.infer import infer
+from ._inference.together import with_joint_tests
 from ._inputs.checks import check_data, check_estimator
 from ._inputs.options import Options, draw_seed
 from ._inputs.request import Request
 from ._results.importance import ImportanceResult
 from ._results.report import report
 from ._runtime.findings import Finding
+from ._runtime.parallel import one_blas_thread
 from ._runtime.progress import Progress
 
 _BLOCK_CELLS = 2**23  # features x rows x sums per row, at once: 64 MB a worker
@@ -38,7 +41,7 @@ class Measurement(NamedTuple):
     result: ImportanceResult
     findings: list[Finding]  # for the entry point to warn of
     context: Context
-    predictions: dict[int, Prediction]  # the learner's, if the request keeps them
+    predictions: dict[int, Prediction]  # the learner's, if selection follows
 
 
 def study_model(
@@ -77,6 +80,7 @@ def measure(
     if not all(is_same(context, make_context(other)) for other in studies[1:]):
         return [measure([study], request)[0] for study in studies]
     evaluations = [Evaluation.of(study, request) for study in studies]
+    samples = [Samples(study, context) for study in studies]
     wanted, blocks = _blocks(context, request, evaluations)
     progress = Progress(len(blocks), options.verbose)
     by_block: list[list[Estimates]] = [[] for _ in studies]
@@ -85,18 +89,21 @@ def measure(
         sampler = condition(context, block, options.conditioning, options.n_jobs)
         # 4. Evaluate: by how much does each row's loss change with that value?
         changes = evaluate(evaluations, sampler, context.seed, progress.advance)
-        # 5. Infer: the importances' standard errors, and each feature's test.
-        for found, evaluation in zip(by_block, evaluations, strict=True):
-            found.append(infer(evaluation, sampler, changes.pop(0), request.per_row))
+        # 5. Infer: the importances' standard errors, the tests and the effects.
+        for k, evaluation in enumerate(evaluations):
+            by_block[k].append(
+                infer(samples[k], evaluation, sampler, changes.pop(0), request)
+            )
         # One block's, which bounds their memory.
-        predictions = sampler.predictions() if request.keeps_predictions else {}
+        predictions = sampler.predictions() if request.will_select else {}
         del sampler  # before the next block's is made
 
     measurements = []
-    for study, evaluation, found in zip(studies, evaluations, by_block, strict=True):
-        estimates = Estimates.join(found, wanted).without_void_segments(
-            study.loss, evaluation.segments
-        )
+    for k, study in enumerate(studies):
+        estimates = Estimates.join(by_block[k], wanted)
+        estimates = estimates.without_void_segments(study.loss, evaluations[k].segments)
+        if request.is_final:
+            estimates = with_joint_tests(samples[k], estimates)
         # 6. Diagnose: which numbers would mislead?
         findings = diagnose(study, context, request, estimates)
         # 7. Report.
@@ -110,7 +117,9 @@ def with_auto_groups(studies: list[Study]) -> list[Study]:
     first = studies[0]
     if not is_auto(first.options.feature_groups):
         return studies
-    groups = near_copies(make_context(first), first.options.n_jobs)
+    context = make_context(first)
+    with one_blas_thread():
+        groups = next(near_copies(context, np.flatnonzero(context.visible)), [])
     return [regroup(study, join(first.features, groups)) for study in studies]
 
 

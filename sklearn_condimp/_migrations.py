@@ -36,6 +36,15 @@ _ADDED: dict[str, Callable[[State], State]] = {
     "ImportanceResult": lambda state: {
         # Release 0.1.0 made no check, and so marked nothing.
         "is_reliable": np.ones(len(state["feature_names"]), dtype=bool),
+        "reasons": np.where(
+            state.get("is_reliable", [True] * len(state["feature_names"])),
+            "",
+            "unreliable",
+        ).astype(object),
+        "together": [],
+        "effects": None,
+        "baseline_score": np.nan,
+        "n_rows": 0,
         "feature_groups": {},
         "segments": None,
         "row_importances": None,

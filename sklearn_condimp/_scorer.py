@@ -67,7 +67,7 @@ class _ImportanceScorer:
         )
         request = Request.read(study.data, options.get("features"))
         ((result, findings, *_),) = measure(
-            [study], replace(request, needs_errors=False)
+            [study], replace(request, needs_errors=False, is_final=False)
         )
         warn_of(findings)
         # The next scorer gets the same X, which a step with copy=False would alter.

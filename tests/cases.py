@@ -50,7 +50,20 @@ def assert_same_result(first, second, rtol=0.0):
     for field in fields(first):
         a, b = getattr(first, field.name), getattr(second, field.name)
         if rtol and isinstance(a, np.ndarray) and a.dtype.kind == "f":
-            assert_allclose(a, b, atol=rtol * np.abs(a).max(), err_msg=field.name)
+            assert_allclose(
+                a, b, atol=rtol * np.abs(np.nan_to_num(a)).max(), err_msg=field.name
+            )
+        elif field.name == "effects" and a is not None:
+            assert_same_result(a, b, rtol)
+        elif field.name == "curves":
+            assert list(a) == list(b)
+            for name in a:
+                size = np.abs(a[name]["band"]).max()
+                assert_allclose(a[name]["band"], b[name]["band"], 0, rtol * size)
+        elif field.name in ("outputs", "scale"):
+            continue  # the names that y was given
+        elif field.name == "baseline_score":
+            assert_allclose(a, b, rtol)
         elif field.name == "segments" and a is not None:
             assert list(a) == list(b)
             for label in a:

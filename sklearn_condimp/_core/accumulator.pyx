@@ -27,7 +27,7 @@ cdef class Accumulator:
     cdef const double[::1] weights
     cdef double per_repeat
     cdef double[:, :, ::1] changes
-    cdef double[::1] squares, n_judged
+    cdef double[::1] squares, n_judged, baseline
     cdef double[:, ::1] predictions, shares
     # Of the current tree, in the order of `rows`, which is the order they are read in.
     cdef const double[:, ::1] values
@@ -52,7 +52,7 @@ cdef class Accumulator:
         self.per_repeat = 1.0 / n_repeats
         self.changes, self.squares = sums.changes, sums.squares
         self.predictions, self.n_judged = sums.predictions, sums.n_judged
-        self.shares = sums.shares
+        self.shares, self.baseline = sums.shares, sums.baseline
         self.positions = np.arange(len(targets), dtype=np.int32)
         self.n_segments = len(sums.segment_shares)
         if self.n_segments:
@@ -99,6 +99,7 @@ cdef class Accumulator:
             for i in range(self.rows.shape[0]):
                 self.n_judged[self.rows[i]] += 1
                 self.shares[self.rows[i], RECEIVED] += self.row_weights[i]
+                self.baseline[self.rows[i]] += self.row_weights[i] * self.old_losses[i]
                 total += self.row_weights[i]
                 for k in range(self.predictions.shape[1]):
                     self.predictions[self.rows[i], k] += self.old_predictions[i, k]

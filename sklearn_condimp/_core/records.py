@@ -89,6 +89,7 @@ class Sums(NamedTuple):
     squares: np.ndarray  # (n_slots,): the single changes in loss, squared
     predictions: np.ndarray  # (n_rows, n_outputs), before any exchange
     n_judged: np.ndarray  # (n_rows,): how many predictions were added
+    baseline: np.ndarray  # (n_rows,): the weighted loss before any exchange
     shares: np.ndarray  # (n_rows, 2): the row's weight as receiver, and as donor
     n_moved: np.ndarray  # int64 (n_slots, 2): rows given another's value; all rows
     # For the loss of each segment's rows. A row's two roles are added together.
@@ -111,6 +112,7 @@ class Sums(NamedTuple):
             np.zeros((n_slots, n_rows, 2 + n_outputs)),
             np.zeros(n_slots),
             np.zeros((n_rows, n_outputs)),
+            np.zeros(n_rows),
             np.zeros(n_rows),
             np.zeros((n_rows, 2)),
             np.zeros((n_slots, 2), dtype=np.int64),

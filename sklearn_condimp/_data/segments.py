@@ -24,11 +24,15 @@ class Segments(NamedTuple):
                 f"segments has {len(first)} labels, but at most {_MAX_SEGMENTS} are "
                 "allowed. Cut a continuous variable into bins, or pass per_row=True."
             )
-        labels = [_plain(cell) for cell in _cells(segments, first)]
-        return cls(codes.astype(np.int32), labels)
+        return cls(codes.astype(np.int32), labels_at(segments, first))
 
     def take(self, rows: np.ndarray) -> "Segments":
         return Segments(self.codes[rows], self.labels)
+
+
+def labels_at(column: Any, rows: np.ndarray) -> list[Hashable]:
+    """Plain Python values, and None for the missing ones."""
+    return [_plain(cell) for cell in _cells(column, rows)]
 
 
 def _cells(column: Any, rows: np.ndarray) -> list[Any]:

@@ -34,3 +34,23 @@ class Times(NamedTuple):
         return (
             self.event - hazards * np.cumsum(np.bincount(self.rank, jumps))[self.rank]
         )
+
+
+def restricted_times(y: np.ndarray, weights: np.ndarray, horizon: float) -> np.ndarray:
+    """Pseudo-observations of the time survived up to `horizon` (Andersen et al. 2004).
+
+    Each is the area under the Kaplan-Meier curve, plus the row's influence on it.
+    Without censoring, that is the lesser of the row's time and the horizon.
+    """
+    times, names = Times.read(y), y.dtype.names or ()
+    ends = np.minimum(np.unique(y[names[1]]), horizon)
+    at_risk = np.cumsum(np.bincount(times.rank, weights)[::-1])[::-1]
+    events = np.bincount(times.rank, weights * times.event)
+    hazards = events / at_risk
+    # The area under the curve after each time.
+    areas = np.cumsum((np.cumprod(1 - hazards) * np.diff(ends, append=horizon))[::-1])[
+        ::-1
+    ]
+    jumps = areas / np.where(at_risk > events, at_risk - events, np.inf)
+    influence = np.cumsum(jumps * hazards)[times.rank] - times.event * jumps[times.rank]
+    return ends[0] + areas[0] + weights.sum() * influence

@@ -14,6 +14,7 @@ from .features import MIN_PERMUTED_FRACTION, check_features
 from .fit import extreme_target, tiny_features, worse_than_constant
 from .folds import narrow_folds, shared_subjects
 from .interpolation import interpolated_rows
+from .redundancy import fixed_by_strata, hidden_copies
 from .rows import check_coverage, lost_classes, rare_classes, supervision
 from .scores import undefined_segments, untested
 from .seen import training_rows
@@ -60,6 +61,10 @@ def diagnose(
     findings += narrow_folds(
         study.splits, study.folds, table, feature_of, names, was_moved
     )
+    if request.is_final:
+        findings += fixed_by_strata(study, estimates, context.used)
+    if not request.will_select:  # else one of the copies is kept anyway
+        findings += hidden_copies(study, estimates)
     if request.needs_errors:
         findings += untested(loss, estimates)
     if request.segments:

@@ -36,19 +36,23 @@ def check_features(
     causes = [
         (
             stuck,
+            "the grid is too fine",
             "The grid is too fine for {}: most rows are alone in their cell and keep "
             f"their value, so the importance is too low. {coarser}",
         ),
         (
             distant,
+            "too few rows are alike",
             "Too few rows are alike to condition {} well, so the importance is too "
             "high. Use smaller feature_groups, coarser "
             "strata, or more held-out groups.",
         ),
     ]
     findings = [
-        Finding(message.format(list_names(names[j] for j in features)), features)
-        for features, message in causes
+        Finding(
+            message.format(list_names(names[j] for j in features)), features, reason
+        )
+        for features, reason, message in causes
         if features
     ]
     return findings + _caveats(estimates, names, context)
@@ -82,6 +86,7 @@ def _caveats(
             f"The results for {list_names(names[j] for j in features)} are marked "
             f"unreliable. {messages[caveat]}",
             features,
+            caveat.value,
         )
         for caveat, features in by_cause.items()
     ]

@@ -66,7 +66,7 @@ def worse_than_constant(study: Study, estimates: Estimates) -> list[Finding]:
         "it, such as a rate with the exposure as sample_weight, or fit a smoother "
         "model."
     )
-    return [Finding(message, ...)]
+    return [Finding(message, ..., "the model is worse than a constant")]
 
 
 def _training_losses(
@@ -148,7 +148,11 @@ def extreme_target(target: Target, is_ignored: np.ndarray) -> list[Finding]:
         f"y varies by {spread:.0e}, and trees may find no split in such units, so an "
         "importance of 0 says nothing. Divide y by that number, and fit again."
     )
-    return [Finding(message, ...)] if is_extreme and is_ignored.all() else []
+    return (
+        [Finding(message, ..., "y has extreme units")]
+        if is_extreme and is_ignored.all()
+        else []
+    )
 
 
 def tiny_features(
@@ -171,4 +175,8 @@ def tiny_features(
         "the trees to split on, so their importance of 0 says nothing. Put a "
         "StandardScaler before the model, and fit again."
     )
-    return [Finding(message, features)] if features else []
+    return (
+        [Finding(message, features, "it varies too little to split on")]
+        if features
+        else []
+    )

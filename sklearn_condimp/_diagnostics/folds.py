@@ -23,7 +23,7 @@ def shared_subjects(splits: Splits, subjects: np.ndarray | None) -> list[Finding
         "cv trains on some of the groups that it holds out, so a feature that merely "
         f"identifies the subject gets credit. {remedy}."
     )
-    return [Finding(message, ...)]
+    return [Finding(message, ..., "the folds share groups")]
 
 
 def narrow_folds(
@@ -50,4 +50,8 @@ def narrow_folds(
         f"folds of cv, where values are exchanged, so their importance is too low. "
         f"{remedy}"
     )
-    return [Finding(message, features.tolist())] if len(features) else []
+    return (
+        [Finding(message, features.tolist(), "it varies little within the folds")]
+        if len(features)
+        else []
+    )

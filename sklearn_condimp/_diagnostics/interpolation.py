@@ -46,7 +46,7 @@ def interpolated_rows(table: Table) -> list[Finding]:
         "useless features get credit. Pass the measured rows alone: put a resampler "
         "in a Pipeline, and judge that on held-out rows or with cv=5."
     )
-    return [Finding(message, ...)]
+    return [Finding(message, ..., "rows were made from others")]
 
 
 def _count_lines(offsets: np.ndarray) -> tuple[int, float]:

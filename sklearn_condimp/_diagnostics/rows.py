@@ -41,7 +41,7 @@ def check_coverage(study: Study) -> list[Finding]:
             f"The class {list_names(seldom)} is hardly ever out-of-bag, so far fewer "
             f"trees predict its rows than the others, {cause}"
         )
-        findings.append(Finding(message, ...))
+        findings.append(Finding(message, ..., "a class is seldom out-of-bag"))
     lost = weights * (coverage == 0) / weights.sum()
     if not fold.rows.uneven:
         # With a handful of trees, rows without a copy go unjudged too.
@@ -54,7 +54,7 @@ def check_coverage(study: Study) -> list[Finding]:
         if judged < _SELDOM_OUT_OF_BAG:
             raise OutOfBagError(message)
         if judged < _MIN_JUDGED:
-            findings.append(Finding(message, ...))
+            findings.append(Finding(message, ..., "many rows are never out-of-bag"))
         return findings
     n_trees = len(fold.model.trees)
     by_chance = (1 - coverage.mean() / n_trees) ** n_trees
@@ -95,7 +95,7 @@ def lost_classes(target: Target, has_weight: np.ndarray) -> list[Finding]:
         "and what tells that class from the others gets no credit. To judge the other "
         "rows alone but keep these as donors, give them a tiny weight."
     )
-    return [Finding(message, ...)] if lost else []
+    return [Finding(message, ..., "a class has no weight")] if lost else []
 
 
 def supervision(steps: set[str], remedy: str) -> list[Finding]:
@@ -104,4 +104,4 @@ def supervision(steps: set[str], remedy: str) -> list[Finding]:
         "these rows, the out-of-bag ones are not unseen, and useless features get "
         f"credit. Instead, {remedy}."
     )
-    return [Finding(message, ...)] if steps else []
+    return [Finding(message, ..., "a step learned from y")] if steps else []

@@ -71,7 +71,7 @@ def training_rows(
         "importances show what it has memorized, and useless features get credit. "
         f"Pass other rows{remedy}."
     )
-    return [Finding(message, ...)]
+    return [Finding(message, ..., "the model was fitted on these rows")]
 
 
 def _leaves_hold_y(model: Model, table: Table, target: Target) -> bool:

@@ -256,7 +256,9 @@ class ConditionalPermutationImportance(
         features = study.features
         goal = Goal.read(wanted, self.always_keep, self.alpha, features)
         selects = goal.n_features != len(features)
-        (measurement,) = measure([study], replace(request, keeps_predictions=selects))
+        (measurement,) = measure(
+            [study], replace(request, will_select=wanted is not None)
+        )
         result = measurement.result
         warn_of(measurement.findings)
 

@@ -99,7 +99,7 @@ class Evaluation:
             n_trees = _normalize(sums)
             totals /= n_trees
             by_segment /= n_trees
-        for shares in sums.shares, sums.segment_shares:
+        for shares in sums.shares, sums.segment_shares, sums.baseline:
             shares *= self.unit
         totals *= self.n_parts
         if self.segments:
@@ -115,6 +115,16 @@ class Evaluation:
                 part *= scales
             sums.segment_squares[:] *= scales.T**2
         return total
+
+    def baseline_scores(self, sums: Sums) -> np.ndarray:
+        """Of all rows and of each segment, where their loss is a sum over rows."""
+        losses = [sums.baseline.sum() / sums.shares[:, 0].sum()]
+        for k, _ in enumerate(self.segments.labels if self.segments else []):
+            assert self.segments is not None
+            rows = self.segments.codes == k
+            weight = sums.shares[rows, 0].sum() * self.loss.is_separable
+            losses.append(sums.baseline[rows].sum() / weight if weight else np.nan)
+        return self.loss.perfect_score - np.array(losses)
 
     def _tree_pass(
         self, fold: Fold, sampler: Sampler, shares: np.ndarray | None
@@ -254,7 +264,7 @@ def _normalize(sums: Sums) -> int:
     """Each tree that has rows gave its own mean. Average those, and count the trees."""
     n_trees = round(sums.shares[:, 0].sum())
     sums.changes[:, :, :2] /= n_trees
-    for array in sums.shares, sums.segment_shares, sums.segment_changes:
+    for array in sums.shares, sums.baseline, sums.segment_shares, sums.segment_changes:
         array /= n_trees
     for array in sums.squares, sums.segment_squares:
         array /= n_trees**2

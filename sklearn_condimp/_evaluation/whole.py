@@ -50,11 +50,16 @@ class ModelLoss:
             total.totals[:, part] = _add(total.sums, *exchange, rises[part])
             self._resample(total.sums.resampled[:, 0], *exchange, _ALL)
         for segment, rows in enumerate(self._rows_by_segment()):
-            within = [rise[:, at] for rise, at in zip(rises, rows, strict=True)]
+            within = [rise[1:, at] for rise, at in zip(rises, rows, strict=True)]
             if not loss.is_separable:
                 alone = attempt(self._rises, loss, predictions, rows)
                 # It is NaN if the loss is undefined on these rows.
-                within = alone if alone is not np.nan else [alone * r for r in within]
+                is_defined = alone is not np.nan
+                within = (
+                    [r[1:] for r in alone]
+                    if is_defined
+                    else [alone * r for r in within]
+                )
             self._add_segment(total, segment, rows, drawn, predictions, within)
         return total
 
@@ -79,7 +84,7 @@ class ModelLoss:
     def _rises(
         self, loss: Loss, predictions: list[np.ndarray], rows: list[Rows]
     ) -> list[np.ndarray]:
-        """For each submodel, the rise in loss of those rows: (n_slots, n_rows)."""
+        """For each submodel, those rows' loss, and then its rise for each slot."""
         is_pooled = loss.pools_folds and len(self.submodels) > 1
         parts = [
             (
@@ -164,6 +169,7 @@ class ModelLoss:
             totals = (found[0] - found[1:]) * weights
             total.totals[:, part] = totals[:, 0]
             total.segment_totals[:, :, part] = totals[:, 1:]
+            total.sums.baseline[submodel.rows] -= found[0, 0] * submodel.shares
             total.sums.shares[submodel.rows, 0] += submodel.shares
         return total
 
@@ -171,11 +177,11 @@ class ModelLoss:
 def _rise(
     loss: Loss, rows: np.ndarray, predictions: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    rises = np.zeros((len(predictions) - 1, len(rows)))
+    rises = np.zeros((len(predictions), len(rows)))
     if len(rows):
         target = loss.target.take(rows)
-        before = loss.among(target, predictions[0], weights)
-        for slot, after in enumerate(predictions[1:]):
+        rises[0] = before = loss.among(target, predictions[0], weights)
+        for slot, after in enumerate(predictions[1:], 1):
             if loss.is_separable or not np.array_equal(after, predictions[0]):
                 rises[slot] = loss.among(target, after, weights) - before
     return rises
@@ -194,10 +200,11 @@ def _add(
     predictions: np.ndarray,
     rises: np.ndarray,
 ) -> np.ndarray:
-    """Add the `rises` in loss (n_slots, len(rows)) to `sums`; return their totals."""
+    """Add the loss and its rises to `sums`, and return the total for each slot."""
     rows, shares = submodel.rows, submodel.shares
     before = predictions[0].astype(np.float64)
-    changes = shares * rises
+    changes = shares * rises[1:]
+    sums.baseline[rows] += shares * rises[0]
     sums.n_judged[rows] += 1
     sums.predictions[rows] += before
     sums.shares[rows, 0] += shares

@@ -42,6 +42,11 @@ def standardized(values: np.ndarray) -> np.ndarray:
     return values / np.where(spreads > 0, spreads, np.inf)[:, np.newaxis]
 
 
+def most_terms(n_rows: int) -> int:
+    """Of one feature."""
+    return max(2, min(MAX_DUMMIES, n_rows // (2 * _ROWS_PER_TERM)))
+
+
 @dataclass(frozen=True)
 class Columns:
     """The columns of a context's table, on the judged `rows`."""
@@ -97,20 +102,23 @@ class Columns:
     def _predictors(self) -> np.ndarray:
         """The columns that predict y, the weightiest first."""
         encoding, y = self.context.encoding, self.y[:MAX_OUTPUTS]
-        scores = [normal_scores(*rank(own[encoding.sample]), False)[0] for own in y]
+        scores = [normal_scores(*rank(one[encoding.sample]), False)[0] for one in y]
         allowed = self.context.visible[self.context.feature_of]
         problem = Problem.pose(encoding, np.array(scores), None, allowed, _THRESHOLD)
         return grow(Fit.empty(problem), STEPWISE).columns
 
-    def own_terms(self, feature: int) -> tuple[np.ndarray, np.ndarray]:
-        """The `line` and the `curve` of a `Sample`."""
-        own = self.context.columns_of[feature]
-        most = max(2, min(MAX_DUMMIES, len(self.rows) // (2 * _ROWS_PER_TERM)))
-        some = own[:: -(-len(own) // most)].tolist()
+    def terms(self, features: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        """The `line` and the `curve` of a `Sample` that tests these together."""
+        columns = np.concatenate([self.context.columns_of[j] for j in features])
+        most = most_terms(len(self.rows))
+        some = columns[:: -(-len(columns) // most)].tolist()
         line = np.concatenate([self[j].lines for j in some])[:most]
-        if (number := self._as_number(feature)) is None:
-            return line, line[:0]
-        return line, np.array([number.scores**2, number.scores][: 1 + number.is_skewed])
+        curve = [line[:0]]
+        for number in filter(None, map(self._as_number, features)):
+            curve.append(
+                np.array([number.scores**2, number.scores][: 1 + number.is_skewed])
+            )
+        return line, np.concatenate(curve, dtype=np.float32)[:most]
 
     def _as_number(self, feature: int) -> Column | None:
         """Its column, if it is one number with enough values to bend."""
@@ -120,12 +128,12 @@ class Columns:
         return self[first]
 
     def covariates(
-        self, feature: int, conditioning: Conditioning, without: np.ndarray
+        self, features: list[int], conditioning: Conditioning, without: np.ndarray
     ) -> Covariates:
-        """`without` is the model's prediction after the feature was exchanged."""
+        """`without` is the model's prediction after the `features` were exchanged."""
         context, n_rows = self.context, len(self.rows)
         is_given = context.visible & conditioning.covers_all
-        is_given[conditioning.conditioned_on], is_given[feature] = True, False
+        is_given[conditioning.conditioned_on], is_given[features] = True, False
         index = conditioning.index
         of_x = np.arange(0) if index is None else index.columns
         # Double selection: what predicts x or y. Others follow while they cost little.
@@ -157,7 +165,7 @@ class Columns:
                 n_terms += len(terms)
         predictions = [np.empty((0, n_rows))]
         if conditioning.mean is not None and len(of_x):
-            predictions.append(self._from_learner(feature, conditioning.mean))
+            predictions.append(self._from_learner(features[0], conditioning.mean))
         if index is not None:
             predictions.append(standardized(index.components[:, self.rows]))
         # Less a small set's mean, its rows' donors mirror their own values.
@@ -179,8 +187,8 @@ class Columns:
             return predicted
         knots = np.sort(mean.targets[0, self.rows])
         value, score = (
-            np.interp(predicted[0], knots, np.sort(own))
-            for own in (number.lines[0], number.scores)
+            np.interp(predicted[0], knots, np.sort(values))
+            for values in (number.lines[0], number.scores)
         )
         return np.vstack([predicted, value, score, score**2])
 
@@ -188,7 +196,7 @@ class Columns:
 def _finest(factors: list[Partition]) -> list[Partition]:
     """Without those whose means another's imply, as a site's do its region's."""
     kept: list[Partition] = []
-    for own in sorted(factors, key=lambda factor: -len(factor.sizes)):
-        if all(own.overlap(finer) < len(own.sizes) - 1e-6 for finer in kept):
-            kept.append(own)
+    for coarser in sorted(factors, key=lambda factor: -len(factor.sizes)):
+        if all(coarser.overlap(finer) < len(coarser.sizes) - 1e-6 for finer in kept):
+            kept.append(coarser)
     return kept

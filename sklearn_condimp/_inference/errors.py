@@ -6,6 +6,7 @@ import numpy as np
 
 from .._core.records import Sums
 from .._evaluation.per_tree import Changes
+from .._holdout.study import Study
 from .units import Units
 
 
@@ -64,3 +65,20 @@ def _from_rows(
     # So each single change is in there twice, which is once too often.
     squares = sums.squares if segment is None else sums.segment_squares[:, segment]
     return np.sqrt(np.maximum(variances - squares, variances / 2))
+
+
+def refit_variance(study: Study, parts: np.ndarray) -> float:
+    """What other training rows would add to an importance's variance, under `cv`.
+
+    Folds share most of those rows, so their spread counts by the ratio of held-out to
+    training rows, and not by 1 over their number (Nadeau and Bengio 2003).
+    """
+    if len(study.splits) < 2:
+        return 0.0
+    weights = np.array(
+        [study.weights[fold.rows.held_out].sum() for fold in study.folds]
+    )
+    ratio = np.mean([len(test) / len(train) for train, test in study.splits])
+    # The parts were scaled by their folds' weights.
+    deviations = parts - parts.mean() * weights / weights.mean()
+    return float(ratio * deviations.var(ddof=1))

@@ -1,7 +1,9 @@
 """What remains of each feature once its rows have been summed up."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +15,22 @@ from .._losses import AnyLoss
 class Caveat(Enum):
     """Why a feature's importance or p-value may be far off."""
 
-    STRUCTURE = "it and y share structure in the other features that was missed"
-    ORDER = "it and y both depend on earlier rows"
-    LEVELS = "it and y may both depend on a category with few rows a level"
+    STRUCTURE = "may be a proxy for a pattern in other features"
+    ORDER = "it and y both resemble neighbouring rows"
+    LEVELS = "may be a proxy for an ID or text"
+
+
+class Effect(NamedTuple):
+    """Of one column. The numbers are None if they are all unknown."""
+
+    levels: Sequence[Hashable] = (None,)  # of a category, with the reference first
+    # (4, n_levels, n_outputs): the estimates, their errors, and the intervals' ends.
+    numbers: np.ndarray | None = None
+    reason: str = ""  # why any is NaN
+    values: np.ndarray | None = None  # of a numeric column, where its curve is known
+    curve: np.ndarray | None = None  # (3, n_outputs, n_values): with the band's ends
+    deciles: np.ndarray | None = None
+    unit: str = ""
 
 
 @dataclass(frozen=True)
@@ -30,10 +45,18 @@ class Estimate:
     n_moved: int = 0  # rows that were given another row's value
     n_exchanged: int = 0  # rows that took part
     by_row: np.ndarray | float = 0.0  # on request: each judged row's importance
+    effects: dict[int, Effect] = field(default_factory=dict)  # by column
 
     @property
     def permuted_fraction(self) -> float:
         return self.n_moved / max(self.n_exchanged, 1)
+
+
+class Joint(NamedTuple):
+    """Features that are significant together, though none is alone."""
+
+    features: list[int]
+    are_copies: bool  # they all but determine one another
 
 
 @dataclass(frozen=True)
@@ -42,6 +65,9 @@ class Estimates:
     degrees: np.ndarray  # of freedom, for all rows and each segment. 0: no errors.
     predictions: np.ndarray  # (n_rows, n_outputs), before any exchange
     n_judged: np.ndarray  # (n_rows,): how many each of those is the mean of
+    baseline: np.ndarray  # the score before any exchange, like `degrees`
+    horizon: float | None = None  # of the survival times that effects are on
+    together: list[Joint] = field(default_factory=list)
 
     @classmethod
     def join(cls, blocks: list["Estimates"], wanted: np.ndarray) -> "Estimates":

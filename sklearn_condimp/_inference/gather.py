@@ -1,59 +1,79 @@
-"""From the sums of the exchanges to the arrays that a feature's test takes."""
+"""From the table and the exchanges to the arrays that a test takes."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from .._conditioning.sampler import Conditioning, Context
-from .._core.records import Sums
-from .._evaluation.evaluate import Evaluation
+from .._holdout.study import Study
 from .._losses import Loss
 from .._runtime.lazy import lazy
 from .covariates import Columns
+from .effects import EffectFitter
 from .sample import Sample, Terms
-from .units import Units
+from .units import Units, neutral_weights
 
 
 @dataclass(frozen=True)
 class Samples:
-    evaluation: Evaluation
+    """What the tests of a study's features share."""
+
+    study: Study
     context: Context
-    sums: Sums
-    units: Units
+
+    @lazy
+    def units(self) -> Units:
+        study = self.study
+        weights = neutral_weights(study.weights, study.loss.target) * (
+            study.coverage > 0
+        )
+        return Units(weights / (weights.sum() or 1), self.context.subject_partition)
+
+    @lazy
+    def rows(self) -> np.ndarray:
+        return np.flatnonzero(self.units.weights)
 
     @property
     def outputs(self) -> slice:
         """Of two classes, one says it all."""
-        is_binary = self.evaluation.loss.target.n_classes == 2
+        is_binary = self.study.loss.target.n_classes == 2
         return slice(1, None, 2) if is_binary else slice(None)
 
     @lazy
     def columns(self) -> Columns:
-        y = self.evaluation.loss.target.values.T[self.outputs]
-        return Columns(self.context, np.flatnonzero(self.units.weights), y)
+        y = self.study.loss.target.values.T[self.outputs]
+        return Columns(self.context, self.rows, y)
 
-    def of(self, slot: int, feature: int, conditioning: Conditioning) -> Sample:
-        loss, folds = self.evaluation.loss, self.evaluation.folds
-        sums, units, columns, rows = (
-            self.sums,
-            self.units,
-            self.columns,
-            self.columns.rows,
-        )
+    @lazy
+    def effects(self) -> EffectFitter:
+        return EffectFitter(self.study, self.rows, self.outputs)
+
+    def of(
+        self,
+        features: list[int],
+        conditioning: Conditioning,
+        without: np.ndarray | None = None,
+        effect: np.ndarray | None = None,
+    ) -> Sample:
+        """`without` is the model's prediction once they were exchanged, if they were,
+        and `effect` what they add to that. Both are (n_rows, n_outputs).
+        """
+        study, units, rows, loss = self.study, self.units, self.rows, self.study.loss
         assert isinstance(loss, Loss)
-        counts = np.maximum(sums.n_judged, 1)[:, np.newaxis]
-        effect = -sums.changes[slot, :, 2:] / counts
-        without = sums.predictions / counts - effect
-        y = loss.working_target(without, effect, units.weights)
+        if without is None or effect is None:
+            y = loss.target.values
+            without = effect = np.zeros(y.shape)
+        else:
+            y = loss.working_target(without, effect, units.weights)
         y, effect, without = (v[rows].T[self.outputs] for v in (y, effect, without))
         is_flag = ((y == y.min()) | (y == y.max())).all()
         return Sample(
             y.astype(np.float64),
-            Terms(*columns.own_terms(feature), effect),
-            columns.covariates(feature, conditioning, without),
+            Terms(*self.columns.terms(features), effect),
+            self.columns.covariates(features, conditioning, without),
             units.weights[rows] * len(rows),
             units.subjects and units.subjects.take(rows),
             is_numeric=not (is_flag or loss.target.is_survival),
-            is_cross_fitted=len(folds) > 1 or folds[0].rows.held_out is None,
+            is_cross_fitted=len(study.folds) > 1 or study.is_out_of_bag,
             may_be_series=not self.context.has_groups,
         )

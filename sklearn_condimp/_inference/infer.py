@@ -1,20 +1,30 @@
 """Each feature's standard error and p-value, and whether to doubt them."""
 
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
 from .._conditioning.learners.learner import DETERMINED
 from .._conditioning.sampler import Conditioning, Context, Sampler
+from .._core.records import Sums
 from .._evaluation.evaluate import Evaluation
 from .._evaluation.per_tree import Changes
+from .._inputs.request import Request
 from .._losses import Loss
 from .._runtime.parallel import deal, in_threads, one_blas_thread, workers_for
-from .errors import StandardErrors
+from .errors import StandardErrors, refit_variance
 from .estimates import Caveat, Estimate, Estimates
 from .gather import Samples
-from .independence import NOTABLE, Evidence, independence_test
-from .units import Units, neutral_weights
+from .independence import (
+    NOTABLE,
+    Adjustment,
+    Evidence,
+    fit_adjustment,
+    independence_test,
+)
+from .sample import Sample
+from .units import Units
 
 _STRIKING = 0.001  # the p-value of an importance that misleads if the test is silent
 _FEW_ROWS_PER_LEVEL = 5  # a larger level's mean is known well enough to condition on
@@ -22,65 +32,116 @@ _FEW_ROWS_PER_LEVEL = 5  # a larger level's mean is known well enough to conditi
 
 @one_blas_thread()
 def infer(
-    evaluation: Evaluation, sampler: Sampler, changes: Changes, per_row: bool
+    samples: Samples,
+    evaluation: Evaluation,
+    sampler: Sampler,
+    changes: Changes,
+    request: Request,
 ) -> Estimates:
     """For the block of features that `sampler` was fitted for."""
-    context, sums, loss = sampler.context, changes.sums, evaluation.loss
-    features, conditionings = (
-        sampler.features.tolist(),
-        sampler.describe(changes.counts),
-    )
-    is_judged = sums.n_judged > 0
-    weights = neutral_weights(evaluation.weights, loss.target) * is_judged
-    units = Units(weights / (weights.sum() or 1), context.subject_partition)
-    errors = _standard_errors(evaluation, changes, units)
-    samples = Samples(evaluation, context, sums, units)
-    n_sets = 1 + len(sums.segment_shares)
+    conditionings, sums = sampler.describe(changes.counts), changes.sums
+    errors = _standard_errors(evaluation, changes, samples.units)
+    has_effects = bool(errors) and request.wants_effects(samples.study.options)
 
     def estimate(slot: int) -> Estimate:
-        feature, conditioning = features[slot], conditionings[slot]
-        parts = np.vstack([changes.totals[slot], changes.segment_totals[slot]])
-        found = Estimate(
-            evaluation.unit * parts,
-            np.zeros(n_sets),
-            np.ones(n_sets),
-            replace(conditioning, mean=None, index=None),
-            None,
-            *sums.n_moved[slot].tolist(),
-        )
-        if per_row:
-            # Over its weight, so that the rows average to the importance.
-            judged = evaluation.weights[is_judged]
-            by_row = evaluation.unit * sums.changes[slot, is_judged, 0]
-            found = replace(found, by_row=by_row * (judged.sum() / judged))
+        feature, conditioning = int(sampler.features[slot]), conditionings[slot]
+        found = _summed_up(evaluation, changes, slot, conditioning, request.per_row)
         if not errors:
             return found
-        evidence = Evidence()
-        if context.visible[feature] and not _is_determined(conditioning):
-            evidence = independence_test(samples.of(slot, feature, conditioning))
+        evidence, effects = Evidence(), {}
+        if samples.context.visible[feature]:
+            evidence, sample = _test(samples, sums, slot, feature, conditioning)
+            if has_effects:
+                effects = samples.effects.of(
+                    feature, _for_effects(samples, sample, evidence)
+                )
         # A segment needs both: the feature tells about y, and matters on its rows.
         segments = [one.pvalue(slot) for one in errors[1:]]
         # Only a learner's conditioning is meant to leave a proxy nothing.
         is_striking = (
             conditioning.mean is not None and errors[0].pvalue(slot) < _STRIKING
         )
+        spreads = np.array([one.errors[slot] for one in errors])
+        if spreads[0] and (
+            refits := refit_variance(samples.study, changes.totals[slot])
+        ):
+            # A segment's share of a fold varies too, so it takes the whole's factor.
+            spreads *= np.sqrt(1 + refits / spreads[0] ** 2)
         return replace(
             found,
-            errors=evaluation.unit * np.array([one.errors[slot] for one in errors]),
+            errors=evaluation.unit * spreads,
             pvalues=np.maximum(evidence.pvalue, [0, *segments]),
-            caveat=_caveat(evaluation, context, feature, evidence, is_striking),
+            caveat=_caveat(evaluation, samples.context, feature, evidence, is_striking),
+            effects=effects,
         )
 
-    n_jobs = workers_for(evaluation.n_jobs, len(weights))
-    tasks = in_threads(
-        lambda slots: list(map(estimate, slots)), deal(range(len(features))), n_jobs
-    )
+    n_jobs = workers_for(evaluation.n_jobs, len(evaluation.weights))
+    slots = deal(range(len(sampler.features)))
+    tasks = in_threads(lambda some: list(map(estimate, some)), slots, n_jobs)
     return Estimates(
-        dict(zip(features, (one for task in tasks for one in task), strict=True)),
-        np.array([one.degrees for one in errors] or [0] * n_sets),
+        dict(zip(sampler.features.tolist(), chain(*tasks), strict=True)),
+        np.array(
+            [one.degrees for one in errors] or [0] * (1 + len(sums.segment_shares))
+        ),
         sums.predictions / np.maximum(sums.n_judged, 1)[:, np.newaxis],
         sums.n_judged,
+        evaluation.baseline_scores(sums),
+        samples.effects.horizon if has_effects else None,
     )
+
+
+def _summed_up(
+    evaluation: Evaluation,
+    changes: Changes,
+    slot: int,
+    conditioning: Conditioning,
+    per_row: bool,
+) -> Estimate:
+    """The importance, without an error or a test."""
+    sums, by_row = changes.sums, 0.0
+    parts = np.vstack([changes.totals[slot], changes.segment_totals[slot]])
+    if per_row:
+        # Each row's change over its weight, so that they average to the importance.
+        weights = evaluation.weights[is_judged := sums.n_judged > 0]
+        by_row = (
+            evaluation.unit
+            * sums.changes[slot, is_judged, 0]
+            * (weights.sum() / weights)
+        )
+    return Estimate(
+        evaluation.unit * parts,
+        errors=np.zeros(len(parts)),
+        pvalues=np.ones(len(parts)),
+        conditioning=replace(conditioning, mean=None, index=None),
+        n_moved=int(sums.n_moved[slot, 0]),
+        n_exchanged=int(sums.n_moved[slot, 1]),
+        by_row=by_row,
+    )
+
+
+def _test(
+    samples: Samples, sums: Sums, slot: int, feature: int, conditioning: Conditioning
+) -> tuple[Evidence, Sample | None]:
+    """A feature that the others determine tells nothing beyond them."""
+    mean = conditioning.mean
+    if mean is not None and mean.error < DETERMINED and mean.present is None:
+        return Evidence(), None
+    counts = np.maximum(sums.n_judged, 1)[:, np.newaxis]
+    effect = -sums.changes[slot, :, 2:] / counts
+    sample = samples.of(
+        [feature], conditioning, sums.predictions / counts - effect, effect
+    )
+    return independence_test(sample), sample
+
+
+def _for_effects(
+    samples: Samples, sample: Sample | None, evidence: Evidence
+) -> Adjustment | None:
+    """The test's weights do not follow y, but an effect is for the user's weights."""
+    weights = samples.study.weights[samples.rows]
+    if sample is None or not np.ptp(weights):
+        return evidence.adjustment
+    return fit_adjustment(replace(sample, weights=weights / weights.mean()))
 
 
 def _standard_errors(
@@ -98,11 +159,6 @@ def _standard_errors(
             StandardErrors.of(changes, units, units.only(segments.codes == k), k)
         )
     return found
-
-
-def _is_determined(conditioning: Conditioning) -> bool:
-    mean = conditioning.mean
-    return mean is not None and mean.error < DETERMINED and mean.present is None
 
 
 def _caveat(

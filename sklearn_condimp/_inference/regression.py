@@ -25,6 +25,11 @@ def orthonormal(values: np.ndarray) -> np.ndarray:
     return whitening(values @ values.T, ROUNDING * values.shape[1]) @ values
 
 
+def span(values: np.ndarray) -> np.ndarray:
+    """An orthonormal basis for variables whose squares add up to about 1 or less."""
+    return whitening(values @ values.T, ROUNDING) @ values
+
+
 def less(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """The residuals of least squares on an orthonormal `basis`."""
     return values - (values @ basis.T) @ basis

@@ -10,7 +10,7 @@ from .regression import ROUNDING, whitening
 
 
 @dataclass(frozen=True)
-class Noise:
+class ScoreTest:
     """y, and what is known of its errors. Arrays of values are (n_variables, n)."""
 
     y: np.ndarray
@@ -51,6 +51,14 @@ class Noise:
         )
         total = np.vdot(terms, self.y) - max(np.vdot(terms, bias), 0)
         return float(stdtr(degrees, -total / np.sqrt(inflation * variance.item())))
+
+    def standard_error(self, weights: np.ndarray) -> tuple[float, float]:
+        """Of `weights` (n,) times a y of one output, with its degrees of freedom."""
+        terms = weights[np.newaxis]
+        pooled = (terms * self.weights) @ terms.T * self._covariance
+        influence = self._by_unit(terms * self._spreads)
+        variance, degrees = self._larger(pooled, influence @ influence.T, terms)
+        return float(np.sqrt(variance.item())), degrees
 
     @property
     def _covariance(self) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The options that the entry points share, with their defaults and their checks."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -172,6 +172,12 @@ class Options:
                 f"conditioning={self.conditioning!r} predicts no feature, so it cannot "
                 "take a conditioning_estimator. Use conditioning='matched'."
             )
+
+    def unconditional(self) -> "Options":
+        """For plain permutation importance."""
+        return replace(
+            self, conditioning="none", condition_on=None, conditioning_estimator=None
+        )
 
     def resolve_aggregate(self, is_bagged: bool, suits_single_trees: bool) -> str:
         if not is_bagged and (

@@ -10,6 +10,7 @@ from sklearn.utils import check_scalar
 from .._data.dataset import Dataset
 from .._data.features import Key, check_positions
 from .._data.segments import Segments
+from .options import Options
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,8 @@ class Request:
     segments: Segments | None = None  # over the rows as they were given
     per_row: bool = False
     needs_errors: bool = True  # if not, none is resampled for, and none is missed
-    keeps_predictions: bool = False  # the learner's, for a later round of selection
+    is_final: bool = False  # a user reads the result, so it has effects and joint tests
+    will_select: bool = False  # so the learner's predictions are kept for a later round
 
     @classmethod
     def read(
@@ -36,4 +38,10 @@ class Request:
                 "features is empty. Name at least one, or pass None for all."
             )
         positions = None if found is None else np.array(found)
-        return cls(positions, Segments.read(segments, data.X.shape[0]), per_row)
+        return cls(
+            positions, Segments.read(segments, data.X.shape[0]), per_row, is_final=True
+        )
+
+    def wants_effects(self, options: Options) -> bool:
+        """They need the learner's prediction of the feature."""
+        return self.is_final and options.conditioning == "matched"

@@ -123,6 +123,7 @@ def stored_score(
 class ScaledLoss(StoredScore):
     """A known loss times a factor that the rows' y alone sets, as in D²."""
 
+    perfect_score = 1.0
     is_resampled = False
 
     def __init__(self, scorer: ScorerLoss, known: Loss) -> None:

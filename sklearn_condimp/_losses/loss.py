@@ -20,6 +20,7 @@ class Loss:
     label: str  # of an importance, as on a plot's axis
     task = "regressor"  # or "classifier", or "survival model"
     response: Response = "predict"
+    perfect_score = 0.0  # the score is this less the loss
     is_separable = True  # a row's loss depends on that row alone
     is_resampled = False  # no row's influence is known, so errors need a jackknife
     pools_folds = False  # one loss of all folds' rows, rather than one for each fold

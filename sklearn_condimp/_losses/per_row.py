@@ -24,6 +24,7 @@ class MeanSquaredError(Loss):
 
 class R2(MeanSquaredError):
     name, label = "r2", "Decrease in R²"
+    perfect_score = 1.0
 
     @cached_property
     def scales(self) -> np.ndarray:
@@ -119,6 +120,7 @@ class RootMeanSquaredLogError(SquaredLogError):
 
 class ExplainedVariance(Loss):
     name, label = "explained_variance", "Decrease in explained variance"
+    perfect_score = 1.0
     is_separable, follows_mean = False, True
 
     def among(
@@ -143,6 +145,7 @@ class ExplainedVariance(Loss):
 
 class Misclassification(Loss):
     name, label = "accuracy", "Increase in misclassification rate"
+    perfect_score = 1.0
     task, suits_single_trees = "classifier", True
 
     def per_row(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:

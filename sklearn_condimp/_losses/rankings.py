@@ -14,6 +14,7 @@ _TIED_RISKS = 1e-8  # as in scikit-survival
 
 
 class _Ranking(Loss):
+    perfect_score = 1.0
     task, is_separable = "classifier", False
 
     def auc_loss(
@@ -135,6 +136,7 @@ class AveragePrecision(_Ranking):
 
 class Concordance(Loss):
     name, label = "concordance_index", "Decrease in concordance index"
+    perfect_score = 1.0
     task, response, is_separable = "survival model", "risks", False
 
     def among(

@@ -27,6 +27,7 @@ class ScorerLoss:
     methods: tuple[str, ...]  # those of the model that a stand-in offers too
 
     response = None  # it may call any method of the model
+    perfect_score = 0.0
     is_separable = is_resampled = suits_single_trees = False
 
     @classmethod

@@ -1,17 +1,22 @@
 """What the importance functions return."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 from scipy.stats import false_discovery_control
 
+from .._data.features import list_names
 from .._inputs.options import check_share
 from .._losses import LOSSES
 from .._migrations import upgraded
-from .base import Report
+from .base import Report, format_pvalue, number_format
+from .effects import Effects
+
+_LEVEL = 0.95  # of the tables' intervals
+_TOP = 3  # features, whose order a reader is likely to quote
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -29,7 +34,8 @@ class ImportanceResult(Report):
         ``aggregate="forest"``, or per fold with ``cv``. Where rows are weighed, or
         folds differ in size, each part is scaled by its share of the weight.
     standard_errors : ndarray of shape (n_features,)
-        The sampling error over rows, or over ``groups``, for the model as fitted.
+        The sampling error over rows, or over ``groups``, for the model as fitted. With
+        ``cv``, it includes the variation between refits.
         NaN for a scorer that reads more than predictions.
     pvalues : ndarray of shape (n_features,)
         Tests that the feature tells nothing about y beyond those that it is
@@ -45,6 +51,19 @@ class ImportanceResult(Report):
     is_reliable : ndarray of shape (n_features,)
         False where a check found that the importance and the p-value may be far off.
         A warning names the cause and a remedy. True is no proof of the contrary.
+    reasons : ndarray of shape (n_features,)
+        Why each feature is marked unreliable, in a few words, or "".
+    together : list of lists of str
+        Features that stand in for one another: none is significant alone, but they are
+        together (p < 0.01). :func:`cluster_importance` measures such groups.
+    effects : Effects or None
+        Which way each column acts, and by how much. None for a segment, under a rule
+        other than ``"matched"``, and where there are no p-values.
+    baseline_score : float
+        The score with nothing exchanged: for ``aggregate="tree"``, the trees' mean. It
+        is NaN for a segment, if the scoring compares rows.
+    n_rows : int
+        The rows that were judged.
     feature_groups : dict
         The columns of each entry that is a group, as ``feature_groups`` takes them.
     degrees_of_freedom : int
@@ -80,7 +99,12 @@ class ImportanceResult(Report):
     redundancy: np.ndarray
     permuted_fraction: np.ndarray
     is_reliable: np.ndarray
-    feature_groups: dict[str, list[str]] = field(default_factory=dict)
+    reasons: np.ndarray
+    together: list[list[str]]
+    effects: Effects | None
+    baseline_score: float
+    n_rows: int
+    feature_groups: dict[str, list[str]]
     degrees_of_freedom: int
     scoring: str
     conditioning: str
@@ -108,10 +132,10 @@ class ImportanceResult(Report):
     def confidence_interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """Give a two-sided interval for each importance.
 
-        It covers the error of having only these rows to judge the model on. It does
-        not cover what a refit would change, nor any inexactness of the conditioning.
-        The p-value guards against more than the standard error does, so the interval
-        is stretched down to 0 unless the p-value is below ``(1 - level) / 2``.
+        It covers the error of having only these rows to judge the model on, and with
+        ``cv`` the variation between refits. It does not cover any inexactness of the
+        conditioning. The test does, so the interval is stretched down to 0 unless the
+        p-value is below ``1 - level``.
 
         Parameters
         ----------
@@ -128,17 +152,56 @@ class ImportanceResult(Report):
             stdtrit(self.degrees_of_freedom, (1 + level) / 2) * self.standard_errors
         )
         low = self.importances_mean - margin
-        is_significant = self.pvalues < (1 - level) / 2
+        is_significant = self.pvalues < 1 - level
         low = np.where(is_significant, low, low.clip(max=0))
         return low, self.importances_mean + margin
+
+    def rank_intervals(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
+        """Give the best and the worst rank that each feature may have.
+
+        The intervals hold for all features at once. One feature is certainly above
+        another if their confidence intervals are apart, at a level that is corrected
+        for the number of features (Klein, Wright and Wieczorek 2020). A feature that is
+        marked, or has no standard error, may have any rank.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The chance that every true rank is in its interval.
+
+        Returns
+        -------
+        best, worst : ndarray of shape (n_features,)
+            Rank 1 is the most important.
+        """
+        check_share(level, "level")
+        n_features = len(self.feature_names)
+        low, high = self.confidence_interval(level ** (1 / n_features))
+        is_known = self.is_reliable & np.isfinite(low + high)
+        low, high = np.where(is_known, low, -np.inf), np.where(is_known, high, np.inf)
+        n_above = n_features - np.searchsorted(np.sort(low), high, side="right")
+        return 1 + n_above, n_features - np.searchsorted(np.sort(high), low)
 
     def _adjusted_pvalues(self) -> np.ndarray:
         if np.isnan(self.pvalues).any():
             return np.full(len(self.pvalues), np.nan)
         return np.atleast_1d(false_discovery_control(self.pvalues))
 
+    def _directions(self) -> np.ndarray:
+        """Of the features that are significant, and are one column."""
+        signs = self.effects.directions() if self.effects else {}
+        is_shown = (self.pvalues < 1 - _LEVEL) & self.is_reliable
+        found = [
+            signs.get(n, "") if n not in self.feature_groups else ""
+            for n in self.feature_names
+        ]
+        return np.where(is_shown, np.array(found, dtype=object), "")
+
     def _columns(self) -> dict[str, Any]:
-        low, high = self.confidence_interval()
+        low, high = self.confidence_interval(_LEVEL)
+        partners = {
+            a: [b for b in group if b != a] for group in self.together for a in group
+        }
         return {
             "standard_error": self.standard_errors,
             "ci_low": low,
@@ -149,22 +212,45 @@ class ImportanceResult(Report):
             "redundancy": self.redundancy,
             "permuted_fraction": self.permuted_fraction,
             "conditioned_on": [self.conditioned_on[n] for n in self.feature_names],
+            "direction": self._directions(),
+            "reason": self.reasons,
+            "matters_with": [partners.get(name, []) for name in self.feature_names],
         }
 
-    def _printed_columns(self) -> dict[str, np.ndarray]:
+    def _printed_columns(self) -> dict[str, Any]:
+        low, high = self.confidence_interval(_LEVEL)
+        spec = number_format(self.importances_mean)
+        intervals = [
+            f"{a:{spec}} to {b:{spec}}" for a, b in zip(low, high, strict=True)
+        ]
         return {
-            "standard_error": self.standard_errors,
-            "pvalue": self.pvalues,
-            "pvalue_adjusted": self._adjusted_pvalues(),
-            "redundancy": self.redundancy,
-            "reliable": self.is_reliable,
+            "importance": [f"{value:{spec}}" for value in self.importances_mean],
+            f"{_LEVEL:.0%} interval": np.where(np.isnan(high), "", intervals),
+            "direction": self._directions(),
+            "p": list(map(format_pvalue, self.pvalues)),
+            "adjusted p": list(map(format_pvalue, self._adjusted_pvalues())),
+            "mark": self.reasons,
         }
 
     def _summary(self) -> str:
-        return (
-            f"scoring={self.scoring!r}, conditioning={self.conditioning!r}, "
-            f"aggregate={self.aggregate!r}"
-        ) + (f", {len(self.segments)} segments" if self.segments else "")
+        rule = (
+            ""
+            if self.conditioning == "matched"
+            else f", conditioning={self.conditioning!r}"
+        )
+        head = self.label + " of a tree" * (self.aggregate == "tree") + rule
+        if np.isfinite(self.baseline_score):
+            score = format(self.baseline_score, number_format(self.baseline_score))
+            head += f"\nBaseline {self.scoring}: {score}, on {self.n_rows:,} rows"
+        return head + (f", {len(self.segments)} segments" if self.segments else "")
+
+    def _notes(self) -> list[str]:
+        notes = [f"Significant only together: {list_names(g)}" for g in self.together]
+        is_top = np.argsort(-self.importances_mean, kind="stable")[:_TOP]
+        best, worst = self.rank_intervals(_LEVEL)
+        if np.isfinite(self.standard_errors).all() and (best < worst)[is_top].any():
+            notes.append("The order at the top is uncertain: see rank_intervals().")
+        return notes
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

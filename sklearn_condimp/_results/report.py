@@ -1,40 +1,54 @@
 """From estimates and findings to an `ImportanceResult`."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 
 import numpy as np
 
+from .._data.features import column_labels
 from .._holdout.study import Study
-from .._inference.estimates import Estimates
+from .._inference.estimates import Effect, Estimates
 from .._inputs.request import Request
 from .._runtime.findings import Finding
+from .effects import Effects
 from .importance import ImportanceResult
 
 
 def report(
     study: Study, request: Request, estimates: Estimates, findings: list[Finding]
 ) -> ImportanceResult:
-    is_reliable = np.ones(len(study.features), dtype=bool)
-    for finding in findings:
-        is_reliable[finding.unreliable] = False
-    whole, *others = (
-        _result(study, estimates, k, is_reliable) for k in range(len(estimates.degrees))
+    reasons = np.full(len(study.features), "", dtype=object)
+    for finding in reversed(findings):  # the first is the most basic
+        reasons[finding.unreliable] = finding.reason
+    is_judged = study.coverage > 0
+    whole = _result(study, estimates, 0, reasons, is_judged)
+    names = study.features.names
+    whole = replace(
+        whole, together=[[names[j] for j in one.features] for one in estimates.together]
     )
+    if request.wants_effects(study.options) and estimates.degrees[0]:
+        whole = replace(whole, effects=_effects(study, estimates, reasons))
     if request.segments:
-        whole = replace(
-            whole, segments=dict(zip(request.segments.labels, others, strict=True))
-        )
+        codes = request.segments.codes[study.data.rows]
+        segments = {
+            label: _result(study, estimates, 1 + k, reasons, is_judged & (codes == k))
+            for k, label in enumerate(request.segments.labels)
+        }
+        whole = replace(whole, segments=segments)
     if request.per_row:
         by_row = np.full((len(estimates.by_feature), len(study.data.weights)), np.nan)
-        judged = study.data.rows[estimates.n_judged > 0]
         for row, estimate in zip(by_row, estimates.by_feature.values(), strict=True):
-            row[judged] = estimate.by_row
+            row[study.data.rows[is_judged]] = estimate.by_row
         whole = replace(whole, row_importances=by_row)
     return whole
 
 
 def _result(
-    study: Study, estimates: Estimates, k: int, is_reliable: np.ndarray
+    study: Study,
+    estimates: Estimates,
+    k: int,
+    reasons: np.ndarray,
+    is_judged: np.ndarray,
 ) -> ImportanceResult:
     """Of all rows if `k` is 0, and else of a segment."""
     names, wanted = study.features.names, list(estimates.by_feature)
@@ -53,10 +67,85 @@ def _result(
         },
         redundancy=np.array([one.conditioning.redundancy for one in found]),
         permuted_fraction=np.array([one.permuted_fraction for one in found]),
-        is_reliable=is_reliable[wanted],
+        is_reliable=reasons[wanted] == "",
+        reasons=reasons[wanted],
+        together=[],
+        effects=None,
+        baseline_score=float(estimates.baseline[k]),
+        n_rows=int(is_judged.sum()),
         feature_groups=study.features.groups,
         degrees_of_freedom=int(estimates.degrees[k]),
         scoring=study.loss.name,
         conditioning=study.options.conditioning,
         aggregate="tree" if study.per_tree else "forest",
     )
+
+
+def _effects(study: Study, estimates: Estimates, marks: np.ndarray) -> Effects:
+    features, (outputs, scale) = study.features, _outputs(study, estimates.horizon)
+    unused = Effect(reason="the model does not use it")
+    by_column = {
+        j: one.effects.get(j, unused)
+        for feature, one in estimates.by_feature.items()
+        for j in features.columns[feature]
+    }
+    entries, numbers, curves = [], [], {}
+    for j, effect in sorted(by_column.items()):
+        name, mark = features.column_names[j], marks[features.of_column[j]]
+        unknown = np.full((4, 1, len(outputs)), np.nan)
+        numbers.append(unknown if effect.numbers is None else effect.numbers)
+        for level, estimate in zip(effect.levels, numbers[-1][0], strict=True):
+            entries.append(
+                (
+                    name,
+                    level,
+                    not mark,
+                    effect.reason if np.isnan(estimate).any() else mark,
+                )
+            )
+        if effect.curve is not None:
+            curves[name] = {
+                "values": effect.values,
+                "band": effect.curve,
+                "deciles": effect.deciles,
+                "unit": effect.unit,
+            }
+    names, levels, is_reliable, reasons = (
+        np.fromiter(column, object) for column in zip(*entries, strict=True)
+    )
+    estimate, errors, low, high = np.concatenate(numbers, axis=1)
+    return Effects(
+        features=names,
+        levels=levels,
+        outputs=outputs,
+        estimates=estimate,
+        standard_errors=errors,
+        ci_low=low,
+        ci_high=high,
+        is_reliable=is_reliable.astype(bool),
+        reasons=reasons,
+        scale=scale,
+        curves=curves,
+    )
+
+
+def _outputs(study: Study, horizon: float | None) -> tuple[list[Hashable], str]:
+    """A label for each, and the name of their scale."""
+    target, y = study.loss.target, study.data.y
+    if horizon is not None:
+        return [None], f"mean survival time up to {horizon:.4g}"
+    n_targets = len(target.classes) or target.values.shape[1]
+    names = column_labels(y) or list(range(n_targets))
+    if not target.classes:
+        name = getattr(y, "name", None)
+        return ([None] if n_targets == 1 else names), name if name and isinstance(
+            name, str
+        ) else "y"
+    labels = [
+        label if n_targets == 1 else (name, label)
+        for name, classes in zip(names, target.classes, strict=False)
+        for label in [*classes.tolist(), *[None] * (target.n_classes - len(classes))]
+    ]
+    if target.n_classes != 2:
+        return labels, "probability"
+    return labels[1::2], "probability" + f" of {labels[1]}" * (n_targets == 1)

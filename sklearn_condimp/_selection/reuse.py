@@ -27,7 +27,7 @@ def measure_again(study: Study, last: Measurement, kept: np.ndarray) -> Measurem
             covariates, columns = new_of_old[mean.columns], last.context.columns_of[old]
             if (covariates >= 0).all() and (new_of_old[columns] >= 0).all():
                 known[feature] = replace(mean, columns=covariates)
-    request = Request(keeps_predictions=True)
+    request = Request(will_select=True)
     return measure([study], request, replace(context, known=known))[0]
 
 

@@ -163,7 +163,7 @@ def steps_3_to_7(p, bases):
     pvalues = [fit.family(T) / share for T, share in zip(families, shares, strict=True)]
     if p.effect.any():
         pvalues.append(Fit(p, bases, penalty, is_effect=True).effect() / 0.1)
-    return min(*pvalues, 1), H
+    return min(*pvalues, 1)
 
 
 def grow(columns, target, rows, depth, gains):
@@ -302,10 +302,10 @@ def independence_test(
         if (further := serial_filter(p, predictions)) is not None:
             transform = further @ transform
             p = step_2(transform, 0 * effect)
-    pvalue, H = steps_3_to_7(p, predictions)
-    is_flexible = pvalue < 0.15 and stats.norm.isf(pvalue / 2) <= 5 + 2 * np.sqrt(H)
+    pvalue = steps_3_to_7(p, predictions)
+    is_flexible = pvalue < 0.15
     if is_flexible:
-        pvalue, _ = steps_3_to_7(p, np.c_[predictions, flexible_bases(p, leading)])
+        pvalue = steps_3_to_7(p, np.c_[predictions, flexible_bases(p, leading)])
     return Result(pvalue, is_flexible, transform is not centre)
 
 

@@ -125,8 +125,8 @@ def test_pvalues_follow_the_manual(name, monkeypatch):
     if name == "plain":
         assert set(expected.is_flexible) == {True, False}
     if name == "strong":
-        assert expected.pvalue[2] < 0.15
-        assert not expected.is_flexible[2]
+        assert expected.pvalue[2] < 1e-7
+        assert expected.is_flexible[2]
 
 
 @pytest.mark.parametrize("has_groups", [False, True])

@@ -68,6 +68,7 @@ def test_a_fitted_estimator_holds_only_public_things(cv):
         ("sklearn_condimp._models.restore", "RestoreColumns"),
         ("sklearn_condimp._estimator.estimator", "ConditionalPermutationImportance"),
         ("sklearn_condimp._results.importance", "ImportanceResult"),
+        ("sklearn_condimp._results.effects", "Effects"),
         ("sklearn_condimp._selection.path", "SelectionPath"),
     }
     assert set(vars(selector)) - set(selector.get_params(deep=False)) == {
@@ -109,7 +110,8 @@ def test_the_scorer_of_a_weighted_search_stays_where_pickles_look_for_it():
 
 def test_results_hold_only_plain_data(fresh):
     for name, result in fresh.items():
-        assert classes_in(result, ("numpy",)) == {(type(result).__module__, name)}
+        found = {kind for _, kind in classes_in(result, ("numpy",))}
+        assert found - {"Effects"} == {name}
 
 
 def test_the_next_release_will_store_every_public_result_class(fresh):
@@ -132,7 +134,8 @@ def test_a_stored_result_opens_whole(path, fresh):
     assert type(old) is type(new)
     fields = {field.name for field in dataclasses.fields(new)}
     assert set(vars(old)) <= fields
-    for name in fields:
+    assert getattr(old, "effects", None) is None
+    for name in fields - {"effects"}:
         value, expected = getattr(old, name), getattr(new, name)
         assert type(value) is type(expected)
         assert np.shape(value) == np.shape(expected)

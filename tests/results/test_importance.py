@@ -46,7 +46,7 @@ def test_the_interval_is_students(result, level):
     )
     sure = replace(result, pvalues=np.zeros(4))
     assert_allclose(sure.confidence_interval(level), expected)
-    unsure = replace(result, pvalues=np.full(4, (1 - level) / 2))
+    unsure = replace(result, pvalues=np.full(4, 1 - level))
     stretched = np.minimum(expected[0], 0), expected[1]
     assert_allclose(unsure.confidence_interval(level), stretched)
 
@@ -56,16 +56,16 @@ def marked(result):
     return replace(
         result,
         importances_mean=np.array([-9.0, 3, 2, 1]),
-        pvalues=np.array([1, 0.001, 0.001, 0.03]),
+        pvalues=np.array([1, 0.001, 0.001, 0.06]),
         is_reliable=np.array([True, True, False, True]),
+        reasons=np.array(["", "", "why", ""], dtype=object),
     )
 
 
 def test_print_shows_the_mark_and_puts_negatives_last(marked):
-    rows = [row.split() for row in repr(marked).splitlines()[2:]]
+    rows = [row.split() for row in repr(marked).splitlines()[3:7]]
     assert [row[0] for row in rows] == ["x1", "x2", "x3", "x0"]
-    assert [row[-1] for row in rows] == ["yes", "NO", "yes", "yes"]
-    assert_allclose([float(row[4]) for row in rows], [0.002, 0.002, 0.04, 1])
+    assert [row[-1] for row in rows] == ["0.002", "why", "0.080", "1.000"]
 
 
 def test_the_plot_tells_the_verdicts_apart_without_colour(marked):
@@ -74,7 +74,7 @@ def test_the_plot_tells_the_verdicts_apart_without_colour(marked):
     assert [line.get_xdata().tolist() for line in lines] == [[3], [1], [2]]
     assert len({(line.get_marker(), line.get_mfc()) for line in lines}) == 3
     assert [text.get_text() for text in ax.get_legend().get_texts()] == [
-        "significant (p < 0.025)",
+        "tells about y (p < 0.05)",
         "not significant",
         "unreliable",
     ]
@@ -90,6 +90,9 @@ def test_to_frame(result):
     frame = result.to_frame()
     assert frame.index.tolist() == result.feature_names.tolist()
     assert frame.pop("conditioned_on").to_dict() == result.conditioned_on
+    assert frame.pop("direction").tolist() == ["+", "", "+", ""]
+    assert frame.pop("reason").tolist() == [""] * 4
+    assert frame.pop("matters_with").tolist() == [[]] * 4
     low, high = result.confidence_interval(0.95)
     expected = {
         "importance": result.importances_mean,
@@ -112,26 +115,17 @@ def test_a_result_without_a_test_still_prints_and_tabulates(regression):
             *regression, oob=False, scoring=lambda m, X, y: m.score(X[:50], y[:50])
         )
     assert result.to_frame()[["ci_low", "pvalue_adjusted"]].isna().all(axis=None)
-    assert "nan" in repr(result)
+    assert repr(result).splitlines()[2].split() == ["importance", "mark"]
 
 
 def test_repr_lists_the_largest_first(result):
-    title, header, *rows = repr(result).splitlines()
-    assert "conditioning='matched'" in title
-    assert header.split() == [
-        "importance",
-        "standard_error",
-        "pvalue",
-        "pvalue_adjusted",
-        "redundancy",
-        "reliable",
-    ]
+    rows = repr(result).splitlines()[3:7]
     order = np.argsort(-result.importances_mean)
     assert [row.split()[0] for row in rows] == result.feature_names[order].tolist()
     assert_allclose(
         [float(row.split()[1]) for row in rows],
         result.importances_mean[order],
-        rtol=1e-3,
+        atol=0.005,
     )
 
 
@@ -143,11 +137,12 @@ def test_repr_of_wide_data_is_cut_short(result):
         "pvalues",
         "redundancy",
         "is_reliable",
+        "reasons",
     )
     wide = replace(
         result, **{name: np.tile(getattr(result, name), 25) for name in names}
     )
-    assert repr(wide).endswith("... and 70 more: see to_frame()")
+    assert repr(wide).splitlines()[33] == "... and 70 more: see to_frame()"
 
 
 def test_pickle(result):

@@ -128,7 +128,7 @@ def test_a_point_without_a_test_does_not_look_significant():
     tested.pvalues = np.array([0.5, 0.001, 0.001])
     axes, texts = legend([tested, [3, 2, 1]])
     assert [ax.lines[0].get_marker() for ax in axes] == ["o", "D"]
-    assert texts == ["significant (p < 0.025)", "not significant", "no test"]
+    assert texts == ["tells about y (p < 0.05)", "not significant", "no test"]
     # A feature that a result lacks is not drawn, and needs no entry.
     grouped = result([9, 2], ["a and b", "c"])
     grouped.pvalues = np.array([0.001, 0.5])

@@ -37,8 +37,8 @@ class ImportanceDisplay:
     titles : list of str, default=None
         Each panel's title.
     pvalues : array-like of the shape of importances, default=None
-        A point is filled where its p-value is below ``(1 - level) / 2``, which is
-        where its bar may lie above 0, and hollow elsewhere. Without a level: 0.025.
+        A point is filled where its p-value is below ``1 - level``, which is where its
+        bar may lie above 0, and hollow elsewhere. Without a level: 0.05.
         Beside such points, one whose p-value is NaN is a diamond.
     is_reliable : array-like of the shape of importances, default=None
         Where it is False, the point is a cross and the bar is dotted.
@@ -259,7 +259,7 @@ class ImportanceDisplay:
         """
         plt = import_extra("matplotlib.pyplot", "plot")
         names, points, intervals = self._arrays()
-        alpha = (1 - (self.level or 0.95)) / 2
+        alpha = 1 - (self.level or 0.95)
         kinds = classify(
             self._per_point("pvalues", np.nan, points),
             self._per_point("is_reliable", True, points) != 0,

@@ -35,7 +35,7 @@ def set_untested_apart(kinds: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 def describe(kind: int, alpha: float) -> str:
     return {
-        SIGNIFICANT: f"significant (p < {alpha:.3g})",
+        SIGNIFICANT: f"tells about y (p < {alpha:.3g})",
         NOT_SIGNIFICANT: "not significant",
         UNRELIABLE: "unreliable",
         UNTESTED: "no test",

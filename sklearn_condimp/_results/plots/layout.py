@@ -19,11 +19,23 @@ def in_line(left: Any, right: Any) -> bool:
     return np.allclose(left.get_position().intervaly, right.get_position().intervaly)
 
 
-def make_axes(plt: Any, n_panels: int) -> np.ndarray:
+def make_axes(plt: Any, n_panels: int, ax: Any = None) -> np.ndarray:
+    """The caller's, or else new ones: in a figure, or in the place of a single `ax`."""
+    given = np.ravel(np.array([] if ax is None else ax, dtype=object))
+    if len(given) == n_panels:
+        return given
+    if len(given) > 1 or (len(given) and given[0].get_subplotspec() is None):
+        raise ValueError(
+            f"ax must hold one Axes per panel: {n_panels}, got {len(given)}."
+        )
     n_rows = math.ceil(n_panels / _PANELS_PER_ROW)
-    n_columns = math.ceil(n_panels / n_rows)
-    figure = plt.figure(layout="constrained")
-    grid = figure.add_gridspec(n_rows, n_columns)
+    shape = n_rows, math.ceil(n_panels / n_rows)
+    if len(given):
+        figure, grid = given[0].figure, given[0].get_subplotspec().subgridspec(*shape)
+        given[0].set_axis_off()
+    else:
+        figure = plt.figure(layout="constrained")
+        grid = figure.add_gridspec(*shape)
     return np.array([figure.add_subplot(grid[i]) for i in range(n_panels)])
 
 

@@ -1,0 +1,148 @@
+"""A curve with a band: y's residuals regressed on those of a penalized spline in x.
+
+The band is Bayesian (Wahba 1983), so it allows for what the penalty smooths away.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, softmax, stdtrit
+
+from .independence import Adjustment
+from .regression import ROUNDING, less, span
+from .slopes import LEVEL, Outputs
+
+_MAX_KNOTS = 32  # the band then misses a step at only two or three of them
+_ROWS_PER_KNOT = 5  # fewer tell nothing of the curve there
+_TAIL = (
+    2.33  # in normal scores: beyond it lies a hundredth of the rows, too few to draw
+)
+_VARIES = 0.02  # of a knot's basis. If the covariates leave less, x is stuck there.
+# The prior variances that are averaged over, against the noise in the smoothest bend:
+# from a straight line to no smoothing.
+_PRIORS = np.geomspace(0.01, 1e10, 37)
+
+
+class Curve(NamedTuple):
+    values: np.ndarray  # (n_values,): of x
+    estimates: np.ndarray  # (n_outputs, n_values)
+    margins: np.ndarray  # likewise: half the width of the band
+    centre: float  # the mean of x over the rows that the curve is centred on
+
+
+def fit_curve(
+    adjustment: Adjustment, x: np.ndarray, nuisance: np.ndarray, y: Outputs
+) -> Curve | None:
+    """`x` may hold NaN. `nuisance` are further terms, standardized."""
+    sample, ridge = adjustment.linear.sample, adjustment.ridge
+    knots, is_shown = _knots(x[~np.isnan(x)])
+    hats = _hats(x, knots)
+    shares = hats @ sample.weights
+    spreads = np.square(adjustment.linear.transform(hats.copy())).sum(axis=1)
+    left = adjustment.once(adjustment.by_lines(np.concatenate([hats, nuisance])))
+    others = span(left[len(hats) :] / np.sqrt(len(x)))
+    basis, outputs = less(left[: len(hats)], others), less(y.residuals, others)
+    gram = basis @ basis.T
+    varies = gram.diagonal() > _VARIES * spreads
+    degrees = ridge.degrees - len(others) - len(adjustment.without) - 1
+    if (is_shown := is_shown & varies).sum() < 2 or degrees < 1:
+        return None
+
+    shapes, information = _shapes(knots, gram)
+    shares *= varies / (shares @ varies)
+    at_knots = (shapes - shares @ shapes)[is_shown]
+    scores = shapes.T @ basis
+    if sample.subjects is not None:
+        degrees = min(degrees, max(len(sample.subjects.sizes) - 1, 1))
+    estimates, variances = zip(
+        *(
+            _posterior(adjustment, at_knots, scores, information, one)
+            for one in outputs
+        ),
+        strict=True,
+    )
+    margins = stdtrit(degrees, (1 + LEVEL) / 2) * np.sqrt(variances)
+    return Curve(knots[is_shown], np.array(estimates), margins, float(shares @ knots))
+
+
+def _knots(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Observed values from the least to the greatest, and which of them to report."""
+    ordered, size = np.sort(x), int(np.clip(len(x) // _ROWS_PER_KNOT, 2, _MAX_KNOTS))
+    levels = ordered[np.append(True, ordered[1:] > ordered[:-1])]
+    low, high = ordered[[(least := min(_ROWS_PER_KNOT, 1 + len(x) // 4)) - 1, -least]]
+    if len(levels) <= size:
+        return levels, (low <= levels) & (levels <= high) | (len(levels) == 2)
+    # Between equal counts, which suit the middle, and equal scores, for the tails.
+    steps = np.linspace(-1, 1, size)
+    shares = (ndtr(_TAIL * steps) + 0.5 + steps * (ndtr(_TAIL) - 0.5)) / 2
+    inner = ordered[(shares * len(x)).astype(int)]
+    knots = np.unique(np.concatenate([levels[[0, -1]], inner]))
+    return knots, np.isin(knots, inner) & (low <= knots) & (knots <= high)
+
+
+def _hats(x: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """(n_knots, n): the weights that interpolate between the knots, and 0 for NaN."""
+    hats, rows = np.zeros((len(knots), len(x))), np.flatnonzero(~np.isnan(x))
+    position = np.interp(x[rows], knots, np.arange(len(knots)))
+    below = np.minimum(position.astype(int), len(knots) - 2)
+    hats[below, rows], hats[below + 1, rows] = below + 1 - position, position - below
+    return hats
+
+
+def _shapes(knots: np.ndarray, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Columns of values at the knots, and the rows' information about each one's size.
+
+    The first is the straight line. The others are bends, independent under the prior,
+    and all are orthogonal in the data.
+    """
+    knots = (knots - knots[0]) / (knots[-1] - knots[0])
+    gaps = np.diff(knots)
+    # A change of slope counts by the rise that it makes over the gaps beside it.
+    hinges = (
+        np.maximum(knots[:, np.newaxis] - knots[1:-1], 0) * 2 / (gaps[1:] + gaps[:-1])
+    )
+    line = knots - knots.mean()
+    on_line = max(line @ gram @ line, ROUNDING)
+    hinges -= np.outer(line, line @ gram @ hinges / on_line)
+    information, axes = np.linalg.eigh(hinges.T @ gram @ hinges)
+    return np.column_stack([line, hinges @ axes]), np.append(
+        on_line, information.clip(0)
+    )
+
+
+def _posterior(
+    adjustment: Adjustment,
+    at_knots: np.ndarray,
+    scores: np.ndarray,
+    information: np.ndarray,
+    y: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The curve's mean and variance, averaged over how much it may bend."""
+    subjects, ridge = adjustment.linear.sample.subjects, adjustment.ridge
+    sums, degrees = scores @ y, max(ridge.degrees - len(adjustment.without) - 1, 1)
+    priors = _PRIORS[:, np.newaxis] / max(information[1:].max(initial=0), 1)
+    # Per prior and shape: the posterior variance, in units of the noise's.
+    shrink = priors / (1 + priors * information)
+    shrink[:, 0] = 1 / information[0]
+    noise = np.maximum(y @ y - shrink @ sums**2, ROUNDING**2) / degrees
+    chances = softmax(
+        -(np.log1p(priors * information[1:]).sum(1) + degrees * np.log(noise)) / 2
+    )
+    curves = (shrink * sums) @ at_knots.T
+    mean = chances @ curves
+    variance = chances @ (
+        (noise[:, None] * shrink) @ at_knots.T**2 + (curves - mean) ** 2
+    )
+
+    # Where the noise is larger than elsewhere, or is shared within subjects.
+    shrink = chances @ shrink
+    influence = (at_knots * shrink) @ scores * (y - (shrink * sums) @ scores)
+    inflation = len(y) / degrees
+    if subjects is not None:
+        influence, inflation = (
+            subjects.sums(influence),
+            max(inflation, 1 / ridge.between),
+        )
+    pooled = (chances @ noise) * (at_knots * shrink) ** 2 @ information
+    sandwich = inflation * np.square(influence).sum(axis=1)
+    return mean, variance + np.maximum(sandwich - pooled, 0)

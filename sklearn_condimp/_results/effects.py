@@ -1,0 +1,192 @@
+"""Slopes, contrasts and curves, as the user gets them."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Bunch
+
+from .._data.features import list_names
+from .._runtime.extras import import_extra
+from .plots.effects import EffectsDisplay
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Effects:
+    """Which way each column acts on y, and by how much, given the other columns.
+
+    These are adjusted associations, from the regression behind the p-value: see
+    :doc:`/effects`. An *entry* is a numeric column, or one level of a category.
+
+    Attributes
+    ----------
+    features : ndarray of shape (n_entries,)
+        The name of each entry's column.
+    levels : ndarray of shape (n_entries,)
+        Its level, or None for a numeric column. A category's commonest level is its
+        first, and the reference.
+    outputs : list
+        The classes or targets. It is ``[None]`` for a single number.
+    estimates : ndarray of shape (n_entries, n_outputs)
+        The change in y per unit of a numeric column, or a level's difference from the
+        reference. NaN where it cannot be known.
+    standard_errors : ndarray of shape (n_entries, n_outputs)
+        Their sampling errors.
+    ci_low, ci_high : ndarray of shape (n_entries, n_outputs)
+        The ends of 95% intervals, which allow for some bias too.
+    is_reliable : ndarray of shape (n_entries,)
+        False if the feature is marked.
+    reasons : ndarray of shape (n_entries,)
+        Why an entry is NaN or is marked, or "".
+    scale : str
+        What the effects are in, such as "probability".
+    curves : dict
+        By name, the arrays behind :meth:`curve`.
+
+    Examples
+    --------
+    >>> from sklearn.ensemble import RandomForestRegressor
+    >>> from sklearn_condimp import conditional_permutation_importance
+    >>> from sklearn_condimp.datasets import make_reading_skills
+    >>> X, y = make_reading_skills(as_frame=True, random_state=0)
+    >>> forest = RandomForestRegressor(30, random_state=0).fit(X, y)
+    >>> effects = conditional_permutation_importance(forest, X, y).effects
+    >>> effects.directions()["age"]
+    '+'
+    """
+
+    features: np.ndarray
+    levels: np.ndarray
+    outputs: list[Hashable]
+    estimates: np.ndarray
+    standard_errors: np.ndarray
+    ci_low: np.ndarray
+    ci_high: np.ndarray
+    is_reliable: np.ndarray
+    reasons: np.ndarray
+    scale: str
+    curves: dict[str, dict[str, Any]]
+
+    def to_frame(self) -> Any:
+        """Make a table with a row per entry and output.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the columns ``feature``, ``level``, ``output``, ``estimate``,
+            ``standard_error``, ``ci_low``, ``ci_high``, ``is_reliable`` and ``reason``.
+        """
+        pandas, n_outputs = import_extra("pandas", "pandas"), len(self.outputs)
+        return pandas.DataFrame(
+            {
+                "feature": self.features.repeat(n_outputs),
+                # As objects, or pandas would turn None into NaN.
+                "level": pandas.Series(self.levels.repeat(n_outputs), dtype=object),
+                "output": pandas.Series(
+                    self.outputs * len(self.features), dtype=object
+                ),
+                "estimate": self.estimates.ravel(),
+                "standard_error": self.standard_errors.ravel(),
+                "ci_low": self.ci_low.ravel(),
+                "ci_high": self.ci_high.ravel(),
+                "is_reliable": self.is_reliable.repeat(n_outputs),
+                "reason": self.reasons.repeat(n_outputs),
+            }
+        )
+
+    def curve(self, feature: str, output: Hashable = None) -> Bunch:
+        """Give a numeric column's curve, where it varies given the others.
+
+        Parameters
+        ----------
+        feature : str
+            The column's name.
+        output : object, default=None
+            One of ``outputs``. With several, None gives a row for each.
+
+        Returns
+        -------
+        Bunch
+            ``values`` of the column, with the ``estimate`` at each and its pointwise
+            95% band, ``ci_low`` and ``ci_high``. The rows' mean effect is 0. A column
+            whose slope is NaN has no values.
+        """
+        entries = np.flatnonzero(self.features == feature)
+        if not len(entries):
+            raise ValueError(
+                f"There is no column {feature!r}. Use one of "
+                f"{list_names(dict.fromkeys(self.features))}."
+            )
+        if self.levels[entries[0]] is not None:
+            raise ValueError(
+                f"{feature!r} is a category, so it has no curve. See to_frame()."
+            )
+        nothing = {"values": np.zeros(0), "band": np.zeros((3, len(self.outputs), 0))}
+        curve = self.curves.get(feature, nothing)
+        band = curve["band"].copy()
+        if output is not None or len(self.outputs) == 1:
+            if output is not None and output not in self.outputs:
+                raise ValueError(
+                    f"output must be one of {self.outputs}, got {output!r}."
+                )
+            band = band[:, 0 if output is None else self.outputs.index(output)]
+        return Bunch(
+            values=curve["values"].copy(),
+            estimate=band[0],
+            ci_low=band[1],
+            ci_high=band[2],
+        )
+
+    def directions(self) -> dict[str, str]:
+        """Give the signs of the effects whose intervals exclude 0.
+
+        Returns
+        -------
+        dict
+            By name: "+" or "-" for a number, "yes +" for a level, and "setosa +" for
+            one of several outputs. Of many signs, the two clearest are given.
+        """
+        signs = 1 * (self.ci_low > 0) - 1 * (self.ci_high < 0)
+        entries, outputs = signs.nonzero()
+        clarity = (
+            np.abs(self.estimates[entries, outputs])
+            / self.standard_errors[entries, outputs]
+        )
+        found: dict[str, list[str]] = {}
+        for k in np.argsort(-clarity, kind="stable"):
+            j, output = entries[k], outputs[k]
+            names = [
+                self.levels[j],
+                self.outputs[output] if len(self.outputs) > 1 else None,
+            ]
+            name = " for ".join(str(name) for name in names if name is not None)
+            sign = "+" if signs[j, output] > 0 else "-"
+            found.setdefault(self.features[j], []).append(f"{name} {sign}".lstrip())
+        return {
+            name: ", ".join(texts[:2] + ["..."] * (len(texts) > 2))
+            for name, texts in found.items()
+        }
+
+    def plot(self, features: Any = None, **kwargs: Any) -> EffectsDisplay:
+        """Draw a panel per column.
+
+        Parameters
+        ----------
+        features : list of str or None, default=None
+            The columns to draw. None takes up to 12, with the clearest effects first.
+        **kwargs : dict
+            Passed to :meth:`EffectsDisplay.plot`.
+
+        Returns
+        -------
+        EffectsDisplay
+            The display, already drawn.
+        """
+        return EffectsDisplay(self).plot(features=features, **kwargs)
+
+    def __repr__(self) -> str:
+        n_columns = len(set(self.features))
+        return (
+            f"Effects of {n_columns} columns on {self.scale}: see to_frame() and plot()"
+        )

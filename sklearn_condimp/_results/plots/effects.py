@@ -1,0 +1,196 @@
+"""A panel per column: its curve with a band, or its levels with bars."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from ..._data.features import find_columns
+from ..._runtime.extras import import_extra
+from .layout import LITERAL, in_line, make_axes, wrap
+
+_MAX_PANELS = 12  # three rows fit a page
+_PANEL_INCHES = 2.6, 2.3
+
+
+class EffectsDisplay:
+    """Effects given the other columns, with 95% bands, on one vertical scale.
+
+    Get it from :meth:`Effects.plot`. Ticks along the bottom are a column's deciles. A
+    marked feature is dotted. It needs matplotlib, which comes with the ``plot`` extra.
+
+    Parameters
+    ----------
+    effects : Effects
+        The numbers to draw. It is stored as an attribute.
+
+    Attributes
+    ----------
+    features_ : list of str
+        The columns that were drawn.
+    axes_ : ndarray of matplotlib Axes
+        One for each of them.
+    ax_ : matplotlib Axes, or ndarray of them
+        The same, or the only one.
+    figure_ : matplotlib Figure
+        The figure that holds them.
+
+    Examples
+    --------
+    >>> from sklearn.ensemble import RandomForestRegressor
+    >>> from sklearn_condimp import conditional_permutation_importance
+    >>> from sklearn_condimp.datasets import make_reading_skills
+    >>> X, y = make_reading_skills(as_frame=True, random_state=0)
+    >>> forest = RandomForestRegressor(30, random_state=0).fit(X, y)
+    >>> effects = conditional_permutation_importance(forest, X, y).effects
+    >>> effects.plot(features=["age"]).ax_.get_xlabel()
+    'age'
+    """
+
+    def __init__(self, effects: Any) -> None:
+        self.effects = effects
+
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        features: Sequence[str | int] | None = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Draw the stored effects.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes or array-like of them, default=None
+            One Axes per column, or a single one whose place they share. None makes a
+            figure.
+        features : list or None, default=None
+            The columns to draw, by name or position. None takes up to 12, with the
+            clearest effects first.
+        **kwargs : dict
+            Properties of the lines and points, such as ``color``.
+
+        Returns
+        -------
+        EffectsDisplay
+            This display.
+        """
+        plt, effects = import_extra("matplotlib.pyplot", "plot"), self.effects
+        names = self._choose(features)
+        axes = make_axes(plt, len(names), ax)
+        for k, (panel, name) in enumerate(zip(axes, names, strict=True)):
+            if k:
+                panel.sharey(axes[0])
+            self._draw(panel, name, kwargs)
+            starts_row = k == 0 or not in_line(axes[k - 1], panel)
+            panel.tick_params(axis="y", labelleft=starts_row)
+            if starts_row:
+                panel.set_ylabel(wrap(f"Effect on {effects.scale}", 24), **LITERAL)
+        self.features_, self.axes_, self.figure_ = names, axes, axes[0].figure
+        self.ax_ = axes[0] if len(axes) == 1 else axes
+        if len(effects.outputs) > 1:
+            self._add_legend(owns_figure=ax is None)
+        if ax is None:
+            shape = axes[0].get_subplotspec().get_geometry()[:2]
+            self.figure_.set_size_inches(np.multiply(shape[::-1], _PANEL_INCHES) + 0.6)
+            n_columns = len(set(effects.features))
+            if features is None and len(names) < n_columns:
+                note = f"The {len(names)} clearest of {n_columns} columns"
+                self.figure_.supxlabel(note, fontsize="small")
+        return self
+
+    def _choose(self, features: Sequence[str | int] | None) -> list[str]:
+        names = list(dict.fromkeys(self.effects.features))
+        if features is None:
+            return sorted(names, key=self._clarity, reverse=True)[:_MAX_PANELS]
+        keys: Any = [features] if isinstance(features, str | Integral) else features
+        if not len(keys):
+            raise ValueError("features is empty. Name at least one, or pass None.")
+        return [names[find_columns([key], names, "features")[0]] for key in keys]
+
+    def _clarity(self, name: str) -> float:
+        """The largest effect, in half-widths of its band."""
+        estimates, low, high = self._numbers(name)
+        widths = np.where(high > low, high - low, np.inf)
+        return float(np.nan_to_num(np.abs(estimates) / widths).max(initial=0))
+
+    def _numbers(self, name: str) -> np.ndarray:
+        """(3, n_outputs, n_points): the estimates, and the ends of their intervals."""
+        effects = self.effects
+        if name in effects.curves:
+            return effects.curves[name]["band"]
+        entries = effects.features == name
+        numbers = effects.estimates, effects.ci_low, effects.ci_high
+        return np.array([values[entries].T for values in numbers])
+
+    def _draw(self, ax: Any, name: str, style: dict[str, Any]) -> None:
+        effects, numbers = self.effects, self._numbers(name)
+        entries = np.flatnonzero(effects.features == name)
+        curve, n_outputs = effects.curves.get(name), numbers.shape[1]
+        is_marked = not effects.is_reliable[entries[0]]
+        is_category = effects.levels[entries[0]] is not None
+        for k, (estimate, low, high) in enumerate(numbers.swapaxes(0, 1)):
+            look = {"color": f"C{k}", "label": str(effects.outputs[k])} | style
+            dashes = ":" if is_marked else "-"
+            if curve and len(estimate) > 2:
+                ax.plot(curve["values"], estimate, **{"linestyle": dashes} | look)
+                ax.fill_between(
+                    curve["values"], low, high, color=look["color"], alpha=0.2, lw=0
+                )
+            elif curve or is_category:
+                at = curve["values"] if curve else np.arange(len(entries))
+                # Side by side, within a third of the space between two levels.
+                x = (
+                    at
+                    + (k - (n_outputs - 1) / 2)
+                    / n_outputs
+                    * np.diff(at).min(initial=1)
+                    / 3
+                )
+                ax.plot(x, estimate, "x" if is_marked else "o", markersize=4, **look)
+                ax.vlines(x, low, high, color=look["color"], linestyles=dashes)
+                ax.set_xticks(at)
+                ax.margins(x=0.5 / len(at))
+        if is_category:
+            levels = [str(level) for level in effects.levels[entries]]
+            is_long = sum(map(len, levels)) > 20  # characters that fit side by side
+            ax.set_xticklabels(
+                levels, rotation=90 * is_long, fontsize="small", **LITERAL
+            )
+        elif curve is None:
+            ax.set_xticks([])
+        elif len(curve["values"]) > 2:
+            is_whole = not (curve["values"] % 1).any()
+            ax.locator_params(axis="x", nbins=4, integer=is_whole)
+            ax.ticklabel_format(axis="x", useOffset=False)
+            ax.vlines(
+                curve["deciles"],
+                0,
+                0.04,
+                transform=ax.get_xaxis_transform(),
+                color="0.3",
+                lw=0.8,
+            )
+        ax.axhline(0, color="0.5", linewidth=0.8, zorder=1)
+        unit = f" ({curve['unit']})" if curve and curve["unit"] else ""
+        ax.set_xlabel(wrap(name + unit, 30), **LITERAL)
+        reason = next(filter(None, effects.reasons[entries]), "")
+        if reason := reason or (
+            "" if curve or is_category else "too few values for a curve"
+        ):
+            ax.set_title(wrap(reason, 34), fontsize="small", style="italic", **LITERAL)
+
+    def _add_legend(self, owns_figure: bool) -> None:
+        n_outputs = len(self.effects.outputs)
+        # A panel's last line is that at 0.
+        lines = max((panel.lines[:-1] for panel in self.axes_), key=len)[-n_outputs:]
+        entries = lines, [line.get_label() for line in lines]
+        if owns_figure:
+            legend = self.figure_.legend(
+                *entries, loc="outside upper right", ncols=4, frameon=False
+            )
+        else:
+            legend = self.axes_[-1].legend(*entries, fontsize="small")
+        for text in legend.get_texts():
+            text.set(**LITERAL)

@@ -1,0 +1,166 @@
+"""The table to publish: its head, ranks, and plain beside conditional importance."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from matplotlib import pyplot as plt
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.metrics import (
+    d2_absolute_error_score,
+    get_scorer,
+    make_scorer,
+    mean_pinball_loss,
+)
+from sklearn.model_selection import KFold
+
+from sklearn_condimp import ConditionalPermutationImportance, compare_importances
+
+from ..cases import assert_same_result, importance, make_data, out_of_bag_masks
+
+REGRESSION = [
+    *(
+        "r2",
+        "explained_variance",
+        "neg_mean_squared_error",
+        "neg_root_mean_squared_error",
+    ),
+    *("neg_mean_absolute_error", "neg_median_absolute_error"),
+    make_scorer(d2_absolute_error_score),
+    make_scorer(mean_pinball_loss, alpha=0.2, greater_is_better=False),
+]
+CLASSIFICATION = [
+    *("accuracy", "balanced_accuracy", "f1", "roc_auc", "average_precision"),
+    *("neg_log_loss", "neg_brier_score"),
+]
+
+
+@pytest.mark.parametrize("scoring", REGRESSION + CLASSIFICATION, ids=str)
+def test_the_baseline_is_the_scorers_own(scoring):
+    is_class = scoring in CLASSIFICATION
+    model = LogisticRegression() if is_class else LinearRegression()
+    model.fit(*make_data(n_classes=2 * is_class))
+    X, y = make_data(n_classes=2 * is_class, seed=1)
+    result = importance(
+        model, X, y, oob=False, scoring=scoring, n_repeats=2, features=[0]
+    )
+    assert_allclose(result.baseline_score, get_scorer(scoring)(model, X, y))
+
+
+@pytest.mark.filterwarnings("ignore:The scorer")
+def test_the_baseline_of_any_function():
+    model, (X, y) = LinearRegression().fit(*make_data()), make_data(seed=1)
+    result = importance(
+        model, X, y, oob=False, scoring=lambda m, X, y: m.score(X, y) + X[0, 0]
+    )
+    assert_allclose(result.baseline_score, model.score(X, y) + X[0, 0])
+
+
+def test_the_baseline_out_of_bag(regression):
+    forest, X, y = regression
+    masks = np.array(out_of_bag_masks(forest, len(y)))
+    predictions = np.array([tree.predict(X) for tree in forest.estimators_])
+    result = importance(*regression, segments=y > 0, n_repeats=2)
+    errors = np.average((predictions - y) ** 2, axis=1, weights=masks)
+    assert_allclose(result.baseline_score, -errors.mean())
+    judged = masks.any(axis=0)
+    assert result.n_rows == judged.sum()
+    shares = masks / masks.sum(axis=1, keepdims=True) * (y > 0)
+    assert_allclose(
+        result.segments[True].baseline_score,
+        -np.average((predictions - y) ** 2, weights=shares),
+    )
+    mean = np.average(predictions[:, judged], axis=0, weights=masks[:, judged])
+    whole = importance(*regression, scoring="r2", aggregate="forest")
+    assert_allclose(
+        whole.baseline_score, 1 - np.mean((y[judged] - mean) ** 2) / y.var()
+    )
+
+
+def test_print_and_the_notebook_show_one_table(regression):
+    result = importance(*regression)
+    marks = np.array(["", "", "a <cause>", ""], dtype=object)
+    names = np.array(["x0", "<b>$x$", "x2", "x3"], dtype=object)
+    result = replace(
+        result, feature_names=names, reasons=marks, is_reliable=marks == ""
+    )
+    text, html = repr(result), result._repr_html_()
+    head, baseline, titles, first, second, *_ = text.splitlines()
+    assert "mean squared error" in head
+    assert baseline.endswith(f"on {result.n_rows} rows")
+    assert titles.split() == [
+        "importance",
+        "95%",
+        "interval",
+        "direction",
+        "p",
+        "adjusted",
+        "p",
+        "mark",
+    ]
+    assert first.split()[::5] == ["x0", "+"]
+    assert second.endswith("a <cause>")
+    assert "+" not in second
+    assert "<b>" not in html
+    assert "<td>a &lt;cause&gt;</td>" in html
+    assert html.count("<tr>") == 5
+
+
+def test_ranks_are_single_where_the_gaps_are_clear():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 5))
+    y = X @ [1, 3, 2, 0, 0] + rng.normal(size=4000)
+    result = importance(
+        LinearRegression().fit(X[:50], y[:50]), X[50:], y[50:], oob=False
+    )
+    assert_array_equal(result.rank_intervals(), [[3, 1, 2, 4, 4], [3, 1, 2, 5, 5]])
+    marked = replace(result, is_reliable=np.arange(5) != 4)
+    assert_array_equal(marked.rank_intervals(), [[3, 1, 2, 4, 1], [4, 2, 3, 5, 5]])
+
+
+def test_rank_intervals_cover_close_ranks_together():
+    slopes, rng = np.array([1.2, 1.1, 1.0, 0.9, 0.5]), np.random.default_rng(0)
+    model, covered = (
+        LinearRegression().fit(X := rng.normal(size=(9, 5)), X @ slopes),
+        [],
+    )
+    for X in rng.normal(size=(20, 300, 5)):
+        result = importance(
+            model, X, X @ slopes + rng.normal(size=300), oob=False, conditioning="none"
+        )
+        (best, worst), ranks = result.rank_intervals(), np.arange(1, 6)
+        covered.append(((best <= ranks) & (ranks <= worst)).all())
+        assert best[4] > 1
+    assert np.mean(covered) >= 0.9
+
+
+def test_with_cv_errors_are_as_large_as_the_spread_over_data_sets():
+    model = ConditionalPermutationImportance(
+        LinearRegression(),
+        cv=KFold(5),
+        conditioning="none",
+        n_repeats=3,
+        random_state=0,
+    )
+    found = []
+    for X in np.random.default_rng(0).normal(size=(60, 200, 2)):
+        result = model.fit(X[:, :1], X @ [0.4, 1]).result_
+        found.append([result.importances_mean[0], result.standard_errors[0]])
+    importances, errors = np.transpose(found)
+    assert_allclose(np.sqrt(np.mean(errors**2)), importances.std(), rtol=0.25)
+
+
+def test_plain_beside_conditional(regression):
+    both = compare_importances(*regression, scoring="r2", random_state=0)
+    assert_same_result(both.conditional, importance(*regression, scoring="r2"))
+    plain = importance(*regression, scoring="r2", conditioning="none")
+    assert_array_equal(both.to_frame()["plain"], plain.importances_mean)
+    assert_array_equal(
+        both.to_frame()["conditional"], both.conditional.importances_mean
+    )
+    assert repr(both).splitlines()[2].split() == ["plain", "conditional", "p"]
+    assert [ax.get_title() for ax in both.plot().ax_] == ["Plain", "Given the others"]
+    plt.close("all")
+    with pytest.raises(TypeError, match="n_repeat"):
+        compare_importances(*regression, n_repeat=2)
