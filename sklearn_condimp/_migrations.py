@@ -32,6 +32,7 @@ _ADDED: dict[str, Callable[[State], State]] = {
         "is_reliable": None,
         "by_magnitude": True,
         "same_scale": False,
+        "feature_groups": None,
     },
     "ImportanceResult": lambda state: {
         # Release 0.1.0 made no check, and so marked nothing.

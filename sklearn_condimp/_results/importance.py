@@ -14,8 +14,10 @@ from .._losses import LOSSES
 from .._migrations import upgraded
 from .base import Report, format_pvalue, number_format
 from .effects import Effects
+from .plots.layout import describe_groups
 
 _LEVEL = 0.95  # of the tables' intervals
+_GROUP_NOTES = 10  # more would bury the table
 _TOP = 3  # features, whose order a reader is likely to quote
 
 
@@ -245,7 +247,8 @@ class ImportanceResult(Report):
         return head + (f", {len(self.segments)} segments" if self.segments else "")
 
     def _notes(self) -> list[str]:
-        notes = [f"Significant only together: {list_names(g)}" for g in self.together]
+        notes = describe_groups(self.feature_groups)[:_GROUP_NOTES]
+        notes += [f"Significant only together: {list_names(g)}" for g in self.together]
         is_top = np.argsort(-self.importances_mean, kind="stable")[:_TOP]
         best, worst = self.rank_intervals(_LEVEL)
         if np.isfinite(self.standard_errors).all() and (best < worst)[is_top].any():

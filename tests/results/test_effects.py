@@ -211,7 +211,7 @@ def test_weights_that_follow_y_restore_the_population():
     X, y, weights = X[1::2], y[1::2], weights[1::2]
     found = importance(model, X, y, oob=False, sample_weight=weights).effects
     assert_within(found, [0.1, 0])
-    assert found.standard_errors.max() < 0.025
+    assert found.ci_high[0, 0] < least_squares(X, y)[0][0]  # which ignores the weights
 
 
 @lenient

@@ -164,3 +164,11 @@ def test_plain_beside_conditional(regression):
     plt.close("all")
     with pytest.raises(TypeError, match="n_repeat"):
         compare_importances(*regression, n_repeat=2)
+
+
+def test_the_members_of_a_group_can_be_found(regression):
+    result = importance(*regression, feature_groups={"pair": [0, 1], "x2 & x3": [2, 3]})
+    assert "pair: 'x0', 'x1'" in repr(result).splitlines()
+    (note,) = result.plot().figure_.texts
+    assert note.get_text() == "pair: 'x0', 'x1'"
+    plt.close("all")

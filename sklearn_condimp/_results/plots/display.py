@@ -10,7 +10,7 @@ from ..._migrations import upgraded
 from ..._runtime.extras import import_extra
 from .dots import add_legend, classify, draw_dots, set_untested_apart
 from .heatmap import draw_heatmap
-from .layout import LITERAL, fit_figure, in_line, make_axes, wrap
+from .layout import LITERAL, add_members, fit_figure, in_line, make_axes, wrap
 from .panels import align, choose, common_names, read_panel
 
 _MAX_DOT_PANELS = 8  # two rows. More are easier to compare as the columns of one map.
@@ -48,6 +48,8 @@ class ImportanceDisplay:
     same_scale : bool, default=False
         Whether the panels hold one measure, as segments do. They then share their
         limits, and more than eight are drawn as one heat map.
+    feature_groups : dict, default=None
+        The members of the features that are groups, to list under the plot.
 
     Attributes
     ----------
@@ -79,6 +81,7 @@ class ImportanceDisplay:
         is_reliable: ArrayLike | None = None,
         by_magnitude: bool | Sequence[bool] = True,
         same_scale: bool = False,
+        feature_groups: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         self.feature_names = feature_names
         self.importances = importances
@@ -90,6 +93,7 @@ class ImportanceDisplay:
         self.is_reliable = is_reliable
         self.by_magnitude = by_magnitude
         self.same_scale = same_scale
+        self.feature_groups = feature_groups
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(upgraded(ImportanceDisplay, state))
@@ -228,6 +232,11 @@ class ImportanceDisplay:
             pvalues=numbers[:, 3],
             is_reliable=numbers[:, 4] != 0,
             by_magnitude=[panel.by_magnitude for panel in panels],
+            feature_groups={
+                name: members
+                for result in entries.values()
+                for name, members in getattr(result, "feature_groups", {}).items()
+            },
         )
 
     def plot(self, ax: Any = None, *, top_k: int | None = 30, **kwargs: Any) -> Self:
@@ -299,6 +308,10 @@ class ImportanceDisplay:
         self.figure_ = axes[0].figure
         if ax is None:
             fit_figure(axes, n_panels if is_map else 0)
+            groups = self.feature_groups or {}
+            add_members(
+                self.figure_, {n: groups[n] for n in names[shown] if n in groups}
+            )
         return self
 
     def _draw_dots(

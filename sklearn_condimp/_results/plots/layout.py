@@ -2,17 +2,41 @@
 
 import math
 import textwrap
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from ..._data.features import list_names
+
 # A name such as "US$ per $ spent" or "a_b" must reach neither mathtext nor TeX.
 LITERAL = {"parse_math": False, "usetex": False}
 _PANELS_PER_ROW = 4  # more would not fit the width of a page
+_CHARACTERS_PER_INCH = 14  # of small text
+_LISTED_MEMBERS = 20  # about three lines
 
 
 def wrap(text: str, width: int) -> str:
     return "\n".join(textwrap.fill(line, width) for line in str(text).splitlines())
+
+
+def add_members(figure: Any, groups: Mapping[str, Sequence[str]]) -> None:
+    """Under a figure of ours, list the members of each group whose label does not."""
+    notes = describe_groups(groups)
+    if not notes:
+        return
+    width, height = figure.get_size_inches()
+    text = wrap("\n".join(notes), int(width * _CHARACTERS_PER_INCH))
+    figure.supxlabel(text, x=0.01, ha="left", fontsize="small", **LITERAL)
+    figure.set_size_inches(width, height + 0.15 * (1 + text.count("\n")))
+
+
+def describe_groups(groups: Mapping[str, Sequence[str]]) -> list[str]:
+    return [
+        f"{name}: {list_names(members, _LISTED_MEMBERS)}"
+        for name, members in groups.items()
+        if name != " & ".join(members)
+    ]
 
 
 def in_line(left: Any, right: Any) -> bool:
