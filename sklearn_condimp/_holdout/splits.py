@@ -92,7 +92,7 @@ def keep_together(
         leaders, together = _leaders(splits, copies), []
         for train, test in splits:
             rows = np.concatenate([train, test])
-            train, test = (rows[np.isin(leaders[rows], own)] for own in (train, test))
+            train, test = (rows[np.isin(leaders[rows], side)] for side in (train, test))
             together.append((train, test))
     together = [
         (train, test) for train, test in together if len(train) and len(test) > 1

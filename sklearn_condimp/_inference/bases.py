@@ -41,8 +41,8 @@ def _gaussians(points: np.ndarray, out: np.ndarray) -> None:
     order = np.argsort(np.sqrt(np.arange(2.0, 2 + len(points))) @ points)
     at = (2 * np.arange(n_centres) + 1) * n_rows // (2 * n_centres)
     centres = points[:, order[at]]
-    own = _kernel(centres, centres) + 1e-3 * np.eye(n_centres)
-    root = lapack.dtrtri(np.linalg.cholesky(own), lower=1)[0].astype(np.float32)
+    gram = _kernel(centres, centres) + 1e-3 * np.eye(n_centres)
+    root = lapack.dtrtri(np.linalg.cholesky(gram), lower=1)[0].astype(np.float32)
     for start in range(0, n_rows, _CHUNK_ROWS):
         rows = slice(start, start + _CHUNK_ROWS)
         out[:, rows] = root @ _kernel(centres, points[:, rows])

@@ -167,8 +167,9 @@ class _Scores:
         """Hausman's chi-squared: how far the slopes are from those of least squares."""
         pvalues = []
         for plain, twice in zip(self.linear.terms[:2], self.twice[:2], strict=True):
-            inverse = np.linalg.pinv(twice @ plain.T, ROUNDING, hermitian=True)
-            pvalues.append(self.tests[0].pvalue(plain - inverse @ twice))
+            products = twice @ plain.T
+            white = whitening(products, ROUNDING * products.max(initial=0))
+            pvalues.append(self.tests[0].pvalue(plain - white.T @ white @ twice))
         return float(chdtri(1, min(pvalues)))
 
     def may_be_proxy(self) -> bool:
@@ -192,4 +193,5 @@ def _undetermined(once: np.ndarray, twice: np.ndarray) -> np.ndarray:
     white = whitening(once @ once.T, ROUNDING)
     axes = whitening((left := white @ twice) @ left.T, SURVIVING)
     axes /= np.linalg.norm(axes, axis=1, keepdims=True)
-    return np.linalg.pinv(white) @ axes.T @ axes @ left
+    inverse = white.T / np.square(white).sum(axis=1)  # as its rows are orthogonal
+    return inverse @ axes.T @ axes @ left

@@ -36,8 +36,8 @@ class LinearFit:
     def ridge(self, bases: np.ndarray) -> Ridge:
         """The regression on float32 `bases` too. It changes them."""
         lines, bases = self.lines.astype(np.float32), self.transform(bases)
-        for own in in_chunks(bases):
-            own -= (own @ lines.T) @ lines
+        for chunk in in_chunks(bases):
+            chunk -= (chunk @ lines.T) @ lines
         return Ridge(self.lines, self.transform.factors, bases, self.sample.subjects)
 
 
@@ -100,8 +100,8 @@ def _take_out(
     sample: Sample, transform: Transform, lines: np.ndarray
 ) -> LinearFit | None:
     y, line, curve, effect, without = (
-        less(transform(own.astype(np.float64)), lines)
-        for own in (sample.y, *sample.terms, sample.covariates.without)
+        less(transform(values.astype(np.float64)), lines)
+        for values in (sample.y, *sample.terms, sample.covariates.without)
     )
     n_rows = len(sample.weights)
     line = orthonormal(line)

@@ -23,7 +23,7 @@ def missed_sum(
 ) -> float:
     """How much of the sum of x times y may be due to structure that both have kept.
 
-    All are residuals: `x` of the significant term, `feature` of the feature's own, and
+    All are residuals: `x` of the significant term, `feature` of the feature's lines, and
     `left` of y given the feature too. The first two are orthonormal.
     """
     n_rows, most = len(x), 0.0
@@ -31,17 +31,18 @@ def missed_sum(
     for dimension, first, second in _pairs(sample.covariates):
         is_apart = units[first] != units[second]
         first, second = first[is_apart], second[is_apart]
-        own = np.sum(feature[:, first] * feature[:, second], 0) / max(len(feature), 1)
+        of_x = np.sum(feature[:, first] * feature[:, second], 0) / max(len(feature), 1)
         of_y = left[first] * left[second]
         cross = (x[first] * left[second] + x[second] * left[first]) / 2
-        z_own, z_y, z_cross = (
-            _z(products, units[first], units[second]) for products in (own, of_y, cross)
+        z_x, z_y, z_cross = (
+            _z(products, units[first], units[second])
+            for products in (of_x, of_y, cross)
         )
-        if z_cross > (CONFIRMED if z_own > CLEAR else CLEAR):  # one pattern in both
+        if z_cross > (CONFIRMED if z_x > CLEAR else CLEAR):  # one pattern in both
             shared = cross.mean() + slope * max(np.mean(x[first] * x[second]), 0)
             most = max(most, REACH * dimension * n_rows * shared)
-        if max(z_own, z_y) > CLEAR and min(z_own, z_y) > CONFIRMED:  # one in each
-            most = max(most, n_rows * np.sqrt(own.mean() * of_y.mean()))
+        if max(z_x, z_y) > CLEAR and min(z_x, z_y) > CONFIRMED:  # one in each
+            most = max(most, n_rows * np.sqrt(of_x.mean() * of_y.mean()))
     return most
 
 

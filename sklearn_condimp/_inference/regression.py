@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import reduce
+from itertools import accumulate, pairwise
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -15,6 +16,8 @@ ROUNDING = 1e-9
 
 def whitening(gram: np.ndarray, least: float) -> np.ndarray:
     """Makes variables orthonormal, less the directions of squares under `least`."""
+    if len(gram) < 2:  # most features have one term, and LAPACK's call would dominate
+        return gram[gram[:, :1].ravel() > least] ** -0.5
     squares, axes = np.linalg.eigh(gram)
     kept = squares > least
     return (axes[:, kept] / np.sqrt(squares[kept])).T[::-1]
@@ -59,7 +62,7 @@ class Ridge:
             return [np.zeros((0, 0))] * len(parts)
         # Float32 sums of more rows would round by about as much as the least penalty.
         chunks = (np.array_split(v, 1 + v.shape[1] // 16_384, axis=1) for v in parts)
-        return [reduce(np.add, map(_lower_gram, own)) for own in chunks]
+        return [reduce(np.add, map(_lower_gram, part)) for part in chunks]
 
     def at(self, penalty: float) -> "Residuals":
         gram = inverse = self._grams[0]
@@ -79,7 +82,7 @@ class Ridge:
             lower, n_subjects = self._grams[1], len(self.subjects.sizes)
             fitted = np.vdot(inverse + penalty * inverse @ inverse, _symmetric(lower))
             fitted += 1 + np.square(_between(self.lines, self.subjects)).sum()
-            fitted += sum(own.overlap(self.subjects) - 1 for own in self.factors)
+            fitted += sum(factor.overlap(self.subjects) - 1 for factor in self.factors)
             between = max(n_subjects - fitted, 1) / n_subjects
         return Residuals(self.bases, inverse, degrees, between)
 
@@ -111,4 +114,5 @@ class Residuals:
         values = np.concatenate(parts)  # one pass over the bases serves them all
         slopes = (values.astype(np.float32) @ self.bases.T) @ self.inverse
         values -= slopes.astype(np.float32) @ self.bases
-        return np.split(values, np.cumsum(list(map(len, parts)))[:-1])
+        ends = pairwise(accumulate(map(len, parts), initial=0))
+        return [values[start:stop] for start, stop in ends]

@@ -27,14 +27,14 @@ class Transform:
         """In place."""
         weights = self.weights.astype(values.dtype)
         values -= (values @ weights / len(weights))[:, np.newaxis]
-        for own in in_chunks(values):
+        for chunk in in_chunks(values):
             for factor in self.factors * (_N_SWEEPS if len(self.factors) > 1 else 1):
-                means = factor.sums(own * self.weights) / factor.sums(
+                means = factor.sums(chunk * self.weights) / factor.sums(
                     self.weights[None]
                 )
-                own -= means.astype(own.dtype).take(factor.labels, axis=1)
+                chunk -= means.astype(chunk.dtype).take(factor.labels, axis=1)
             if self.by_lag is not None:
-                own[:] = _filter(own, self.by_lag)
+                chunk[:] = _filter(chunk, self.by_lag)
         if np.ptp(weights):
             values *= np.sqrt(weights)
         return values
@@ -47,12 +47,12 @@ class Transform:
         sorted by one of them is left alone.
         """
         fits = []
-        for own, other in (y, x), (x, y):
-            left = less(own, orthonormal(other * np.sqrt(own.shape[1])))
+        for series, other in (y, x), (x, y):
+            left = less(series, orthonormal(other * np.sqrt(series.shape[1])))
             share, pvalue, *slopes = max(map(_autoregression, left))
             # Taking out the mean of a run of rows makes them differ from each other.
             is_induced = self.factors and sum(slopes) < 0
-            if pvalue * len(own) > _SERIAL_LEVEL or is_induced:
+            if pvalue * len(series) > _SERIAL_LEVEL or is_induced:
                 return None
             fits.append((share, slopes))
         by_lag = -(min(fits)[1] @ _MEANS)
@@ -64,7 +64,8 @@ class Transform:
 
 def in_chunks(values: np.ndarray) -> list[np.ndarray]:
     """Views of a few variables each, so that working on one takes little memory."""
-    return np.array_split(values, 1 + values.size // 2**23)
+    step = max(1, 2**23 // values.shape[1])
+    return [values[start : start + step] for start in range(0, len(values), step)]
 
 
 def _filter(values: np.ndarray, by_lag: np.ndarray) -> np.ndarray:
@@ -75,7 +76,7 @@ def _filter(values: np.ndarray, by_lag: np.ndarray) -> np.ndarray:
 def _autoregression(values: np.ndarray) -> tuple[float, ...]:
     """The share that `_MEANS` explain, its p-value, and their slopes."""
     # The first row has no past.
-    earlier = np.array([_filter(values, own)[1:] for own in _MEANS])
+    earlier = np.array([_filter(values, by_lag)[1:] for by_lag in _MEANS])
     values, size = values[1:], len(_MEANS)
     products, degrees = earlier @ values, len(values) - size
     slopes = np.linalg.solve(earlier @ earlier.T + 1e-12 * np.eye(size), products)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import fdtrc, stdtr
 
 from .._data.partition import Partition
+from .._runtime.lazy import lazy
 from .regression import ROUNDING, whitening
 
 
@@ -60,7 +61,7 @@ class ScoreTest:
         variance, degrees = self._larger(pooled, influence @ influence.T, terms)
         return float(np.sqrt(variance.item())), degrees
 
-    @property
+    @lazy
     def _covariance(self) -> np.ndarray:
         """Of the errors. y has unit squares, and may be fitted to the last digit."""
         floor = ROUNDING**2 * np.eye(len(self.y))
@@ -75,8 +76,8 @@ class ScoreTest:
 
     def _sandwich(self, terms: np.ndarray) -> np.ndarray:
         # In float32, as many terms times many outputs take much memory.
-        parts = (self._by_unit(own * self._spreads) for own in terms)
-        influence = np.concatenate([own.astype(np.float32) for own in parts])
+        parts = (self._by_unit(term * self._spreads) for term in terms)
+        influence = np.concatenate([part.astype(np.float32) for part in parts])
         return (influence @ influence.T).astype(np.float64)
 
     def _larger(
