@@ -49,7 +49,10 @@ def infer(
         if not errors:
             return found
         evidence, effects = Evidence(), {}
-        if samples.context.visible[feature]:
+        if not request.needs_tests:
+            if samples.context.visible[feature] and not _is_determined(conditioning):
+                evidence = Evidence(errors[0].pvalue(slot))
+        elif samples.context.visible[feature]:
             evidence, sample = _test(samples, sums, slot, feature, conditioning)
             if has_effects:
                 effects = samples.effects.of(
@@ -119,12 +122,16 @@ def _summed_up(
     )
 
 
+def _is_determined(conditioning: Conditioning) -> bool:
+    """A feature that the others determine tells nothing beyond them."""
+    mean = conditioning.mean
+    return mean is not None and mean.error < DETERMINED and mean.present is None
+
+
 def _test(
     samples: Samples, sums: Sums, slot: int, feature: int, conditioning: Conditioning
 ) -> tuple[Evidence, Sample | None]:
-    """A feature that the others determine tells nothing beyond them."""
-    mean = conditioning.mean
-    if mean is not None and mean.error < DETERMINED and mean.present is None:
+    if _is_determined(conditioning):
         return Evidence(), None
     counts = np.maximum(sums.n_judged, 1)[:, np.newaxis]
     effect = -sums.changes[slot, :, 2:] / counts

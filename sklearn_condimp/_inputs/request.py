@@ -19,6 +19,7 @@ class Request:
     segments: Segments | None = None  # over the rows as they were given
     per_row: bool = False
     needs_errors: bool = True  # if not, none is resampled for, and none is missed
+    needs_tests: bool = True  # if not, a p-value is that of the importance by its error
     is_final: bool = False  # a user reads the result, so it has effects and joint tests
     will_select: bool = False  # so the learner's predictions are kept for a later round
 

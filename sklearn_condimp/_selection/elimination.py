@@ -71,7 +71,13 @@ def eliminate(
         if not going:
             break
         if len(fewer) > goal.fewest:
-            measurement = measure_again(reduced, measurement, kept.searchsorted(fewer))
+            # A number needs only an order, for which the standard errors will do.
+            measurement = measure_again(
+                reduced,
+                measurement,
+                kept.searchsorted(fewer),
+                needs_tests=n_to_keep is None,
+            )
         kept, dropped = fewer, dropped + going
     ranking = np.ones(n_features, dtype=int)
     ranking[dropped] = np.arange(len(dropped) + 1, 1, -1)
@@ -98,7 +104,8 @@ def _unconditional(study: Study) -> np.ndarray:
         condition_on=None,
         conditioning_estimator=None,
     )
-    (measurement,) = measure([replace(study, options=plain)], Request())
+    request = Request(needs_errors=False, needs_tests=False)
+    (measurement,) = measure([replace(study, options=plain)], request)
     return measurement.result.importances_mean
 
 

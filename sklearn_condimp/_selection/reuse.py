@@ -14,7 +14,9 @@ from .._method import Measurement, measure
 _FULLY_SEARCHED = 32  # columns. With more, the learner's searches begin to thin out.
 
 
-def measure_again(study: Study, last: Measurement, kept: np.ndarray) -> Measurement:
+def measure_again(
+    study: Study, last: Measurement, kept: np.ndarray, needs_tests: bool
+) -> Measurement:
     """`study` has the features at the positions `kept` in the `last` round."""
     context = make_context(study)
     new_of_old, known = _match_columns(last.context, context, kept), {}
@@ -27,7 +29,7 @@ def measure_again(study: Study, last: Measurement, kept: np.ndarray) -> Measurem
             covariates, columns = new_of_old[mean.columns], last.context.columns_of[old]
             if (covariates >= 0).all() and (new_of_old[columns] >= 0).all():
                 known[feature] = replace(mean, columns=covariates)
-    request = Request(will_select=True)
+    request = Request(needs_tests=needs_tests, will_select=True)
     return measure([study], request, replace(context, known=known))[0]
 
 
