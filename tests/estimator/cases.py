@@ -31,6 +31,11 @@ def wrap(estimator=None, **options):
     return ConditionalPermutationImportance(estimator, **{"random_state": 0} | options)
 
 
+def wrap_plainly(estimator=None, **options):
+    """At the least cost, for a test of the fits and not of the importances."""
+    return wrap(estimator, **{"conditioning": "none", "n_repeats": 1} | options)
+
+
 def linear(n_rows=200, seed=0):
     """Five independent columns, of which "b" and "d" matter."""
     rng = np.random.default_rng(seed)

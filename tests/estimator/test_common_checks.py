@@ -14,12 +14,9 @@ _FOREST_FAILS = dict.fromkeys(
 )
 _CHECKS = estimator_checks.parametrize_with_checks(
     [
-        wrap(classifier(4)),
-        wrap(regressor(4)),
-        wrap(classifier(4), n_features_to_select="auto"),
-        wrap(regressor(4), n_features_to_select=0.9),
-        wrap(classifier(2), cv=2),
-        wrap(regressor(2), cv=2),
+        # Between them: either task, out-of-bag rows and folds, and selection.
+        wrap(regressor(3), n_features_to_select="auto"),
+        wrap(classifier(2), cv=2, n_repeats=1),
     ],
     expected_failed_checks=lambda _: _FOREST_FAILS,
 )

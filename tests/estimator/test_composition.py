@@ -21,7 +21,15 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
-from .cases import classifier, kept, linear, needs_polars_names, regressor, wrap
+from .cases import (
+    classifier,
+    kept,
+    linear,
+    needs_polars_names,
+    regressor,
+    wrap,
+    wrap_plainly,
+)
 
 X, y = linear()
 WEIGHTS = np.random.default_rng(1).uniform(0.5, 1.5, len(y))
@@ -46,7 +54,7 @@ def test_in_other_selectors(selector):
 
 
 def test_in_rfecv_down_to_one_feature():
-    search = RFECV(wrap(), cv=2).fit(X, y)
+    search = RFECV(wrap_plainly(regressor(5)), cv=2).fit(X, y)
     assert {"b", "d"} <= set(kept(search))
     scores = search.cv_results_["mean_test_score"]
     assert scores[1] > scores[0] + 0.2  # "d" is 4/13 of the variance
@@ -62,7 +70,7 @@ def test_grid_over_nested_parameters():
 
 @pytest.mark.parametrize("after", [[], [("line", LinearRegression())]])
 def test_grid_over_the_number_of_features(after):
-    model = Pipeline([("select", wrap()), *after])
+    model = Pipeline([("select", wrap_plainly(regressor(5))), *after])
     grid = {"select__n_features_to_select": [1, 2]}
     search = GridSearchCV(model, grid, cv=2, error_score="raise").fit(X, y)
     one, two = search.cv_results_["mean_test_score"]
@@ -108,7 +116,9 @@ def test_pickling():
 )
 def test_set_output(given, output):
     table = {"array": X.to_numpy(), "pandas": X, "polars": pl.from_pandas(X)}[given]
-    selector = wrap(n_features_to_select=2).set_output(transform=output)
+    selector = wrap_plainly(regressor(3), n_features_to_select=2).set_output(
+        transform=output
+    )
     reduced = selector.fit_transform(table, y)
     assert isinstance(reduced, pd.DataFrame if output == "pandas" else pl.DataFrame)
     assert list(reduced.columns) == (["x1", "x3"] if given == "array" else ["b", "d"])
@@ -117,7 +127,9 @@ def test_set_output(given, output):
 
 @pytest.mark.parametrize("output", ["pandas", "polars"])
 def test_set_output_from_arrow(output):
-    selector = wrap(n_features_to_select=2).set_output(transform=output)
+    selector = wrap_plainly(regressor(3), n_features_to_select=2).set_output(
+        transform=output
+    )
     reduced = selector.fit_transform(pa.table(X), y)
     assert isinstance(reduced, pd.DataFrame if output == "pandas" else pl.DataFrame)
     assert_array_equal(reduced.to_numpy(), X[["b", "d"]])
@@ -143,8 +155,8 @@ def test_a_frame_keeps_its_index_and_dtypes():
     ids=["pandas", "polars", "arrow", "array", "sparse", "list"],
 )
 def test_predict_uses_exactly_what_transform_returns(convert, n_kept):
-    forest = classifier(random_state=0)
-    selector = wrap(forest, n_features_to_select=n_kept).fit(convert(X), y > 0)
+    forest = classifier(5, random_state=0)
+    selector = wrap_plainly(forest, n_features_to_select=n_kept).fit(convert(X), y > 0)
     columns = ["b", "d"] if n_kept else list(X)
     new = linear(seed=1)[0]
     direct = clone(forest).fit(convert(X[columns]), y > 0)
@@ -184,7 +196,7 @@ def test_weights_reach_the_fit_and_the_loss(routing, nested):
 @pytest.mark.parametrize("outer", ["pipeline", "middle", "search"])
 def test_metadata_arrives_through_other_tools(outer, routing):
     metadata = {"sample_weight": WEIGHTS, "groups": GROUPS, "strata": GROUPS % 2}
-    selector = wrap(regressor(3), cv=2)
+    selector = wrap_plainly(regressor(2), cv=2)
     expected = clone(selector).fit(X, y, **metadata).result_
     with config_context(enable_metadata_routing=routing):
         line = LinearRegression()
@@ -221,7 +233,7 @@ def test_a_wrapped_search_gets_the_groups_and_scores_with_weights(nested, routin
     )
     model = make_pipeline(StandardScaler(), search) if nested else search
     with config_context(enable_metadata_routing=routing):
-        selector = wrap(model, cv=2).fit(X, y, WEIGHTS, groups=GROUPS)
+        selector = wrap_plainly(model, cv=2).fit(X, y, WEIGHTS, groups=GROUPS)
         score = selector.score(X, y, WEIGHTS)
     assert score == -mean_absolute_error(y, selector.predict(X), sample_weight=WEIGHTS)
 

@@ -93,7 +93,7 @@ def test_judging_rows_again_does_not_shrink_the_standard_error():
 )
 def test_any_predictor(model):
     target = y if "Regressor" in type(model).__name__ else np.where(y > 0, "a", "b")
-    selector = wrap(model, cv=2).fit(X[:400], target[:400])
+    selector = wrap(model, cv=2, n_repeats=1).fit(X[:400], target[:400])
     assert leaders(selector, 2) == {"b", "d"}
     assert selector.result_.pvalues[[1, 3]].max() < 1e-3
 
@@ -141,7 +141,7 @@ def test_an_int_fits_the_same_models_in_any_order(kind):
         model = make_pipeline(encode, model)
     rows = np.arange(240) % (200 if kind == "copies" else 240)
     paths = [
-        wrap(model, cv=3, n_features_to_select=4, conditioning="none")
+        wrap(model, cv=3, n_features_to_select=4, conditioning="none", n_repeats=1)
         .fit(table.iloc[at], target[at], groups=None if groups is None else groups[at])
         .selection_path_
         for at in (rows, rows[np.argsort(target[rows])], rows[::-1])

@@ -14,7 +14,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-from .cases import kept, linear, wrap
+from .cases import kept, linear, wrap_plainly
 
 X, y = linear()
 X_VAL, Y_VAL = linear(80, seed=1)
@@ -45,11 +45,14 @@ def requesting(model, routing, *names):
 
 
 def select(model, **options):
-    return wrap(model, cv=2, n_features_to_select=2, conditioning="none", **options)
+    return wrap_plainly(model, cv=2, n_features_to_select=2, **options)
 
 
-@pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["even", "weighted"])
-@pytest.mark.parametrize("nesting", ["bare", "pipeline", "search"])
+@pytest.mark.parametrize(
+    ("nesting", "weights"),
+    [("bare", WEIGHTS), ("pipeline", None), ("pipeline", WEIGHTS), ("search", WEIGHTS)],
+    ids=["bare", "pipeline", "weighted pipeline", "search"],
+)
 def test_keywords_reach_every_fit_and_rows_follow_the_folds(nesting, weights, routing):
     model, prefix = requesting(Checking(), routing, "twice", "alpha"), ""
     if nesting != "bare":

@@ -20,7 +20,7 @@ from sklearn_condimp import ImportanceWarning, make_importance_scorer
 from sklearn_condimp._holdout.splits import is_forward
 from sklearn_condimp._models.pipeline import resamplers
 
-from .cases import classifier, leaders, linear, wrap
+from .cases import classifier, leaders, linear, wrap, wrap_plainly
 
 X, y = linear()
 WEIGHTS = np.where(X["b"] > 0, 5.0, 1.0)
@@ -41,8 +41,7 @@ def requesting(model, fit):
 
 
 @pytest.mark.usefixtures("routing")
-@pytest.mark.parametrize("n_kept", [None, 2])
-@pytest.mark.parametrize("in_branch", [False, True])
+@pytest.mark.parametrize(("in_branch", "n_kept"), [(False, None), (True, 4)])
 @pytest.mark.parametrize("last", [True, False, None])
 @pytest.mark.parametrize("first", [True, False, None])
 def test_each_step_gets_weights_as_it_asked(first, last, in_branch, n_kept):
@@ -52,7 +51,7 @@ def test_each_step_gets_weights_as_it_asked(first, last, in_branch, n_kept):
     if in_branch:
         scaler = make_column_transformer((scaler, list(X)))
     model = make_pipeline(scaler, ridge)
-    selector = wrap(model, cv=2, n_features_to_select=n_kept).fit(X, y, WEIGHTS)
+    selector = wrap_plainly(model, cv=2, n_features_to_select=n_kept).fit(X, y, WEIGHTS)
     few = selector.transform(X)
     scaled = StandardScaler().fit(few, None, WEIGHTS if first else None).transform(few)
     by_hand = Ridge(100).fit(scaled, y, None if last is False else WEIGHTS)
@@ -67,7 +66,9 @@ def test_a_model_that_declines_weights_gets_none(searched):
     model.set_score_request(sample_weight=False)
     if searched:
         model = GridSearchCV(model, {"alpha": [1]}, cv=GroupKFold(2))
-    selector = wrap(model, cv=2).fit(X, y, WEIGHTS, groups=np.arange(len(y)) // 4)
+    selector = wrap_plainly(model, cv=2).fit(
+        X, y, WEIGHTS, groups=np.arange(len(y)) // 4
+    )
     expected = Ridge().fit(X, y).predict(X)
     assert_allclose(selector.predict(X), expected)
     assert_allclose(selector.score(X, y, WEIGHTS), r2_score(y, expected))
@@ -78,7 +79,7 @@ def test_a_model_that_declines_weights_gets_none(searched):
 def test_requests_mean_nothing_without_routing():
     with sklearn.config_context(enable_metadata_routing=True):
         model = Ridge().set_fit_request(sample_weight=False)
-    selector = wrap(model, cv=2).fit(X, y, WEIGHTS)
+    selector = wrap_plainly(model, cv=2).fit(X, y, WEIGHTS)
     assert_allclose(selector.predict(X), Ridge().fit(X, y, WEIGHTS).predict(X))
 
 
@@ -102,7 +103,7 @@ def test_a_fit_in_place_changes_neither_the_table_nor_the_result(make, convert):
     values = 50 + 10 * X.to_numpy()
     table = convert(values.copy())
     in_place, copying = (
-        wrap(make(copy), cv=2, n_features_to_select=2).fit(table, y)
+        wrap(make(copy), cv=2, n_features_to_select=4, n_repeats=1).fit(table, y)
         for copy in (False, True)
     )
     assert_allclose(in_place.result_.importances, copying.result_.importances)

@@ -27,7 +27,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn_condimp import ImportanceWarning
 from sklearn_condimp._models.refit import fit_clone
 
-from .cases import linear, wrap
+from .cases import linear, wrap_plainly
 
 X, y = (np.asarray(part) for part in linear())
 WEIGHTS = np.where(X[:, 1] > 0, 5.0, 1.0)
@@ -64,7 +64,7 @@ def by_hand(rows=slice(None), alpha=100):
 )
 def test_weights_reach_a_pipeline_inside(model):
     before = pickle.dumps(model)
-    fitted = wrap(model, cv=2).fit(X, y, WEIGHTS)
+    fitted = wrap_plainly(model, cv=2).fit(X, y, WEIGHTS)
     assert_allclose(pickle.loads(pickle.dumps(fitted)).predict(X), by_hand().predict(X))
     assert pickle.dumps(model) == before
 
@@ -94,7 +94,7 @@ def test_a_search_of_a_pipeline_scores_with_weights(scoring):
         refit=name == "score" or name,
         cv=GroupKFold(2),
     )
-    fitted = wrap(search, cv=2).fit(X, y, WEIGHTS, groups=GROUPS)
+    fitted = wrap_plainly(search, cv=2).fit(X, y, WEIGHTS, groups=GROUPS)
     expected = [
         function(by_hand(train), X[test], y[test], WEIGHTS[test])
         for train, test in GroupKFold(2).split(X, y, GROUPS)

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn_condimp import make_importance_scorer
 from sklearn_condimp._models.scoring import call_scorer
 
-from .cases import linear, wrap
+from .cases import linear, wrap_plainly
 
 X, y = linear()
 WEIGHTS = np.where(X["b"] > 0, 5.0, 1.0)
@@ -63,7 +63,7 @@ def test_a_scorers_own_error_is_not_blamed_on_the_weights():
 def test_the_importance_scorer_and_a_wrapped_search(scoring):
     scorer = make_importance_scorer(scoring=scoring)
     search = GridSearchCV(MODEL, {"ridge__alpha": [100]}, scoring=scoring, cv=2)
-    selector = wrap(search, cv=2).fit(X, y)
+    selector = wrap_plainly(search, cv=2).fit(X, y)
     assert selector.score(X, y, WEIGHTS) == EXPECTED
     for model in (MODEL, selector.estimator_):
         assert scorer(model, X, y, sample_weight=WEIGHTS)["score"] == EXPECTED

@@ -28,7 +28,16 @@ from sklearn.preprocessing import (
 
 from sklearn_condimp._models.pipeline import unwrap
 
-from .cases import SKLEARN, kept, linear, mixed, needs_polars_names, regressor, wrap
+from .cases import (
+    SKLEARN,
+    kept,
+    linear,
+    mixed,
+    needs_polars_names,
+    regressor,
+    wrap,
+    wrap_plainly,
+)
 
 TEXT, NUMBERS = ["town", "colour"], ["noise", "other", "size"]
 LEVELS = [list("pqr"), ["blue", "green", "red"]]
@@ -221,9 +230,11 @@ def test_ames_in_a_grid_search_keeps_whole_columns(convert):
     text = X.select_dtypes(exclude="number").columns.tolist()
     X = convert(X.fillna(dict.fromkeys(text, "None")))
     encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
-    model = then_forest(encode(text, encoder), max_features=0.3, max_depth=8)
+    model = then_forest(
+        encode(text, encoder), n_estimators=5, max_features=0.3, max_depth=8
+    )
     search = GridSearchCV(
-        wrap(model),
+        wrap_plainly(model),
         {"n_features_to_select": [66, 70]},
         cv=[(np.arange(0, len(y), 2), np.arange(1, len(y), 2))],
         error_score="raise",

@@ -12,7 +12,7 @@ from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 
-from ..estimator.cases import linear, needs_polars_names, regressor, wrap
+from ..estimator.cases import linear, needs_polars_names, regressor, wrap, wrap_plainly
 
 
 class Standardize(TransformerMixin, BaseEstimator):
@@ -81,7 +81,7 @@ def test_a_constant_is_not_divided_by_its_rounding_error(seed):
 def test_dropped_columns_are_shuffled_in_the_fit_alone(convert):
     X, y = linear()
     model = make_pipeline(Remember(), Ridge())
-    selector = wrap(model, cv=2, n_features_to_select=2).fit(convert(X), y)
+    selector = wrap_plainly(model, cv=2, n_features_to_select=2).fit(convert(X), y)
     keep, values, reduced = (
         selector.get_support(),
         X.to_numpy(),

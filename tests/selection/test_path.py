@@ -69,7 +69,9 @@ def test_a_classifiers_scores(scoring, metric):
 )
 def test_auto_under_other_scorings(scoring):
     cv = [(np.arange(100), np.arange(100, 200))]
-    model = wrap(Ridge(), cv=cv, scoring=scoring, n_features_to_select="auto").fit(X, y)
+    model = wrap(
+        Ridge(), cv=cv, scoring=scoring, n_features_to_select="auto", n_repeats=1
+    ).fit(X, y)
     expected = get_scorer(scoring)(Ridge().fit(X[:100], y[:100]), X[100:], y[100:])
     assert_allclose(model.selection_path_.scores[0], expected)
     assert {"b", "d"} <= set(kept(model))

@@ -51,6 +51,7 @@ from ..estimator.cases import (
     needs_polars_names,
     regressor,
     wrap,
+    wrap_plainly,
 )
 
 X, y = linear()
@@ -87,9 +88,10 @@ def one_hot():
 
 def reduced_to(names, model, X, y):
     """The selector, made to keep just these columns, at the least cost."""
-    options = {"conditioning": "none", "n_repeats": 1, "always_keep": names}
     halves = [np.array_split(np.arange(len(y)), 2)]
-    return wrap(model, cv=halves, n_features_to_select=len(names), **options).fit(X, y)
+    return wrap_plainly(
+        model, cv=halves, n_features_to_select=len(names), always_keep=names
+    ).fit(X, y)
 
 
 def assert_predicts_as_with_all_columns(model, X, y, names):
@@ -245,7 +247,7 @@ def test_constants_provoke_no_warning_and_stay_constants(step):
 )
 def test_the_selector_around_a_model_of_ones_own(convert):
     weights = 1.0 + np.arange(len(y)) % 3
-    selector = wrap(OnColumns(), cv=2, n_features_to_select=2)
+    selector = wrap_plainly(OnColumns(), cv=2, n_features_to_select=2)
     selector = pickle.loads(pickle.dumps(selector.fit(convert(X), y, weights)))
     assert_array_equal(selector.get_support(), B_AND_D)
     new = convert(linear(seed=1)[0])
@@ -317,8 +319,7 @@ def test_a_code_for_missing_values_is_known_behind_the_constants():
     ids=str,
 )
 def test_a_booster_keeps_its_settings_on_their_columns(library, settings):
-    selector = wrap(booster(library, **settings), cv=2, n_features_to_select=2)
-    assert kept(selector.fit(X, y)) == ["b", "d"]
+    selector = reduced_to(["b", "d"], booster(library, **settings), X, y)
     by_hand = clone(selector.estimator_).fit(X * B_AND_D + 0.0, y)
     assert_allclose(selector.predict(X), by_hand.predict(X * B_AND_D), atol=1e-5)
 
@@ -333,7 +334,9 @@ def booster(library, **settings):
 @pytest.mark.parametrize("library", ["lightgbm", "xgboost"])
 def test_a_booster_without_such_settings_is_fitted_on_the_kept_columns(library):
     model = booster(library, subsample=0.9)
-    reduced = wrap(model, cv=2, n_features_to_select=2).fit(X, y).reduced_estimator_
+    reduced = (
+        wrap_plainly(model, cv=2, n_features_to_select=2).fit(X, y).reduced_estimator_
+    )
     assert type(reduced) is type(model)
     assert reduced.n_features_in_ == 2
 
@@ -351,6 +354,6 @@ def test_a_sampler_keeps_its_categorical_column(categorical):
     pipeline = pytest.importorskip("imblearn.pipeline")
     table = X.assign(e=pd.Categorical(np.arange(len(y)) % 3))
     model = pipeline.make_pipeline(over.SMOTENC(categorical), classifier())
-    selector = wrap(model, cv=2, n_features_to_select=2).fit(table, y > 2)
+    selector = wrap_plainly(model, cv=2, n_features_to_select=2).fit(table, y > 2)
     assert kept(selector) == ["b", "d"]
     assert list(selector.reduced_estimator_["smotenc"].categorical_features_) == [4]

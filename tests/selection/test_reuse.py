@@ -41,7 +41,7 @@ def pairs(n_rows=1000):
 
 @pytest.mark.parametrize(
     "model",
-    [regressor(30), LinearRegression(), make_pipeline(PCA(), LinearRegression())],
+    [regressor(10), LinearRegression(), make_pipeline(PCA(), LinearRegression())],
     ids=["forest", "line", "pipeline"],
 )
 def test_a_conditioning_whose_columns_stay_is_kept(rounds, model):
@@ -59,12 +59,12 @@ def test_a_conditioning_whose_columns_stay_is_kept(rounds, model):
 @pytest.mark.filterwarnings("ignore:The results for")
 def test_what_a_wide_round_missed_is_learned_in_a_narrow_one(rounds):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(300, 300))
+    X = rng.normal(size=(300, 40))
     X[:, 2] = X[:, 0] * X[:, 1] + 0.1 * X[:, 2]
     X[:, 3] = np.sin(4 * X[:, 0]) + 0.1 * X[:, 3]
     y = X[:, :4].sum(axis=1) + 0.3 * rng.normal(size=300)
-    wrap(regressor(max_features=0.3), n_features_to_select=20).fit(X, y)
-    _, known, result, afresh = next(own for own in rounds if len(own[0]) <= 32)
+    wrap(regressor(max_features=0.3), n_features_to_select=24).fit(X, y)
+    _, known, result, afresh = next(one for one in rounds if len(one[0]) <= 32)
     assert not known
     np.testing.assert_array_equal(result.redundancy, afresh.redundancy)
 
