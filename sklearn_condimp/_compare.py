@@ -1,8 +1,10 @@
 """Plain and conditional importance in one call."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from ._data.features import Key
 from ._inputs.options import Options
 from ._inputs.request import Request
 from ._method import measure, study_model
@@ -16,6 +18,8 @@ def compare_importances(
     y: Any,
     *,
     oob: bool = True,
+    features: Sequence[Key] | None = None,
+    strata: Any = None,
     groups: Any = None,
     sample_weight: Any = None,
     **options: Any,
@@ -29,13 +33,17 @@ def compare_importances(
     ----------
     estimator : fitted estimator
         The model. All parameters are those of
-        :func:`conditional_permutation_importance`.
+        :func:`conditional_permutation_importance`, less ``segments`` and ``per_row``.
     X : array, DataFrame, Arrow table or sparse matrix of shape (n_samples, n_features)
         The data, as the estimator takes it.
     y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         The target.
     oob : bool, default=True
         Whether X and y are the training rows, and not held-out ones.
+    features : list or None, default=None
+        Measure only these, by name or position.
+    strata : array-like of shape (n_samples,) or None, default=None
+        A label per row. Rows are never exchanged across strata.
     groups : array-like of shape (n_samples,) or None, default=None
         A subject per row: the unit of the standard errors. Needs ``oob=False``.
     sample_weight : array-like of shape (n_samples,) or None, default=None
@@ -66,12 +74,15 @@ def compare_importances(
         y,
         [Options(**options)],
         oob=oob,
+        strata=strata,
         groups=groups,
         sample_weight=sample_weight,
     )
-    (conditional,) = measure([study], Request.read(study.data))
+    request = Request.read(study.data, features)
+    (conditional,) = measure([study], request)
     (plain,) = measure(
-        [replace(study, options=study.options.unconditional())], Request()
+        [replace(study, options=study.options.unconditional())],
+        Request(request.features),
     )
     warn_of(conditional.findings + plain.findings)
     return ImportanceComparison(

@@ -11,6 +11,7 @@ from .sampler import Context
 # With under a twentieth of it its own, a feature that y rests on is seldom significant.
 NEAR_COPY = 0.95
 _NEEDED = 0.5  # a partial R²: without such a part, a total's residual would double
+_WILD = 5  # times a column's ninth decile of deviations: beyond any normal value
 _EXACT = 0.999  # an R² that leaves only rounding error
 _TIED = 0.001  # a partial R² that exact sums without a common part stay far below
 
@@ -50,10 +51,13 @@ def _as_totals(
     if not 2 <= len(numbers) <= len(rows) / ROWS_PER_TERM:
         return found
     values = encoding.raw(columns[numbers])[:, rows]
-    # Leave out the rows with gaps, or if those are most, the columns.
-    is_complete = np.isfinite(values).all(axis=0)
-    if 2 * is_complete.sum() > len(rows):
-        values = values[:, is_complete]
+    # A few wild rows could make any columns look alike, and a true sum needs none.
+    distances = np.abs(values - np.median(np.nan_to_num(values), axis=1, keepdims=True))
+    limits = _WILD * np.quantile(np.nan_to_num(distances), 0.9, axis=1, keepdims=True)
+    is_usual = (distances <= np.where(limits > 0, limits, np.inf)).all(axis=0)
+    # That leaves out the rows with gaps too, or if those are most, the columns.
+    if 2 * is_usual.sum() > len(rows):
+        values = values[:, is_usual]
     for scaled in values, np.log(np.where(values > 0, values, np.nan)):
         scaled = np.where(np.isfinite(scaled).all(axis=1, keepdims=True), scaled, 0)
         sizes = np.abs(scaled).max(axis=1, keepdims=True).clip(1e-300)

@@ -19,6 +19,10 @@ class Scale(NamedTuple):
     rows: np.ndarray | None = None  # of a category: a row of X for each code
     unit: str = ""  # if the values are not the cells themselves
 
+    @property
+    def is_constant(self) -> bool:
+        return not np.fmax.reduce(self.values) > np.fmin.reduce(self.values)
+
 
 def read_scale(
     X: Container, column: int, rows: np.ndarray, encoded: np.ndarray
@@ -41,13 +45,11 @@ def read_scale(
         labels_at(cells, rows[first[:1]])[0], _TIMES
     ):
         times: list[Any] = labels_at(cells, rows[first[is_present[first]]])
-        days = [
-            np.timedelta64(time - times[0]) / np.timedelta64(1, "D") for time in times
-        ]
-        return Scale(
-            np.append(days, np.nan)[codes],
-            unit=f"days after {times[0]}".removesuffix(" 00:00:00"),
-        )
+        is_date = isinstance(times[0], date | np.datetime64)
+        spans = [time - times[0] for time in times] if is_date else times
+        days = [np.timedelta64(span) / np.timedelta64(1, "D") for span in spans]
+        unit = "days" + f" after {times[0]}".removesuffix(" 00:00:00") * is_date
+        return Scale(np.append(days, np.nan)[codes], unit=unit)
     return Scale(codes.astype(np.float64), rows[first])
 
 

@@ -53,6 +53,14 @@ class Target:
         """The columns of `values` that each output takes up."""
         return max(map(len, self.classes), default=1)
 
+    @property
+    def outputs(self) -> np.ndarray:
+        """The columns of `values` that say it all: of two classes, the second."""
+        if not self.classes:
+            return np.arange(self.values.shape[1])
+        parts = [np.arange(len(labels) == 2, len(labels)) for labels in self.classes]
+        return np.concatenate([k * self.n_classes + at for k, at in enumerate(parts)])
+
     def by_class(self, values: np.ndarray) -> list[tuple[np.ndarray, ...]]:
         """For each output: its labels, their rows' sum of `values`, and their count."""
         totals = (values @ self.values).reshape(-1, self.n_classes)

@@ -33,9 +33,9 @@ class Curve(NamedTuple):
 def fit_curve(
     adjustment: Adjustment, x: np.ndarray, nuisance: np.ndarray, y: Outputs
 ) -> Curve | None:
-    """`x` may hold NaN. `nuisance` are further terms, standardized."""
+    """`nuisance` are further terms, standardized."""
     sample, ridge = adjustment.linear.sample, adjustment.ridge
-    knots, is_shown = _knots(x[~np.isnan(x)])
+    knots, is_shown = _knots(x)
     hats = _hats(x, knots)
     shares = hats @ sample.weights
     spreads = np.square(adjustment.linear.transform(hats.copy())).sum(axis=1)
@@ -81,9 +81,9 @@ def _knots(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _hats(x: np.ndarray, knots: np.ndarray) -> np.ndarray:
-    """(n_knots, n): the weights that interpolate between the knots, and 0 for NaN."""
-    hats, rows = np.zeros((len(knots), len(x))), np.flatnonzero(~np.isnan(x))
-    position = np.interp(x[rows], knots, np.arange(len(knots)))
+    """(n_knots, n): the weights that interpolate between the knots."""
+    hats, rows = np.zeros((len(knots), len(x))), np.arange(len(x))
+    position = np.interp(x, knots, np.arange(len(knots)))
     below = np.minimum(position.astype(int), len(knots) - 2)
     hats[below, rows], hats[below + 1, rows] = below + 1 - position, position - below
     return hats

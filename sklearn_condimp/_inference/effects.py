@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from .._conditioning.learners.scores import MAX_DUMMIES
 from .._data.scales import Scale, level_names, read_scale
 from .._data.survival import restricted_times
 from .._holdout.study import Study
@@ -14,27 +14,27 @@ from .._runtime.lazy import lazy
 from .covariates import most_terms
 from .curves import fit_curve
 from .estimates import Effect
-from .independence import Adjustment
-from .slopes import Outputs, Slopes, fit_slopes
+from .independence import Adjustment, Evidence, fit_adjustment
+from .sample import Sample
+from .slopes import LEVEL, Outputs, Slopes, fit_slopes
 
 _HORIZON = 0.9  # a quantile of the times. Beyond it, too few rows are still at risk.
+_MIN_ROWS = 5  # for a constant, a slope and an error
 _DETERMINED = "the other features determine it, or y"
 
 
 class _Column(NamedTuple):
-    """A column's terms. The first `len(levels)` are reported."""
-
-    terms: np.ndarray  # (n_terms, n), standardized
-    spreads: np.ndarray  # that the reported ones had
-    levels: list[Hashable]  # of a category: the reference first. Else [None].
     scale: Scale
+    terms: np.ndarray  # (n_terms, n), standardized
+    spreads: np.ndarray  # that the first terms had, which are those to report
+    levels: list[Hashable]  # of a category; else [None]
+    reference: int | None = None  # its position among those
 
 
 @dataclass(frozen=True)
 class EffectFitter:
     study: Study
     rows: np.ndarray  # the judged ones
-    outputs: slice  # of the target's values
 
     @lazy
     def horizon(self) -> float | None:
@@ -49,59 +49,82 @@ class EffectFitter:
         """Standardized, and the spreads that it had."""
         target, weights = self.study.loss.target.take(self.rows), self.study.weights
         if self.horizon is None:
-            return _standardized(target.values.T[self.outputs])
+            return _standardized(target.values.T[target.outputs])
         return _standardized(
             restricted_times(target.y, weights[self.rows], self.horizon)[None]
         )
 
-    def of(self, feature: int, adjustment: Adjustment | None) -> dict[int, Effect]:
+    def of(
+        self, feature: int, sample: Sample | None, evidence: Evidence
+    ) -> dict[int, Effect]:
         """By column. In a group, each is adjusted for the others' lines."""
         members = self.study.features.columns[feature]
         if len(members) > most_terms(len(self.rows)):
             return dict.fromkeys(
                 members, Effect(reason="its group has too many columns")
             )
+        scales = {j: self._read(j) for j in members}
+        effects = {
+            j: Effect(reason="it is constant") for j in members if scales[j].is_constant
+        }
+        scales = {j: scale for j, scale in scales.items() if j not in effects}
+        if not scales:
+            return effects
+        # Filled gaps would bend the covariates' slopes, and through those the column's.
+        rows = np.flatnonzero(
+            ~np.isnan([s.values for s in scales.values()]).any(axis=0)
+        )
+        if len(rows) < _MIN_ROWS:
+            return effects | dict.fromkeys(
+                scales, Effect(reason="too few rows have values")
+            )
+        # The test's weights do not follow y, but an effect is for the user's.
+        adjustment, weights = evidence.adjustment, self.study.weights[self.rows[rows]]
+        if sample is not None and (len(rows) < len(self.rows) or np.ptp(weights)):
+            adjustment = fit_adjustment(sample.take(rows, weights))
         if adjustment is None:
-            return dict.fromkeys(members, Effect(reason=_DETERMINED))
-        columns = [self._read(j) for j in members]
+            return effects | dict.fromkeys(scales, Effect(reason=_DETERMINED))
+
+        columns = [self._expand(j, scale, rows) for j, scale in scales.items()]
         terms = np.concatenate([column.terms for column in columns])
-        owners = np.repeat(np.arange(len(columns)), [len(c.terms) for c in columns])
-        y = Outputs.of(adjustment, self._y[0])
-        slopes, effects = fit_slopes(adjustment, terms, y), {}
-        for k, (j, column) in enumerate(zip(members, columns, strict=True)):
-            reported = np.flatnonzero(owners == k)[: len(column.spreads)]
+        owners = np.repeat(list(scales), [len(column.terms) for column in columns])
+        y = Outputs.of(adjustment, self._y[0][:, rows])
+        slopes = fit_slopes(adjustment, terms, y)
+        if (
+            evidence.pvalue >= 1 - LEVEL
+        ):  # as for the importance, the test has the last word
+            slopes = slopes._replace(
+                low=slopes.low.clip(max=0), high=slopes.high.clip(0)
+            )
+        for j, column in zip(scales, columns, strict=True):
+            reported = np.flatnonzero(owners == j)[: len(column.spreads)]
             found = Slopes(*(values[reported] for values in slopes))
             nuisance = np.delete(terms, reported, axis=0)
-            effects[j] = self._effect(adjustment, column, found, nuisance, y)
+            effects[j] = self._in_units(adjustment, column, found, nuisance, y)
         return effects
 
-    def _read(self, j: int) -> _Column:
-        data, rows = self.study.data, self.rows
+    def _read(self, j: int) -> Scale:
         encoded = self.study.table.values[:, [j]]
-        encoded = (encoded.toarray() if hasattr(encoded, "toarray") else encoded)[
-            rows, 0
-        ]
-        scale = read_scale(data.X, j, data.rows[rows], encoded)
-        values = scale.values
-        if scale.rows is None:
-            is_gap = np.isnan(values)
-            filled = np.where(
-                is_gap, np.median(values[~is_gap]) if not is_gap.all() else 0, values
-            )
-            terms, spreads = _standardized(
-                np.array([filled, is_gap][: 1 + is_gap.any()])
-            )
-            return _Column(terms, spreads[:1], [None], scale)
-        order = np.argsort(-np.bincount(values.astype(np.intp)), kind="stable")
-        common = order[: min(MAX_DUMMIES, most_terms(len(rows)))]
-        common[1:] = np.sort(common[1:])
-        # Rarer levels share a term, or they would count to the reference.
-        dummies = [values == code for code in common[1:]] + [~np.isin(values, common)]
-        terms, spreads = _standardized(np.array(dummies, dtype=np.float64))
-        levels = level_names(data.X, j, scale.rows[common])
-        return _Column(terms, spreads[:-1], levels, scale)
+        encoded = encoded.toarray() if sparse.issparse(encoded) else encoded
+        data = self.study.data
+        return read_scale(data.X, j, data.rows[self.rows], encoded[self.rows, 0])
 
-    def _effect(
+    def _expand(self, j: int, scale: Scale, rows: np.ndarray) -> _Column:
+        scale = scale._replace(values=(values := scale.values[rows]))
+        if scale.rows is None:
+            return _Column(scale, *_standardized(values[np.newaxis]), [None])
+        order = np.argsort(-np.bincount(values.astype(np.intp)), kind="stable")
+        common = np.sort(order[: most_terms(len(rows))])
+        dummies = [values == code for code in common if code != order[0]]
+        # Rarer levels share a term, or they would count to the reference.
+        dummies.append(~np.isin(values, common))
+        terms, spreads = _standardized(np.array(dummies, dtype=np.float64))
+        levels = level_names(self.study.data.X, j, scale.rows[common])
+        return _Column(
+            scale, terms, spreads[:-1], levels, common.tolist().index(order[0])
+        )
+
+    def _in_units(
         self,
         adjustment: Adjustment,
         column: _Column,
@@ -109,25 +132,22 @@ class EffectFitter:
         nuisance: np.ndarray,
         y: Outputs,
     ) -> Effect:
-        y_spreads = self._y[1]
+        """With a curve, if the column is numeric."""
+        y_spreads, x = self._y[1], column.scale.values
         numbers = np.array(slopes[:4]) * y_spreads / column.spreads[:, np.newaxis]
-        is_unknown = np.isnan(slopes.estimates).any() or not len(slopes.estimates)
-        reason = _DETERMINED if is_unknown else ""
-        if column.scale.rows is not None:
+        reason = _DETERMINED if np.isnan(numbers).any() else ""
+        if column.reference is not None:
             return Effect(
-                column.levels, np.pad(numbers, [(0, 0), (1, 0), (0, 0)]), reason
+                column.levels, np.insert(numbers, column.reference, 0, axis=1), reason
             )
-        if is_unknown:
+        if reason or (curve := fit_curve(adjustment, x, nuisance, y)) is None:
             return Effect(column.levels, numbers, reason)
-        values, (spread,) = column.scale.values, column.spreads
-        deciles = np.nanquantile(values, np.arange(1, 10) / 10)
-        if (curve := fit_curve(adjustment, values, nuisance, y)) is None:
-            return Effect(column.levels, numbers)
-        margins = (
-            curve.margins + slopes.bias.T * np.abs(curve.values - curve.centre) / spread
-        )
-        band = curve.estimates + np.multiply.outer([0, -1, 1], margins)
-        band *= y_spreads[:, np.newaxis]
+        distances = np.abs(curve.values - curve.centre) / column.spreads
+        margins = curve.margins + slopes.bias.T * distances
+        band = (curve.estimates + np.multiply.outer([0, -1, 1], margins)) * y_spreads[
+            :, None
+        ]
+        deciles = np.quantile(x, np.arange(1, 10) / 10)
         return Effect(
             column.levels, numbers, "", curve.values, band, deciles, column.scale.unit
         )
@@ -139,7 +159,6 @@ def _standardized(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     sizes = np.abs(values).max(axis=1, keepdims=True).clip(1e-300)
     values = values / sizes
     values -= values.mean(axis=1, keepdims=True)
-    spreads = np.sqrt(np.mean(values**2, axis=1, keepdims=True))
-    return values / spreads.clip(1e-300), np.where(spreads > 0, spreads * sizes, 1)[
-        :, 0
-    ]
+    spreads = values.std(axis=1)
+    values /= spreads[:, np.newaxis].clip(1e-300)
+    return values, np.where(spreads > 0, spreads * sizes[:, 0], 1)

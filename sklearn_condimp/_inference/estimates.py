@@ -23,7 +23,7 @@ class Caveat(Enum):
 class Effect(NamedTuple):
     """Of one column. The numbers are None if they are all unknown."""
 
-    levels: Sequence[Hashable] = (None,)  # of a category, with the reference first
+    levels: Sequence[Hashable] = (None,)  # of a category
     # (4, n_levels, n_outputs): the estimates, their errors, and the intervals' ends.
     numbers: np.ndarray | None = None
     reason: str = ""  # why any is NaN

@@ -33,43 +33,39 @@ class Samples:
     def rows(self) -> np.ndarray:
         return np.flatnonzero(self.units.weights)
 
-    @property
-    def outputs(self) -> slice:
-        """Of two classes, one says it all."""
-        is_binary = self.study.loss.target.n_classes == 2
-        return slice(1, None, 2) if is_binary else slice(None)
-
     @lazy
     def columns(self) -> Columns:
-        y = self.study.loss.target.values.T[self.outputs]
+        y = self.study.loss.target.values.T[self.study.loss.target.outputs]
         return Columns(self.context, self.rows, y)
 
     @lazy
     def effects(self) -> EffectFitter:
-        return EffectFitter(self.study, self.rows, self.outputs)
+        return EffectFitter(self.study, self.rows)
 
     def of(
         self,
         features: list[int],
         conditioning: Conditioning,
         without: np.ndarray | None = None,
-        effect: np.ndarray | None = None,
+        contribution: np.ndarray | None = None,
     ) -> Sample:
         """`without` is the model's prediction once they were exchanged, if they were,
-        and `effect` what they add to that. Both are (n_rows, n_outputs).
+        and `contribution` what they add to that. Both are (n_rows, n_outputs).
         """
         study, units, rows, loss = self.study, self.units, self.rows, self.study.loss
         assert isinstance(loss, Loss)
-        if without is None or effect is None:
+        if without is None or contribution is None:
             y = loss.target.values
-            without = effect = np.zeros(y.shape)
+            without = contribution = np.zeros(y.shape)
         else:
-            y = loss.working_target(without, effect, units.weights)
-        y, effect, without = (v[rows].T[self.outputs] for v in (y, effect, without))
+            y = loss.working_target(without, contribution, units.weights)
+        y, contribution, without = (
+            v[rows].T[loss.target.outputs] for v in (y, contribution, without)
+        )
         is_flag = ((y == y.min()) | (y == y.max())).all()
         return Sample(
             y.astype(np.float64),
-            Terms(*self.columns.terms(features), effect),
+            Terms(*self.columns.terms(features), contribution),
             self.columns.covariates(features, conditioning, without),
             units.weights[rows] * len(rows),
             units.subjects and units.subjects.take(rows),

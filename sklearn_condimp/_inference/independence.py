@@ -18,8 +18,8 @@ from .sample import Sample, Terms
 from .score import ScoreTest
 
 NOTABLE = 0.05  # a p-value that someone may act on, and so worth checking
-# Of the level, for the line, the curve and the effect. Most effects have a slope, which
-# so needs a z of 2.1 in place of 2.0.
+# Of the level, for the line, the curve and the contribution. Most effects have a slope,
+# which so needs a z of 2.1 in place of 2.0.
 SHARES = (0.65, 0.25, 0.1)
 # The penalty is SCALE over the chi-squared of the structure that x and y share, as a
 # fit at the PILOT penalty shows it. Less loses real effects in small tables, and more
@@ -101,13 +101,13 @@ class _Scores:
 
     def __init__(self, linear: LinearFit, residuals: Residuals) -> None:
         self.linear, self._residuals = linear, residuals
-        y, line, curve, effect, without = residuals(
+        y, line, curve, contribution, without = residuals(
             linear.y, *linear.terms, linear.without
         )
-        # The effect holds the same donors' noise, which would show as a link with y.
+        # The contribution has the same donors' noise, which would link it with y.
         without = span(without)
         self.adjustment = Adjustment(linear, residuals, without)
-        self.terms = Terms(less(line, without), less(curve, without), effect)
+        self.terms = Terms(less(line, without), less(curve, without), contribution)
         self.y = [less(y, without)] * 2 + [y]  # like `tests`, per family
         # The sum of residuals of x times residuals of y is that of these times y.
         twice = residuals(*self.terms)
@@ -141,13 +141,13 @@ class _Scores:
     @lazy
     def _pvalues(self) -> np.ndarray:
         """Per family, after Bonferroni's correction."""
-        line, curve, effect = (BIAS_SHARE * fall for fall in self._fallen)
+        line, curve, contribution = (BIAS_SHARE * fall for fall in self._fallen)
         # Two rows' products each hold the other's y, which may double the variance.
         inflation = 1 + self.linear.sample.is_cross_fitted
         pvalues = [
             self.tests[0].pvalue(self.twice.line, line),
             self.tests[1].pvalue(self.twice.curve, curve),
-            self.tests[2].one_sided(self.twice.effect, effect, inflation),
+            self.tests[2].one_sided(self.twice.contribution, contribution, inflation),
         ]
         shares = np.array(SHARES)
         if not len(self.terms.curve):

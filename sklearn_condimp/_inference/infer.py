@@ -18,9 +18,7 @@ from .estimates import Caveat, Estimate, Estimates
 from .gather import Samples
 from .independence import (
     NOTABLE,
-    Adjustment,
     Evidence,
-    fit_adjustment,
     independence_test,
 )
 from .sample import Sample
@@ -55,9 +53,7 @@ def infer(
         elif samples.context.visible[feature]:
             evidence, sample = _test(samples, sums, slot, feature, conditioning)
             if has_effects:
-                effects = samples.effects.of(
-                    feature, _for_effects(samples, sample, evidence)
-                )
+                effects = samples.effects.of(feature, sample, evidence)
         # A segment needs both: the feature tells about y, and matters on its rows.
         segments = [one.pvalue(slot) for one in errors[1:]]
         # Only a learner's conditioning is meant to leave a proxy nothing.
@@ -134,21 +130,11 @@ def _test(
     if _is_determined(conditioning):
         return Evidence(), None
     counts = np.maximum(sums.n_judged, 1)[:, np.newaxis]
-    effect = -sums.changes[slot, :, 2:] / counts
+    contribution = -sums.changes[slot, :, 2:] / counts
     sample = samples.of(
-        [feature], conditioning, sums.predictions / counts - effect, effect
+        [feature], conditioning, sums.predictions / counts - contribution, contribution
     )
     return independence_test(sample), sample
-
-
-def _for_effects(
-    samples: Samples, sample: Sample | None, evidence: Evidence
-) -> Adjustment | None:
-    """The test's weights do not follow y, but an effect is for the user's weights."""
-    weights = samples.study.weights[samples.rows]
-    if sample is None or not np.ptp(weights):
-        return evidence.adjustment
-    return fit_adjustment(replace(sample, weights=weights / weights.mean()))
 
 
 def _standard_errors(

@@ -11,13 +11,14 @@ from .sample import Sample, Terms
 WILD = 2  # times the residuals' ninth decile: 3.3 standard deviations of a normal law
 _N_CLIPS = 5  # rounds of Huber's iteration, by which the fit has settled
 _N_FILTERS = 3  # the first rests on slopes that are far off, as in any spurious fit
+_SORTED_STEPS = 10  # in one direction, as chance gives once in 500
 MAX_OUTPUTS = 16  # principal components of y; the variance of more sums is too noisy
 _ROWS_PER_OUTPUT = 8  # with fewer, the outputs could all but fit each other
 
 
 @dataclass(frozen=True)
 class LinearFit:
-    """What the lines leave of a sample. All but the effect are orthonormal."""
+    """What the lines leave of a sample. All but the contribution are orthonormal."""
 
     sample: Sample
     transform: Transform
@@ -45,7 +46,7 @@ def fit_lines(sample: Sample) -> LinearFit | None:
     """None if they leave nothing of the feature or of y."""
     transform = Transform(sample.weights, sample.covariates.factors)
     lines = orthonormal(transform(sample.covariates.lines.copy()))
-    may_be_series = sample.may_be_series and not _is_sorted_by_class(sample)
+    may_be_series = sample.may_be_series and not _is_sorted(sample)
     # In units that neither an extreme scale nor a wild value can make overflow.
     y = sample.y - np.median(sample.y, axis=1, keepdims=True)
     sizes = _ninth_decile(y)
@@ -57,11 +58,13 @@ def fit_lines(sample: Sample) -> LinearFit | None:
         y = _clip_wild(y, lines, transform)
     spreads = y.std(axis=1, keepdims=True)
     spreads[spreads < 1e-12] = np.inf
-    terms = sample.terms._replace(effect=sample.terms.effect / sizes / spreads)
+    terms = sample.terms._replace(
+        contribution=sample.terms.contribution / sizes / spreads
+    )
     sample = replace(sample, y=y / spreads, terms=terms)
     fit = _take_out(sample, transform, lines)
     # In a series, the model has seen the next rows' y, and so in effect this row's.
-    sample = replace(sample, terms=terms._replace(effect=0 * terms.effect))
+    sample = replace(sample, terms=terms._replace(contribution=0 * terms.contribution))
     for _ in range(_N_FILTERS * may_be_series):
         if fit and (better := fit.whitened()):
             lines = orthonormal(better(sample.covariates.lines.copy()))
@@ -71,10 +74,21 @@ def fit_lines(sample: Sample) -> LinearFit | None:
     return fit
 
 
-def _is_sorted_by_class(sample: Sample) -> bool:
-    """Whether each class is one run of rows. Then their order is no order in time."""
-    n_changes = np.count_nonzero(np.diff(sample.y), axis=1)
-    return not sample.is_numeric and n_changes.max() <= min(2, len(sample.y))
+def _is_sorted(sample: Sample) -> bool:
+    """Whether the rows were put in order by the values of y, and so not by time.
+
+    Then each class is one run. Or one of x and y was the key within the other's ties.
+    """
+    x, y = np.diff(sample.terms.line), np.diff(sample.y)
+    if not sample.is_numeric and np.count_nonzero(y, axis=1).max() <= min(2, len(y)):
+        return True
+    for first, second in (y, x[0]), (x, y[0]):
+        signs = np.sign(second[~first.any(axis=0)])
+        is_monotone = _SORTED_STEPS <= abs(signs.sum()) == np.count_nonzero(signs)
+        # A clock is monotone too, but it does not start again.
+        if is_monotone and (second * signs.sum() < 0).any():
+            return True
+    return False
 
 
 def _ninth_decile(values: np.ndarray) -> np.ndarray:
@@ -99,7 +113,7 @@ def _clip_wild(y: np.ndarray, lines: np.ndarray, transform: Transform) -> np.nda
 def _take_out(
     sample: Sample, transform: Transform, lines: np.ndarray
 ) -> LinearFit | None:
-    y, line, curve, effect, without = (
+    y, line, curve, contribution, without = (
         less(transform(values.astype(np.float64)), lines)
         for values in (sample.y, *sample.terms, sample.covariates.without)
     )
@@ -110,6 +124,6 @@ def _take_out(
     rotation = whitening(y @ y.T, ROUNDING * n_rows)[: max(most, 1)]
     if not (len(rotation) and len(line)) or n_free < 2:
         return None
-    terms = Terms(line, orthonormal(curve), rotation @ effect)
+    terms = Terms(line, orthonormal(curve), rotation @ contribution)
     without = orthonormal(without)[: max(most, 0)]
     return LinearFit(sample, transform, lines, rotation @ y, terms, without)

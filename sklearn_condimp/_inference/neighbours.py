@@ -23,8 +23,8 @@ def missed_sum(
 ) -> float:
     """How much of the sum of x times y may be due to structure that both have kept.
 
-    All are residuals: `x` of the significant term, `feature` of the feature's lines, and
-    `left` of y given the feature too. The first two are orthonormal.
+    All are residuals: `x` of the significant term, `feature` of the feature's lines,
+    and `left` of y given the feature too. The first two are orthonormal.
     """
     n_rows, most = len(x), 0.0
     units = np.arange(n_rows) if sample.subjects is None else sample.subjects.labels

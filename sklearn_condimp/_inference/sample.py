@@ -1,6 +1,6 @@
 """What the test of one feature is given: arrays, with the rows on their last axis."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ class Terms(NamedTuple):
 
     line: np.ndarray  # its values, dummies and flags for NaN
     curve: np.ndarray  # a number's normal score, squared; and plain, if that is news
-    effect: np.ndarray  # what it adds to the model's prediction of each output
+    contribution: np.ndarray  # what it adds to the model's prediction of each output
 
 
 @dataclass(frozen=True)
@@ -38,5 +38,22 @@ class Sample:
     weights: np.ndarray  # positive, with a mean of 1
     subjects: Partition | None = None
     is_numeric: bool = True  # else y is bounded, as classes and events are
-    is_cross_fitted: bool = True  # each row's effect was learned from the others' y
+    is_cross_fitted: bool = (
+        True  # each row's contribution was learned from the others' y
+    )
     may_be_series: bool = True  # else groups say which rows are dependent
+
+    def take(self, rows: np.ndarray, weights: np.ndarray) -> "Sample":
+        """Of some rows, with new `weights` for those. It has no `orders`."""
+        old = self.covariates
+        names = "lines", "predictions", "without", "scores", "bins"
+        arrays = {name: getattr(old, name).take(rows, axis=1) for name in names}
+        factors = [factor.take(rows) for factor in old.factors]
+        return replace(
+            self,
+            y=self.y[:, rows],
+            terms=Terms(*(family[:, rows] for family in self.terms)),
+            covariates=replace(old, **arrays, orders=[], factors=factors),
+            weights=weights / weights.mean(),
+            subjects=self.subjects and self.subjects.take(rows),
+        )

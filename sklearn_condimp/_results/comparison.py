@@ -82,3 +82,6 @@ class ImportanceComparison(Report):
 
     def _summary(self) -> str:
         return self.conditional._summary()
+
+    def _notes(self) -> list[str]:
+        return self.conditional._notes()

@@ -24,8 +24,8 @@ class Effects:
     features : ndarray of shape (n_entries,)
         The name of each entry's column.
     levels : ndarray of shape (n_entries,)
-        Its level, or None for a numeric column. A category's commonest level is its
-        first, and the reference.
+        Its level, or None for a numeric column. A category's commonest level is the
+        reference, with an effect of 0.
     outputs : list
         The classes or targets. It is ``[None]`` for a single number.
     estimates : ndarray of shape (n_entries, n_outputs)

@@ -141,11 +141,9 @@ def _outputs(study: Study, horizon: float | None) -> tuple[list[Hashable], str]:
         return ([None] if n_targets == 1 else names), name if name and isinstance(
             name, str
         ) else "y"
-    labels = [
-        label if n_targets == 1 else (name, label)
-        for name, classes in zip(names, target.classes, strict=False)
-        for label in [*classes.tolist(), *[None] * (target.n_classes - len(classes))]
-    ]
-    if target.n_classes != 2:
-        return labels, "probability"
-    return labels[1::2], "probability" + f" of {labels[1]}" * (n_targets == 1)
+    labels: list[Hashable] = []
+    for column in target.outputs.tolist():
+        k, position = divmod(column, target.n_classes)
+        label = target.classes[k].tolist()[position]
+        labels.append(label if n_targets == 1 else f"{names[k]}={label}")
+    return labels, "probability" + f" of {labels[0]}" * (len(labels) == 1)

@@ -179,3 +179,9 @@ def test_overlapping_sums_are_one_group():
         {"PriceDiff", "SalePriceMM", "DiscCH"} <= set(g)
         for g in proposed(*case).values()
     )
+
+
+def test_a_shared_code_for_gaps_makes_no_copies():
+    table = X[list("abcd")].copy()
+    table.loc[:2, ["b", "c"]] = -999
+    assert not importance(*fitted(table, y), feature_groups="auto").feature_groups

@@ -86,7 +86,7 @@ def both_ways(name, monkeypatch, seed=0):
             X.drop(columns=j),
             pd.DataFrame(y),
             predictions=sample.covariates.predictions.T,
-            effect=sample.terms.effect.T,
+            effect=sample.terms.contribution.T,
             m=sample.covariates.without.T,
             leading=leading,
             is_cross_fitted=oob,

@@ -129,8 +129,8 @@ def test_integers_beyond_float32_and_dates_behind_a_step():
 def test_levels_are_named_and_compared_with_the_commonest(convert):
     X, y, model = mixed()
     found = importance(model.fit(X, y), X, y).effects
-    assert found.levels.tolist() == ["red", "$a$", "blue", None]
-    assert_within(found, [0, 0, 2, 3])
+    assert found.levels.tolist() == ["$a$", "blue", "red", None]
+    assert_within(found, [0, 2, 0, 3])
     assert found.directions() == {"colour": "blue +", "size": "+"}
     steps = make_pipeline(FunctionTransformer(lambda X: pa.table(X).to_pandas()), model)
     other = effects(convert(X), y, steps)
@@ -148,12 +148,44 @@ def test_a_sparse_table():
 
 def test_missing_values_do_not_dilute_a_slope():
     X, y = make_data(1000)
-    X[::3, 2] = np.nan
+    X[::3, 0] = np.nan  # of the column that has a proxy
     y[::3] += 5
-    found = effects(X, y)
-    assert_within(found, [2, 0, 1, 0])
-    curve = found.curve("x2")
-    assert_allclose(curve.estimate, curve["values"] - np.nanmean(X[:, 2]), atol=0.25)
+    found = effects(X, y, features=[0])
+    assert_within(found, [2])
+    curve = found.curve("x0")
+    assert_allclose(
+        curve.estimate, 2 * (curve["values"] - np.nanmean(X[:, 0])), atol=0.25
+    )
+
+
+@pytest.mark.parametrize("keys", [["y", "a"], ["site", "y", "a"], ["a", "y"]])
+def test_sorting_the_table_is_not_taken_for_time(keys):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"a": rng.normal(size=600), "site": rng.integers(3, size=600)})
+    table["a"] = table["a"].round() if keys[0] == "a" else table["a"]
+    table["y"] = table["a"] + rng.normal(size=600)
+    table["y"] = table["y"] if keys[0] == "a" else table["y"].round()
+    table = table.sort_values(keys)
+    assert_within(effects(table[["a", "site"]], table["y"], features=["a"]), [1])
+
+
+def test_an_interval_excludes_zero_only_if_the_test_agrees():
+    for seed in range(6):
+        X, error = np.split(np.random.default_rng(seed).normal(size=(400, 3)), [2], 1)
+        X[:, 1] = X[:, 0] ** 2 + 0.1 * X[:, 1]
+        y = X[:, 0] ** 2 + error[:, 0]
+        result = importance(forest().fit(X, y), X, y, features=[1])
+        assert result.pvalues[0] < 0.05 or not result.effects.directions()
+
+
+def test_a_constant_and_targets_with_different_classes():
+    X, y = make_data()
+    X[:, 3] = 7
+    labels = pd.DataFrame({"u": 1 * (y > 0), "v": np.digitize(y, [-1, 1])})
+    found = effects(X, labels, forest(RandomForestClassifier))
+    assert found.outputs == ["u=1", "v=0", "v=1", "v=2"]
+    assert found.reasons[3] == "it is constant"
+    assert "x3" not in found.plot().features_
 
 
 def test_classes_are_in_probability():
@@ -289,7 +321,7 @@ def test_the_plot_draws_the_stored_numbers():
     assert_array_equal(size.lines[0].get_ydata(), found.curve("size").estimate)
     assert_array_equal(colour.lines[0].get_ydata(), found.estimates[:3, 0])
     labels = colour.get_xticklabels()
-    assert [label.get_text() for label in labels] == ["red", "$a$", "blue"]
+    assert [label.get_text() for label in labels] == ["$a$", "blue", "red"]
     assert not any(label.get_parse_math() for label in labels)
     assert size.get_ylabel() == "Effect on price"
     figure, axes = plt.subplots(1, 3)

@@ -12,6 +12,7 @@ from .layout import LITERAL, in_line, make_axes, wrap
 
 _MAX_PANELS = 12  # three rows fit a page
 _PANEL_INCHES = 2.6, 2.3
+_LABEL_POINTS = 160  # about a panel's width, which the levels' labels share
 
 
 class EffectsDisplay:
@@ -103,7 +104,8 @@ class EffectsDisplay:
     def _choose(self, features: Sequence[str | int] | None) -> list[str]:
         names = list(dict.fromkeys(self.effects.features))
         if features is None:
-            return sorted(names, key=self._clarity, reverse=True)[:_MAX_PANELS]
+            known = [n for n in names if np.isfinite(self._numbers(n)).any()] or names
+            return sorted(known, key=self._clarity, reverse=True)[:_MAX_PANELS]
         keys: Any = [features] if isinstance(features, str | Integral) else features
         if not len(keys):
             raise ValueError("features is empty. Name at least one, or pass None.")
@@ -155,9 +157,8 @@ class EffectsDisplay:
         if is_category:
             levels = [str(level) for level in effects.levels[entries]]
             is_long = sum(map(len, levels)) > 20  # characters that fit side by side
-            ax.set_xticklabels(
-                levels, rotation=90 * is_long, fontsize="small", **LITERAL
-            )
+            size = min(8, _LABEL_POINTS / len(levels))
+            ax.set_xticklabels(levels, rotation=90 * is_long, fontsize=size, **LITERAL)
         elif curve is None:
             ax.set_xticks([])
         elif len(curve["values"]) > 2:
