@@ -13,19 +13,20 @@ def pmvd(lost_r2: np.ndarray, nonzero: np.ndarray) -> np.ndarray:
     if nonzero.any():
         index = tuple(slice(None) if kept else 0 for kept in nonzero[::-1])
         table = lost_r2.reshape((2,) * len(nonzero))[index].ravel()
-        shares[nonzero] = _proportional_value(table)
+        shares[nonzero] = proportional_value(table)
     return shares
 
 
-def _proportional_value(lost_r2: np.ndarray) -> np.ndarray:
+def proportional_value(lost_r2: np.ndarray) -> np.ndarray:
     """Split R² in proportion to the weight of the orderings that each feature starts.
 
-    That equals the weighted mean of its gains, which is the definition.
+    That equals the weighted mean of its gains, which is the definition. Further axes
+    of `lost_r2` hold separate tables.
     """
     n_features = count_features(lost_r2)
     sizes = subset_sizes(n_features)
     # For each subset, the summed weight of all ways to go on from it to the full set.
-    onward = np.zeros(len(lost_r2))
+    onward = np.zeros(lost_r2.shape)
     onward[-1] = 1
     for size in range(n_features - 1, 0, -1):
         subsets = np.flatnonzero(sizes == size)
@@ -33,6 +34,6 @@ def _proportional_value(lost_r2: np.ndarray) -> np.ndarray:
         layer = sum(onward[subsets | 1 << j] for j in range(n_features))
         layer = layer / lost_r2[subsets]
         # Every ordering meets each size once, so a common factor cancels.
-        onward[subsets] = layer / layer.max()
+        onward[subsets] = layer / layer.max(axis=0)
     starts = onward[1 << np.arange(n_features)]
-    return lost_r2[0] * starts / starts.sum()
+    return lost_r2[0] * starts / starts.sum(axis=0)

@@ -18,6 +18,16 @@ METHOD_LABELS = {
 }
 
 
+def percentile_interval(
+    draws: np.ndarray, level: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The central interval of each row."""
+    # This rule has the nominal share between its bounds at any number of draws.
+    tails = [(1 - level) / 2, (1 + level) / 2]
+    low, high = np.quantile(draws, tails, axis=1, method="weibull")
+    return low, high
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class RelativeImportanceResult(Report):
     """The result of :func:`relative_importance`.
@@ -100,12 +110,7 @@ class RelativeImportanceResult(Report):
                 f"{n_resamples} resamples are too few for a {100 * level:g}% interval, "
                 "so it is too narrow. Raise n_bootstrap."
             )
-        # This rule has the nominal share between its bounds at any number of draws.
-        tails = [(1 - level) / 2, (1 + level) / 2]
-        low, high = np.quantile(
-            self.bootstrap_importances, tails, axis=1, method="weibull"
-        )
-        return low, high
+        return percentile_interval(self.bootstrap_importances, level)
 
     def _resolves(self, level: float) -> bool:
         return (self.bootstrap_importances.shape[1] + 1) * (1 - level) > 2 - 1e-9

@@ -77,12 +77,19 @@ def gains_by_size(losses: np.ndarray) -> np.ndarray:
     Over all orderings, j is equally often at each place, so the mean of row j is
     its gain averaged over orderings.
     """
+    # A further feature never fits worse, so a negative gain is rounding.
+    return np.maximum(signed_gains_by_size(losses), 0)
+
+
+def signed_gains_by_size(losses: np.ndarray) -> np.ndarray:
+    """The same where a loss may rise. Further axes of `losses` hold separate tables."""
     n_features = count_features(losses)
     sizes = subset_sizes(n_features - 1).astype(np.intp)
-    totals = np.empty((n_features, n_features))
-    for j in range(n_features):
-        pairs = losses.reshape(-1, 2, 2**j)
-        totals[j] = np.bincount(sizes, (pairs[:, 0] - pairs[:, 1]).ravel())
     counts = [comb(n_features - 1, k) for k in range(n_features)]
-    # A further feature never fits worse, so a negative gain is rounding.
-    return np.maximum(totals / counts, 0)
+    tables = losses.reshape(len(losses), -1).T
+    means = np.empty((n_features, n_features, len(tables)))
+    for j in range(n_features):
+        pairs = tables.reshape(len(tables), -1, 2, 2**j)
+        for k, gains in enumerate(pairs[:, :, 0] - pairs[:, :, 1]):
+            means[j, :, k] = np.bincount(sizes, gains.ravel()) / counts
+    return means.reshape(n_features, n_features, *losses.shape[1:])
