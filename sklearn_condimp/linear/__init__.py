@@ -1,5 +1,6 @@
 """The classical measures of importance, for linear and generalized linear models."""
 
+from ._covariance import relative_importance_from_covariance
 from ._dominance import dominance_analysis
 from ._partitioning import hierarchical_partitioning
 from ._relative import relative_importance
@@ -12,4 +13,5 @@ __all__ = [
     "dominance_analysis",
     "hierarchical_partitioning",
     "relative_importance",
+    "relative_importance_from_covariance",
 ]

@@ -43,11 +43,11 @@ def read_sample(
     binary: bool = False,
 ) -> Sample:
     """Check the arguments. With `binary`, y holds two labels and is coded 0 or 1."""
-    columns = _split_columns(X)
+    columns = split_columns(X)
     names = column_names(X, len(columns))
     check_positions(X, feature_groups)
     features = group_columns(names, feature_groups)
-    converted = [_as_floats(column) for column in columns]
+    converted = [as_floats(column) for column in columns]
     if odd := [name for name, c in zip(names, converted, strict=True) if c is None]:
         raise TypeError(
             f"X has columns that are categorical or not numbers: {list_names(odd)}. "
@@ -71,7 +71,7 @@ def read_sample(
     return Sample(table, target, np.ones(n_rows), features).reweighted(weights)
 
 
-def _split_columns(X: Any) -> list[Any]:
+def split_columns(X: Any) -> list[Any]:
     """Frames are split first: as a whole, a mixed one is cast to a common type."""
     if issparse(X):
         raise TypeError("X is sparse, and centring it would fill it. Pass X.toarray().")
@@ -93,7 +93,7 @@ def _as_array(values: Any) -> np.ndarray:
     return np.asarray(values, dtype=object if isinstance(values, list) else None)
 
 
-def _as_floats(column: Any) -> np.ndarray | None:
+def as_floats(column: Any) -> np.ndarray | None:
     """The column with NaN for what is missing, or None if it is not numeric."""
     if not is_frame(column):
         column = _as_array(column).ravel()
@@ -114,7 +114,7 @@ def _check_vector(values: Any, argument: str, n_rows: int) -> None:
 
 def _read_numbers(values: Any, argument: str, n_rows: int) -> np.ndarray:
     _check_vector(values, argument, n_rows)
-    numbers = _as_floats(values)
+    numbers = as_floats(values)
     if numbers is None:
         remedy = " For two classes, use hierarchical_partitioning(family='binomial')."
         raise TypeError(

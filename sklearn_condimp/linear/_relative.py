@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state, check_scalar
 
-from .._data.features import FeatureGroups, list_names
+from .._data.features import FeatureGroups, Features, list_names
 from .._runtime.exceptions import warn
 from ._elastic_net import check_penalty, fit_elastic_net
 from ._inputs import Sample, read_sample
@@ -79,6 +79,8 @@ def relative_importance(
 
     See Also
     --------
+    relative_importance_from_covariance : The same from a covariance matrix.
+    sklearn_condimp.relative_importance : LMG and PMVD for forests and other models.
     dominance_analysis : Compare the features in pairs, over all subsets.
     hierarchical_partitioning : Split a log-likelihood, also for classes and counts.
 
@@ -94,10 +96,7 @@ def relative_importance(
     >>> relative_importance(X, y, method="pmvd").importances_mean.round(2)[-1].item()
     0.0
     """
-    if not isinstance(method, str) or method not in METHOD_LABELS:
-        raise ValueError(
-            f"method must be one of {list_names(METHOD_LABELS)}, got {method!r}."
-        )
+    check_method(method)
     if method != "elastic_net" and (alpha is not None or l1_ratio is not None):
         raise ValueError(
             f"alpha and l1_ratio have no effect on method={method!r}. Leave them out, "
@@ -108,13 +107,7 @@ def relative_importance(
     rng = check_random_state(random_state)
     sample = read_sample(X, y, feature_groups, sample_weight)
     features = sample.features
-    if method in ("lmg", "pmvd"):
-        check_feature_count(len(features), MAX_FEATURES, f"method={method!r}")
-    if method in _SIGNED and len(features) < len(features.column_names):
-        raise ValueError(
-            f"method={method!r} gives a signed number per column, which a group does "
-            "not have. Drop feature_groups, or use 'lmg', 'pmvd', 'first' or 'last'."
-        )
+    check_features(features, method)
 
     def measure(rows: Sample) -> tuple[np.ndarray, float, float | None, float | None]:
         if method == "elastic_net":
@@ -122,7 +115,7 @@ def relative_importance(
             # Adding 0 turns the solver's -0.0 into 0.0.
             return model.coef_ + 0.0, r2, model.alpha, model.l1_ratio
         fit = fit_least_squares(rows)
-        return _measure_fit(fit, method), fit.r2, None, None
+        return measure_fit(fit, method), fit.r2, None, None
 
     importances, r2, used_alpha, used_l1_ratio = measure(sample)
     return RelativeImportanceResult(
@@ -138,7 +131,24 @@ def relative_importance(
     )
 
 
-def _measure_fit(fit: LeastSquares, method: str) -> np.ndarray:
+def check_method(method: str) -> None:
+    if not isinstance(method, str) or method not in METHOD_LABELS:
+        raise ValueError(
+            f"method must be one of {list_names(METHOD_LABELS)}, got {method!r}."
+        )
+
+
+def check_features(features: Features, method: str) -> None:
+    if method in ("lmg", "pmvd"):
+        check_feature_count(len(features), MAX_FEATURES, f"method={method!r}")
+    if method in _SIGNED and len(features) < len(features.column_names):
+        raise ValueError(
+            f"method={method!r} gives a signed number per column, which a group does "
+            "not have. Drop feature_groups, or use 'lmg', 'pmvd', 'first' or 'last'."
+        )
+
+
+def measure_fit(fit: LeastSquares, method: str) -> np.ndarray:
     if method == "lmg":
         return gains_by_size(tabulate_lost_r2(fit)).mean(axis=1)
     if method == "first":
