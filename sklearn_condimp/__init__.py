@@ -17,6 +17,8 @@ from ._runtime.exceptions import ImportanceWarning
 from ._score_func import make_score_func
 from ._scorer import make_importance_scorer
 from ._selection.path import SelectionDisplay, SelectionPath
+from ._shares.relative import relative_importance
+from ._shares.result import ShareResult
 
 __version__ = "0.2.0"
 
@@ -33,12 +35,14 @@ __all__ = [
     "ImpurityResult",
     "SelectionDisplay",
     "SelectionPath",
+    "ShareResult",
     "cluster_importance",
     "compare_importances",
     "conditional_permutation_importance",
     "make_importance_scorer",
     "make_score_func",
     "oob_impurity_importance",
+    "relative_importance",
 ]
 
 register_old_modules()

@@ -1,0 +1,87 @@
+"""The models and data that have no shares, and a warning where they are rough."""
+
+from typing import Any
+
+import numpy as np
+
+from .._holdout.study import Study
+from .._inputs.checks import check_estimator
+from .._models.objectives import Scale, gives_probabilities, objectives
+from .._models.response import offers
+from .._models.tasks import task_of
+from .._runtime.findings import Finding
+
+# A subset must fit one integer. The proportional value's screen grows with the square.
+_MAX_FEATURES = {"shapley": 60, "proportional": 30}
+_MIN_UNITS = 10  # with fewer, two thirds of them teach nothing about the others
+# Of the model's R², at this confidence. With less, the part that the projection misses
+# could reorder the shares.
+_MIN_REPRODUCED, _CONFIDENCE = 0.8, 0.95
+_INSTEAD = "Use conditional_permutation_importance, which takes other losses."
+
+
+def choose_scoring(estimator: Any, y: Any) -> str:
+    """The squared error of what the model predicts, which must be a mean of y."""
+    estimator = check_estimator(estimator, None, oob=False)
+    task = task_of(estimator)
+    if task == "classifier":
+        if not (offers(estimator, "probabilities") and gives_probabilities(estimator)):
+            raise TypeError(
+                "A classifier's shares are of its Brier skill, and this one gives no "
+                "probabilities. Wrap it in CalibratedClassifierCV, and pass held-out "
+                "rows with oob=False."
+            )
+        # The study needs a loss that it knows, and its Brier score is for one output.
+        return "neg_brier_score" if np.shape(y)[1:] in [(), (1,)] else "accuracy"
+    scales = {objective.scale for objective in objectives(estimator)}
+    if task != "regressor" or not scales <= {Scale.TARGET, Scale.CUSTOM}:
+        raise TypeError(
+            "This model predicts a risk or a rank, and not y itself, so it has no R² "
+            f"to share out. {_INSTEAD}"
+        )
+    return "neg_mean_squared_error"
+
+
+def check_size(study: Study, method: str) -> None:
+    n_features, limit = len(study.folds[0].model.visible), _MAX_FEATURES[method]
+    if n_features > limit:
+        raise ValueError(
+            f"method={method!r} compares subsets of the features, so it takes at most "
+            f"{limit} features or groups, got {n_features}. Join related columns with "
+            "feature_groups, or fit the model on fewer."
+        )
+    subjects = study.subjects
+    n_units = len(study.weights if subjects is None else np.unique(subjects))
+    if n_units < _MIN_UNITS:
+        raise ValueError(
+            f"Shares need at least {_MIN_UNITS} distinct rows with weight, or as many "
+            f"groups, got {n_units}. Pass more."
+        )
+
+
+def check_explains(r2: float, projected: float, score_name: str) -> None:
+    if r2 <= 0:
+        raise ValueError(
+            f"The model's {score_name} on these rows is {r2:.3g}: it does no better "
+            "than a constant, so there is nothing to share out. If it has learned "
+            "noise, fit a smoother one, as with a larger min_samples_leaf."
+        )
+    if projected <= 0:
+        raise ValueError(
+            f"The model's {score_name} is {r2:.3g}, but among these rows the features "
+            "explain none of it: the signal is too weak for so few rows, or lies in "
+            f"text. Pass more rows. Otherwise: {_INSTEAD}"
+        )
+
+
+def shortfall(r2: np.ndarray, projected: np.ndarray, score_name: str) -> list[Finding]:
+    """Both arrays are draws, for all features."""
+    if np.mean(projected < _MIN_REPRODUCED * r2) < _CONFIDENCE:
+        return []
+    message = (
+        f"The model's {score_name} is {r2[0]:.3g}, but from these rows and columns "
+        f"only {projected[0]:.3g} could be reproduced. The shares are of that part, "
+        "scaled up, and may slight interactions and text. Pass more rows, or apply the "
+        "Pipeline's first steps yourself and join their output with feature_groups."
+    )
+    return [Finding(message)]

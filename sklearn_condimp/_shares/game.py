@@ -1,0 +1,111 @@
+"""v(S), the R² of a subset of the features, with its bootstrap replicates.
+
+A subset is an integer with bit j set if it holds feature j. Every array of values has
+a last axis of draws: first the estimate itself, and then the replicates.
+"""
+
+import threading
+from collections.abc import Callable
+
+import numpy as np
+
+from .._runtime.parallel import in_threads
+from .._runtime.progress import Progress
+from ..linear._subsets import count_features
+
+# Up to here all subsets are evaluated. Sampling would take about as many.
+MAX_EXACT = 10
+_N_REPLICATES = 499  # puts a dozen beyond each end of a 95% interval
+# More units are resampled in this many random batches, which bounds time and memory.
+_MAX_BATCHES = 1000
+
+
+def bootstrap_weights(n_units: int, rng: np.random.Generator) -> np.ndarray:
+    """(n_units, n_draws), of mean 1 and variance 1. Unlike counts, none is ever 0."""
+    return np.column_stack(
+        [np.ones(n_units), rng.exponential(size=(n_units, _N_REPLICATES))]
+    )
+
+
+def best_within(table: np.ndarray) -> np.ndarray:
+    """A table of all subsets, in which each ignores the features that only harm it.
+
+    Noise dilutes the cuts, and would else get a share below 0. The estimate makes the
+    choice for the replicates too, or no interval could hold 0.
+    """
+    table = table.copy()
+    for j in range(count_features(table)):
+        without, with_it = table.reshape(-1, 2, 2**j, table.shape[1]).swapaxes(0, 1)
+        np.copyto(with_it, without, where=without[..., :1] > with_it[..., :1])
+    return table
+
+
+class Bootstrap:
+    """The same resamples of the `units` for all losses, so that gains are paired."""
+
+    def __init__(self, units: np.ndarray, rng: np.random.Generator) -> None:
+        self._batches = rng.permutation(units.max() + 1)[units] % _MAX_BATCHES
+        self._weights = bootstrap_weights(self._batches.max() + 1, rng)
+
+    def total(self, losses: np.ndarray) -> np.ndarray:
+        return np.bincount(self._batches, losses) @ self._weights
+
+
+class Game:
+    """`r2` maps a mask of known features to draws. It is called once per subset."""
+
+    def __init__(
+        self,
+        r2: Callable[[np.ndarray], np.ndarray],
+        n_features: int,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.bits = 1 << np.arange(n_features, dtype=np.int64)
+        self.full = int(self.bits.sum())
+        self._r2, self._n_jobs, self._verbose = r2, n_jobs, verbose
+        # An out-of-bag mean scores a little below 0, and so does every other subset.
+        self._empty = r2(np.zeros(n_features, dtype=bool))
+        self._known = {0: np.zeros_like(self._empty)}
+        self._lock = threading.Lock()
+        self._progress, self._n_expected = Progress(1, 0), 0
+
+    @property
+    def n_evaluated(self) -> int:
+        return len(self._known)
+
+    def expect(self, n_subsets: int) -> None:
+        """End any stage of the progress, and start one of at most so many subsets."""
+        self._advance(self._n_expected)
+        self._progress = Progress(n_subsets, self._verbose)
+        self._n_expected = n_subsets
+
+    def __call__(self, subsets: np.ndarray | int) -> np.ndarray:
+        listed = np.ravel(subsets).tolist()
+        new = sorted(set(listed) - self._known.keys())
+        if new:
+            found = in_threads(self._evaluate, new, self._n_jobs)
+            self._known.update(zip(new, found, strict=True))
+        self._advance(len(listed) - len(new))
+        values = np.array([self._known[subset] for subset in listed])
+        return values.reshape(*np.shape(subsets), len(self._empty))
+
+    def unique_fractions(self) -> np.ndarray:
+        """Of the full set's value, what is lost without each feature."""
+        subsets = np.append(self.full ^ self.bits, self.full)
+        if len(self.bits) <= MAX_EXACT:
+            values = best_within(self(np.arange(self.full + 1)))[subsets, 0]
+        else:
+            values = self(subsets)[:, 0]
+        return np.maximum(1 - values[:-1] / values[-1], 0)
+
+    def _evaluate(self, subset: int) -> np.ndarray:
+        value = self._r2(subset & self.bits > 0) - self._empty
+        self._advance(1)
+        return value
+
+    def _advance(self, n_subsets: int) -> None:
+        with self._lock:
+            if n_subsets := min(n_subsets, self._n_expected):
+                self._n_expected -= n_subsets
+                self._progress.advance(n_subsets)

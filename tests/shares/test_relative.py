@@ -1,0 +1,325 @@
+"""Shares of fitted models, on designs whose exact ones are known."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from shares import CAUSE, LINEAR, NONLINEAR, UNUSED, added, exact_fractions, fractions
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.ensemble import (
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.metrics import r2_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import LinearSVC
+
+from sklearn_condimp import ImportanceWarning, linear, relative_importance
+from sklearn_condimp._shares import relative
+
+PROXY = LINEAR["cause and proxy"]
+
+
+@pytest.fixture(autouse=True)
+def fewest_trees(monkeypatch):
+    monkeypatch.setattr(relative, "_PROJECTIONS", 0)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def forest(kind=RandomForestRegressor, **options):
+    return kind(**{"n_estimators": 30, "random_state": 0} | options)
+
+
+def shares(model, X, y, **options):
+    return relative_importance(model, X, y, **{"random_state": 0} | options)
+
+
+def lmg(X, y, **options):
+    return fractions(linear.relative_importance(X, y, **options))
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    X, y = PROXY.sample(np.random.default_rng(0), 600)
+    X = pd.DataFrame(X, columns=["$a_{$", "b", "proxy"])
+    return forest(oob_score=True).fit(X, y), X, y
+
+
+@pytest.mark.parametrize(
+    ("method", "twin"), [("shapley", "lmg"), ("proportional", "pmvd")]
+)
+def test_on_linear_data_the_linear_shares_divide_the_oob_score(fitted, method, twin):
+    model, X, y = fitted
+    result = shares(model, X, y, method=method)
+    assert result.importances_mean.sum() == pytest.approx(model.oob_score_)
+    assert_allclose(fractions(result), lmg(X, y, method=twin), atol=0.02)
+    last = lmg(X, y, method="last")
+    assert_allclose(result.unique / result.r2, last, atol=0.02)
+
+
+@pytest.mark.parametrize("oob", [True, False])
+def test_nonlinear_shares(rng, oob):
+    design = NONLINEAR["step and wave"]
+    X, y = design.sample(rng, 3000)
+    model = forest(n_estimators=24) if oob else HistGradientBoostingRegressor()
+    model.fit(X, y)
+    X, y = (X, y) if oob else design.sample(rng, 1500)
+    result = shares(model, X, y, oob=oob)
+    expected = exact_fractions(design.explained, "shapley")
+    assert_allclose(fractions(result), expected, atol=0.03)
+    assert oob or result.r2 == pytest.approx(model.score(X, y))
+
+
+def test_intervals_are_as_wide_as_the_linear_bootstrap(fitted):
+    _, X, y = fitted
+    model = LinearRegression().fit(X, y)
+    ours = shares(model, X, y, oob=False).confidence_interval(0.9)
+    theirs = linear.relative_importance(X, y, n_bootstrap=400, random_state=0)
+    widths = np.ptp(theirs.confidence_interval(0.9), axis=0)
+    assert_allclose(np.ptp(ours, axis=0), widths, rtol=0.25)
+
+
+@pytest.mark.parametrize("oob", [True, False])
+def test_copies_of_a_column_share_equally_and_noise_gets_nothing(rng, oob):
+    X, y = added(CAUSE, UNUSED).sample(rng, 1000)
+    X = np.column_stack([X, X[:, 0], np.ones(1000)])
+    # A booster splits on the first copy alone.
+    model = forest() if oob else HistGradientBoostingRegressor(max_iter=30)
+    rows = slice(500) if oob else slice(500, None)
+    found = fractions(shares(model.fit(X[:500], y[:500]), X[rows], y[rows], oob=oob))
+    assert_allclose(found, [0.5, 0, 0.5, 0], atol=0.01)
+
+
+@pytest.mark.parametrize("oob", [True, False])
+def test_the_shares_are_of_what_the_model_has_learned(rng, oob):
+    X = rng.normal(size=(1000, 2))
+    y = 2 * np.sign(X[:, 0]) + X[:, 1]
+    stumps = forest(max_depth=1).fit(X[:500], y[:500])
+    rows = slice(500) if oob else slice(500, None)
+    found = fractions(shares(stumps, X[rows], y[rows], oob=oob))
+    assert_allclose(found, [1, 0], atol=0.02)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_classifier_divides_its_brier_skill(rng, n_classes):
+    X, y = added(CAUSE, UNUSED).sample(rng, 500)
+    y = np.array(list("abc"))[np.digitize(y, [-0.3, 0.6][: n_classes - 1])]
+    model = forest(RandomForestClassifier, oob_score=True).fit(X, y)
+    result = shares(model, X, y)
+    truth = y[:, None] == model.classes_
+    brier = np.sum((model.oob_decision_function_ - truth) ** 2)
+    skill = 1 - brier / np.sum((truth.mean(axis=0) - truth) ** 2)
+    assert result.importances_mean.sum() == pytest.approx(skill)
+    assert_allclose(fractions(result), [1, 0], atol=0.03)
+    assert "Brier skill" in result.label
+
+
+@pytest.mark.parametrize("kind", [RandomForestRegressor, RandomForestClassifier])
+def test_several_targets_count_equally(rng, kind):
+    X = rng.normal(size=(500, 2))
+    y = X * [1, 3] if kind is RandomForestRegressor else X > [0, 0.8]
+    model = forest(kind, oob_score=True).fit(X, y)
+    result = shares(model, X, y)
+    assert_allclose(fractions(result), 0.5, atol=0.03)
+    if kind is RandomForestRegressor:
+        assert result.r2 == pytest.approx(model.oob_score_)
+
+
+@pytest.mark.parametrize("oob", [True, False])
+def test_a_raw_table_with_levels_gaps_and_a_dropped_column(rng, oob):
+    level, amount = rng.integers(6, size=1200), rng.normal(size=1200)
+    is_gap = rng.random(1200) < 0.3
+    parts = np.column_stack([level % 2, np.where(is_gap, 1, amount / 2)])
+    y = parts.sum(axis=1) + 0.2 * rng.normal(size=1200)
+    X = pd.DataFrame({"leak": y, "level": np.array(list("abcdef"))[level]})
+    X["amount"] = np.where(is_gap, np.nan, amount)
+    encode = make_column_transformer(
+        ("passthrough", ["amount"]),
+        (OneHotEncoder(sparse_output=False), ["level"]),
+    )
+    model = make_pipeline(encode, forest()).fit(X[:600], y[:600])
+    rows = slice(600) if oob else slice(600, None)
+    result = shares(model, X[rows], y[rows], oob=oob)
+    assert result.importances_mean[0] == result.unique[0] == 0
+    assert_allclose(fractions(result)[1:], lmg(parts[rows], y[rows]), atol=0.02)
+
+
+def test_codes_of_levels_need_no_order(rng):
+    X = np.column_stack([rng.integers(12, size=600), rng.normal(size=(600, 2))])
+    parts = np.column_stack([2 * (X[:, 0] % 2), X[:, 1:]])
+    y = parts @ [1, 1, 0] + 0.5 * rng.normal(size=600)
+    assert_allclose(
+        fractions(shares(forest().fit(X, y), X, y)), lmg(parts, y), atol=0.02
+    )
+
+
+def test_a_pipeline_that_mixes_columns_is_judged_by_the_raw_ones(fitted):
+    _, X, y = fitted
+    model = make_pipeline(PCA(), forest(oob_score=True)).fit(X, y)
+    result = shares(model, X, y)
+    assert result.r2 == pytest.approx(model[-1].oob_score_)
+    assert_allclose(fractions(result), lmg(X, y), atol=0.02)
+
+
+def test_a_transformed_target_is_judged_on_the_scale_of_y(fitted):
+    _, X, y = fitted
+    inner = forest(oob_score=True)
+    model = TransformedTargetRegressor(inner, func=np.exp, inverse_func=np.log)
+    result = shares(model.fit(X, y / 9), X, y / 9)
+    predictions = np.log(model.regressor_.oob_prediction_)
+    assert result.r2 == pytest.approx(r2_score(y / 9, predictions))
+    assert_allclose(fractions(result), lmg(X, y), atol=0.02)
+
+
+def test_a_group_is_one_feature(fitted):
+    model, X, y = fitted
+    groups = {"pair": [0, 2]}
+    result = shares(model, X, y, feature_groups=groups)
+    assert list(result.feature_names) == ["pair", "b"]
+    assert_allclose(fractions(result), lmg(X, y, feature_groups=groups), atol=0.02)
+
+
+@pytest.mark.parametrize("oob", [True, False])
+def test_a_matrix_that_stays_sparse(rng, monkeypatch, oob):
+    monkeypatch.setattr("sklearn_condimp._data.table.MAX_DENSIFIED_CELLS", 0)
+    X = rng.normal(size=(1000, 3)) * (rng.random((1000, 3)) < 0.5)
+    y = X @ [2, 1, 0] + 0.3 * rng.normal(size=1000)
+    model = (forest() if oob else LinearRegression()).fit(X[:500], y[:500])
+    X, y = (X[:500], y[:500]) if oob else (X[500:], y[500:])
+    found = fractions(shares(model, sparse.csr_array(X), y, oob=oob))
+    assert_allclose(found, lmg(X, y), atol=0.02)
+
+
+@pytest.mark.parametrize("oob", [True, False])
+def test_weights_choose_the_population(rng, oob):
+    X, y = added(CAUSE, CAUSE).sample(rng, 800)
+    weights = np.where(abs(X[:, 0]) > 1, 5.0, 1.0) * (rng.random(800) < 0.9)
+    model = (forest(oob_score=True) if oob else LinearRegression()).fit(X, y)
+    result = shares(model, X, y, oob=oob, sample_weight=1e6 * weights)
+    predictions = model.oob_prediction_ if oob else model.predict(X)
+    assert result.r2 == pytest.approx(r2_score(y, predictions, sample_weight=weights))
+    assert_allclose(fractions(result), lmg(X, y, sample_weight=weights), atol=0.02)
+
+
+@pytest.mark.parametrize("oob", [True, False])
+def test_repeated_rows_neither_credit_noise_nor_narrow_the_intervals(rng, oob):
+    X, y = added(CAUSE, CAUSE, UNUSED).sample(rng, 300)
+    model = forest(n_estimators=60) if oob else LinearRegression()
+    once = shares(model.fit(X, y), X, y, oob=oob)
+    X, y, groups = np.tile(X, (2, 1)), np.tile(y, 2), None
+    if not oob:  # near enough to leak, but no copies
+        X, groups = X + 1e-4 * rng.normal(size=X.shape), np.arange(600) % 300
+    twice = shares(model.fit(X, y), X, y, oob=oob, groups=groups)
+    assert abs(twice.importances_mean[2]) < 0.015
+    widths = [np.ptp(one.confidence_interval(), axis=0)[:2] for one in (once, twice)]
+    assert_allclose(*widths, rtol=0.2)
+
+
+@pytest.mark.parametrize("method", ["shapley", "proportional"])
+def test_threads_change_nothing_where_subsets_are_sampled(rng, method, monkeypatch):
+    monkeypatch.setattr(relative, "_MIN_MEMBERS", 3)
+    X, y = added(*[CAUSE] * 11).sample(rng, 300)
+    model = LinearRegression().fit(X, y)
+    one, two = (shares(model, X, y, oob=False, method=method, n_jobs=n) for n in (1, 2))
+    assert one.n_subsets < 2**11
+    assert one.importances_mean.sum() == pytest.approx(model.score(X, y))
+    assert_array_equal(one.bootstrap_importances, two.bootstrap_importances)
+
+
+def test_one_feature_takes_all_and_the_input_stays_as_it_was(rng):
+    X, y = CAUSE.sample(rng, 100)
+    model = make_pipeline(StandardScaler(copy=False), LogisticRegression())
+    model.fit(X.copy(), y > 0)
+    before = pickle.dumps((model, X))
+    for method in ("shapley", "proportional"):
+        assert_allclose(fractions(shares(model, X, y > 0, oob=False, method=method)), 1)
+    assert pickle.dumps((model, X)) == before
+
+
+def test_the_table_and_the_plot(fitted, capsys):
+    result = shares(*fitted, verbose=1)
+    assert "100% done" in capsys.readouterr().err
+    assert "R²" in repr(result)
+    table = result.to_frame()
+    assert list(table) == ["importance", "ci_low", "ci_high", "unique"]
+    ax = result.plot(ax=Figure().subplots(), top_k=2).ax_
+    ax.figure.draw_without_rendering()  # a name would fail as mathtext
+    expected = table.nlargest(2, "importance")["unique"]
+    assert_allclose([bar.get_width() for bar in ax.patches], expected)
+    assert [text.get_text() for text in ax.get_legend().texts] == [
+        "share",
+        "unique part",
+    ]
+    with pytest.raises(ValueError, match="level"):
+        result.confidence_interval(95)
+
+
+def test_text_counts_by_its_words_or_else_is_warned_of(rng):
+    X = pd.DataFrame({"amount": rng.normal(size=600)})
+    is_good = rng.random(600) < 0.5
+    X["text"] = [f"no{k} {'good' if good else 'bad'}" for k, good in enumerate(is_good)]
+    y = X["amount"] + 2 * is_good
+    words = make_column_transformer(
+        (CountVectorizer(vocabulary=["good"]), "text"), remainder="passthrough"
+    )
+    model = make_pipeline(words, LinearRegression()).fit(X, y)
+    expected = lmg(np.column_stack([X["amount"], is_good]), y)
+    assert_allclose(fractions(shares(model, X, y, oob=False)), expected, atol=0.02)
+    mixing = make_pipeline(words, PCA(), LinearRegression()).fit(X, y)
+    with pytest.warns(ImportanceWarning, match="could be reproduced"):
+        shares(mixing, X, y, oob=False)
+
+
+def test_it_warns_of_training_rows(fitted):
+    with pytest.warns(ImportanceWarning, match="fitted on"):
+        shares(*fitted, oob=False)
+
+
+@pytest.mark.parametrize(
+    ("shape", "options", "message"),
+    [
+        ((99, 61), {}, "at most 60 .* feature_groups"),
+        ((99, 31), {"method": "proportional"}, "at most 30 .* feature_groups"),
+        ((99, 2), {"method": "lmg"}, "must be one of"),
+        ((9, 2), {}, "at least 10"),
+        ((99, 2), {"groups": np.arange(99) % 4}, "at least 10"),
+        ((99, 2), {"y": np.ones(99)}, "constant on the judged"),
+        ((99, 2), {"y": np.arange(99)}, "no better than a constant"),
+        ((99, 2), {"n_jobs": 0}, "n_jobs"),
+    ],
+)
+def test_data_without_shares_is_refused(rng, shape, options, message):
+    X = rng.normal(size=shape)
+    model = LinearRegression().fit(X, X[:, 0])
+    with pytest.raises(ValueError, match=message):
+        shares(model, X, **{"y": X[:, 0], "oob": False} | options)
+
+
+def test_models_without_shares_are_refused(fitted):
+    _, X, y = fitted
+    with pytest.raises(TypeError, match="no out-of-bag rows"):
+        shares(LinearRegression().fit(X, y), X, y)
+    with pytest.raises(TypeError, match="CalibratedClassifierCV"):
+        shares(LinearSVC().fit(X, y > 0), X, y > 0, oob=False)
+
+
+def test_a_survival_model_is_refused(fitted):
+    ensemble = pytest.importorskip("sksurv.ensemble")
+    _, X, y = fitted
+    times = np.rec.fromarrays([y > -9, np.exp(y)], names="event,time")
+    model = ensemble.RandomSurvivalForest(2, max_depth=2).fit(X, times)
+    with pytest.raises(TypeError, match="no R²"):
+        shares(model, X, times)
