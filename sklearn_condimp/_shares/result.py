@@ -24,8 +24,7 @@ class ShareResult(Report):
     feature_names : ndarray of shape (n_features,)
         The names of the features or groups, in input order.
     importances_mean : ndarray of shape (n_features,)
-        The shares. They sum to `r2`. Where subsets are sampled, a Shapley share can
-        be just below 0.
+        The shares. They sum to `r2`. None is negative.
     unique : ndarray of shape (n_features,)
         What is lost of `r2` without the feature, when all the others are known.
     method : str

@@ -45,7 +45,8 @@ def _sampled_values(game: Game, rng: np.random.Generator) -> np.ndarray:
         np.linalg.solve((design.T * each) @ design + 1, (each * half) @ design)
         for each, half in zip(resampled.T, halves.T, strict=True)
     ]
-    return total / n_features + np.transpose(departures)
+    # A feature that only harms could be ignored, as it is where subsets are listed.
+    return np.maximum(total / n_features + np.transpose(departures), 0)
 
 
 def _draw_pairs(
