@@ -1,7 +1,7 @@
 """What selection loses and how often it errs, beside other selectors.
 
     python benchmarks/selection.py auto [--sets 3] [--only auto ...] [--tables ...]
-    python benchmarks/selection.py fdr [--sets 30] [--tables ...]
+    python benchmarks/selection.py fdr [--sets 30] [--knockoff-sets 8] [--tables ...]
     python benchmarks/selection.py constants [--sets 3]
 
 Boruta and hidimstat's knockoffs are included if those packages are installed.
@@ -62,7 +62,8 @@ DESIGNS = {
         MANY,
     ),
 }
-LEARNED = ["breast_cancer", "College", "Boston", "diabetes", "cells"]
+LEARNED = ["breast_cancer", "College", "Boston", "diabetes"]
+FDR_ROWS = 500  # few enough for the power to be under 1
 # Package, target, and how many features to keep.
 WITH_TEXT = {
     "ames": ("modeldata", "Sale_Price", 8),
@@ -149,13 +150,15 @@ def auto(tables: list[str], n_splits: int, methods: list[str]) -> None:
     print(table.round(3).to_string())
 
 
-def discoveries(X: np.ndarray, y: np.ndarray, seed: int) -> dict[tuple, np.ndarray]:
+def discoveries(
+    X: np.ndarray, y: np.ndarray, seed: int, with_knockoffs: bool
+) -> dict[tuple, np.ndarray]:
     """A mask of the selected columns, for each method and alpha."""
     kind = RandomForestClassifier if y.dtype == bool else RandomForestRegressor
     score_func = make_score_func(kind(50, max_features=1 / 3), random_state=seed)
     selector = SelectFdr(score_func).fit(X, y)
     found = {("ours", a): selector.set_params(alpha=a).get_support() for a in ALPHAS}
-    if importlib.util.find_spec("hidimstat"):
+    if with_knockoffs and importlib.util.find_spec("hidimstat"):
         from hidimstat import ModelXKnockoff
 
         knockoffs = ModelXKnockoff(random_state=seed)
@@ -165,18 +168,18 @@ def discoveries(X: np.ndarray, y: np.ndarray, seed: int) -> dict[tuple, np.ndarr
     return found
 
 
-def fdr(tables: list[str], n_sets: int) -> None:
+def fdr(tables: list[str], n_sets: int, n_knockoff_sets: int) -> None:
     """The false discovery rate and the power, with their standard errors."""
     rows = []
     for name in tables:
         for seed in range(n_sets):
             if name in DESIGNS:
                 design, used = DESIGNS[name]
-                X, y = design.draw(500, np.random.default_rng(seed))
+                X, y = design.draw(FDR_ROWS, np.random.default_rng(seed))
             else:
                 case = learned_target(name, seed)
-                X, y, used = case.X[:MAX_ROWS], case.y[:MAX_ROWS], case.used
-            for key, found in discoveries(X, y, seed).items():
+                X, y, used = case.X[:FDR_ROWS], case.y[:FDR_ROWS], case.used
+            for key, found in discoveries(X, y, seed, seed < n_knockoff_sets).items():
                 false_share = np.delete(found, used).sum() / max(found.sum(), 1)
                 rows.append((name, *key, false_share, found[used].mean()))
     table = pd.DataFrame(rows, columns=["table", "method", "alpha", "fdr", "power"])
@@ -227,6 +230,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["auto", "fdr", "constants"])
     parser.add_argument("--sets", type=int, help="data sets, or splits of a table")
+    parser.add_argument("--knockoff-sets", type=int, default=8, help="they are slow")
     parser.add_argument("--only", nargs="+", choices=methods, default=methods)
     parser.add_argument("--tables", nargs="+")
     args = parser.parse_args()
@@ -234,7 +238,7 @@ def main() -> None:
     if args.part == "auto":
         auto(args.tables or list(TUNING | HELD_OUT), args.sets or 3, args.only)
     elif args.part == "fdr":
-        fdr(args.tables or [*DESIGNS, *LEARNED], args.sets or 30)
+        fdr(args.tables or [*DESIGNS, *LEARNED], args.sets or 30, args.knockoff_sets)
     else:
         constants(args.sets or 3)
 
