@@ -136,8 +136,8 @@ class ClusterDisplay:
         heights = np.append(np.zeros(len(result.feature_names)), result.linkage[:, 2])
         is_significant = result.pvalues_adjusted <= result.alpha
         colors = {
-            node: color if own else _GREY
-            for node, own in zip(result.nodes.tolist(), is_significant, strict=True)
+            node: color if is_lit else _GREY
+            for node, is_lit in zip(result.nodes.tolist(), is_significant, strict=True)
         }
         place = {int(result.nodes[k]): float(row) for row, k in enumerate(rows)}
         for node, y in place.items():
@@ -162,14 +162,14 @@ class ClusterDisplay:
     def _draw_importances(self, ax: "Axes", rows: list[int], color: Any) -> None:
         result, names = self.result, []
         for row, k in enumerate(rows):
-            own = color if result.is_smallest[k] else _GREY
+            shade = color if result.is_smallest[k] else _GREY
             ax.errorbar(
                 result.importances_mean[k],
                 row,
                 xerr=result.standard_errors[k],
                 marker="o" if result.is_reliable[k] else "x",
                 markersize=5 if result.is_reliable[k] else 7,
-                color=own,
+                color=shade,
             )
             members = sorted(leaves(result.linkage, result.nodes[k]))
             names.append(_wrap(joint_name(result.feature_names[members].tolist())))

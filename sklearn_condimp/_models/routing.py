@@ -51,9 +51,13 @@ def requested_fit_params(model: Any) -> set[str]:
         name if request is True else str(request)
         for table in _request_tables(model, IN_A_FIT)
         for name, request in table.items()
-        # Names that begin with a dollar sign are scikit-learn's own marks.
-        if request is True or (isinstance(request, str) and request.isidentifier())
+        if request is True or _is_alias(request)
     }
+
+
+def _is_alias(request: Request) -> bool:
+    # Names that begin with a dollar sign are scikit-learn's own marks.
+    return isinstance(request, str) and request.isidentifier()
 
 
 def route_fit_params(model: Any, params: Mapping[str, Any]) -> dict[str, Any]:
@@ -89,8 +93,7 @@ def asks_for_weights(part: Any, method: str) -> bool:
 def has_own_requests(model: Any) -> bool:
     """Whether the requests differ from giving weights to the last step alone."""
     whole = weight_requests(model, IN_A_FIT)
-    # Names that begin with a dollar sign are scikit-learn's own marks.
-    if aliases := [r for r in whole if isinstance(r, str) and r.isidentifier()]:
+    if aliases := list(filter(_is_alias, whole)):
         raise ValueError(
             f"A step requests its weights as {aliases[0]!r}, but here they are only "
             "known as sample_weight. Request sample_weight=True or False on the step, "

@@ -9,8 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingRegressor, VotingRegressor
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -97,6 +99,33 @@ def test_a_table_for_a_later_step_is_not_taken_for_one_of_X():
     model = Pipeline([("reverse", reverse), ("last", Checking())])
     reduced = select(model).fit(X, y, **params).reduced_estimator_
     assert_array_equal(reduced["last"].eval_set_[0][0], table)
+
+
+def test_a_table_that_the_pipeline_transforms_follows_the_columns():
+    if "X_val" not in signature(HistGradientBoostingRegressor.fit).parameters:
+        pytest.skip("It takes validation rows from scikit-learn 1.7")
+    with config_context(enable_metadata_routing=True):
+        last = HistGradientBoostingRegressor(
+            learning_rate=0.5, max_iter=5, early_stopping=True
+        )
+        last.set_fit_request(X_val=True, y_val=True)
+        model = Pipeline(
+            [("scale", StandardScaler()), ("last", last)], transform_input=["X_val"]
+        )
+        selector = select(model).fit(X, y, X_val=X_VAL, y_val=Y_VAL)
+        by_hand = clone(selector.estimator_)
+        by_hand.fit(X[["b", "d"]], y, X_val=X_VAL[["b", "d"]], y_val=Y_VAL)
+    assert_array_equal(
+        selector.reduced_estimator_[-1].validation_score_, by_hand[-1].validation_score_
+    )
+
+
+def test_weights_are_not_lost_where_routing_cannot_take_them():
+    with config_context(enable_metadata_routing=True):
+        first = Checking().set_fit_request(twice=True)
+        model = VotingRegressor([("a", first), ("b", KNeighborsRegressor())])
+        with pytest.raises(ValueError, match="Turn routing off"):
+            select(model).fit(X, y, WEIGHTS, twice=2 * y)
 
 
 @pytest.mark.parametrize("library", ["lightgbm", "xgboost"])
