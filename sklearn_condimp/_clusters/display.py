@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 import numpy as np
 
 from .._data.features import joint_name
+from .._results.plots.layout import LITERAL, Z_95, add_members
 from .._runtime.extras import import_extra
 from .linkage import children, leaves
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# A name such as "US$ per $ spent" or "a_b" must reach neither mathtext nor TeX.
-_LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 _GREY = "0.6"
 _NAME_WIDTH = 40  # characters; a longer line parts the dendrogram from its importances
 
@@ -115,7 +114,14 @@ class ClusterDisplay:
             self.figure_.set_size_inches(
                 width + 6, max(len(rows) * (height + 0.08), 1.5) + 1.3
             )
+            members = map(self._members, rows)
+            add_members(self.figure_, {joint_name(names): names for names in members})
         return self
+
+    def _members(self, k: int) -> list[str]:
+        result = self.result
+        at = sorted(leaves(result.linkage, result.nodes[k]))
+        return result.feature_names[at].tolist()
 
     def _rows(self) -> list[int]:
         """The tested clusters that are not split, from top to bottom."""
@@ -166,20 +172,19 @@ class ClusterDisplay:
             ax.errorbar(
                 result.importances_mean[k],
                 row,
-                xerr=result.standard_errors[k],
+                xerr=Z_95 * result.standard_errors[k],
                 marker="o" if result.is_reliable[k] else "x",
                 markersize=5 if result.is_reliable[k] else 7,
                 color=shade,
             )
-            members = sorted(leaves(result.linkage, result.nodes[k]))
-            names.append(_wrap(joint_name(result.feature_names[members].tolist())))
-        ax.set_yticks(range(len(rows)), names, **_LITERAL)
+            names.append(_wrap(joint_name(self._members(k))))
+        ax.set_yticks(range(len(rows)), names, **LITERAL)
         for name, k in zip(ax.get_yticklabels(), rows, strict=True):
             name.set_alpha(1 if result.is_smallest[k] else 0.55)
-        key = f"colour: significant at {result.alpha:g};\nbars: one standard error"
+        key = f"colour: tells about y (adjusted p < {result.alpha:g});\nbars: 95% interval"
         if not result.is_reliable[rows].all():
             key += "; cross: unreliable"
-        ax.set_xlabel(f"{result.label}\n({key})", **_LITERAL)
+        ax.set_xlabel(f"{result.label}\n({key})", **LITERAL)
         ax.axvline(0, color="0.5", linewidth=0.8, zorder=1)
         ax.tick_params(axis="y", length=0)
         ax.grid(axis="y", color="0.5", alpha=0.2)

@@ -15,7 +15,7 @@ _CHUNK_ROWS = 2048  # their kernel stays in the processor's cache
 
 
 def flexible_bases(covariates: Covariates, x: np.ndarray) -> np.ndarray:
-    """The predictions, leaves of trees for x, and Gaussians in the columns of those.
+    """Predictions and scores, leaves of trees for x, and Gaussians in their columns.
 
     y has no say. Bases that were chosen to fit it would absorb a real effect too.
     """
@@ -23,10 +23,11 @@ def flexible_bases(covariates: Covariates, x: np.ndarray) -> np.ndarray:
     trees, gains = boost(covariates.bins, residuals, N_TREES, DEPTH, RATE, MIN_LEAF)
     relevance = gains / max(gains.sum(), 1e-300)
     leaves = [(tree, leaf) for tree in trees for leaf in np.bincount(tree).nonzero()[0]]
-    n_known, n_rows = covariates.predictions.shape
+    known = np.concatenate([covariates.predictions, covariates.scores])
+    n_known, n_rows = known.shape
     end = n_known + len(leaves)
     bases = np.empty((end + min(N_CENTRES, n_rows), n_rows), dtype=np.float32)
-    bases[:n_known] = covariates.predictions
+    bases[:n_known] = known
     for out, (tree, leaf) in zip(bases[n_known:end], leaves, strict=True):
         np.multiply(tree == int(leaf), np.float32(_LEAF_HEIGHT), out=out)
     points = covariates.scores * np.sqrt(relevance, dtype=np.float32)[:, np.newaxis]

@@ -67,7 +67,7 @@ def _from_rows(
     return np.sqrt(np.maximum(variances - squares, variances / 2))
 
 
-def refit_variance(study: Study, parts: np.ndarray) -> float:
+def refit_variance(study: Study, parts: np.ndarray, error: float) -> float:
     """What other training rows would add to an importance's variance, under `cv`.
 
     Folds share most of those rows, so their spread counts by the ratio of held-out to
@@ -81,4 +81,6 @@ def refit_variance(study: Study, parts: np.ndarray) -> float:
     ratio = np.mean([len(test) / len(train) for train, test in study.splits])
     # The parts were scaled by their folds' weights.
     deviations = parts - parts.mean() * weights / weights.mean()
-    return float(ratio * deviations.var(ddof=1))
+    # So few may agree by chance, but each has at least the `error` of its own rows.
+    least = error**2 * study.weights[study.coverage > 0].sum() / weights.mean()
+    return float(ratio * max(deviations.var(ddof=1), least))

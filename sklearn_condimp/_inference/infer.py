@@ -62,7 +62,7 @@ def infer(
         )
         spreads = np.array([one.errors[slot] for one in errors])
         if spreads[0] and (
-            refits := refit_variance(samples.study, changes.totals[slot])
+            refits := refit_variance(samples.study, changes.totals[slot], spreads[0])
         ):
             # A segment's share of a fold varies too, so it takes the whole's factor.
             spreads *= np.sqrt(1 + refits / spreads[0] ** 2)

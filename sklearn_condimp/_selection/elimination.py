@@ -98,12 +98,7 @@ def _is_clearly_worse(current: Score, rounds: list[_Round], stake: float) -> boo
 
 
 def _unconditional(study: Study) -> np.ndarray:
-    plain = replace(
-        study.options,
-        conditioning="none",
-        condition_on=None,
-        conditioning_estimator=None,
-    )
+    plain = study.options.unconditional()
     request = Request(needs_errors=False, needs_tests=False)
     (measurement,) = measure([replace(study, options=plain)], request)
     return measurement.result.importances_mean

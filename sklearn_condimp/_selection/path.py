@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from .._results.plots.layout import Z_95
 from .._runtime.extras import import_extra
 
 if TYPE_CHECKING:
@@ -161,7 +162,7 @@ class SelectionDisplay:
             (~accepted, {"fmt": "x", "color": "0.5", "label": "taken back"}),
         ]:
             if shown.any():
-                errors = np.nan_to_num(path.standard_errors[shown])
+                errors = Z_95 * np.nan_to_num(path.standard_errors[shown])
                 ax.errorbar(
                     sizes[shown], path.scores[shown], errors, elinewidth=0.8, **style
                 )
@@ -173,7 +174,7 @@ class SelectionDisplay:
         else:
             ax.locator_params(axis="x", integer=True)
         ax.set_xlabel("Number of features")
-        note = "\n(bars: one standard error)" * bool(path.standard_errors[0] > 0)
+        note = "\n(bars: 95% interval)" * bool(path.standard_errors[0] > 0)
         # A scorer's name is the user's text, and must reach neither mathtext nor TeX.
         ax.set_ylabel(path.scoring + note, parse_math=False, usetex=False)
         ax.legend()

@@ -211,7 +211,7 @@ def flexible_bases(p, leading):
     d2 = cdist(points, points[centres], "sqeuclidean")
     K = np.exp(-d2) + 0.3 * np.exp(-4 * d2)
     values, vectors = np.linalg.eigh(K[centres] + 0.001 * np.eye(n_centres))
-    return np.c_[leaves / np.sqrt(20), K @ vectors / np.sqrt(values)]
+    return np.c_[scores, leaves / np.sqrt(20), K @ vectors / np.sqrt(values)]
 
 
 def lags(n, k):
