@@ -1,12 +1,12 @@
-"""Sum up the other columns in a few numbers per row that settle a feature's law."""
+"""Sum up what the other columns say of a feature, in a few numbers per row."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .learners.encoding import Encoding
-from .learners.learner import DETERMINED, Prediction, Task
-from .learners.scores import standardize
+from .learners.learner import DEFAULT_THRESHOLD, DETERMINED, Prediction, Task
+from .learners.scores import combine, standardize
 from .learners.stagewise import ADDITIVE, regress
 
 _MAX_COMPONENTS = 8  # cells in more dimensions would hold too few rows
@@ -16,7 +16,7 @@ _CLUSTERED = 1.5  # a design effect that chance does not reach with ten subjects
 
 @dataclass(frozen=True)
 class Index:
-    """Rows that are close in all `components` have the same law of the feature."""
+    """The feature is distributed alike in rows that are close in all `components`."""
 
     # (n_components, n_rows), strongest first, in units of what they leave unexplained.
     components: np.ndarray
@@ -32,7 +32,7 @@ def fit_index(mean: Prediction, encoding: Encoding, task: Task) -> Index | None:
     parts, predicted, residual = [], mean.predicted[0], mean.residuals[0]
     if mean.predicted.any():
         axes, _ = _principal(mean, 1)
-        components, residuals = _combine(axes, mean.predicted), axes @ mean.residuals
+        components, residuals = combine(axes, mean.predicted), axes @ mean.residuals
         left = np.mean(np.square(residuals), axis=1).clip(DETERMINED)
         parts.append(components / np.sqrt(left)[:, np.newaxis])
         predicted, residual = components[0], residuals[0]
@@ -43,7 +43,7 @@ def fit_index(mean: Prediction, encoding: Encoding, task: Task) -> Index | None:
     if shape := _fit_shape(encoding, task, mean, residual - correction, bins):
         axes, variances = _principal(shape, not parts)
         left = np.maximum(1 - variances, 5 * _NEGLIGIBLE)
-        parts.append(_combine(axes, shape.predicted) / np.sqrt(left)[:, np.newaxis])
+        parts.append(combine(axes, shape.predicted) / np.sqrt(left)[:, np.newaxis])
         columns = np.array(list(dict.fromkeys([*columns, *shape.columns])), np.intp)
     if not parts and encoding.strata is None:
         return None
@@ -54,15 +54,10 @@ def fit_index(mean: Prediction, encoding: Encoding, task: Task) -> Index | None:
         columns,
         mean,
         predicted + correction,
-        is_regular=mean.bend is None and shape is None,
+        is_regular=mean.nonlinear is None and shape is None,
         is_clustered=subjects is not None
         and bool(subjects.design_effects(mean.residuals).mean() > _CLUSTERED),
     )
-
-
-def _combine(axes: np.ndarray, values: np.ndarray) -> np.ndarray:
-    # Not a matrix product, whose rounding would part rows that are tied.
-    return np.einsum("ct,tn->cn", axes, values)
 
 
 def _principal(fit: Prediction, n_kept_anyway: int) -> tuple[np.ndarray, np.ndarray]:
@@ -96,21 +91,21 @@ def _fit_shape(
     bins: np.ndarray,
 ) -> Prediction | None:
     """Predict what a column's mean does not settle: its spread or levels, and gaps."""
-    if len(task.own) > 1 or task.own[0] not in encoding.curves:
+    if len(task.feature) > 1 or task.feature[0] not in encoding.curves:
         return None
     present, shape = mean.present, [np.abs(residual)]
-    if encoding.curves[task.own[0]].has_levels:
-        terms = encoding.terms_of(encoding.n_columns + task.own)
+    if encoding.curves[task.feature[0]].has_levels:
+        terms = encoding.terms_of(encoding.n_columns + task.feature)
         shape = list(encoding.read(terms, slice(None)))
     if mean.error < _NEGLIGIBLE:
         shape = []
     known = True if present is None else present
-    shape = [(own - _bin_means(own * known, bins, present)) * known for own in shape]
+    shape = [(t - _bin_means(t * known, bins, present)) * known for t in shape]
     if present is not None:
         shape.append(present)
     if not shape:
         return None
-    task = replace(task, threshold=task.threshold or 0.95)
+    task = replace(task, threshold=task.threshold or DEFAULT_THRESHOLD)
     fit = regress(
         encoding, task, standardize(np.array(shape, np.float32)), None, ADDITIVE
     )

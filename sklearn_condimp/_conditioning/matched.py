@@ -9,19 +9,19 @@ from .._core.exchange import Grid
 from .._core.greedy_grid import GreedyGrid
 from .._core.matrix import Matrix
 from .._core.records import Search
+from .._data.table import quantiles
 from .._models.space import Space, cutpoints_at
 from .._models.trees import Tree
 from .._runtime.parallel import deal, in_order, one_blas_thread, workers_for
 from .index import Index, fit_index
-from .learners.learner import Prediction, Task
+from .learners.learner import DEFAULT_THRESHOLD, Prediction, Task
 from .learners.problem import rank_columns
 from .ordering import Ordering, mismatch, order_rows, pack_orderings, redundancy
 from .sampler import Conditioning, Context, Plan, Sampler
 from .shifts import fit_shifts
 
-DEFAULT_THRESHOLD = 0.95  # as in Debeer and Strobl (2020)
 _SEARCH_ROWS = 1024  # place a cut to a thousandth, in less time than the tree's walk
-_TRIED_COLUMNS, _SEARCHED_COLUMNS = 12, 4  # every tree pays for each searched column
+_SEARCHED_COLUMNS = 6  # the trial pays for each, and then every tree for those of use
 _MAX_MODEL_COLUMNS = 32  # of those columns' dummies, likewise
 _WORTH_A_GRID = 0.05  # of the residual; a trial grid that explains less is not repaid
 _USUAL_LAGS = (1, 2, 3, 4)  # between a row and its out-of-bag neighbour
@@ -46,9 +46,9 @@ def match(context: Context, feature: int, strengths: np.ndarray | None = None) -
         allowed[:], threshold = False, 0
         allowed[context.forced[feature]] = True
     allowed[feature] = False
-    own, covers_all = context.columns_of[feature], not is_forced and threshold < 1
+    columns, covers_all = context.columns_of[feature], not is_forced and threshold < 1
     chosen = context.forced.get(feature, np.arange(0))
-    task = Task(own, allowed[context.feature_of], threshold, strengths)
+    task = Task(columns, allowed[context.feature_of], threshold, strengths)
     mean = context.known.get(feature) or context.learner.fit(context.encoding, task)
     if (index := fit_index(mean, context.encoding, task)) is None:
         return Match(Conditioning(chosen, covers_all, mean=mean))
@@ -62,9 +62,9 @@ def match(context: Context, feature: int, strengths: np.ndarray | None = None) -
         ordering = replace(ordering, window=2)
     distance = mismatch(mean, ordering, context.pool_share)
     fitted = None
-    if distance > _WORTH_A_SHIFT and context.can_shift[own].all():
-        fitted, distance = fit_shifts(context.encoding, own, index), 0.0
-        if len(own) > 1:
+    if distance > _WORTH_A_SHIFT and context.can_shift[columns].all():
+        fitted, distance = fit_shifts(context.encoding, columns, index), 0.0
+        if len(columns) > 1:
             searched = ()
     conditioning = Conditioning(
         chosen if is_forced else np.unique(context.feature_of[index.columns]),
@@ -80,19 +80,21 @@ def match(context: Context, feature: int, strengths: np.ndarray | None = None) -
 @one_blas_thread()
 def _match_each(context: Context, features: list[int]) -> list[Match]:
     encoding = context.encoding
-    own = (encoding.read(encoding.terms_of(context.columns_of[j])) for j in features)
-    ranked = zip(features, rank_columns(encoding, own), strict=True)
+    targets = (
+        encoding.read(encoding.terms_of(context.columns_of[j])) for j in features
+    )
+    ranked = zip(features, rank_columns(encoding, targets), strict=True)
     return [match(context, *pair) for pair in ranked]
 
 
 def _against_line(mean: Prediction) -> np.ndarray:
-    """The feature, and the straight part of its prediction: (2, n_rows).
+    """The feature, and the linear part of its prediction: (2, n_rows).
 
     Against the whole prediction a step would not show, as curves have smeared it out.
     """
-    assert mean.bend is not None
-    main = np.argmax(mean.bend.var(axis=1)) if len(mean.bend) > 1 else 0
-    line = mean.predicted[main] - mean.bend[main]
+    assert mean.nonlinear is not None
+    main = np.argmax(mean.nonlinear.var(axis=1)) if len(mean.nonlinear) > 1 else 0
+    line = mean.predicted[main] - mean.nonlinear[main]
     return np.array([mean.predicted[main] + mean.residuals[main], line])
 
 
@@ -100,10 +102,13 @@ def _try_grid(
     context: Context, index: Index, ordering: Ordering, min_cell: float
 ) -> tuple[int, ...]:
     """The features to cut on, if a trial grid brings rows closer to their donors."""
-    encoding, columns = context.encoding, index.columns[:_TRIED_COLUMNS]
-    # A grid would find nothing in a clustered residual but the subjects.
+    encoding, columns = context.encoding, index.columns[:_SEARCHED_COLUMNS]
+    mean = index.mean
+    # A step that is worth a grid has left a curve in the prediction. In a clustered
+    # residual, a grid would find nothing but the subjects.
     if (
-        index.mean.bend is None
+        mean.nonlinear is None
+        or mean.nonlinear.var(axis=1).max() < _WORTH_A_GRID * mean.error
         or index.is_clustered
         or encoding.is_sparse
         or not len(columns)
@@ -113,16 +118,14 @@ def _try_grid(
     rows = ordering.rows[np.arange(n_rows) * encoding.n_rows // n_rows]
     values = np.ascontiguousarray(encoding.table.values[rows[:, np.newaxis], columns])
     both, everyone = (
-        _against_line(index.mean)[:, rows],
+        _against_line(mean)[:, rows],
         np.arange(n_rows, dtype=np.int32),
     )
     # A tree's pool has about a third of the rows.
     search = _pack_search(
         [both], [np.arange(len(columns))], [3 * min_cell * n_rows / encoding.n_rows]
     )
-    cutpoints = cutpoints_at(
-        np.array([encoding.quantiles(j) for j in columns.tolist()]).T
-    )
+    cutpoints = cutpoints_at(quantiles(values))
     grid = GreedyGrid(Matrix(values), cutpoints, everyone, everyone, search)
     cells = grid.cells(0, n_rows)
     if not cells.any():
@@ -140,9 +143,7 @@ def _try_grid(
         both[0], 0 * cells
     ):
         return ()
-    gains = grid.gains_by_column
-    best = np.argsort(-gains, kind="stable")[:_SEARCHED_COLUMNS]
-    return tuple(context.feature_of[columns[best[gains[best] > 0]]].tolist())
+    return tuple(context.feature_of[columns[grid.gains_by_column > 0]].tolist())
 
 
 def _pack_search(
@@ -189,8 +190,10 @@ class MatchedSampler(Sampler):
     ) -> "MatchedSampler":
         # The encoding is made here, and not by each worker.
         n_jobs = workers_for(n_jobs, context.encoding.n_rows)
-        calls = (delayed(_match_each)(context, own) for own in deal(features.tolist()))
-        matches = [each for own in in_order(calls, n_jobs) for each in own]
+        calls = (
+            delayed(_match_each)(context, some) for some in deal(features.tolist())
+        )
+        matches = [each for some in in_order(calls, n_jobs) for each in some]
         return cls(context, features, matches)
 
     def plan(self, space: Space) -> Plan:
@@ -212,8 +215,8 @@ class MatchedSampler(Sampler):
         ]
         values = [
             _against_line(m.conditioning.mean)
-            for m, own in zip(matches, columns, strict=True)
-            if len(own) and m.conditioning.mean
+            for m, some in zip(matches, columns, strict=True)
+            if len(some) and m.conditioning.mean
         ]
         if not values:
             return Plan(self.features, orderings, fitted)

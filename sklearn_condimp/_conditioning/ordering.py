@@ -38,14 +38,14 @@ class Ordering:
 
 
 def pack_orderings(
-    own: Sequence[Ordering | None], strata: np.ndarray | None, window: int
+    orderings: Sequence[Ordering | None], strata: np.ndarray | None, window: int
 ) -> Orderings:
-    """A slot without its own ordering gets `window`, and the strata's order if any."""
-    distinct = [ordering for ordering in own if ordering]
-    is_own = np.array([ordering is not None for ordering in own])
-    order_of = np.where(is_own, np.cumsum(is_own) - 1, -1)
+    """A slot without an ordering gets `window`, and the strata's order if any."""
+    distinct = [ordering for ordering in orderings if ordering]
+    has_one = np.array([ordering is not None for ordering in orderings])
+    order_of = np.where(has_one, np.cumsum(has_one) - 1, -1)
     if strata is not None:
-        order_of[~is_own] = len(distinct)
+        order_of[~has_one] = len(distinct)
         rows = np.argsort(strata, kind="stable")
         distinct.append(Ordering(rows, strata[rows].astype(np.int64) << 32, window))
     return Orderings(
@@ -54,7 +54,7 @@ def pack_orderings(
         # A few ties are not worth the slower exchange that breaks them at random.
         np.array([o.n_strata > 1 or o.tied_share > 0.02 for o in distinct], np.uint8),
         order_of.astype(np.int32),
-        np.array([o.window if o else window for o in own], dtype=np.int32),
+        np.array([o.window if o else window for o in orderings], dtype=np.int32),
     )
 
 
@@ -128,8 +128,8 @@ def _cut(components: np.ndarray, cells: np.ndarray) -> np.ndarray:
     while True:
         sizes = np.bincount(cells)
         counts = np.maximum(sizes, 1)
-        means = np.array([np.bincount(cells, own) for own in components]) / counts
-        squares = np.array([np.bincount(cells, own * own) for own in components])
+        means = np.array([np.bincount(cells, c) for c in components]) / counts
+        squares = np.array([np.bincount(cells, c * c) for c in components])
         variances = squares / counts - means**2
         widest = 1 + variances[1:].argmax(axis=0)
         # Neighbours in a cell of m rows differ by about 3 / m of its variance.

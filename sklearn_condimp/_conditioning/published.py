@@ -12,9 +12,8 @@ from .._core.matrix import Matrix
 from .._models.space import Space
 from .._models.trees import Tree
 from .._runtime.parallel import one_blas_thread
-from .learners.learner import Task
-from .learners.stagewise import STEPWISE, own_terms, regress
-from .matched import DEFAULT_THRESHOLD
+from .learners.learner import DEFAULT_THRESHOLD, Task
+from .learners.stagewise import SMOOTH, as_targets, regress
 from .sampler import Conditioning, Plan, Sampler
 
 DEFAULT_THRESHOLDS = {"party": 0.2, "permimp": 0.95}  # those of the R packages
@@ -87,8 +86,8 @@ class PublishedSampler(Sampler):
             ranks = rank[space.feature_of[columns]]
             fixed[ranks[pairs[0]], ranks[pairs[1]]] = True
         for feature, others in context.forced.items():
-            if (own := rank[feature]) >= 0:
-                fixed[own], tested[own] = np.isin(used, others), False
+            if (at := rank[feature]) >= 0:
+                fixed[at], tested[at] = np.isin(used, others), False
         orderings = super().plan(space).orderings
         return PublishedPlan(
             self.features, orderings, {}, rank, fixed, tested, threshold
@@ -100,13 +99,13 @@ class PublishedSampler(Sampler):
         context, used = self.context, np.flatnonzero(self.context.used)
         counts = np.broadcast_to(counts, (len(self.features), len(used)))
         found = []
-        for feature, own in zip(self.features, counts, strict=True):
-            n_trees = own[used == feature].sum()
-            others = used[(2 * own >= n_trees) & (own > 0) & (used != feature)]
+        for feature, votes in zip(self.features, counts, strict=True):
+            n_trees = votes[used == feature].sum()
+            others = used[(2 * votes >= n_trees) & (votes > 0) & (used != feature)]
             allowed = np.isin(context.feature_of, others)
             task = Task(context.columns_of[feature], allowed, DEFAULT_THRESHOLD)
-            targets = own_terms(context.encoding, task.own)
-            error = regress(context.encoding, task, *targets, STEPWISE).error
+            targets = as_targets(context.encoding, task.feature)
+            error = regress(context.encoding, task, *targets, SMOOTH).error
             found.append(Conditioning(others, redundancy=1 - error))
         return found
 

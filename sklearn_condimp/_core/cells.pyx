@@ -1,8 +1,7 @@
 """How much of a regression's residual the means in some partition's cells explain.
 
 The slope on the prediction, which is `target` less `residual`, is fitted again within
-the cells, since a noisy proxy may have been standing in for them. Each function
-returns, per partition, the share explained and its degrees of freedom.
+the cells, since a noisy proxy may have been standing in for them.
 
 One rare value would make a small cell's mean look significant, so each mean is shrunk
 as if the cell had as many more rows as the residual has excess kurtosis.
@@ -11,7 +10,7 @@ as if the cell had as many more rows as the residual has excess kurtosis.
 import numpy as np
 
 from libc.math cimport sqrt
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 
@@ -30,11 +29,11 @@ cdef struct Moments:
 
 
 cdef inline void add(Cell* cell, const Cell* row) noexcept nogil:
-    cdef Cell own = row[0]
-    cell.count += own.count
-    cell.residual += own.residual
-    cell.prediction += own.prediction
-    cell.padding += own.padding
+    cdef Cell one = row[0]
+    cell.count += one.count
+    cell.residual += one.residual
+    cell.prediction += one.prediction
+    cell.padding += one.padding
 
 
 cdef void explain(
@@ -86,70 +85,38 @@ cdef Moments prepare(
     return total
 
 
-def explain_by_columns(
+def explained_by_cells(
     const int32_t[:, ::1] bins,
-    const Py_ssize_t[::1] n_bins,
-    const Py_ssize_t[::1] columns,
+    const Py_ssize_t[:, :] pairs,
     const float[:] residual,
     const float[:] target,
 ):
-    """One partition per entry of `columns`. `bins` is (n_columns, n_rows)."""
-    cdef Py_ssize_t i, k, most = 1
-    for k in range(columns.shape[0]):
-        most = max(most, n_bins[columns[k]])
-    cdef float[:, ::1] rows = np.empty((residual.shape[0], 4), dtype=np.float32)
-    cdef float[:, ::1] sums = np.zeros((most, 4), dtype=np.float32)
-    shares = np.empty((2, columns.shape[0]))
-    cdef double[:, ::1] found = shares
-    cdef Cell* cells = <Cell*>&sums[0, 0]
-    cdef const Cell* own = <const Cell*>&rows[0, 0]
+    """Per pair of rows of `bins` (n_columns, n): a share, and its degrees of freedom.
+
+    The cells are the combinations of their bins. A column may be paired with itself.
+    """
+    cdef Py_ssize_t n = residual.shape[0], i, k, width, n_cells
+    cdef const int32_t[::1] highest = np.max(bins, axis=1)
+    cdef float[:, ::1] rows = np.empty((n, 4), dtype=np.float32)
+    cdef float[:, ::1] sums = np.zeros((1, 4), dtype=np.float32)
+    found = np.empty((2, pairs.shape[0]))
+    cdef double[:, ::1] out = found
+    cdef const int32_t* first
+    cdef const int32_t* second
+    cdef const Cell* each = <const Cell*>&rows[0, 0]
+    cdef Cell* cells
     cdef Moments total
     with nogil:
         total = prepare(residual, target, rows)
-        for k in range(columns.shape[0]):
-            for i in range(rows.shape[0]):
-                add(<Cell*>&sums[bins[columns[k], i], 0], own + i)
-            explain(cells, n_bins[columns[k]], total, &found[0, k], &found[1, k])
-    return shares
-
-
-def explain_by_pairs(
-    const uint8_t[:, ::1] positions,
-    const Py_ssize_t[::1] columns,
-    Py_ssize_t n_rows,
-    int32_t side,
-    const float[::1] residual,
-    const float[::1] target,
-):
-    """One grid of `side` x `side` cells per pair, as in `numpy.tril_indices(n, -1)`.
-
-    `positions` (n_columns, n) run from 0 to 255. `n_rows` evenly spaced rows are read.
-    """
-    cdef Py_ssize_t n_columns = columns.shape[0], i, row, a, b, k = 0
-    cdef uint8_t[:, ::1] bins = np.empty((n_columns, n_rows), dtype=np.uint8)
-    cdef int32_t[::1] at = np.empty(n_rows, dtype=np.int32)
-    cdef float[:, ::1] rows = np.empty((n_rows, 4), dtype=np.float32)
-    cdef float[:, ::1] some = np.empty((2, n_rows), dtype=np.float32)
-    cdef float[:, ::1] sums = np.zeros((side * side, 4), dtype=np.float32)
-    shares = np.empty((2, n_columns * (n_columns - 1) // 2))
-    cdef double[:, ::1] found = shares
-    cdef Cell* cells = <Cell*>&sums[0, 0]
-    cdef const Cell* own = <const Cell*>&rows[0, 0]
-    cdef Moments total
-    with nogil:
-        for i in range(n_rows):
-            row = at[i] = i * residual.shape[0] // n_rows
-            some[0, i], some[1, i] = residual[row], target[row]
-        total = prepare(some[0], some[1], rows)
-        for a in range(n_columns):
-            for i in range(n_rows):
-                bins[a, i] = positions[columns[a], at[i]] * side >> 8
-        for a in range(n_columns):
-            for i in range(n_rows):
-                at[i] = bins[a, i] * side
-            for b in range(a):
-                for i in range(n_rows):
-                    add(<Cell*>&sums[at[i] + bins[b, i], 0], own + i)
-                explain(cells, side * side, total, &found[0, k], &found[1, k])
-                k += 1
-    return shares
+        for k in range(pairs.shape[0]):
+            first, second = &bins[pairs[k, 0], 0], &bins[pairs[k, 1], 0]
+            width = 0 if first == second else highest[pairs[k, 1]] + 1
+            n_cells = highest[pairs[k, 0]] * width + highest[pairs[k, 1]] + 1
+            if n_cells > sums.shape[0]:
+                with gil:
+                    sums = np.zeros((2 * n_cells, 4), dtype=np.float32)
+            cells = <Cell*>&sums[0, 0]
+            for i in range(n):
+                add(cells + first[i] * width + second[i], each + i)
+            explain(cells, n_cells, total, &out[0, k], &out[1, k])
+    return found

@@ -1,10 +1,8 @@
-"""Centres, and Gaussian bases round them. Points are float32 (n_coordinates, n)."""
+"""Nearest centres, and Gaussians round them. Points are float32 (n_coordinates, n)."""
 
 import numpy as np
 
 from libc.stdint cimport int32_t
-
-from .algebra cimport add_scaled, dot
 
 cdef enum:
     CHUNK = 128  # rows whose values for all centres stay in the cache
@@ -35,14 +33,16 @@ cdef inline void closeness(
         for i in range(size):
             out[i] += a * x[i] + b * x[n + i] + c * x[2 * n + i]
         d += 3
-    for i in range(d, n_coordinates):
-        add_scaled(out, scale * centres[i, centre], &points[i, start], size)
+    for d in range(d, n_coordinates):
+        a, x = scale * centres[d, centre], &points[d, start]
+        for i in range(size):
+            out[i] += a * x[i]
 
 
 cdef void assign(
     const float[:, ::1] points, const float[:, ::1] centres, int32_t* cells
 ) noexcept nogil:
-    cdef float own[CHUNK]
+    cdef float score[CHUNK]
     cdef float best[CHUNK]
     cdef int32_t found[CHUNK]
     cdef Py_ssize_t start = 0, size, i
@@ -52,12 +52,12 @@ cdef void assign(
         for i in range(size):
             best[i], found[i] = -1e30, 0
         for centre in range(centres.shape[1]):
-            closeness(points, start, size, centres, centre, 1, own)
+            closeness(points, start, size, centres, centre, 1, score)
             for i in range(size):
-                is_closer = -(own[i] > best[i])
+                is_closer = -(score[i] > best[i])
                 found[i] ^= (found[i] ^ centre) & is_closer
             for i in range(size):
-                best[i] = own[i] if own[i] > best[i] else best[i]
+                best[i] = score[i] if score[i] > best[i] else best[i]
         for i in range(size):
             cells[start + i] = found[i]
         start += size
@@ -70,30 +70,6 @@ def nearest(const float[:, ::1] points, const float[:, ::1] centres):
     with nogil:
         assign(points, centres, &out[0])
     return cells
-
-
-def settle(const float[:, ::1] points, float[:, ::1] centres, int n_rounds):
-    """Move `centres` by rounds of k-means. Return the variance round them."""
-    cdef Py_ssize_t n_coordinates = points.shape[0], n = points.shape[1], d, i
-    cdef int32_t[::1] cells = np.empty(n, dtype=np.int32)
-    cdef double[:, ::1] sums = np.empty((centres.shape[1], n_coordinates + 1))
-    cdef double squares = 0
-    cdef int _
-    with nogil:
-        for _ in range(n_rounds):
-            assign(points, centres, &cells[0])
-            sums[:, :] = 0
-            for i in range(n):
-                sums[cells[i], n_coordinates] += 1
-                for d in range(n_coordinates):
-                    sums[cells[i], d] += points[d, i]
-            for i in range(centres.shape[1]):
-                for d in range(n_coordinates if sums[i, n_coordinates] else 0):
-                    centres[d, i] = sums[i, d] / sums[i, n_coordinates]
-        for d in range(n_coordinates):
-            for i in range(n):
-                squares += (points[d, i] - centres[d, cells[i]]) ** 2
-    return squares / (n * n_coordinates)
 
 
 cdef void fill(
@@ -110,79 +86,47 @@ cdef void fill(
     cdef float sums[CHUNK]
     cdef Py_ssize_t centre, i
     cdef float x, floor = 1 - 15.0 / 256, one = 1
-    cdef float* own
+    cdef float* score
     for i in range(size):
         best[i], sums[i] = -1e30, 0
     for centre in range(centres.shape[1]):
-        own = &out[centre, 0]
-        closeness(points, start, size, centres, centre, 1 / (256 * variance), own)
+        score = &out[centre, 0]
+        closeness(points, start, size, centres, centre, 1 / (256 * variance), score)
         for i in range(size):
-            best[i] = own[i] if own[i] > best[i] else best[i]
+            best[i] = score[i] if score[i] > best[i] else best[i]
     for centre in range(centres.shape[1]):
-        own = &out[centre, 0]
+        score = &out[centre, 0]
         # The floor keeps their squares clear of subnormal numbers, which are slow.
         for i in range(size):
-            x = own[i] - best[i] + one
-            own[i] = x if x > floor else floor
+            x = score[i] - best[i] + one
+            score[i] = x if x > floor else floor
         # (1 + x / 256) ** 256 is close enough to exp(x), and vectorizes.
         for i in range(size):
-            x = own[i] * own[i]
+            x = score[i] * score[i]
             x = (x * x) * (x * x)
             x = (x * x) * (x * x)
             x = (x * x) * (x * x)
-            own[i] = x * x
-            sums[i] += own[i]
+            score[i] = x * x
+            sums[i] += score[i]
     for i in range(size):
         scales[i] = one / sums[i]
 
 
-def bases(const float[:, ::1] points, const float[:, ::1] centres, float variance):
-    """Gaussians (n_centres, n) that add up to a constant, so none fades in the tails.
-
-    Their mean square is 1. With them comes that constant.
-    """
+def gaussians(const float[:, ::1] points, const float[:, ::1] centres, float variance):
+    """Bases (n_centres, n) that add up to a constant, so none fades in the tails."""
     cdef Py_ssize_t n = points.shape[1], n_centres = centres.shape[1]
     cdef Py_ssize_t start = 0, size, centre, i
     values = np.empty((n_centres, n), dtype=np.float32)
     cdef float[:, ::1] out = values, chunk = np.empty((n_centres, CHUNK), np.float32)
     cdef float scales[CHUNK]
-    cdef float scale
+    # A basis spans a few cells, so this brings its mean square near 1.
+    cdef float height = 2 * (<double>n_centres)**0.5
     with nogil:
         while start < n:
             size = min(CHUNK, n - start)
             fill(points, start, size, centres, variance, chunk, scales)
             for centre in range(n_centres):
                 for i in range(size):
-                    out[centre, start + i] = chunk[centre, i] * scales[i]
-            start += size
-        scale = (n * n_centres / dot(&out[0, 0], &out[0, 0], n * n_centres)) ** 0.5
-        for i in range(n * n_centres):
-            (&out[0, 0])[i] *= scale
-    return values, scale
-
-
-def surfaces(
-    const float[:, ::1] points,
-    const float[:, ::1] centres,
-    float variance,
-    const double[:, :] heights,
-):
-    """`heights` (n_surfaces, n_centres) times bases that add up to 1."""
-    cdef Py_ssize_t n = points.shape[1], n_centres = centres.shape[1]
-    cdef Py_ssize_t start = 0, size, centre, t, i
-    values = np.zeros((heights.shape[0], n), dtype=np.float32)
-    cdef float[:, ::1] out = values, chunk = np.empty((n_centres, CHUNK), np.float32)
-    cdef float scales[CHUNK]
-    with nogil:
-        while start < n:
-            size = min(CHUNK, n - start)
-            fill(points, start, size, centres, variance, chunk, scales)
-            for t in range(heights.shape[0]):
-                for centre in range(n_centres):
-                    add_scaled(
-                        &out[t, start], heights[t, centre], &chunk[centre, 0], size
-                    )
-                for i in range(size):
-                    out[t, start + i] *= scales[i]
+                    out[centre, start + i] = chunk[centre, i] * scales[i] * height
             start += size
     return values

@@ -6,10 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._conditioning.learners.learner import Prediction
-from .._conditioning.learners.problem import Problem
-from .._conditioning.learners.regression import Fit, grow
 from .._conditioning.learners.scores import MAX_DUMMIES, normal_scores, rank
-from .._conditioning.learners.stagewise import STEPWISE
+from .._conditioning.learners.stagewise import select_columns
 from .._conditioning.sampler import Conditioning, Context
 from .._data.partition import Partition
 from .._runtime.lazy import lazy
@@ -104,8 +102,7 @@ class Columns:
         encoding, y = self.context.encoding, self.y[:MAX_OUTPUTS]
         scores = [normal_scores(*rank(one[encoding.sample]), False)[0] for one in y]
         allowed = self.context.visible[self.context.feature_of]
-        problem = Problem.pose(encoding, np.array(scores), None, allowed, _THRESHOLD)
-        return grow(Fit.empty(problem), STEPWISE).columns
+        return select_columns(encoding, np.array(scores), allowed, _THRESHOLD)
 
     def terms(self, features: list[int]) -> tuple[np.ndarray, np.ndarray]:
         """The `line` and the `curve` of a `Sample` that tests these together."""

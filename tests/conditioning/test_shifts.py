@@ -75,6 +75,7 @@ def test_more_columns_than_rows_leave_a_residual_to_exchange(options):
         X += 0.4 * rng.normal(size=X.shape)
         y = 3 * X[:, 0] + 0.1 * rng.normal(size=40)
         model = Lasso(0.01, max_iter=10_000).fit(X, y)
-        found.append(importance(model, X, y, oob=False, **options).importances_mean[0])
+        result = importance(model, X, y, oob=False, features=["x0"], **options)
+        found.append(result.importances_mean[0])
     # No other column can explain a column's own noise.
     assert min(found) > 0.25 * (2 * 3**2 * 0.4**2)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from sklearn_condimp._core.cells import explain_by_columns, explain_by_pairs
+from sklearn_condimp._core.cells import explained_by_cells
 
 
 def explained(cells, values):
@@ -46,7 +46,7 @@ def test_columns_equal_least_squares(prediction, tails):
     n_bins, columns = np.array([5, 1, 400, 2, 9]), np.array([2, 0, 1, 3])
     bins, values = draw(n_bins, prediction, tails)
     both = residual_and_target(values)
-    found = explain_by_columns(bins.astype(np.int32), n_bins, columns, *both)
+    found = explained_by_cells(bins.astype(np.int32), np.c_[columns, columns], *both)
     assert_allclose(
         found.T, [explained(bins[j], values) for j in columns], rtol=1e-4, atol=1e-4
     )
@@ -56,10 +56,9 @@ def test_columns_equal_least_squares(prediction, tails):
 @pytest.mark.parametrize("tails", [3, 1000])
 @pytest.mark.parametrize("side", [2, 14])
 def test_pairs_equal_least_squares(side, prediction, tails):
-    bins, values = draw([side] * 4, prediction, tails)
-    pairs = zip(*np.tril_indices(4, -1), strict=True)
-    expected = [explained(side * bins[a] + bins[b], values) for a, b in pairs]
-    positions = ((bins + 0.5) * 256 / side).astype(np.uint8)
+    bins, values = draw([side, side, 3, side + 1], prediction, tails)
+    pairs = np.argwhere(~np.eye(4, dtype=bool))
+    expected = [explained(100 * bins[a] + bins[b], values) for a, b in pairs]
     both = residual_and_target(values)
-    found = explain_by_pairs(positions, np.arange(4), 300, side, *both)
+    found = explained_by_cells(bins.astype(np.int32), pairs, *both)
     assert_allclose(found.T, expected, rtol=1e-4, atol=1e-4)

@@ -1,4 +1,4 @@
-"""Stages that take in other columns: straight, bent, or together."""
+"""Stages that take in other columns: as lines, as curves, or together."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,10 +6,9 @@ from functools import partial
 import numpy as np
 
 from .encoding import Encoding
-from .problem import Screen
+from .problem import SHORTLIST, Screen
 from .regression import Fit, Terms
 
-_MAX_BLOCKS = 32  # per stage: the next one may find that these sufficed
 _NO_CHANCE = 0.8  # a share that stray values reach only as dummies of one category
 
 
@@ -41,27 +40,28 @@ def _strongest(
 def _associated(fit: Fit, screen: Screen) -> Iterator[Fit]:
     is_open = fit.is_open[screen.blocks]
     if is_open.any():
-        by_term = fit.chi_squared(screen.values, screen.tails, screen.effects)
+        by_term = fit.chi_squared(screen.values, screen.tails)
         excess = np.add.reduceat(by_term, screen.firsts) - screen.critical
         yield from _strongest(
-            fit, screen.blocks, excess * is_open, fit.room(), _MAX_BLOCKS
+            fit, screen.blocks, excess * is_open, fit.room(), SHORTLIST
         )
 
 
-def straight_columns(fit: Fit) -> Iterator[Fit]:
+def linear_columns(fit: Fit) -> Iterator[Fit]:
     """Columns whose scores or dummies go with the residual."""
-    return _associated(fit, fit.problem.straight)
+    return _associated(fit, fit.problem.linear)
 
 
 def curves(fit: Fit) -> Iterator[Fit]:
-    """Columns in which the residual bends."""
+    """Columns in which the residual is curved."""
     return _associated(fit, fit.problem.curved)
 
 
 def joint_columns(fit: Fit) -> Iterator[Fit]:
     """Columns that help only together, like the parts of a long sum, or dummies.
 
-    It proposes those that are significant given all others, and failing that all.
+    If they pass an F test, it proposes those that are significant given the rest, and
+    also all of them.
     """
     problem, encoding = fit.problem, fit.problem.encoding
     blocks = np.flatnonzero(fit.is_open[: encoding.n_columns])
@@ -72,18 +72,17 @@ def joint_columns(fit: Fit) -> Iterator[Fit]:
     # The inverse for the allowed terms alone follows from that for all terms.
     is_allowed = problem.allowed[encoding.column_of[:n_linear]]
     (terms,), (rest,) = is_allowed.nonzero(), (~is_allowed).nonzero()
-    moments = (encoding.terms[:n_linear] @ fit.ridge.probes.T).astype(np.float64)
+    moments = (encoding.terms[:n_linear] @ fit.standardized.T).astype(np.float64)
     moments[rest] = 0
     carried = np.linalg.solve(inverse[rest[:, np.newaxis], rest], inverse[rest])
     slopes = inverse @ moments - carried.T @ (inverse[rest] @ moments)
-    share = np.vdot(slopes, moments) / encoding.n_sample**2 / len(fit.ridge.probes)
+    share = np.vdot(slopes, moments) / encoding.n_sample**2 / len(fit.standardized)
     if fit.is_rare and share < _NO_CHANCE:
         return
     n_new = int(encoding.sizes[blocks].sum())
     n_free = max(fit.n_units - len(terms), 1)
-    # Heavy tails spread a chi-squared: see `Ridge.evidence`.
-    theirs, own = encoding.tails[terms], fit.ridge.tails
-    tails = (theirs @ theirs) * (own @ own) / (len(theirs) * len(own) * problem.n_rows)
+    # Heavy tails spread a chi-squared: see `Fit.chi_squared`.
+    tails = np.mean(encoding.tails[terms] ** 2) * np.mean(fit.tails**2) / problem.n_rows
     evidence = n_free * share / max(1 - share, 1e-6) - n_new
     if evidence / np.sqrt(1 + tails / 2) <= problem.critical(n_new) - n_new:
         return

@@ -5,25 +5,28 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ..._core.moments import combine, standardized
 from ..._data.partition import Partition
-from ..._data.table import Table, quantiles
+from ..._data.table import Table
 from ..._runtime.lazy import lazy
-from .raw_moments import RawMoments, raw_moments
-from .scores import Curve, dummies, normal_scores, rank, sparse_scores, standardize
+from .scores import (
+    ROWS_PER_CELL,
+    Curve,
+    dummies,
+    normal_scores,
+    rank,
+    sparse_scores,
+    standardize,
+    tails_of,
+)
 
 # Regressions see a quarter of the rows within these bounds: their error then stays
 # small beside the test's, and their cost beside the walk's.
 _MIN_SAMPLE, _MAX_SAMPLE = 4096, 50_000
-_ROWS_PER_BIN = 16  # narrow enough for ten seasons in a thousand rows
 MIN_ROWS_PER_LEVEL = 3  # in a smaller level, the mean gives away the row's own value
 _NORMAL = 0.99  # a hundred normal values correlate so with their scores
-_MAX_INVERTED_TERMS = 1000  # a twentieth of a second
-# In a wider table, most stages see only a shortlist of the columns that go with the
-# feature, so that its cost does not grow with the width.
-NARROW = 128
+_MAX_GRAM_TERMS = 1000  # their products or their inverse take a twentieth of a second
 
-Rows = slice | None  # some of all rows, or None for the sample
+Rows = np.ndarray | slice | None  # some of all rows, or None for the sample
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,7 @@ class Encoding:
     is_normal: np.ndarray  # (n_columns,): its values are nearly a line in its scores
     bins: np.ndarray  # (n_columns, n_sample): levels, or else narrow quantile bins
     n_bins: np.ndarray  # (n_columns,)
-    positions: np.ndarray  # uint8, like `bins`: from the lowest value to the highest
-    gram: np.ndarray | None  # the centred products of all terms, in a narrow table
+    gram: np.ndarray | None  # the products of all terms, if they are few
     precision: np.ndarray | None  # the inverse of the linear terms' correlations
     strata: Partition | None
     subjects: Partition | None
@@ -70,77 +72,41 @@ class Encoding:
     def is_sparse(self) -> bool:
         return sparse.issparse(self.terms)
 
+    @lazy
+    def unsampled(self) -> list[np.ndarray]:
+        """The rows outside the sample, in parts that take no more memory than it."""
+        rows = np.delete(np.arange(self.n_rows), self.sample)
+        return [rows[k : k + self.n_sample] for k in range(0, len(rows), self.n_sample)]
+
     def terms_of(self, blocks: np.ndarray) -> np.ndarray:
         sizes = self.sizes[blocks]
         firsts = (self.starts[blocks] + sizes - sizes.cumsum()).repeat(sizes)
         return firsts + np.arange(len(firsts))
 
-    def levels(self, column: int) -> np.ndarray:
-        """Each row's level in the column, as `rank` numbers them."""
-        if (key := ("levels", column)) not in self._cache:
-            self._cache[key] = rank(self.table.values[:, column])[0]
-        return self._cache[key]
-
-    def quantiles(self, column: int) -> np.ndarray:
-        if (key := ("quantiles", column)) not in self._cache:
-            self._cache[key] = quantiles(self.table.values[:, column])
-        return self._cache[key]
-
-    @lazy
-    def _cache(self) -> dict[tuple[str, int], np.ndarray]:
-        return {}
-
-    @lazy
-    def design_effects(self) -> np.ndarray:
-        """Of each term: how many of the sample's rows are worth an independent one."""
-        assert self.sample_subjects is not None
-        return self.sample_subjects.design_effects(self.terms)
-
-    def has_gaps(self, columns: np.ndarray) -> np.ndarray:
-        """Whether each column is a score followed by a flag for NaN."""
-        return (self.sizes[columns] == 2) & ~self.table.unordered[columns]
-
-    @lazy
-    def raw_moments(self) -> RawMoments | None:
-        """Of all columns on the sample, if the table is narrow."""
-        if self.gram is None:
-            return None
-        return raw_moments(self.raw(np.arange(self.n_columns)), drops_rows=False)
-
     def read(self, terms: np.ndarray, rows: Rows = None) -> np.ndarray:
-        """The values of these terms: (len(terms), n)."""
+        """The values of these terms: (len(terms), n). Curves are read whole."""
         if self.is_sparse:
             values = standardize(self.terms[terms].toarray())
-            return np.ascontiguousarray(values[:, rows or slice(None)])
+            return np.ascontiguousarray(
+                values[:, slice(None) if rows is None else rows]
+            )
         if rows is None:
             return self.terms[terms]
-        if self.n_sample == self.n_rows:
+        if self.n_sample == self.n_rows and isinstance(rows, slice):
             return self.terms[terms, rows]
-        is_curved = terms >= len(self.linear)
-        columns = self.column_of[terms]
-        values = self.linear[np.where(is_curved, self.starts[columns], terms), rows]
-        for j in set(columns[is_curved].tolist()):
-            at = np.flatnonzero(is_curved & (columns == j))
-            first = self.starts[self.n_columns + j]
-            values[at] = self.curves[j](values[at[0]])[terms[at] - first]
-        return values
+        # A curve's first term stands for all of them.
+        is_first = (terms < len(self.linear)) | np.isin(terms, self.starts)
+        return np.vstack([self._compute(term, rows) for term in terms[is_first]])
 
-    def combine(
-        self, weights: np.ndarray, blocks: np.ndarray, rows: slice
-    ) -> np.ndarray:
-        """`weights` (n_sums, n_terms) times the terms of blocks of one kind."""
-        if blocks[0] < self.n_columns:
-            return combine(weights, self.read(self.terms_of(blocks), rows))
-        parts = np.split(weights, self.sizes[blocks].cumsum()[:-1], axis=1)
-        first, *rest = (
-            self.curves[j].combine(own, self.linear[self.starts[j], rows])
-            for j, own in zip((blocks - self.n_columns).tolist(), parts, strict=True)
-        )
-        return sum(rest, first)
+    def _compute(self, term: int, rows: np.ndarray | slice) -> np.ndarray:
+        if term < len(self.linear):
+            return self.linear[term][rows]
+        column = self.column_of[term]
+        return self.curves[column](self.linear[self.starts[column]][rows])
 
     def raw(self, columns: np.ndarray, rows: Rows = None) -> np.ndarray:
         """The values of these columns on their own scale: (len(columns), n)."""
-        if isinstance(at := rows or self.sample, slice):
+        if isinstance(at := self.sample if rows is None else rows, slice):
             values = self.table.values[at][:, columns]
         else:
             values = self.table.values[at[:, np.newaxis], columns]
@@ -166,51 +132,33 @@ def encode(
     sample = _draw_sample(table, seed)
     n_sample = n_rows if isinstance(sample, slice) else len(sample)
     curves: dict[int, Curve] = {}
-    n_levels, n_bins = np.ones((2, n_columns), dtype=np.intp)
-    sizes, is_normal = np.repeat([1, 0], n_columns), np.zeros(n_columns, dtype=bool)
+    n_levels, sizes = np.ones(n_columns, dtype=np.intp), np.repeat([1, 0], n_columns)
+    is_normal = np.zeros(n_columns, dtype=bool)
     if sparse.issparse(table.values):
         linear = terms = sparse_scores(table.values)
-        bins = positions = np.empty((n_columns, 0))
+        bins, tails = np.zeros((n_columns, 1), dtype=np.int32), _sparse_tails(terms)
     else:
         bins = np.empty((n_columns, n_sample), dtype=np.int32)
-        positions = np.empty((n_columns, n_sample), dtype=np.uint8)
-        straight, bent, untied = [], [], Curve.untied(n_sample)
+        blocks, untied = [], Curve.untied(n_sample)
         for j in range(n_columns):
             values = np.ascontiguousarray(table.values[:, j])
             levels, counts = rank(values)
             n_levels[j] = len(counts)
-            bins[j], positions[j] = _bin(levels[sample], counts, table.unordered[j])
+            bins[j] = _bin(levels[sample], counts, table.unordered[j])
             if table.unordered[j]:
-                straight.append(dummies(levels, counts))
+                blocks.append(dummies(levels, counts))
                 continue
             has_nan = bool(np.isnan(values).any())
-            straight.append(normal_scores(levels, counts, has_nan))
-            scores, n_values = straight[-1][0, sample], len(counts) - has_nan
+            blocks.append(normal_scores(levels, counts, has_nan))
+            scores, n_values = blocks[j][0, sample], len(counts) - has_nan
             is_normal[j] = _correlation(values[sample], scores) > _NORMAL
             curve = untied if n_values > 0.99 * n_rows else Curve.fit(scores, n_values)
             if curve:
                 curves[j], sizes[n_columns + j] = curve, len(curve.weights)
-                bent.append(curve(scores))
-        sizes[:n_columns], n_bins[:] = list(map(len, straight)), bins.max(axis=1) + 1
-        linear = np.concatenate(straight)
-        del straight
-        terms = np.ascontiguousarray(np.concatenate([linear[:, sample], *bent]))
-    gram = precision = None
-    is_dense = not sparse.issparse(terms)
-    if is_dense and n_columns <= NARROW and len(terms) <= _MAX_INVERTED_TERMS:
-        means = terms.mean(axis=1, keepdims=True)
-        gram = terms @ terms.T - n_sample * means * means.T
-    if (size := linear.shape[0]) <= min(_MAX_INVERTED_TERMS, n_sample // 2):
-        own = terms[:size] @ terms[:size].T if gram is None else gram[:size, :size]
-        own = own if is_dense else own.toarray()
-        precision = np.linalg.inv(own / n_sample + 1e-4 * np.eye(size))
-    in_full, in_sample = (
-        [
-            None if labels is None else Partition(labels[at])
-            for labels in (strata, subjects)
-        ]
-        for at in (slice(None), sample)
-    )
+        sizes[:n_columns], linear = list(map(len, blocks)), np.concatenate(blocks)
+        blocks = [curve(blocks[j][0, sample]) for j, curve in curves.items()]
+        terms = np.ascontiguousarray(np.concatenate([linear[:, sample], *blocks]))
+        tails = tails_of(terms)
     return Encoding(
         table,
         feature_of,
@@ -220,17 +168,19 @@ def encode(
         np.concatenate([[0], np.cumsum(sizes)]),
         sizes,
         np.tile(np.arange(n_columns), 2).repeat(sizes),
-        standardized(terms)[2] if is_dense else _sparse_tails(terms),
+        tails,
         curves,
         n_levels,
         is_normal,
         bins,
-        n_bins,
-        positions,
-        gram,
-        precision,
-        *in_full,
-        *in_sample,
+        bins.max(axis=1) + 1,
+        _gram(terms),
+        _precision(terms[: linear.shape[0]]),
+        *(
+            None if labels is None else Partition(labels[rows])
+            for rows in (slice(None), sample)
+            for labels in (strata, subjects)
+        ),
     )
 
 
@@ -240,6 +190,20 @@ def _correlation(values: np.ndarray, scores: np.ndarray) -> float:
     return values @ scores / max(np.sqrt((scores @ scores) * (values @ values)), 1e-300)
 
 
+def _gram(terms: np.ndarray) -> np.ndarray | None:
+    is_large = sparse.issparse(terms) or len(terms) > _MAX_GRAM_TERMS
+    return None if is_large else terms @ terms.T
+
+
+def _precision(terms: np.ndarray) -> np.ndarray | None:
+    size, n_rows = terms.shape
+    if size > min(_MAX_GRAM_TERMS, n_rows // 2):
+        return None
+    gram = terms @ terms.T
+    gram = gram.toarray() if sparse.issparse(gram) else gram
+    return np.linalg.inv(gram / n_rows + 1e-4 * np.eye(size))
+
+
 def _draw_sample(table: Table, seed: int) -> np.ndarray | slice:
     n_rows = table.values.shape[0]
     n_levels = [
@@ -247,19 +211,15 @@ def _draw_sample(table: Table, seed: int) -> np.ndarray | slice:
         for j in np.flatnonzero(table.unordered)
     ]
     size = min(max(_MIN_SAMPLE, n_rows // 4), _MAX_SAMPLE)
-    size = max(size, _ROWS_PER_BIN * int(max(n_levels, default=0)))
+    size = max(size, 2 * ROWS_PER_CELL * int(max(n_levels, default=0)))
     if sparse.issparse(table.values) or size >= n_rows:
         return slice(None)
     return np.sort(np.random.default_rng(seed).choice(n_rows, size, replace=False))
 
 
-def _bin(
-    levels: np.ndarray, counts: np.ndarray, unordered: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """The `bins` and `positions` of the sample's `levels`."""
+def _bin(levels: np.ndarray, counts: np.ndarray, unordered: bool) -> np.ndarray:
+    """The `bins` of the sample's `levels`."""
     if unordered or len(counts) * MIN_ROWS_PER_LEVEL <= len(levels):
-        shares = (levels + 0.5) / len(counts)
-        return levels, (256 * shares).astype(np.uint8)
+        return levels
     shares = ((np.cumsum(counts) - counts / 2) / counts.sum()).take(levels)
-    bins = shares * (len(levels) // _ROWS_PER_BIN)
-    return bins.astype(np.int32), (256 * shares).astype(np.uint8)
+    return (shares * (len(levels) // (2 * ROWS_PER_CELL))).astype(np.int32)

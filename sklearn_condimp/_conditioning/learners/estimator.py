@@ -23,18 +23,20 @@ class EstimatorLearner:
     seed: int
 
     def fit(self, encoding: Encoding, task: Task) -> Prediction:
-        columns = np.flatnonzero(task.allowed & (encoding.n_levels[task.own] > 1).any())
+        columns = np.flatnonzero(
+            task.allowed & (encoding.n_levels[task.feature] > 1).any()
+        )
         if encoding.n_rows * len(columns) > _MAX_CELLS:
             raise ValueError(
                 f"conditioning_estimator takes a dense table of at most {_MAX_CELLS} "
                 f"cells, got {encoding.n_rows} x {len(columns)}. Name fewer columns "
                 "with condition_on, or leave it None."
             )
-        targets = _as_numbers(encoding, task.own, keeps_nan=True)
+        targets = _as_numbers(encoding, task.feature, keeps_nan=True)
         is_known = ~np.isnan(targets)
         predicted = np.zeros_like(targets)
         # Over all rows, so that what the strata explain counts as explained.
-        spreads = np.array([[own[~np.isnan(own)].std()] for own in targets])
+        spreads = np.array([[t[~np.isnan(t)].std()] for t in targets])
         is_constant = ~(
             spreads > 1e-12 * np.nanmax(np.abs(targets), axis=1, keepdims=True)
         )
@@ -64,7 +66,7 @@ class EstimatorLearner:
             columns,
             min(1.0, float(left / n_cells)) if n_cells else 1.0,
             degrees=0.0,
-            bend=predicted,
+            nonlinear=predicted,
         )
 
     def _cross_fit(

@@ -8,14 +8,15 @@ import numpy as np
 from ..._runtime.lazy import lazy
 from .encoding import Encoding
 
+DEFAULT_THRESHOLD = 0.95  # as in Debeer and Strobl (2020)
 DETERMINED = 1e-4  # below this unexplained share, the residual is rounding error
 
 
 @dataclass(frozen=True)
 class Task:
-    """Predict the `own` columns of an `Encoding` from those in the mask `allowed`."""
+    """Predict the columns in `feature` from those in the mask `allowed`."""
 
-    own: np.ndarray
+    feature: np.ndarray
     allowed: np.ndarray
     threshold: float  # the 1 - p at which a column is taken in. At 0, all are.
     strengths: np.ndarray | None = None  # from `rank_columns`; it only saves work
@@ -31,7 +32,7 @@ class Prediction:
     columns: np.ndarray  # those that `predicted` rests on, the weightiest first
     error: float  # the share of the targets that it would leave unexplained on new rows
     degrees: float  # of freedom: how far it has adapted to these rows
-    bend: np.ndarray | None  # what `predicted` adds to a line in the scores, if any
+    nonlinear: np.ndarray | None  # what `predicted` adds to a line in the scores
 
     @lazy
     def residuals(self) -> np.ndarray:

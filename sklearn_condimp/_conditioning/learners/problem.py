@@ -1,7 +1,6 @@
 """One regression's targets, and the columns that it may draw on."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
@@ -11,11 +10,15 @@ from scipy.special import chdtri
 
 from ..._data.partition import Partition
 from ..._runtime.lazy import lazy
-from .encoding import NARROW, Encoding
+from .encoding import Encoding
 from .scores import standardize
 
-_SHORTLIST = 40  # of a wide table's columns: more than one stage takes in
-_BATCH_CELLS = 2**22  # of statistics; one large product is far quicker than many small
+# The most columns that one stage takes in. The search for products costs their square.
+SHORTLIST = 40
+# In a wider table, the screens too see only the shortlist, so that a feature's cost
+# does not grow with the width.
+_NARROW = 128
+_BATCH_CELLS = 2**21  # of statistics; one large product is far quicker than many small
 
 
 def rank_columns(
@@ -23,13 +26,13 @@ def rank_columns(
 ) -> Iterator[np.ndarray]:
     """For each (n_targets, n_sample) array, how strongly each column goes with it."""
     targets = iter(targets)
-    size = max(1, _BATCH_CELLS // 2 // (encoding.terms.shape[0] + encoding.n_sample))
+    size = max(1, _BATCH_CELLS // (encoding.terms.shape[0] + encoding.n_sample))
     while batch := list(islice(targets, size)):
         # A product's factors, and the causes of a spread, go with the absolute value.
-        probes = [np.concatenate([own[:_SHORTLIST], np.abs(own[:1])]) for own in batch]
-        squares = np.square(standardize(np.concatenate(probes)) @ encoding.terms.T)
-        for own in np.split(squares, np.cumsum(list(map(len, probes)))[:-1]):
-            yield np.bincount(encoding.column_of, own.sum(axis=0))
+        batch = [np.concatenate([t[:SHORTLIST], np.abs(t[:1])]) for t in batch]
+        squares = np.square(standardize(np.concatenate(batch)) @ encoding.terms.T)
+        for part in np.split(squares, np.cumsum(list(map(len, batch)))[:-1]):
+            yield np.bincount(encoding.column_of, part.sum(axis=0))
 
 
 class Screen(NamedTuple):
@@ -40,67 +43,44 @@ class Screen(NamedTuple):
     critical: np.ndarray  # the chi-squared that each must reach
     values: np.ndarray  # (n_terms, n_sample)
     tails: np.ndarray
-    effects: np.ndarray | None  # the terms' design effects, if they are known
 
 
-@dataclass(frozen=True)
 class Problem:
-    """Predict `targets` on the encoding's sample from the columns in `allowed`."""
+    """Predict `targets` (n_targets, n_sample) from the columns in the mask `allowed`.
 
-    encoding: Encoding
-    targets: np.ndarray  # (n_targets, n_sample), as `centre` leaves them
-    present: np.ndarray | None  # (n_sample,): the rows to fit. None: all.
-    allowed: np.ndarray  # (n_columns,)
-    threshold: float
-    strengths: np.ndarray | None  # from `rank_columns`, if that was done beforehand
+    `present` masks the sample's rows to fit. `strengths` spares `rank_columns`.
+    """
 
-    @classmethod
-    def pose(
-        cls,
+    def __init__(
+        self,
         encoding: Encoding,
         targets: np.ndarray,
-        present: np.ndarray | None,
         allowed: np.ndarray,
         threshold: float,
+        present: np.ndarray | None = None,
         strengths: np.ndarray | None = None,
-    ) -> "Problem":
-        targets = _centre(targets, encoding, present)
-        return cls(encoding, targets, present, allowed, threshold, strengths)
-
-    @lazy
-    def n_rows(self) -> int:
-        return (
-            self.encoding.n_sample if self.present is None else int(self.present.sum())
-        )
-
-    @lazy
-    def n_columns(self) -> int:
-        return int(np.count_nonzero(self.allowed))
-
-    @lazy
-    def is_plain(self) -> bool:
-        """Whether to centre a term is just to subtract its mean."""
-        return self.present is None and self.encoding.strata is None
-
-    @property
-    def gram(self) -> np.ndarray | None:
-        return self.encoding.gram if self.is_plain else None
+    ) -> None:
+        self.encoding, self.allowed, self.threshold = encoding, allowed, threshold
+        self.present, self._strengths = present, strengths
+        # If so, to centre a term is just to subtract its mean.
+        self.is_plain = present is None and encoding.strata is None
+        self.targets = self.centre(targets)
+        self.n_rows = encoding.n_sample if present is None else int(present.sum())
+        self.rows = slice(None) if present is None else present
+        self.n_columns = int(np.count_nonzero(allowed))
 
     def centre(self, terms: np.ndarray) -> np.ndarray:
-        return _centre(terms, self.encoding, self.present)
+        """As `Ridge` takes them."""
+        terms = centre(terms, self.encoding.sample_strata, self.present)
+        terms = terms if self.present is None else terms * self.present
+        return np.ascontiguousarray(terms, dtype=np.float32)
 
-    def for_ridge(self, terms: np.ndarray) -> np.ndarray:
-        """As `Ridge.plus` takes them, which subtracts the mean itself."""
-        if self.is_plain:
-            return np.ascontiguousarray(terms, dtype=np.float32)
-        return self.centre(terms)
+    def critical(self, degrees: int, n_tests: int = 0) -> float:
+        """The chi-squared that none of the tests reaches, with chance `threshold`.
 
-    def critical(self, degrees: np.ndarray | int, n_tests: int = 0) -> np.ndarray:
-        """The chi-squared that none of the tests reaches, with chance `threshold`."""
-        level = 1 - self.threshold ** (1 / (n_tests or self._n_blocks))
-        if isinstance(degrees, int):
-            return _critical_value(level, degrees)
-        return _critical_values(level, int(degrees.max(initial=0)))[degrees]
+        By default there is a test for each block.
+        """
+        return _critical(degrees, self.threshold, n_tests or self._n_blocks)
 
     @lazy
     def _n_blocks(self) -> int:
@@ -108,19 +88,19 @@ class Problem:
         return max(1, self.n_columns + int(np.count_nonzero(has_curve & self.allowed)))
 
     @lazy
-    def candidates(self) -> np.ndarray:
-        """The allowed columns, or a shortlist, the most strongly associated first."""
-        columns, strengths = np.flatnonzero(self.allowed), self.strengths
+    def ranked(self) -> np.ndarray:
+        """The allowed columns, the most strongly associated first."""
+        columns, strengths = np.flatnonzero(self.allowed), self._strengths
         if strengths is None:
             (strengths,) = rank_columns(self.encoding, [self.targets])
-        if len(columns) > NARROW:
+        if len(columns) > _NARROW:
             columns = columns[
-                np.argpartition(-strengths[columns], _SHORTLIST)[:_SHORTLIST]
+                np.argpartition(-strengths[columns], SHORTLIST)[:SHORTLIST]
             ]
         return columns[np.argsort(-strengths[columns], kind="stable")]
 
     @lazy
-    def straight(self) -> Screen:
+    def linear(self) -> Screen:
         return self._screen(0)
 
     @lazy
@@ -128,42 +108,27 @@ class Problem:
         return self._screen(self.encoding.n_columns)
 
     def _screen(self, first: int) -> Screen:
-        """It covers the candidates' blocks, which are numbered from `first`."""
-        encoding, effects = self.encoding, None
+        """It covers the columns' blocks, which are numbered from `first`."""
+        encoding = self.encoding
         terms: np.ndarray | slice
-        if encoding.n_columns <= NARROW and not encoding.is_sparse:
+        if encoding.n_columns <= _NARROW and not encoding.is_sparse:
             end = first + encoding.n_columns  # all, which spares a copy
             blocks = first + encoding.sizes[first:end].nonzero()[0]
             terms = slice(encoding.starts[first], encoding.starts[end])
             values = encoding.terms[terms]
         else:
-            blocks = first + self.candidates
+            blocks = first + self.ranked
             blocks = blocks[encoding.sizes[blocks] > 0]
             values = encoding.read(terms := encoding.terms_of(blocks))
-        if encoding.subjects is not None and not encoding.is_sparse:
-            effects = encoding.design_effects[terms]
         sizes = encoding.sizes[blocks]
-        critical = self.critical(sizes * len(self.targets))
+        critical = [self.critical(size * len(self.targets)) for size in sizes.tolist()]
         firsts = sizes.cumsum() - sizes
-        return Screen(blocks, firsts, critical, values, encoding.tails[terms], effects)
+        return Screen(blocks, firsts, np.array(critical), values, encoding.tails[terms])
 
 
 @lru_cache(maxsize=4096)
-def _critical_value(level: float, degrees: int) -> np.ndarray:
-    return chdtri(max(degrees, 1), level)
-
-
-@lru_cache(maxsize=256)
-def _critical_values(level: float, most_degrees: int) -> np.ndarray:
-    return chdtri(np.maximum(np.arange(most_degrees + 1), 1), level)
-
-
-def _centre(
-    terms: np.ndarray, encoding: Encoding, present: np.ndarray | None
-) -> np.ndarray:
-    terms = centre(terms, encoding.sample_strata, present)
-    terms = terms if present is None else terms * present
-    return np.ascontiguousarray(terms, dtype=np.float32)
+def _critical(degrees: int, threshold: float, n_tests: int) -> float:
+    return float(chdtri(max(degrees, 1), 1 - threshold ** (1 / n_tests)))
 
 
 def centre(
@@ -173,4 +138,4 @@ def centre(
     if strata is not None:
         return strata.centre(values, present)
     known = values if present is None else values[:, present]
-    return values - known.sum(axis=1, keepdims=True) / known.shape[1]
+    return values - np.einsum("ij->i", known)[:, np.newaxis] / known.shape[1]

@@ -1,137 +1,83 @@
 """A ridge regression that stages extend, for as long as its error falls."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.moments import combine, standardized
-from ..._core.ridge import Ridge
 from ..._runtime.lazy import lazy
 from .encoding import Rows
 from .learner import DETERMINED
 from .problem import Problem
+from .ridge import Ridge
+from .scores import ROWS_PER_CELL, combine, standardize, tails_of
 
-_MAX_TERMS = 256  # a refit takes about a millisecond
+_MAX_DEGREES = 256  # for columns and products: a refit then takes about a millisecond
 _MAX_FITTED_SHARE = 0.5  # of the rows: beyond it, errors are too noisy to choose by
-_WORTH_A_TRY = 0.03  # of the residual: a miss so small hardly moves an importance
-_FEW_VALUES = 10  # stray values, of which two may meet those of another column
-_CHUNK_ROWS = 16_384  # bounds the memory of a prediction
-_MAX_CARRIERS = 32  # with these, a surface takes a third longer than by itself
 
 
 class Terms(NamedTuple):
     """Regression terms that share one penalty. Each has a variance of about 1."""
 
-    read: Callable[[Rows], np.ndarray]  # their values: (n_terms, n)
+    read: Callable[[Rows], np.ndarray]  # their values: float32 (n_terms, n)
     columns: np.ndarray  # (n_terms, any): the columns that each is computed from
     degrees: float = 0.0  # of freedom, already spent on choosing or making them
     blocks: np.ndarray | None = None  # of the encoding, if they are its terms
     is_linear: bool = False
 
 
-class Surface(NamedTuple):
-    """A weighted sum of many bases. Only a further surface refits the weights."""
-
-    read: Callable[[np.ndarray, Rows], np.ndarray]  # given heights: (n_targets, n)
-    bases: np.ndarray  # (n_bases, n_sample), centred
-    columns: np.ndarray
-    degrees: float
-    heights: np.ndarray  # (n_targets, n_bases)
-    values: np.ndarray  # (n_targets, n_sample)
-
-
+@dataclass(frozen=True)
 class Fit:
-    """Some `Surface`s and a regression on `Terms`. It is extended into a new one."""
+    """A regression on groups of `Terms`. It is extended into a new one."""
 
-    def __init__(
-        self,
-        problem: Problem,
-        ridge: Ridge,
-        groups: tuple[Terms, ...] = (),
-        design: tuple[np.ndarray, ...] = (),
-        surfaces: tuple[Surface, ...] = (),
-        stack: tuple[Ridge, int] | None = None,
-    ) -> None:
-        """`stack` is the `compact` fit with the latest surfaces, and their number."""
-        self._stack = stack
-        self.problem, self.ridge = problem, ridge
-        self.groups, self.surfaces = groups, surfaces
-        self.design = design  # per group: (n_terms, n_sample), centred
-        self.residuals = ridge.residuals  # (n_targets, n_sample)
-        self.degrees = ridge.trace + sum(own.degrees for own in groups + surfaces)
-        share = self.degrees / problem.n_rows
-        # The mean squared error on new rows, by generalized cross-validation.
-        self.error = ridge.squares / self.residuals.size / max(1 - share, 1e-9) ** 2
+    problem: Problem
+    ridge: Ridge
+    groups: tuple[Terms, ...] = ()
 
     @classmethod
     def empty(cls, problem: Problem) -> "Fit":
-        return cls(problem, Ridge(problem.targets, problem.n_rows, problem.gram))
+        return cls(problem, Ridge.empty(problem.targets, problem.n_rows))
 
-    def plus(self, terms: Terms, values: np.ndarray | None = None) -> "Fit":
-        """Refit with more terms. `values` spares a call of `terms.read(None)`."""
-        problem, encoding = self.problem, self.problem.encoding
-        if terms.blocks is not None and problem.is_plain and not encoding.is_sparse:
-            values, known = encoding.terms, encoding.terms_of(terms.blocks)
-        else:
-            values = terms.read(None) if values is None else values
-            values, known = problem.for_ridge(values), None
-        ridge = self.ridge.plus(values, self.degrees, known)
-        groups, design = (*self.groups, terms), (*self.design, ridge.terms)
-        return Fit(problem, ridge, groups, design, self.surfaces)
+    def plus(self, terms: Terms) -> "Fit":
+        problem, groups = self.problem, (*self.groups, terms)
+        values, products = terms.read(None), None
+        blocks = [group.blocks for group in groups if group.blocks is not None]
+        if not problem.is_plain:
+            values = problem.centre(values)
+        elif len(blocks) == len(groups) and (gram := problem.encoding.gram) is not None:
+            known = problem.encoding.terms_of(np.concatenate(blocks))
+            products = gram[known[:, np.newaxis], known[-len(values) :]]
+        return Fit(problem, self.ridge.plus(values, products), groups)
 
-    def with_surface(
-        self,
-        read: Callable[[np.ndarray, Rows], np.ndarray],
-        bases: np.ndarray,
-        columns: np.ndarray,
-    ) -> "Fit":
-        """Fit bases beside the `carriers`, and then the terms to what they leave."""
-        below, n_stacked = self._stack or (self.compact, 0)
-        joint = below.plus(self.problem.for_ridge(bases), self.degrees)
-        # Two degrees stand for the choice of the columns and of the penalty.
-        degrees, end = max(joint.trace - below.trace, 0) + 2, joint.size
-        change = np.zeros_like(self.residuals)
-        new = Surface(read, joint.terms, columns, degrees, np.zeros(0), change.copy())
-        surfaces = [*self.surfaces, new]
-        for k in range(-1, -2 - n_stacked, -1):
-            old = surfaces[k]
-            heights = joint.coefficients[:, end - len(old.bases) : end]
-            surfaces[k] = old._replace(
-                heights=heights, values=combine(heights, old.bases)
-            )
-            change += surfaces[k].values - old.values
-            end -= len(old.bases)
-        ridge, stack = self.ridge.less(change), (joint, n_stacked + 1)
-        return Fit(self.problem, ridge, self.groups, self.design, (*surfaces,), stack)
+    @property
+    def residuals(self) -> np.ndarray:
+        return self.ridge.residuals
 
     @lazy
-    def carriers(self) -> np.ndarray:
-        """A small design that can make the same prediction: (n_terms, n_sample).
-
-        Many new terms are fitted beside this one, in a time that does not grow.
-        """
-        if self.ridge.size <= _MAX_CARRIERS + len(self.residuals):
-            return np.concatenate([self.residuals[:0], *self.design])
-        weights = np.square(self.ridge.coefficients).sum(axis=0)
-        kept = np.argsort(-weights, kind="stable")[:_MAX_CARRIERS]
-        terms = [term for group in self.design for term in group]
-        leading = np.array([terms[k] for k in kept])
-        explained = combine(self.ridge.coefficients[:, kept], leading)
-        rest = self.ridge.targets - self.residuals - explained
-        return np.concatenate([leading, standardized(rest)[0]])
+    def degrees(self) -> float:
+        return self.ridge.trace + sum(group.degrees for group in self.groups)
 
     @lazy
-    def compact(self) -> Ridge:
-        """The regression on the `carriers`."""
-        if len(self.carriers) == self.ridge.size:
-            return self.ridge
-        return Ridge(self.ridge.targets, self.problem.n_rows).plus(self.carriers, 0)
+    def error(self) -> float:
+        """The mean squared error on new rows, by generalized cross-validation."""
+        free = max(1 - self.degrees / self.problem.n_rows, 1e-9)
+        squares = float(np.vdot(self.residuals, self.residuals))
+        return squares / self.residuals.size / free**2
+
+    @lazy
+    def standardized(self) -> np.ndarray:
+        """The residuals, at a variance of 1."""
+        return standardize(self.residuals)
+
+    @lazy
+    def tails(self) -> np.ndarray:
+        return tails_of(self.standardized)
 
     @property
     def is_rare(self) -> bool:
         """Whether the residual rests on so few rows that any fit to them is chance."""
-        return self.ridge.least_tail**2 * _FEW_VALUES > self.problem.n_rows
+        return self.problem.n_rows / self.tails.min() ** 2 < ROWS_PER_CELL
 
     @lazy
     def main(self) -> int:
@@ -158,17 +104,14 @@ class Fit:
         weights = np.square(self.ridge.coefficients).sum(axis=0) + 1e-30
         for group in self.groups:
             size, width = group.columns.shape
-            own = (weights[end : (end := end + size)] / width).repeat(width)
-            totals += np.bincount(group.columns.ravel(), own, len(totals))
-        for _, _, columns, _, _, values in self.surfaces:
-            variance = float(np.vdot(values, values)) / values.shape[1]
-            totals[columns] += variance / len(columns) + 1e-30
+            shares = (weights[end : (end := end + size)] / width).repeat(width)
+            totals += np.bincount(group.columns.ravel(), shares, len(totals))
         (used,) = totals.nonzero()
         return used[(-totals[used]).argsort(kind="stable")]
 
     @property
     def is_linear(self) -> bool:
-        return not self.surfaces and all(group.is_linear for group in self.groups)
+        return all(group.is_linear for group in self.groups)
 
     @lazy
     def is_open(self) -> np.ndarray:
@@ -181,64 +124,38 @@ class Fit:
 
     def room(self, rows_per_term: int = 4) -> int:
         """How many more terms the rows can bear."""
-        return int(
-            min(max(2, self.n_units // rows_per_term), _MAX_TERMS) - self.degrees
-        )
+        most = min(max(2, self.n_units // rows_per_term), _MAX_DEGREES)
+        return int(most - self.degrees)
 
-    def chi_squared(
-        self, terms: np.ndarray, tails: np.ndarray, effects: np.ndarray | None = None
-    ) -> np.ndarray:
+    def chi_squared(self, terms: np.ndarray, tails: np.ndarray) -> np.ndarray:
         """The evidence that each standardized term goes with the residuals.
 
-        `effects` spares computing the terms' design effects.
+        Two rare values that meet by chance correlate strongly, so this is Bennett's
+        bound: n r² for normal terms, and a Poisson likelihood ratio for rare flags.
         """
-        evidence = self.ridge.evidence(terms, tails)
+        jump = self.tails[:, np.newaxis] * tails
+        # Less half a meeting, as a correction for continuity.
+        sums = np.maximum(np.abs(self.standardized @ terms.T) - jump / 2, 0)
+        u = sums * jump / terms.shape[1]
+        evidence = 2 * self.problem.n_rows * ((1 + u) * np.log1p(u) - u) / jump**2
         if (subjects := self.problem.encoding.sample_subjects) is not None:
-            effects = subjects.design_effects(terms) if effects is None else effects
-            own = subjects.design_effects(self.ridge.probes)
-            evidence /= subjects.inflation(own, effects)
-        return evidence[0] if len(evidence) == 1 else evidence.sum(axis=0)
+            effects = map(subjects.design_effects, (self.standardized, terms))
+            evidence /= subjects.inflation(*effects)
+        return evidence.sum(axis=0)
 
-    @property
-    def for_cells(self) -> tuple[np.ndarray, np.ndarray]:
-        """The residual and the target that `_core.cells` takes."""
-        return self.residuals[self.main], self.problem.targets[self.main]
-
-    def best_partition(
-        self, found: np.ndarray, n_rows: int, n_tests: int
-    ) -> int | None:
-        """Of what `_core.cells` found, the best beyond chance, if it is significant."""
-        degrees = np.maximum(np.ceil(found[1]), 1)
-        excess = found[0] * (n_rows * self.n_units / self.problem.n_rows) - degrees
-        best = int((excess / np.sqrt(degrees)).argmax())
-        if excess[best] <= _WORTH_A_TRY * n_rows:
-            return None
-        # Ten times the tests, as a false alarm here costs far more than a column.
-        critical = self.problem.critical(int(degrees[best]), 10 * n_tests)
-        return best if excess[best] + degrees[best] > critical else None
-
-    def predict(self) -> tuple[np.ndarray, np.ndarray]:
-        """For all rows, up to a constant: the straight part, and the bend.
-
-        Each is (n_targets, n_rows). Rows that are tied get equal values.
-        """
-        n_rows = self.problem.encoding.n_rows
-        parts = np.zeros((2, len(self.residuals), n_rows), dtype=np.float32)
-        is_whole = self.problem.encoding.n_sample == n_rows and self.problem.is_plain
-        for start in range(0, n_rows, _CHUNK_ROWS):
-            rows, end = slice(start, start + _CHUNK_ROWS), 0
-            line, bend = parts[:, :, rows]
-            for group, design in zip(self.groups, self.design, strict=True):
-                own = self.ridge.coefficients[:, end : (end := end + len(design))]
-                part = line if group.is_linear else bend
-                if group.blocks is not None and not is_whole:
-                    part += self.problem.encoding.combine(own, group.blocks, rows)
-                    continue
-                values = design[:, rows] if is_whole else group.read(rows)
-                part += combine(own, np.ascontiguousarray(values, np.float32))
-            for read, _, _, _, heights, values in self.surfaces:
-                bend += values[:, rows] if is_whole else read(heights, rows)
-        return parts[0], parts[1]
+    def predict(self) -> np.ndarray:
+        """Its linear and nonlinear parts, up to a constant: (2, n_targets, n_rows)."""
+        encoding = self.problem.encoding
+        parts = np.zeros((2, len(self.residuals), encoding.n_rows), dtype=np.float32)
+        coefficients, end = self.ridge.coefficients.astype(np.float32), 0
+        for group, design in zip(self.groups, self.ridge.design, strict=True):
+            slopes = coefficients[:, end : (end := end + len(design))]
+            part = parts[0 if group.is_linear else 1]
+            values = design if self.problem.is_plain else group.read(None)
+            part[:, encoding.sample] += combine(slopes, values)
+            for rows in encoding.unsampled:
+                part[:, rows] += combine(slopes, group.read(rows))
+        return parts
 
 
 # A stage looks at a fit's residuals, and proposes extensions of it: often none.

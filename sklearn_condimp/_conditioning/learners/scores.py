@@ -7,23 +7,32 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
 
-from ..._core.moments import combine, standardized
-
 MAX_DUMMIES = 48  # keeps a regression small; rarer levels enter by their means
 _MAX_KNOTS = 24  # a numeric column with no more values may be an unordered code
-_ROWS_PER_LEVEL = 8  # fewer do not pay for a knot each
+ROWS_PER_CELL = 8  # for a knot, a basis or a cell: each then fits little of the noise
 
 
 def standardize(terms: np.ndarray) -> np.ndarray:
     """Centre and scale each term, as float32. A constant one becomes 0."""
-    if terms.dtype == np.float32:
-        return standardized(np.ascontiguousarray(terms))[0]
     n_rows = terms.shape[1]
     terms = terms - terms.sum(axis=1, keepdims=True) / n_rows
     spread = np.sqrt(np.einsum("ij,ij->i", terms, terms) / n_rows)
     spread[spread <= 1e-6] = np.inf
     terms /= spread[:, np.newaxis]
     return np.ascontiguousarray(terms, dtype=np.float32)
+
+
+def combine(weights: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """`weights @ terms`, but not by BLAS, whose rounding would part tied rows."""
+    return np.einsum("tk,kn->tn", weights, terms)
+
+
+def tails_of(terms: np.ndarray) -> np.ndarray:
+    """The root of each centred term's excess kurtosis: 1 / sqrt(p) for a rare flag."""
+    squares = np.square(terms)
+    second = np.maximum(np.einsum("ij->i", squares), 1e-12)
+    kurtosis = terms.shape[1] * np.einsum("ij,ij->i", squares, squares) / second**2
+    return np.sqrt(np.maximum(kurtosis - 3, 1e-4), dtype=np.float64)
 
 
 @lru_cache(maxsize=2)
@@ -87,19 +96,21 @@ class Curve:
 
     @classmethod
     def fit(cls, scores: np.ndarray, n_values: int) -> "Curve | None":
+        if n_values < 3:
+            return None
         n_rows = len(scores)
-        if has_levels := n_values <= min(_MAX_KNOTS, n_rows // _ROWS_PER_LEVEL):
+        if has_levels := n_values <= min(_MAX_KNOTS, n_rows // ROWS_PER_CELL):
             values, counts = np.unique(scores, return_counts=True)
             # A knot among a few stray values would give each a term of its own.
             below = np.cumsum(counts)
             n_beside = np.minimum(below - counts, n_rows - below)
-            knots = values[np.minimum(counts, n_beside) >= _ROWS_PER_LEVEL // 2]
+            knots = values[np.minimum(counts, n_beside) >= ROWS_PER_CELL // 2]
             has_levels = 2 * len(knots) >= n_values - 2
         if not has_levels:
             # The cube root is the usual rate. Beyond 2.2 lie too few rows to bend.
             n_knots = int(np.clip(0.48 * n_rows ** (1 / 3) + 0.5, 1, 7))
             knots = np.linspace(-2.2, 2.2, n_knots + 2, dtype=np.float32)[1:-1]
-        if n_values < 3 or not len(knots):
+        if not len(knots):
             return None
         raw = _hinges(scores, knots).astype(np.float64)
         gram = raw @ raw.T / n_rows
@@ -116,11 +127,7 @@ class Curve:
         return cls.fit(scores[0], n_rows)
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
-        return self.weights @ _hinges(scores, self.knots)
-
-    def combine(self, weights: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """`weights @ self(scores)`, without making the terms."""
-        return combine(weights @ self.weights, _hinges(scores, self.knots))
+        return combine(self.weights, _hinges(scores, self.knots))
 
 
 def _hinges(scores: np.ndarray, knots: np.ndarray) -> np.ndarray:

@@ -1,0 +1,159 @@
+"""The default learner recovers a known function, and stays empty on noise."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import ndtri
+from scipy.stats import rankdata, zscore
+
+from sklearn_condimp._conditioning.learners.encoding import encode
+from sklearn_condimp._conditioning.learners.learner import Task
+from sklearn_condimp._conditioning.learners.stagewise import (
+    StagewiseLearner,
+    select_columns,
+)
+from sklearn_condimp._data.table import Table
+
+N_ROWS = 2000
+OFFSETS = np.random.default_rng(1).normal(size=100)
+
+
+def predict(feature, others, unordered=(), **labels):
+    """`feature` is column 0, and each of `others` comes after it."""
+    columns = np.arange(1 + len(others))
+    table = Table.encode(np.column_stack([feature, *others]))
+    table = replace(table, unordered=np.isin(columns, unordered))
+    encoding = encode(table, columns, seed=0, **labels)
+    return StagewiseLearner().fit(encoding, Task(columns[:1], columns > 0, 0.95))
+
+
+def assert_leaves_only_noise(twins, others, **options):
+    """Two draws of a row differ by twice the noise's variance, on any scale."""
+    first, second = ndtri(rankdata(twins, axis=1) / (twins.shape[1] + 1))
+    noise = np.mean((first - second) ** 2) / 2
+    found = predict(twins[0], others, **options)
+    assert found.error == pytest.approx(noise, abs=0.04)
+    # The learner has not seen the second draw.
+    assert np.mean((second - found.predicted[0]) ** 2) == pytest.approx(noise, abs=0.05)
+    return found.error, noise
+
+
+def normal(rng, n_columns=4, n_rows=N_ROWS):
+    return rng.normal(size=(n_columns, n_rows))
+
+
+def uniform(rng, n_rows=N_ROWS):
+    return rng.uniform(size=(4, n_rows))
+
+
+def sites(rng, n_rows=N_ROWS):
+    return np.vstack([rng.integers(100, size=n_rows), normal(rng, 3, n_rows)])
+
+
+FUNCTIONS = {
+    "a line": (normal, lambda x: x[0] - 0.5 * x[2]),
+    "a square": (normal, lambda x: x[0] ** 2),
+    "a wave": (normal, lambda x: np.sin(2 * x[1]) + x[0]),
+    "a long sum": (partial(normal, n_columns=150), lambda x: x.sum(0)),
+    "two factors": (partial(normal, n_columns=25), lambda x: x[0] * x[1]),
+    "sites": (sites, lambda x: OFFSETS[x[0].astype(int)]),
+    "seasons": (uniform, lambda x: np.sin(60 * x[0])),
+    "stripes": (uniform, lambda x: np.floor(24 * x[0]) % 2),
+    "a map": (uniform, lambda x: np.prod(np.sin(4 * np.pi * x[:2]), 0)),
+    "a ball": (normal, lambda x: np.exp(-np.square(x[:3]).sum(0) / 2)),
+}
+
+
+@pytest.mark.parametrize("n_rows", [N_ROWS, 10_000], ids=["all rows", "a sample"])
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_only_the_noise_is_left(name, n_rows):
+    (draw, function), rng = FUNCTIONS[name], np.random.default_rng(0)
+    signal = function(others := draw(rng, n_rows=n_rows))
+    twins = signal / signal.std() + 0.4 * normal(rng, 2, n_rows)
+    assert_leaves_only_noise(twins, others)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: x[0] + x[1] - x[2], lambda x: x[0] * x[1] / x[2]],
+    ids=["a balance", "a ratio"],
+)
+def test_a_relation_on_the_raw_scale_is_found(function):
+    rng = np.random.default_rng(0)
+    others = rng.exponential(size=(3, N_ROWS))
+    twins = function(others) * np.exp(0.03 * normal(rng, 2))
+    error, noise = assert_leaves_only_noise(twins, others)
+    assert error < 2 * noise
+
+
+def test_a_product_of_three_is_found_among_many_columns():
+    rng = np.random.default_rng(0)
+    others = normal(rng, 25)
+    signal = others[[3, 11, 20]].prod(axis=0)
+    found = predict(signal + 0.4 * rng.normal(size=N_ROWS), others)
+    assert np.corrcoef(found.predicted[0], signal)[0, 1] > 0.95
+
+
+def test_a_noisy_proxy_does_not_stand_in_for_a_large_category():
+    rng = np.random.default_rng(0)
+    others = sites(rng)
+    offsets = OFFSETS[others[0].astype(int)]
+    others[1] = offsets + 0.4 * others[1]
+    twins = offsets + 0.5 * others[2] + 0.4 * normal(rng, 2)
+    assert_leaves_only_noise(twins, others, unordered=[1])
+
+
+@pytest.mark.parametrize("has_strata", [False, True])
+@pytest.mark.parametrize("n_rows", [1003, 9001])
+def test_tied_rows_get_equal_predictions(n_rows, has_strata):
+    rng = np.random.default_rng(0)
+    distinct, kinds = rng.lognormal(size=(4, 300)), rng.integers(300, size=n_rows)
+    a, b, c, d = others = distinct[:, kinds]
+    feature = np.sin(3 * np.log(a * b)) + c + d + 0.2 * rng.normal(size=n_rows)
+    found = predict(feature, others, strata=kinds % 3 if has_strata else None)
+    by_kind = np.zeros(300, dtype=np.float32)
+    by_kind[kinds] = found.predicted[0]
+    assert found.nonlinear is not None
+    assert_array_equal(found.predicted[0], by_kind[kinds])
+
+
+def independent_columns(rng):
+    others = rng.normal(size=(6, 400))
+    others[3] = rng.integers(20, size=400)
+    others[4, rng.random(400) < 0.2] = np.nan
+    return others
+
+
+def test_noise_is_seldom_predicted():
+    rng, n_sets = np.random.default_rng(0), 300
+    sizes = [
+        len(predict(rng.normal(size=400), independent_columns(rng)).columns)
+        for _ in range(n_sets)
+    ]
+    # The screens share a level of 5%. The other searches together have less again.
+    assert np.mean(np.array(sizes) > 0) <= 0.1
+
+
+def test_next_to_nothing_is_claimed_beyond_an_additive_function():
+    # Some stages look only at a fit that is nonlinear, or explains much.
+    rng, ratios = np.random.default_rng(0), []
+    for _ in range(30):
+        others = independent_columns(rng)
+        mean = others[0] + np.abs(others[1]) + np.nan_to_num(others[4])
+        twins = mean + rng.normal(size=(2, 400))
+        second = zscore(ndtri(rankdata(twins[1]) / 401))
+        found = predict(twins[0], others)
+        ratios.append(found.error / np.mean((second - found.predicted[0]) ** 2))
+    assert_allclose(np.mean(ratios), 1, atol=0.05)
+
+
+def test_the_columns_that_predict_a_target_are_selected_by_weight():
+    rng = np.random.default_rng(0)
+    X, columns = rng.normal(size=(N_ROWS, 8)), np.arange(8)
+    y = X[:, 2] ** 2 + 3 * X[:, 5] + X[:, 7] + rng.normal(size=N_ROWS)
+    encoding, targets = encode(Table.encode(X), columns, seed=0), [y / y.std()]
+    found = select_columns(encoding, np.array(targets), columns != 7, 0.999)
+    assert found.tolist() == [5, 2]
