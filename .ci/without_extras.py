@@ -13,6 +13,8 @@ cross_validate(forest, X, y, scoring=scorer, error_score="raise")
 selector = condimp.ConditionalPermutationImportance(forest, n_features_to_select=2)
 for result in (
     selector.fit(X, y).result_,
+    condimp.compare_importances(forest, X, y),
+    condimp.relative_importance(forest, X, y),
     condimp.oob_impurity_importance(forest, X, y),
     linear.relative_importance(X, y),
     linear.dominance_analysis(X, y),

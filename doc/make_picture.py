@@ -1,7 +1,9 @@
-"""Draw importances.png, the picture in the README and on the manual's first page."""
+"""Draw the pictures of the manual's first page and of the README."""
 
+import runpy
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 from sklearn.ensemble import RandomForestRegressor
 
 from sklearn_condimp import ImportanceDisplay, conditional_permutation_importance
@@ -22,3 +24,6 @@ for title, rule in {"Unconditional": "none", "Conditional": "matched"}.items():
     )
 display = ImportanceDisplay.from_results(results)
 display.figure_.savefig(Path(__file__).with_name("importances.png"), dpi=110)
+
+runpy.run_path(str(Path(__file__).parent / "examples" / "plot_analysis.py"))
+plt.savefig(Path(__file__).with_name("analysis.png"), dpi=90)

@@ -2,36 +2,36 @@
 Quick start
 ===========
 
-Three importances of one forest, which tells three cultivars of wine apart by 13
-chemical measurements (data by M. Forina and others, as shipped with scikit-learn).
+Three importances of one forest, which predicts the progress of diabetes in 442 patients
+(data from Efron and others, as shipped with scikit-learn).
 
-Impurity and unconditional importance credit a measurement for all that it says about
-the cultivar. Conditional importance credits only what the others do not say too, so it
-is far smaller here. Total phenols, which go closely with flavanoids, keep next to
-nothing.
+Impurity and plain permutation importance credit a measurement for all that it says
+about the disease. Conditional importance credits only what the others do not say too.
+The blood lipid s5 keeps next to nothing, since the other lipids all but determine it.
 """
 
-from sklearn.datasets import load_wine
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.datasets import load_diabetes
+from sklearn.ensemble import RandomForestRegressor
 
-from sklearn_condimp import conditional_permutation_importance
+from sklearn_condimp import compare_importances
 
-wine = load_wine()
-X, y = wine.data, wine.target
-forest = RandomForestClassifier(n_estimators=300, random_state=0).fit(X, y)
+data = load_diabetes()
+X, y = data.data, data.target
+forest = RandomForestRegressor(300, max_features=3, random_state=0).fit(X, y)
+both = compare_importances(forest, X, y, random_state=0)
 
-conditional = conditional_permutation_importance(forest, X, y, random_state=0)
-unconditional = conditional_permutation_importance(
-    forest, X, y, conditioning="none", random_state=0
-)
-
-print(f"{'':28}{'impurity':>10}{'unconditional':>15}{'conditional':>13}{'p-value':>10}")
-for j in conditional.importances_mean.argsort()[::-1]:
+# With a DataFrame, print(both) names the features itself.
+result, directions = both.conditional, both.conditional.effects.directions()
+names = dict(zip(result.feature_names, data.feature_names, strict=True))
+print(f"{'':6}{'impurity':>10}{'plain':>8}{'conditional':>13}{'p':>8}  direction")
+for j in both.plain.importances_mean.argsort()[::-1]:
     print(
-        f"{wine.feature_names[j]:<28}"
-        f"{forest.feature_importances_[j]:>10.3f}"
-        f"{unconditional.importances_mean[j]:>15.3f}"
-        f"{conditional.importances_mean[j]:>z13.3f}"
-        f"{conditional.pvalues[j]:>10.3f}"
+        f"{data.feature_names[j]:<6}"
+        f"{forest.feature_importances_[j]:>10.2f}"
+        f"{both.plain.importances_mean[j]:>z8.0f}"
+        f"{result.importances_mean[j]:>z13.0f}"
+        f"{result.pvalues[j]:>8.3f}  {directions.get(result.feature_names[j], '')}"
     )
-print("\nImpurity sums to 1. The others are increases in a tree's error rate.")
+print("\nImpurity sums to 1. The others are increases in a tree's squared error.")
+for group in result.together:
+    print("Significant only together:", ", ".join(names[name] for name in group))

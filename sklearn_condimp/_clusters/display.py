@@ -181,7 +181,8 @@ class ClusterDisplay:
         ax.set_yticks(range(len(rows)), names, **LITERAL)
         for name, k in zip(ax.get_yticklabels(), rows, strict=True):
             name.set_alpha(1 if result.is_smallest[k] else 0.55)
-        key = f"colour: tells about y (adjusted p < {result.alpha:g});\nbars: 95% interval"
+        key = f"colour: tells about y (adjusted p < {result.alpha:g});"
+        key += "\nbars: 95% interval"
         if not result.is_reliable[rows].all():
             key += "; cross: unreliable"
         ax.set_xlabel(f"{result.label}\n({key})", **LITERAL)

@@ -87,10 +87,10 @@ def test_the_quickstart_needs_no_extra():
     command = [sys.executable, "-c", WITHOUT_EXTRAS, str(QUICKSTART)]
     run = subprocess.run(command, capture_output=True, text=True, check=False)
     assert run.returncode == 0
-    assert run.stderr.count("Warning") == run.stderr.count("ImportanceWarning")
-    rows = [line.split()[:4] for line in run.stdout.splitlines()[1:14]]
+    assert not run.stderr
+    rows = [line.split()[:4] for line in run.stdout.splitlines()[1:11]]
     table = pd.DataFrame(rows).set_index(0).astype(float)
     table.columns = ["impurity", "unconditional", "conditional"]
     assert table["conditional"].sum() < table["unconditional"].sum() / 2
-    phenols = table.loc["total_phenols"]
-    assert phenols["conditional"] < phenols["unconditional"] / 4
+    assert table["conditional"]["s5"] < table["unconditional"]["s5"] / 4
+    assert "s5" in run.stdout.splitlines()[-1].partition("only together")[2]

@@ -10,7 +10,7 @@ import numpy as np
 from ..._data.features import list_names
 
 # A name such as "US$ per $ spent" or "a_b" must reach neither mathtext nor TeX.
-LITERAL = {"parse_math": False, "usetex": False}
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 Z_95 = 1.96  # standard errors to either side: every plot's bars are 95% intervals
 _PANELS_PER_ROW = 4  # more would not fit the width of a page
 _CHARACTERS_PER_INCH = 14  # of small text
