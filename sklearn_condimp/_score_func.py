@@ -4,6 +4,7 @@ import inspect
 from typing import Any
 
 import numpy as np
+from scipy.stats import false_discovery_control
 from sklearn.base import BaseEstimator
 
 from ._data.features import column_names, group_columns
@@ -27,7 +28,20 @@ class _ScoreFunction(BaseEstimator):
         pvalues = np.where(result.is_reliable, result.pvalues, 1.0)
         names = column_names(X, fitted.n_features_in_)
         of_column = group_columns(names, result.feature_groups).of_column
+        pvalues = _per_column(pvalues, np.bincount(of_column))
         return result.importances_mean[of_column], pvalues[of_column]
+
+
+def _per_column(pvalues: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Raised so that SelectFdr keeps no more by column than it would by feature.
+
+    It counts a group's columns as so many findings, which eases the bar for the rest.
+    """
+    if sizes.max() == 1 or np.isnan(pvalues).any():
+        return pvalues
+    order, shares = np.argsort(pvalues), np.empty(len(pvalues))
+    shares[order] = np.cumsum(sizes[order]) / sizes.sum()
+    return np.maximum(pvalues, false_discovery_control(pvalues) * shares)
 
 
 def make_score_func(estimator: Any, **options: Any) -> _ScoreFunction:
@@ -49,7 +63,8 @@ def make_score_func(estimator: Any, **options: Any) -> _ScoreFunction:
     callable
         ``score_func(X, y)`` gives ``(importances, pvalues)``, with an entry per column.
         A feature that is marked unreliable gets a p-value of 1. Each column of a group
-        gets the group's values.
+        gets the group's values. With groups, p-values are raised so that SelectFdr
+        counts each group once.
 
     Examples
     --------

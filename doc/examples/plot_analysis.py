@@ -30,7 +30,7 @@ model = make_pipeline(encode, forest).fit(X, y)
 result = conditional_permutation_importance(model, X, y, random_state=0)
 shares = relative_importance(model, X, y, random_state=0)
 print(result)
-print(result.effects.to_frame().iloc[:, :7].drop(columns="output").round(1))
+print(result.effects)
 
 # %%
 top, bottom = plt.figure(figsize=(10, 6.5), layout="constrained").subfigures(2)

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from .._runtime.extras import import_extra
 from .plots.display import ImportanceDisplay
 
-_REPR_ROWS = 30  # about a screen
-_TEXTS = ("", "direction", "mark")  # columns that are aligned left
+REPR_ROWS = 30  # about a screen
+_TEXTS = ("", "direction", "mark", "note")  # columns that are aligned left
 
 
 def number_format(values: ArrayLike) -> str:
@@ -28,6 +28,16 @@ def format_pvalue(pvalue: float) -> str:
     if np.isnan(pvalue):
         return ""
     return "<0.001" if pvalue < 0.001 else f"{pvalue:.3f}"
+
+
+def aligned(cells: dict[str, list[str]]) -> list[str]:
+    """The lines of a table, given its columns by title."""
+    columns = []
+    for title, column in cells.items():
+        width = max(map(len, [title, *column]))
+        align = str.ljust if title in _TEXTS else str.rjust
+        columns.append([align(cell, width) for cell in (title, *column)])
+    return ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
 
 
 def _format(value: Any) -> str:
@@ -119,7 +129,7 @@ class Report(ABC):
 
     def _printed(self) -> tuple[dict[str, list[str]], list[str]]:
         """The table's cells by column, the largest importance first, and its notes."""
-        rows = np.argsort(-self._sizes(), kind="stable")[:_REPR_ROWS]
+        rows = np.argsort(-self._sizes(), kind="stable")[:REPR_ROWS]
         columns = {"": self.feature_names, "importance": self.importances_mean}
         columns |= self._printed_columns()
         cells = {
@@ -133,13 +143,9 @@ class Report(ABC):
 
     def __repr__(self) -> str:
         cells, notes = self._printed()
-        columns = []
-        for title, column in cells.items():
-            width = max(map(len, [title, *column]))
-            align = str.ljust if title in _TEXTS else str.rjust
-            columns.append([align(cell, width) for cell in (title, *column)])
-        lines = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
-        return "\n".join([f"{type(self).__name__}: {self._summary()}", *lines, *notes])
+        return "\n".join(
+            [f"{type(self).__name__}: {self._summary()}", *aligned(cells), *notes]
+        )
 
     def _repr_html_(self) -> str:
         def row(tag: str, texts: Iterable[str]) -> str:

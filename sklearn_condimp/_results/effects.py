@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.utils import Bunch
 
 from .._data.features import list_names
 from .._runtime.extras import import_extra
+from .base import REPR_ROWS, aligned, number_format
 from .plots.effects import EffectsDisplay
 
 
@@ -186,7 +188,25 @@ class Effects:
         return EffectsDisplay(self).plot(features=features, **kwargs)
 
     def __repr__(self) -> str:
-        n_columns = len(set(self.features))
-        return (
-            f"Effects of {n_columns} columns on {self.scale}: see to_frame() and plot()"
-        )
+        cells: dict[str, list[str]] = {
+            "": [],
+            "effect": [],
+            "95% interval": [],
+            "note": [],
+        }
+        for j, k in islice(np.ndindex(self.estimates.shape), REPR_ROWS):
+            output = self.outputs[k] if len(self.outputs) > 1 else None
+            parts = self.features[j], self.levels[j], output
+            numbers = self.estimates[j, k], self.ci_low[j, k], self.ci_high[j, k]
+            estimate, low, high = (format(n, number_format(numbers)) for n in numbers)
+            is_reference = self.levels[j] is not None and not any(numbers)
+            cells[""].append(", ".join(str(part) for part in parts if part is not None))
+            cells["effect"].append(estimate)
+            cells["95% interval"].append(
+                "reference" if is_reference else f"{low} to {high}"
+            )
+            cells["note"].append(self.reasons[j])
+        lines = aligned({title: texts for title, texts in cells.items() if any(texts)})
+        if (hidden := self.estimates.size - REPR_ROWS) > 0:
+            lines.append(f"... and {hidden} more: see to_frame()")
+        return "\n".join([f"Effects on {self.scale}, given the other columns", *lines])

@@ -174,7 +174,8 @@ class ImportanceResult(Report):
         Returns
         -------
         best, worst : ndarray of shape (n_features,)
-            Rank 1 is the most important.
+            In the order of ``feature_names``. Rank 1 is the most important.
+            ``to_frame()`` has them by name.
         """
         check_share(level, "level")
         n_features = len(self.feature_names)
@@ -201,6 +202,7 @@ class ImportanceResult(Report):
 
     def _columns(self) -> dict[str, Any]:
         low, high = self.confidence_interval(_LEVEL)
+        best, worst = self.rank_intervals(_LEVEL)
         partners = {
             a: [b for b in group if b != a] for group in self.together for a in group
         }
@@ -216,6 +218,8 @@ class ImportanceResult(Report):
             "conditioned_on": [self.conditioned_on[n] for n in self.feature_names],
             "direction": self._directions(),
             "reason": self.reasons,
+            "rank_best": best,
+            "rank_worst": worst,
             "matters_with": [partners.get(name, []) for name in self.feature_names],
         }
 

@@ -131,6 +131,12 @@ def test_levels_are_named_and_compared_with_the_commonest(convert):
     found = importance(model.fit(X, y), X, y).effects
     assert found.levels.tolist() == ["$a$", "blue", "red", None]
     assert_within(found, [0, 2, 0, 3])
+    assert repr(found).splitlines()[4].split() == [
+        "colour,",
+        "red",
+        "0.00",
+        "reference",
+    ]
     assert found.directions() == {"colour": "blue +", "size": "+"}
     steps = make_pipeline(FunctionTransformer(lambda X: pa.table(X).to_pandas()), model)
     other = effects(convert(X), y, steps)

@@ -91,6 +91,8 @@ def test_to_frame(result):
     assert frame.index.tolist() == result.feature_names.tolist()
     assert frame.pop("conditioned_on").to_dict() == result.conditioned_on
     assert frame.pop("direction").tolist() == ["+", "", "+", ""]
+    ranks = frame.pop("rank_best"), frame.pop("rank_worst")
+    assert_array_equal(ranks, result.rank_intervals())
     assert frame.pop("reason").tolist() == [""] * 4
     assert frame.pop("matters_with").tolist() == [[]] * 4
     low, high = result.confidence_interval(0.95)

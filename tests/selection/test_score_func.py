@@ -53,8 +53,21 @@ def test_the_columns_of_a_group_share_its_values():
     groups = {"pair": [1, 4]}
     result = wrap(feature_groups=groups).fit(X, y).result_
     found = make_score_func(regressor(), feature_groups=groups, random_state=0)(X, y)
-    expected = np.array([result.importances_mean, result.pvalues])
-    assert_array_equal(found, expected[:, [0, 1, 2, 3, 1]])
+    assert_array_equal(found[0], result.importances_mean[[0, 1, 2, 3, 1]])
+    assert found[1][1] == found[1][4]
+
+
+def test_a_group_counts_as_one_finding():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 20))
+    y, groups = X[:, :10].sum(axis=1) + rng.normal(size=300), {"ten": list(range(10))}
+    options = {"feature_groups": groups, "cv": 2, "random_state": 0}
+    result = wrap(LinearRegression(), **options).fit(X, y).result_
+    found = make_score_func(LinearRegression(), **options)(X, y)
+    by_feature = result.to_frame()["pvalue_adjusted"].to_numpy()
+    for alpha in 0.05, 0.2, 0.5, 0.8:
+        selector = SelectFdr(lambda X, y: found, alpha=alpha).fit(X, y)
+        assert_array_equal(selector.get_support()[9:], by_feature <= alpha)
 
 
 def test_a_search_sets_the_selector_and_the_model():

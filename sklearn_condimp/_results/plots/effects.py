@@ -176,7 +176,9 @@ class EffectsDisplay:
         ax.axhline(0, color="0.5", linewidth=0.8, zorder=1)
         unit = f" ({curve['unit']})" if curve and curve["unit"] else ""
         ax.set_xlabel(wrap(name + unit, 30), **LITERAL)
-        reason = next(filter(None, effects.reasons[entries]), "")
+        # A level that is not known is just left empty.
+        reasons = effects.reasons[entries]
+        reason = max(reasons) if is_marked or sum(reasons == "") <= is_category else ""
         if reason := reason or (
             "" if curve or is_category else "too few values for a curve"
         ):
