@@ -140,6 +140,8 @@ def relative_importance(
         values = _METHODS[method](game, rng)
         game.expect(0)
 
+    # Of a weak signal, a replicate may explain nothing, and then has no proportions.
+    values = np.where(values.sum(axis=0) > 0, values, values[:, :1])
     # The projection on all features scores near the model, but not the same.
     visible = study.folds[0].model.visible
     shares = np.zeros((len(study.features), len(r2)))
