@@ -93,6 +93,8 @@ class Tree:
 
     def apply(self, X: Container) -> np.ndarray:
         """The leaf of each row of the model's input, by scikit-learn's own walk."""
+        if hasattr(self.estimator, "feature_names_in_"):  # a lone tree checks them
+            return self.estimator.apply(X).astype(np.int32)
         X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
         seen = X if self.subset is None else X[:, self.subset]
         return self.estimator.apply(seen).astype(np.int32)

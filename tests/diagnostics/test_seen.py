@@ -14,12 +14,13 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeRegressor
 
 from sklearn_condimp import ImportanceWarning
 from sklearn_condimp._data.table import Table
 from sklearn_condimp._diagnostics.interpolation import interpolated_rows
 
-from ..cases import importance, needs_weighted_bootstrap
+from ..cases import importance, make_data, needs_weighted_bootstrap
 from ..estimator.cases import classifier, regressor, wrap
 
 pytestmark = pytest.mark.filterwarnings("error:X holds the rows")
@@ -170,3 +171,12 @@ def test_the_estimator_holds_rows_out_of_a_step_that_learns_from_y():
     frozen = make_pipeline(FrozenEstimator(step.fit(X, y)), regressor())
     with pytest.warns(ImportanceWarning, match="learned from y"):
         wrap(frozen).fit(X, y)
+
+
+def test_a_lone_tree_on_a_frame_raises_no_warning():
+    (X, y), (new, new_y) = make_data(), make_data(seed=1)
+    tree = DecisionTreeRegressor(max_depth=4).fit(
+        pd.DataFrame(X, columns=list("abcd")), y
+    )
+    result = importance(tree, pd.DataFrame(new, columns=list("abcd")), new_y, oob=False)
+    assert result.importances_mean.argmax() == 0

@@ -1,6 +1,6 @@
 """scikit-learn's forests, Bagging of trees, and single trees."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,18 @@ from ..trees import Tree, is_bagged, read_trees
 from .parts import validated
 
 
+@dataclass(frozen=True)
+class CategoricalTree(Tree):
+    """A forest's tree. Only the forest knows the codes that it splits on."""
+
+    forest: Any = field(kw_only=True)
+    position: int = field(kw_only=True)
+
+    def apply(self, X: Container) -> np.ndarray:
+        """It walks every tree, but is needed only where our own walk fails."""
+        return self.forest.apply(X)[:, self.position].astype(np.int32)
+
+
 def accepts(model: Any) -> bool:
     single = DecisionTreeClassifier, DecisionTreeRegressor
     return is_bagged(model) or isinstance(model, single)
@@ -24,6 +36,11 @@ def read(model: Any) -> TreeEnsemble:
     trees = read_trees(model, class_lists(model))
     if not any(len(tree.categorical) for tree in trees):
         return TreeEnsemble(partial(validated, model), trees)
+    if trees[0].in_forest:
+        trees = [
+            CategoricalTree(**vars(tree), forest=model, position=k)
+            for k, tree in enumerate(trees)
+        ]
     try:
         walkable = [replace(tree, categories=_categories(tree)) for tree in trees]
     except AttributeError:
