@@ -62,7 +62,7 @@ def diagnose(
         study.splits, study.folds, table, feature_of, names, was_moved
     )
     if request.is_final:
-        findings += fixed_by_strata(study, estimates, context.used)
+        findings += fixed_by_strata(study, estimates, context)
     if not request.will_select:  # else one of the copies is kept anyway
         findings += hidden_copies(study, estimates)
     if request.needs_errors:

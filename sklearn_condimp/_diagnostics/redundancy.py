@@ -3,9 +3,9 @@
 Nothing is marked: such a feature does add nothing to the rest.
 """
 
-import numpy as np
-
+from .._conditioning.sampler import Context
 from .._data.features import join, list_names
+from .._data.partition import Partition
 from .._holdout.study import Study
 from .._inference.estimates import Estimates
 from .._runtime.findings import Finding
@@ -34,17 +34,19 @@ def hidden_copies(study: Study, estimates: Estimates) -> list[Finding]:
 
 
 def fixed_by_strata(
-    study: Study, estimates: Estimates, used: np.ndarray
+    study: Study, estimates: Estimates, context: Context
 ) -> list[Finding]:
-    fixed = [
-        study.features.names[j]
-        for j, one in estimates.by_feature.items()
-        if one.conditioning.redundancy > _DETERMINED
-        and used[j]
-        and not len(one.conditioning.conditioned_on)
-    ]
+    if study.strata is None:
+        return []
+    strata, fixed = Partition(study.strata), []
+    for j, estimate in estimates.by_feature.items():
+        if estimate.conditioning.redundancy > _DETERMINED and context.used[j]:
+            terms = context.encoding.terms_of(context.columns_of[j])
+            values = context.encoding.read(terms, slice(None))
+            if strata.deviations(values).var() < 1 - _DETERMINED:
+                fixed.append(study.features.names[j])
     message = (
         f"The features {list_names(fixed)} are all but determined by the strata, so "
         "each scores about 0 however much it matters. Use coarser strata."
     )
-    return [Finding(message)] if fixed and study.strata is not None else []
+    return [Finding(message)] if fixed else []

@@ -95,19 +95,18 @@ def _shapes(knots: np.ndarray, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray
     The first is the straight line. The others are bends, independent under the prior,
     and all are orthogonal in the data.
     """
-    knots = (knots - knots[0]) / (knots[-1] - knots[0])
-    gaps = np.diff(knots)
+    # From the middle outwards, so that a wild value does not round the others away.
+    centred, gaps = knots - knots[len(knots) // 2], np.diff(knots)
+    outwards = np.where(centred[1:-1] < 0, -1, 1)
+    hinges = np.maximum(outwards * (knots[:, np.newaxis] - knots[1:-1]), 0)
     # A change of slope counts by the rise that it makes over the gaps beside it.
-    hinges = (
-        np.maximum(knots[:, np.newaxis] - knots[1:-1], 0) * 2 / (gaps[1:] + gaps[:-1])
-    )
-    line = knots - knots.mean()
+    hinges *= 2 / (gaps[1:] + gaps[:-1])
+    line = centred / np.ptp(knots)
     on_line = max(line @ gram @ line, ROUNDING)
     hinges -= np.outer(line, line @ gram @ hinges / on_line)
     information, axes = np.linalg.eigh(hinges.T @ gram @ hinges)
-    return np.column_stack([line, hinges @ axes]), np.append(
-        on_line, information.clip(0)
-    )
+    information = np.append(on_line, information.clip(0))
+    return np.column_stack([line, hinges @ axes]), information
 
 
 def _posterior(

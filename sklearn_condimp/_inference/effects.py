@@ -1,7 +1,7 @@
 """The effect of each of a feature's columns, in the user's own units."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from .sample import Sample
 from .slopes import LEVEL, Outputs, Slopes, fit_slopes
 
 _HORIZON = 0.9  # a quantile of the times. Beyond it, too few rows are still at risk.
+_WILD = 10  # ranges of the central 98%. One lognormal value in a million lies beyond.
 _MIN_ROWS = 5  # for a constant, a slope and an error
 _DETERMINED = "the other features determine it, or y"
 
@@ -78,15 +79,18 @@ class EffectFitter:
             return effects | dict.fromkeys(
                 scales, Effect(reason="too few rows have values")
             )
+        columns = [self._expand(j, scale, rows) for j, scale in scales.items()]
+        terms = np.concatenate([column.terms for column in columns])
         # The test's weights do not follow y, but an effect is for the user's.
         adjustment, weights = evidence.adjustment, self.study.weights[self.rows[rows]]
         if sample is not None and (len(rows) < len(self.rows) or np.ptp(weights)):
-            adjustment = fit_adjustment(sample.take(rows, weights))
+            sample = sample.take(rows, weights)
+            adjustment = fit_adjustment(
+                replace(sample, terms=sample.terms._replace(line=terms))
+            )
         if adjustment is None:
             return effects | dict.fromkeys(scales, Effect(reason=_DETERMINED))
 
-        columns = [self._expand(j, scale, rows) for j, scale in scales.items()]
-        terms = np.concatenate([column.terms for column in columns])
         owners = np.repeat(list(scales), [len(column.terms) for column in columns])
         y = Outputs.of(adjustment, self._y[0][:, rows])
         slopes = fit_slopes(adjustment, terms, y)
@@ -107,7 +111,8 @@ class EffectFitter:
         encoded = self.study.table.values[:, [j]]
         encoded = encoded.toarray() if sparse.issparse(encoded) else encoded
         data = self.study.data
-        return read_scale(data.X, j, data.rows[self.rows], encoded[self.rows, 0])
+        scale = read_scale(data.X, j, data.rows[self.rows], encoded[self.rows, 0])
+        return scale if scale.rows is not None else _without_wild(scale)
 
     def _expand(self, j: int, scale: Scale, rows: np.ndarray) -> _Column:
         scale = scale._replace(values=(values := scale.values[rows]))
@@ -151,6 +156,16 @@ class EffectFitter:
         return Effect(
             column.levels, numbers, "", curve.values, band, deciles, column.scale.unit
         )
+
+
+def _without_wild(scale: Scale) -> Scale:
+    """One such value, often a code for a gap, would settle the slope by itself."""
+    if scale.is_constant:
+        return scale
+    low, high = np.nanquantile(scale.values, [0.01, 0.99], method="nearest")
+    margin = _WILD * (high - low) or np.inf
+    is_wild = (scale.values < low - margin) | (scale.values > high + margin)
+    return scale._replace(values=np.where(is_wild, np.nan, scale.values))
 
 
 def _standardized(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

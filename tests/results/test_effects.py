@@ -194,6 +194,13 @@ def test_a_constant_and_targets_with_different_classes():
     assert "x3" not in found.plot().features_
 
 
+@pytest.mark.parametrize("code", [-999, 3e38])
+def test_a_wild_value_does_not_flatten_a_slope(code):
+    X, y = make_data(500)
+    X[:2, 2] = code
+    assert_within(effects(X, y, features=[2]), [1])
+
+
 def test_classes_are_in_probability():
     rng = np.random.default_rng(0)
     X = rng.random((2000, 2))
