@@ -41,7 +41,7 @@ def test_ames_by_original_column(ames):
     result = importance(model.fit(X, y), X, y)
     assert result.feature_names.tolist() == list(X)
     assert len(result.feature_names) == 73
-    assert np.isfinite(result.to_frame().drop(columns="conditioned_on")).all(axis=None)
+    assert np.isfinite(result.to_frame().select_dtypes("number")).all(axis=None)
     if SKLEARN >= (1, 9):  # earlier versions cannot read polars 2
         some = list(X)[::8]  # of every dtype, and each conditioned on all columns
         assert set(X[some].dtypes) == set(X.dtypes)

@@ -18,9 +18,8 @@ _TAIL = (
     2.33  # in normal scores: beyond it lies a hundredth of the rows, too few to draw
 )
 _VARIES = 0.02  # of a knot's basis. If the covariates leave less, x is stuck there.
-# The prior variances that are averaged over, against the noise in the smoothest bend:
-# from a straight line to no smoothing.
-_PRIORS = np.geomspace(0.01, 1e10, 37)
+_LEAST_GAP = 1e-5  # of the range. Closer knots would make rounding errors the bends.
+_N_PRIORS = 40  # that are averaged over: neighbours then differ by a factor of 2 or so
 
 
 class Curve(NamedTuple):
@@ -95,13 +94,12 @@ def _shapes(knots: np.ndarray, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray
     The first is the straight line. The others are bends, independent under the prior,
     and all are orthogonal in the data.
     """
-    # From the middle outwards, so that a wild value does not round the others away.
-    centred, gaps = knots - knots[len(knots) // 2], np.diff(knots)
-    outwards = np.where(centred[1:-1] < 0, -1, 1)
-    hinges = np.maximum(outwards * (knots[:, np.newaxis] - knots[1:-1]), 0)
+    gaps = np.maximum(np.diff(knots) / np.ptp(knots), _LEAST_GAP)
+    places = np.append(0, np.cumsum(gaps))
+    hinges = np.maximum(places[:, np.newaxis] - places[1:-1], 0)
     # A change of slope counts by the rise that it makes over the gaps beside it.
     hinges *= 2 / (gaps[1:] + gaps[:-1])
-    line = centred / np.ptp(knots)
+    line = places - places.mean()
     on_line = max(line @ gram @ line, ROUNDING)
     hinges -= np.outer(line, line @ gram @ hinges / on_line)
     information, axes = np.linalg.eigh(hinges.T @ gram @ hinges)
@@ -119,7 +117,9 @@ def _posterior(
     """The curve's mean and variance, averaged over how much it may bend."""
     subjects, ridge = adjustment.linear.sample.subjects, adjustment.ridge
     sums, degrees = scores @ y, max(ridge.degrees - len(adjustment.without) - 1, 1)
-    priors = _PRIORS[:, np.newaxis] / max(information[1:].max(initial=0), 1)
+    # Variances of the bends over the noise's, from a straight line to no smoothing.
+    ends = information[1:].max(initial=1), information[1:].min(initial=1)
+    priors = np.geomspace(0.01 / ends[0], 1000 / max(ends[1], 0.1), _N_PRIORS)[:, None]
     # Per prior and shape: the posterior variance, in units of the noise's.
     shrink = priors / (1 + priors * information)
     shrink[:, 0] = 1 / information[0]

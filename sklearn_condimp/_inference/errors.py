@@ -67,20 +67,29 @@ def _from_rows(
     return np.sqrt(np.maximum(variances - squares, variances / 2))
 
 
-def refit_variance(study: Study, parts: np.ndarray, error: float) -> float:
-    """What other training rows would add to an importance's variance, under `cv`.
+def refit_inflation(study: Study, changes: Changes, slot: int, error: float) -> float:
+    """The factor by which other training rows would raise a standard `error`.
 
-    Folds share most of those rows, so their spread counts by the ratio of held-out to
-    training rows, and not by 1 over their number (Nadeau and Bengio 2003).
+    Under `cv`, a row's noise moves the importance twice alike: where the row is judged,
+    and through the other folds' models. So that part of the variance counts four times.
     """
-    if len(study.splits) < 2:
-        return 0.0
-    weights = np.array(
-        [study.weights[fold.rows.held_out].sum() for fold in study.folds]
+    if len(study.splits) < 2 or not error > 0:
+        return 1.0
+    sums, rows = changes.sums, np.flatnonzero(changes.sums.n_judged)
+    counts, y = sums.n_judged[rows, np.newaxis], study.loss.target.values[rows]
+    added = -sums.changes[slot, rows, 2:] / counts  # by the feature, to the prediction
+    # A risk is not on the scale of survival's residual, which is nearly all noise.
+    noise = y if study.loss.target.is_survival else y - sums.predictions[rows] / counts
+    # The rise in squared error is twice the sum of these two.
+    size = max(np.abs(added).max(), np.abs(noise).max(), 1e-300)
+    by_x, by_noise = (
+        np.sum(added / size * (v / size), axis=1).var() for v in (added, noise)
     )
-    ratio = np.mean([len(test) / len(train) for train, test in study.splits])
-    # The parts were scaled by their folds' weights.
-    deviations = parts - parts.mean() * weights / weights.mean()
-    # So few may agree by chance, but each has at least the `error` of its own rows.
-    least = error**2 * study.weights[study.coverage > 0].sum() / weights.mean()
-    return float(ratio * max(deviations.var(ddof=1), least))
+    inflation = 1 + 3 * by_noise / max(by_x + by_noise, 1e-300)
+    # An unstable model shows in the folds' spread. Their parts were scaled by weight.
+    weights = np.array([study.weights[f.rows.held_out].sum() for f in study.folds])
+    parts = changes.totals[slot] / error
+    spread = np.var(parts - parts.mean() * weights / weights.mean(), ddof=1) / len(
+        parts
+    )
+    return float(np.sqrt(max(inflation, spread)))

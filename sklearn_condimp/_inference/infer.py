@@ -13,7 +13,7 @@ from .._evaluation.per_tree import Changes
 from .._inputs.request import Request
 from .._losses import Loss
 from .._runtime.parallel import deal, in_threads, one_blas_thread, workers_for
-from .errors import StandardErrors, refit_variance
+from .errors import StandardErrors, refit_inflation
 from .estimates import Caveat, Estimate, Estimates
 from .gather import Samples
 from .independence import (
@@ -61,11 +61,7 @@ def infer(
             conditioning.mean is not None and errors[0].pvalue(slot) < _STRIKING
         )
         spreads = np.array([one.errors[slot] for one in errors])
-        if spreads[0] and (
-            refits := refit_variance(samples.study, changes.totals[slot], spreads[0])
-        ):
-            # A segment's share of a fold varies too, so it takes the whole's factor.
-            spreads *= np.sqrt(1 + refits / spreads[0] ** 2)
+        spreads *= refit_inflation(samples.study, changes, slot, spreads[0])
         return replace(
             found,
             errors=evaluation.unit * spreads,
