@@ -66,7 +66,7 @@ def independence_test(sample: Sample) -> Evidence:
         return Evidence()
     return Evidence(
         scores.pvalue,
-        scores.linear.transform.by_lag is not None,
+        scores.linear.is_serial,
         scores.pvalue < NOTABLE and scores.may_be_proxy(),
         scores.adjustment,
     )
@@ -128,6 +128,7 @@ class _Scores:
             self._residuals.degrees - len(basis) - n_fitted,
             sample.subjects,
             self._residuals.between,
+            self.linear.is_serial,
         )
 
     @lazy

@@ -27,6 +27,10 @@ class LinearFit:
     terms: Terms
     without: np.ndarray
 
+    @property
+    def is_serial(self) -> bool:
+        return self.transform.by_lag is not None
+
     def whitened(self) -> Transform | None:
         """A table's order may follow curves that are no part of y's error."""
         known = self.transform(self.sample.covariates.predictions.astype(np.float64))

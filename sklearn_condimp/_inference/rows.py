@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.fft import irfft, next_fast_len, rfft
 from scipy.ndimage import convolve1d
 from scipy.special import fdtrc
 
@@ -12,6 +13,7 @@ from .regression import less, orthonormal
 # Per lag, the weights of means over the last 1, 4 and 16 rows: short and long memories.
 _MEANS = np.array([[0] + [1 / k] * k + [0] * (16 - k) for k in (1, 4, 16)])
 _SERIAL_LEVEL = 0.01  # for both x and y, so independent rows are all but never filtered
+_ROWS_PER_LAG = 4  # autocorrelations are usually taken up to a quarter of a series
 _N_SWEEPS = 10  # over crossed factors; each leaves a small share of the last's error
 
 
@@ -60,6 +62,18 @@ class Transform:
         if self.by_lag is not None:
             by_lag = np.convolve(self.by_lag, by_lag)
         return replace(self, by_lag=by_lag)
+
+
+def serial_inflation(first: np.ndarray, second: np.ndarray) -> float:
+    """Of the variance of sums of their products, by Bartlett's formula.
+
+    A filter that was fitted to a spurious regression's residuals leaves some memory.
+    """
+    n_rows = first.shape[1]
+    n_lags, size = n_rows // _ROWS_PER_LAG, next_fast_len(2 * n_rows)
+    spectra = (np.square(np.abs(rfft(v, size))).sum(axis=0) for v in (first, second))
+    a, b = (irfft(spectrum, size)[: n_lags + 1] for spectrum in spectra)
+    return max(1, 1 + 2 * a[1:] @ b[1:] / max(a[0] * b[0], 1e-300))
 
 
 def in_chunks(values: np.ndarray) -> list[np.ndarray]:

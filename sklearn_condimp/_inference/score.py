@@ -8,6 +8,7 @@ from scipy.special import fdtrc, stdtr
 from .._data.partition import Partition
 from .._runtime.lazy import lazy
 from .regression import ROUNDING, whitening
+from .rows import serial_inflation
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class ScoreTest:
     degrees: float  # of freedom of the residuals
     subjects: Partition | None
     between: float  # see `Residuals`
+    is_serial: bool  # the rows were filtered as a series
 
     def pvalue(self, terms: np.ndarray, bias: np.ndarray | None = None) -> float:
         """For the hypothesis that all sums of a term times an output have mean 0.
@@ -88,6 +90,9 @@ class ScoreTest:
         The sandwich alone is far too small whenever a few units carry the term.
         """
         inflation, degrees = terms.shape[1] / self.degrees, self.degrees
+        if self.is_serial:
+            factor = serial_inflation(terms, self.residuals)
+            pooled, sandwich = factor * pooled, factor * sandwich
         if (subjects := self.subjects) is not None:
             n_subjects = len(subjects.sizes)
             share = self._share_between(terms)

@@ -56,7 +56,14 @@ def fit_slopes(adjustment: Adjustment, terms: np.ndarray, y: Outputs) -> Slopes:
     is_estimable = (np.square(estimable).sum(axis=1) > _ESTIMABLE) & (degrees >= 1)
     for k, left in enumerate(residuals[:, np.newaxis]):
         test = ScoreTest(
-            left, left, None, sample.weights, degrees, sample.subjects, ridge.between
+            left,
+            left,
+            None,
+            sample.weights,
+            degrees,
+            sample.subjects,
+            ridge.between,
+            adjustment.linear.is_serial,
         )
         for j in np.flatnonzero(is_estimable):
             errors[j, k], n_free = test.standard_error(weights[j])

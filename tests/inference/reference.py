@@ -80,6 +80,7 @@ class Problem:
     subjects: np.ndarray | None  # dummies
     is_numeric: bool
     is_cross_fitted: bool
+    is_serial: bool
 
 
 class Fit:
@@ -117,6 +118,14 @@ class Fit:
             equal *= 1 - share + share * max(ratio, 1)
             loads = p.subjects.T @ loads
         few = max(loads.sum() ** 2 / np.sum(loads**2) - 1, 1) if p.is_numeric else nu
+        if p.is_serial:
+            lags = range(1, len(W) // 4 + 1)
+            a, b = (
+                [np.sum(v[k:] * v[:-k]) / np.sum(v**2) for k in lags]
+                for v in (W, self.r)
+            )
+            memory = max(1, 1 + 2 * np.dot(a, b))
+            equal, factor = memory * equal, memory * factor
         return (equal, nu), (factor * products.T @ products, min(nu, few))
 
     def f_test(self, directions, T=None):
@@ -295,6 +304,7 @@ def independence_test(
             subjects=None if groups is None else dummies(groups),
             is_numeric=is_numeric,
             is_cross_fitted=is_cross_fitted,
+            is_serial=transform is not centre,
         )
 
     p, transform = step_2(centre, effect), centre
