@@ -91,15 +91,15 @@ cdef void search(
 ) noexcept nogil:
     """Keep each node's best cut in this column, if it beats those of the others."""
     cdef Bin histogram[MOST_NODES * MOST_BINS]
-    cdef Bin* own
+    cdef Bin* cell
     cdef Node* node
     cdef Py_ssize_t width = highest + 1, i, k
     cdef double total, count, gap, scale
     memset(histogram, 0, n_nodes * width * sizeof(Bin))
     for i in range(n):
-        own = &histogram[at[i] * width + bins[i]]
-        own.total += left[i]
-        own.count += 1
+        cell = &histogram[at[i] * width + bins[i]]
+        cell.total += left[i]
+        cell.count += 1
     for k in range(n_nodes):
         node, total, count = &nodes[k], 0, 0
         for i in range(highest):

@@ -17,7 +17,7 @@ def nearest_others(const float[:, ::1] points, const Py_ssize_t[::1] sizes, int 
     cdef float* distances = &buffer[0]
     cdef float* best = &buffer[n]
     cdef const float* others
-    cdef float own, worst
+    cdef float here, worst
     with nogil:
         for i in range(n):
             for j in range(n):
@@ -25,9 +25,9 @@ def nearest_others(const float[:, ::1] points, const Py_ssize_t[::1] sizes, int 
             distances[i] = 1e30
             for s in range(sizes.shape[0]):
                 for c in range(sizes[s - 1] if s else 0, sizes[s]):
-                    others, own = &points[c, 0], points[c, i]
+                    others, here = &points[c, 0], points[c, i]
                     for j in range(n):
-                        distances[j] += (others[j] - own) * (others[j] - own)
+                        distances[j] += (others[j] - here) * (others[j] - here)
                 for j in range(k):
                     best[j] = 1e30
                 worst = 1e30

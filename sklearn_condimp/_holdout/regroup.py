@@ -11,7 +11,7 @@ from .study import Study
 
 def regroup(study: Study, features: Features) -> Study:
     """The study with `features`, each of which is a union of its own."""
-    new_of_old = features.of_column[[own[0] for own in study.features.columns]]
+    new_of_old = features.of_column[[columns[0] for columns in study.features.columns]]
     folds = [
         replace(fold, model=_regroup_model(fold.model, features, new_of_old))
         for fold in study.folds

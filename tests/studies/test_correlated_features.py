@@ -1,6 +1,5 @@
 """Strobl's comparison on the block design, and Grömping's properties for forests."""
 
-import warnings
 from functools import cache
 
 import numpy as np
@@ -8,9 +7,10 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.ensemble import RandomForestRegressor
 
-from sklearn_condimp import conditional_permutation_importance
 from sklearn_condimp.datasets import make_correlated_regression
 from sklearn_condimp.linear import relative_importance
+
+from ..cases import importances_alone
 
 pytestmark = pytest.mark.simulation
 
@@ -34,21 +34,13 @@ def grow(leaf, max_features, seed):
 @cache
 def forest_scores(rule, leaf, max_features, seeds=SEEDS):
     """Importances by data set and feature."""
-    with warnings.catch_warnings():
-        # Of so many findings, one in a thousand is marked by chance.
-        warnings.filterwarnings("ignore", ".*may be mere proxies")
-        if rule in PUBLISHED:
-            warnings.filterwarnings("ignore", "The grid is too fine")
-        results = [
-            conditional_permutation_importance(
-                grow(leaf, max_features, seed),
-                *draw(seed),
-                conditioning=rule,
-                random_state=seed,
-            )
-            for seed in seeds
+    cases = ((grow(leaf, max_features, seed), *draw(seed), seed) for seed in seeds)
+    return np.array(
+        [
+            importances_alone(*case, conditioning=rule, random_state=seed)
+            for *case, seed in cases
         ]
-    return np.array([result.importances_mean for result in results])
+    )
 
 
 def linear_scores(method, **options):

@@ -53,8 +53,10 @@ def draw_dots(
     rows, lines = np.arange(len(points)), {}
     colour: dict[str, Any] = {}  # the first line's, for the others
     for kind in np.unique(kinds).tolist():
-        own = kinds == kind
-        (dots,) = ax.plot(points[own], rows[own], "o", markersize=5, zorder=3, **colour)
+        is_kind = kinds == kind
+        (dots,) = ax.plot(
+            points[is_kind], rows[is_kind], "o", markersize=5, zorder=3, **colour
+        )
         dots.set(**style)
         dots.set(**_SHAPES[kind])
         lines[kind], colour = dots, {"color": dots.get_color()}

@@ -1,0 +1,21 @@
+"""The examples in each release's manual still run. Their numbers may have changed."""
+
+import pytest
+from matplotlib import pyplot as plt
+
+from .test_pickles import RELEASES
+
+PAGES = [
+    pytest.param(program, id=f"{folder.name}-{page}")
+    for folder in RELEASES
+    for text in (folder / "manual.txt").read_text().split("# page: ")[1:]
+    for page, program in [text.split("\n", 1)]
+]
+
+
+@pytest.mark.simulation
+@pytest.mark.filterwarnings("ignore::sklearn_condimp.ImportanceWarning")
+@pytest.mark.parametrize("program", PAGES)
+def test_a_page_runs_unchanged(program):
+    exec(program, {"__name__": "manual"})
+    plt.close("all")
