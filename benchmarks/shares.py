@@ -236,10 +236,10 @@ def real():
 def coverage():
     """How often the 95% interval holds the exact fraction of the forest's true R²."""
     designs = {
-        "two causes": (added(LINEAR["two causes"], UNUSED), 40),
-        "step and wave": (NONLINEAR["step and wave"], 40),
-        "product": (NONLINEAR["product"], 40),
-        "12 features": (wide(0), 5),
+        "two causes": (added(LINEAR["two causes"], UNUSED), 20),
+        "step and wave": (NONLINEAR["step and wave"], 20),
+        "product": (NONLINEAR["product"], 20),
+        "12 features": (wide(0), 12),
     }
     print("design           method        all features   the worst one")
     for name, (design, n_draws) in designs.items():

@@ -17,6 +17,8 @@ _MIN_UNITS = 10  # with fewer, two thirds of them teach nothing about the others
 # Of the model's R², at this confidence. With less, the part that the projection misses
 # could reorder the shares.
 _MIN_REPRODUCED, _CONFIDENCE = 0.8, 0.95
+# Of the variance of its predictions, which hold no noise and so allow a finer check.
+_MAX_MISSED = 0.1
 _INSTEAD = "Use conditional_permutation_importance, which takes other losses."
 
 
@@ -74,14 +76,20 @@ def check_explains(r2: float, projected: float, score_name: str) -> None:
         )
 
 
-def shortfall(r2: np.ndarray, projected: np.ndarray, score_name: str) -> list[Finding]:
-    """Both arrays are draws, for all features."""
-    if np.mean(projected < _MIN_REPRODUCED * r2) < _CONFIDENCE:
+def shortfall(
+    r2: np.ndarray, projected: np.ndarray, missed: float, score_name: str
+) -> list[Finding]:
+    """Both arrays are draws, for all features. `missed` is a part of the predictions.
+
+    To miss much does no harm if it costs no R²: that was noise that the model learned.
+    """
+    needed = r2 if missed > _MAX_MISSED else _MIN_REPRODUCED * r2
+    if np.mean(projected < needed) < _CONFIDENCE:
         return []
     message = (
         f"The model's {score_name} is {r2[0]:.3g}, but from these rows and columns "
         f"only {projected[0]:.3g} could be reproduced. The shares are of that part, "
-        "scaled up, and may slight interactions and text. Pass more rows, or apply the "
-        "Pipeline's first steps yourself and join their output with feature_groups."
+        "scaled up, and may slight interactions. Pass more rows, or join the features "
+        "that act together with feature_groups."
     )
     return [Finding(message)]

@@ -27,16 +27,17 @@ def bootstrap_weights(n_units: int, rng: np.random.Generator) -> np.ndarray:
     )
 
 
-def best_within(table: np.ndarray) -> np.ndarray:
+def best_within(table: np.ndarray, by_draw: bool = False) -> np.ndarray:
     """A table of all subsets, in which each ignores the features that only harm it.
 
-    Noise dilutes the cuts, and would else get a share below 0. The estimate makes the
-    choice for the replicates too, or no interval could hold 0.
+    Noise dilutes the cuts, and would else get a share below 0. Unless `by_draw`, the
+    estimate makes the choice for the replicates too, or no interval could hold 0.
     """
-    table = table.copy()
+    table, deciding = table.copy(), slice(None if by_draw else 1)
     for j in range(count_features(table)):
         without, with_it = table.reshape(-1, 2, 2**j, table.shape[1]).swapaxes(0, 1)
-        np.copyto(with_it, without, where=without[..., :1] > with_it[..., :1])
+        harms = without[..., deciding] > with_it[..., deciding]
+        np.copyto(with_it, without, where=harms)
     return table
 
 
@@ -52,7 +53,11 @@ class Bootstrap:
 
 
 class Game:
-    """`r2` maps a mask of known features to draws. It is called once per subset."""
+    """`r2` maps a mask of known features to draws. It is called once per subset.
+
+    `resolution` gives the largest gap between two values that may be the estimator's
+    own doing. `originals` holds, for each feature, the first of its exact copies.
+    """
 
     def __init__(
         self,
@@ -60,7 +65,11 @@ class Game:
         n_features: int,
         n_jobs: int | None = None,
         verbose: int = 0,
+        resolution: Callable[[], float] = lambda: 0.0,
+        originals: np.ndarray | None = None,
     ) -> None:
+        self.resolution = resolution
+        self.originals = np.arange(n_features) if originals is None else originals
         self.bits = 1 << np.arange(n_features, dtype=np.int64)
         self.full = int(self.bits.sum())
         self._r2, self._n_jobs, self._verbose = r2, n_jobs, verbose
@@ -90,14 +99,27 @@ class Game:
         values = np.array([self._known[subset] for subset in listed])
         return values.reshape(*np.shape(subsets), len(self._empty))
 
-    def unique_fractions(self) -> np.ndarray:
-        """Of the full set's value, what is lost without each feature."""
-        subsets = np.append(self.full ^ self.bits, self.full)
+    def unique_fractions(self, shares: np.ndarray) -> np.ndarray:
+        """Of the best subset's value, what the best one without each feature lacks.
+
+        The full set would not do: all its noise features lower its value. Where the
+        subsets are too many to list, the `shares` guide a search.
+        """
         if len(self.bits) <= MAX_EXACT:
-            values = best_within(self(np.arange(self.full + 1)))[subsets, 0]
+            self(np.arange(self.full + 1))
         else:
-            values = self(subsets)[:, 0]
-        return np.maximum(1 - values[:-1] / values[-1], 0)
+            self(np.cumsum(self.bits[np.argsort(-shares, kind="stable")]))
+        best = max(self._known, key=lambda subset: self._known[subset][0])
+        spare = self.bits[self.bits & best == 0]
+        for subset in best ^ self.bits[self.bits & best > 0]:
+            # Others may stand in: each alone, and then the best 1, 2, 4, ... and all.
+            ranked = spare[np.argsort(-self(subset | spare)[:, 0], kind="stable")]
+            counts = [0, *2 ** np.arange(len(spare).bit_length() + 1)]
+            self(np.array([subset | ranked[:count].sum() for count in counts]))
+        subsets = np.array(list(self._known))
+        values = np.array([draws[0] for draws in self._known.values()])
+        without = np.array([values[subsets & bit == 0].max() for bit in self.bits])
+        return np.maximum(1 - without / self._known[best][0], 0)
 
     def _evaluate(self, subset: int) -> np.ndarray:
         value = self._r2(subset & self.bits > 0) - self._empty

@@ -5,13 +5,11 @@ from scipy import sparse
 from sklearn.tree import DecisionTreeRegressor
 
 from .._core.records import Nodes
-from .._data.containers import take_rows
 from .._data.table import Table, kernel_layout
 from .._holdout.study import Study
 from .._models.pipeline import chain_sources
-from .._models.response import Response, respond
 from .._models.trees import Tree
-from .projection import Member
+from .trend import Member
 
 _N_FOLDS = 3  # so a tree has about as many donors among held-out rows as in a bag
 # A guide only proposes cuts, for which these are enough rows and small enough leaves.
@@ -72,22 +70,17 @@ def out_of_bag_members(
 
 
 def held_out_members(
-    study: Study,
     table: Table,
+    predictions: np.ndarray,
     units: np.ndarray,
     n_members: int,
     rng: np.random.Generator,
-) -> tuple[list[Member], np.ndarray]:
-    """With them, the model's prediction, which is also what the donors give.
+) -> list[Member]:
+    """The donors give the model's own predictions.
 
     No row has a donor of its own unit, or any column that tells the units apart would
     seem to explain the prediction.
     """
-    model, target = study.folds[0].model, study.loss.target
-    # A copy, since a step with copy=False would write into the caller's table.
-    X = take_rows(model.inputs.X, np.arange(len(units)))
-    response: Response = "probabilities" if target.classes else "predict"
-    predictions = respond(model.estimator, X, target, response).astype(np.float64)
     members = []
     for _ in range(-(-n_members // _N_FOLDS)):
         folds = rng.permutation(units.max() + 1)[units] % _N_FOLDS
@@ -96,7 +89,7 @@ def held_out_members(
             judged = np.flatnonzero(folds == k).astype(np.int32)
             nodes = _guide(table, donors, predictions[donors])
             members.append(Member(nodes, donors, predictions[donors], judged))
-    return members, predictions
+    return members
 
 
 def _guide(table: Table, donors: np.ndarray, values: np.ndarray) -> Nodes:

@@ -7,7 +7,7 @@ lack. Near 0 that would amplify noise, so a loss within its noise counts as none
 import numpy as np
 
 from ..linear._pmvd import proportional_value
-from .game import MAX_EXACT, Game, bootstrap_weights
+from .game import MAX_EXACT, Game, best_within, bootstrap_weights
 
 # In standard errors: the largest loss that counts as none. A loss is a squared effect,
 # so this is a t-value of about 1. More would let chance decide among real causes.
@@ -23,29 +23,31 @@ _N_CHAINS, _N_SWEEPS, _N_BURN_IN = 10, 40, 10
 
 def proportional_values(game: Game, rng: np.random.Generator) -> np.ndarray:
     """(n_features, n_draws), in proportion to the shares. None is negative."""
-    kept, values = _screen(game)
+    resolution = game.resolution()
+    kept, values = _screen(game, resolution)
     bits = game.bits[kept]
-    exact = len(bits) <= MAX_EXACT
-    values[kept] = (
-        _exact_values(game, bits) if exact else _chain_values(game, bits, rng)
-    )
-    return values
+    if len(bits) <= MAX_EXACT:
+        values[kept] = _exact_values(game, bits, resolution)
+    else:
+        values[kept] = _chain_values(game, bits, rng)
+    # Whichever copy comes first gains all that they tell, and each is as likely to.
+    return values[game.originals] / np.bincount(game.originals)[game.originals, None]
 
 
 def _standard_errors(draws: np.ndarray) -> np.ndarray:
     return draws[..., 1:].std(axis=-1)
 
 
-def _screen(game: Game) -> tuple[np.ndarray, np.ndarray]:
-    """Drop features that are not missed, until the others' subsets can be listed.
+def _screen(game: Game, resolution: float) -> tuple[np.ndarray, np.ndarray]:
+    """Drop copies, and then what is not missed, until the subsets can be listed.
 
     It returns a mask of those kept, and values for the others: 0, and as replicates
     what dropping them lost, so that their intervals allow for a small share.
     """
     n_features = len(game.bits)
-    kept, best = np.ones(n_features, dtype=bool), game(game.full)
+    kept, best = game.originals == np.arange(n_features), game(game.full)
     values = np.zeros((n_features, len(best)))
-    if n_features <= MAX_EXACT:
+    if kept.sum() <= MAX_EXACT:
         return kept, values
     game.expect(n_features + sum(range(MAX_EXACT + 2, n_features + 2)))
     alone, current = game(game.bits)[:, 0], best
@@ -58,6 +60,7 @@ def _screen(game: Game) -> tuple[np.ndarray, np.ndarray]:
         if ratios.min() > _NEGLIGIBLE:
             break
         # Noise goes first. Near-copies stay, as it is open which of them is the proxy.
+        ratios[lost[:, 0] <= resolution] = 0
         k = np.lexsort((alone[features], np.maximum(ratios, _NOISE)))[0]
         kept[features[k]] = False
         values[features[k], 1:] = np.maximum(current - without[k], 0)[1:]
@@ -66,7 +69,7 @@ def _screen(game: Game) -> tuple[np.ndarray, np.ndarray]:
     return kept, values
 
 
-def _exact_values(game: Game, bits: np.ndarray) -> np.ndarray:
+def _exact_values(game: Game, bits: np.ndarray, resolution: float) -> np.ndarray:
     subsets = np.zeros(1, dtype=np.int64)
     for bit in bits:
         subsets = np.concatenate([subsets, subsets | bit])
@@ -75,15 +78,13 @@ def _exact_values(game: Game, bits: np.ndarray) -> np.ndarray:
     # Against the best subset: what dropping noise gains must not hide a real loss.
     lost = explained.max(axis=0) - explained
     errors = _standard_errors(explained[explained[:, 0].argmax()] - explained)[:, None]
+    limits = np.maximum(_NOISE * errors, resolution)
     # The fourth power leaves a loss of twice the noise nearly whole.
-    noise = (_NOISE * errors / np.maximum(lost, _NOISE * errors + 1e-300)) ** 4
-    lost = lost * (1 - noise) + _TRACE * (
-        lost + errors.min(where=errors > 0, initial=1)
-    )
+    noise = (limits / np.maximum(lost, limits + 1e-300)) ** 4
+    floor = max(errors.min(where=errors > 0, initial=1), resolution)
+    lost = lost * (1 - noise) + _TRACE * np.maximum(lost, floor)
     # A feature can be ignored, so no set loses more than a subset of it.
-    for j in range(len(bits)):
-        pairs = lost.reshape(-1, 2, 2**j, lost.shape[1])
-        pairs[:, 1] = pairs.min(axis=1)
+    lost = -best_within(-lost, by_draw=True)
     fractions = (proportional_value(lost) / lost[0]).round(_DECIMALS)
     return fractions * lost[0]
 

@@ -4,16 +4,22 @@ from typing import Any
 
 import numpy as np
 
+from .._data.containers import take_rows
 from .._data.features import FeatureGroups, list_names
 from .._data.target import Target
+from .._diagnostics.diagnose import check_rows
+from .._holdout.choose import held_out, out_of_bag
 from .._holdout.study import Study
-from .._inputs.options import Options
-from .._method import study_model
+from .._inputs.checks import check_data, check_estimator
+from .._inputs.options import Options, draw_seed
+from .._method import with_auto_groups
 from .._runtime.findings import warn_of
 from .._runtime.parallel import one_blas_thread
 from .checks import check_explains, check_size, choose_scoring, shortfall
+from .copies import Copies
 from .game import Bootstrap, Game
 from .members import held_out_members, out_of_bag_members, visible_table
+from .profiles import predict, with_profiles
 from .projection import Projection
 from .proportional import proportional_values
 from .result import ShareResult
@@ -24,6 +30,11 @@ _METHODS = {"shapley": shapley_values, "proportional": proportional_values}
 # subsets, or rows that are seldom out-of-bag, more are worth their time.
 _MIN_MEMBERS, _MAX_MEMBERS = 24, 96
 _PROJECTIONS = 6144  # trees times subsets: the fewest trees from eight features on
+_HELD_OUT = "pass held-out rows with oob=False"
+_NO_LOSS = (
+    "Shares are of the squared error alone, so for loss= or a scorer call "
+    "conditional_permutation_importance."
+)
 
 
 def relative_importance(
@@ -51,7 +62,8 @@ def relative_importance(
         A RandomForest, ExtraTrees or Bagging of trees, alone or inside a Pipeline, a
         fitted search, a FrozenEstimator or a TransformedTargetRegressor. With
         ``oob=False``, any regressor, any classifier with ``predict_proba``, or a
-        Booster of LightGBM or XGBoost. It is never refitted or changed.
+        Booster of LightGBM or XGBoost. It then predicts 8 mixed rows for each row and
+        feature. It is never refitted or changed.
     X : array, DataFrame, Arrow table or sparse matrix of shape (n_samples, n_features)
         The data, as the estimator takes it. Shares are by its columns. A column that a
         Pipeline drops gets 0.
@@ -125,19 +137,20 @@ def relative_importance(
         random_state=random_state,
         verbose=verbose,
     )
-    (study,) = study_model(
-        estimator, X, y, [options], oob=oob, sample_weight=sample_weight, groups=groups
+    study = _make_study(
+        estimator, X, y, options, oob, sample_weight=sample_weight, groups=groups
     )
     check_size(study, method)
     warn_of(study.findings)
     rng = np.random.default_rng(study.seed)
     score_name = "Brier skill" if study.target.classes else "R²"
     with one_blas_thread():
-        game, r2 = _make_game(study, rng)
+        game, r2, missed = _make_game(study, rng)
         total = game(game.full)
         check_explains(r2[0], total[0], score_name)
-        warn_of(shortfall(r2, total, score_name))
+        warn_of(shortfall(r2, total, missed, score_name))
         values = _METHODS[method](game, rng)
+        unique_fractions = game.unique_fractions(values[:, 0])
         game.expect(0)
 
     # Of a weak signal, a replicate may explain nothing, and then has no proportions.
@@ -147,7 +160,7 @@ def relative_importance(
     shares = np.zeros((len(study.features), len(r2)))
     shares[visible] = r2 * values / values.sum(axis=0)
     unique = np.zeros(len(study.features))
-    unique[visible] = r2[0] * game.unique_fractions()
+    unique[visible] = r2[0] * unique_fractions
     return ShareResult(
         feature_names=np.array(study.features.names, dtype=object),
         importances_mean=shares[:, 0].copy(),
@@ -160,10 +173,35 @@ def relative_importance(
     )
 
 
-def _make_game(study: Study, rng: np.random.Generator) -> tuple[Game, np.ndarray]:
-    """v(S) over the visible features, and the draws of the model's own R²."""
+def _make_study(
+    estimator: Any, X: Any, y: Any, options: Options, oob: bool, **rows: Any
+) -> Study:
+    """As `study_model`, with advice that suits a function without cv= or loss=."""
+    model = check_estimator(estimator, options.scoring, oob)
+    data = check_data(estimator, X, y, options, **rows)
+    seed = draw_seed(options.random_state)
+    try:
+        if oob:
+            study = out_of_bag(model, data, options, seed, _HELD_OUT)
+        else:
+            study = held_out(model, data, options, seed)
+    except ValueError as error:
+        if "loss=" not in str(error):
+            raise
+        raise ValueError(f"{error} {_NO_LOSS}") from None
+    return with_auto_groups(check_rows([study]))[0]
+
+
+def _make_game(
+    study: Study, rng: np.random.Generator
+) -> tuple[Game, np.ndarray, float]:
+    """v(S) over the visible features, and the draws of the model's own R².
+
+    With them, the part of the predictions that the projection is known to miss.
+    """
     model, target = study.folds[0].model, study.loss.target
     table, feature_of = visible_table(study)
+    copies, n_columns = Copies(table, feature_of), len(feature_of)
     units = np.arange(len(study.weights)) if study.subjects is None else study.subjects
     units = np.unique(units, return_inverse=True)[1]
     n_members = min(max(_PROJECTIONS >> len(model.visible), _MIN_MEMBERS), _MAX_MEMBERS)
@@ -171,29 +209,41 @@ def _make_game(study: Study, rng: np.random.Generator) -> tuple[Game, np.ndarray
         n_members = _MAX_MEMBERS if study.is_uneven else n_members
         members, predictions = out_of_bag_members(study, table, n_members)
     else:
-        members, predictions = held_out_members(study, table, units, n_members, rng)
+        # A copy, since a step with copy=False would write into the caller's table.
+        predictions = predict(study, take_rows(model.inputs.X, np.arange(len(units))))
+        table, feature_of = with_profiles(study, table, feature_of, predictions, rng)
+        members = held_out_members(table, predictions, units, n_members, rng)
 
     weights = study.weights / study.weights.max()
     judged_weights = weights * (study.coverage > 0)
     columns, centre, scale = _standard_units(target, judged_weights)
     y = (target.values[:, columns] - centre) / scale
-    errors = (predictions[:, columns] - centre) / scale - y
+    predictions = (predictions[:, columns] - centre) / scale
     members = [
         member._replace(values=(member.values[:, columns] - centre) / scale)
         for member in members
     ]
-    projection = Projection(table, feature_of, members, y, weights, study.seed)
+    n_profiles = len(feature_of) - n_columns
+    projection = Projection(
+        table, feature_of, n_profiles, members, y, weights, study.seed
+    )
     bootstrap, squares = Bootstrap(units, rng), (y**2).sum(axis=1)
     # The few trees that are projected may leave out rows that the whole forest judges.
     null = bootstrap.total(projection.weights * squares)
     game = Game(
-        lambda known: 1 - bootstrap.total(projection.losses(known)) / null,
+        lambda known: (
+            1 - bootstrap.total(projection.losses(copies.implied(known))) / null
+        ),
         len(model.visible),
         study.options.n_jobs,
         study.options.verbose,
+        lambda: projection.resolution() / null[0],
+        copies.originals,
     )
-    lost = bootstrap.total(judged_weights * (errors**2).sum(axis=1))
-    return game, 1 - lost / bootstrap.total(judged_weights * squares)
+    lost = bootstrap.total(judged_weights * ((predictions - y) ** 2).sum(axis=1))
+    r2 = 1 - lost / bootstrap.total(judged_weights * squares)
+    # Out-of-bag predictions come from other trees for each row, so they hold noise.
+    return game, r2, 0.0 if study.is_out_of_bag else projection.missed(predictions)
 
 
 def _standard_units(

@@ -96,7 +96,7 @@ class ShareResult(Report):
         return percentile_interval(self.bootstrap_importances, level)
 
     def plot(self, **kwargs: Any) -> ImportanceDisplay:
-        """Draw the shares as sorted points, each beside a bar for its unique part.
+        """Draw the shares as sorted points, each beside a diamond for its unique part.
 
         Parameters
         ----------
@@ -121,19 +121,19 @@ class ShareResult(Report):
         display = super().plot(**kwargs)
         ax: Any = display.ax_
         unique = dict(zip(self.feature_names, self.unique, strict=True))
-        widths = [unique[name.get_text()] for name in ax.get_yticklabels()]
+        parts = [unique[name.get_text()] for name in ax.get_yticklabels()]
         points = next(
             line for line in reversed(ax.lines) if line.get_marker() != "None"
         )
-        bars = ax.barh(
-            ax.get_yticks(), widths, 0.6, color=points.get_color(), alpha=0.3
-        )
-        for bar in bars:
-            bar.sticky_edges.x.clear()  # or points at 0 would lie on the frame
-        ax.xaxis.label.set_text(ax.get_xlabel().replace("(bars:", "(lines:"))
-        legend = ax.legend(
-            [points, bars], ["share", "unique part"], loc="best", fontsize="small"
-        )
+        # Off the line, or one would hide the other where a feature shares nothing.
+        (diamonds,) = ax.plot(parts, ax.get_yticks() + 0.25, "D", color="0.5", ms=4)
+        entries = [points, diamonds], ["share", "unique part"]
+        look = {"ncols": 2, "frameon": False, "fontsize": "small", "handletextpad": 0.1}
+        legend = ax.legend(*entries, loc="upper right", borderaxespad=0, **look)
+        # A strip of its own, as "best" overlooks the intervals.
+        strip = min(legend.get_window_extent().height / ax.bbox.height, 0.5)
+        bottom, top = ax.get_ylim()
+        ax.set_ylim(bottom, bottom + (top - bottom) / (1 - strip))
         for text in legend.get_texts():
             text.set(**LITERAL)
         return display

@@ -45,8 +45,10 @@ def _sampled_values(game: Game, rng: np.random.Generator) -> np.ndarray:
         np.linalg.solve((design.T * each) @ design + 1, (each * half) @ design)
         for each, half in zip(resampled.T, halves.T, strict=True)
     ]
+    values = total / n_features + np.transpose(departures)
     # A feature that only harms could be ignored, as it is where subsets are listed.
-    return np.maximum(total / n_features + np.transpose(departures), 0)
+    # Its replicates move with it: cut off at 0, they would rule out a small share.
+    return values - np.minimum(values[:, :1], 0)
 
 
 def _draw_pairs(

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from shares import CAUSE, LINEAR, NONLINEAR, UNUSED, added, exact_fractions, fractions
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import (
@@ -258,7 +259,9 @@ def test_the_table_and_the_plot(fitted, capsys):
     ax = result.plot(ax=Figure().subplots(), top_k=2).ax_
     ax.figure.draw_without_rendering()  # a name would fail as mathtext
     expected = table.nlargest(2, "importance")["unique"]
-    assert_allclose([bar.get_width() for bar in ax.patches], expected)
+    assert_allclose(ax.lines[-1].get_xdata(), expected)
+    assert "(bars: 95% interval)" in ax.get_xlabel()
+    assert ax.get_legend().get_window_extent().y0 > ax.transData.transform((0, 0))[1]
     assert [text.get_text() for text in ax.get_legend().texts] == [
         "share",
         "unique part",
@@ -267,7 +270,7 @@ def test_the_table_and_the_plot(fitted, capsys):
         result.confidence_interval(95)
 
 
-def test_text_counts_by_its_words_or_else_is_warned_of(rng):
+def test_text_counts_by_its_words(rng):
     X = pd.DataFrame({"amount": rng.normal(size=600)})
     is_good = rng.random(600) < 0.5
     X["text"] = [f"no{k} {'good' if good else 'bad'}" for k, good in enumerate(is_good)]
@@ -279,8 +282,89 @@ def test_text_counts_by_its_words_or_else_is_warned_of(rng):
     expected = lmg(np.column_stack([X["amount"], is_good]), y)
     assert_allclose(fractions(shares(model, X, y, oob=False)), expected, atol=0.02)
     mixing = make_pipeline(words, PCA(), LinearRegression()).fit(X, y)
+    assert_allclose(fractions(shares(mixing, X, y, oob=False)), expected, atol=0.02)
+
+
+def test_levels_that_the_held_out_rows_barely_show(rng):
+    level, amount = rng.integers(150, size=3000), rng.normal(size=3000)
+    parts = np.column_stack([rng.normal(size=150)[level], amount])
+    y = parts.sum(axis=1) + 0.5 * rng.normal(size=3000)
+    X = pd.DataFrame({"level": level.astype(str), "amount": amount})
+    encode = make_column_transformer(
+        (OneHotEncoder(), ["level"]), remainder="passthrough"
+    )
+    model = make_pipeline(encode, LinearRegression()).fit(X[500:], y[500:])
+    result = shares(model, X[:500], y[:500], oob=False)
+    assert_allclose(fractions(result), lmg(parts[:500], y[:500]), atol=0.03)
+
+
+class Formula(RegressorMixin, BaseEstimator):
+    def __init__(self, function):
+        self.function = function
+
+    def fit(self, X, y):
+        self.n_features_in_ = X.shape[1]
+        return self
+
+    def predict(self, X):
+        return self.function(*X.T)
+
+
+def test_a_slope_for_each_of_many_codes(rng):
+    slopes = rng.choice([-1, 1], 150)
+    X = np.column_stack([rng.integers(150, size=500), rng.normal(size=(500, 2))])
+    model = Formula(lambda code, x, z: slopes[code.astype(int)] * x + z)
+    y = model.predict(X)
+    # Only the two together tell of the product, so they halve its share.
+    product, z = lmg(
+        np.column_stack([y - X[:, 2], X[:, 2]]), y + rng.normal(0, 0.01, 500)
+    )
+    found = fractions(shares(model.fit(X, y), X, y, oob=False))
+    assert_allclose(found, [product / 2, product / 2, z], atol=0.03)
+
+
+def test_it_warns_of_predictions_that_the_rows_cannot_reproduce(rng):
+    # A seventh of the variance is in a table of pairs of codes, each seen about once.
+    cells = rng.normal(0, 0.4, (40, 40))
+    X = np.column_stack([rng.integers(40, size=(500, 2)), rng.normal(size=500)])
+    model = Formula(lambda a, b, x: cells[a.astype(int), b.astype(int)] + x)
+    y = model.predict(X) + 0.5 * rng.normal(size=500)
     with pytest.warns(ImportanceWarning, match="could be reproduced"):
-        shares(mixing, X, y, oob=False)
+        shares(model.fit(X, y), X, y, oob=False)
+    # Where the table is noise that the model has learned, nothing is missed.
+    shares(model, X, X[:, 2], oob=False)
+
+
+@pytest.mark.parametrize("raises", [True, False])
+def test_a_model_that_cannot_predict_mixed_rows(rng, raises):
+    def root_of_gap(start, end):
+        if raises and (end < start).any():
+            raise ValueError("It ends before it starts.")
+        return np.sqrt(end - start)
+
+    X = rng.random((300, 2)).cumsum(axis=1)
+    model = Formula(root_of_gap)
+    y = model.predict(X)
+    assert shares(model.fit(X, y), X, y, oob=False).r2 == pytest.approx(1)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("jitter", [0, 1e-3])
+def test_copies_in_any_units_halve_a_proportional_share(rng, jitter, seed):
+    X, y = added(CAUSE, CAUSE).sample(rng, 300)
+    first, second = lmg(X, y, method="pmvd")
+    X = np.column_stack([X, 32 - 1.8 * rng.normal(X[:, 0], jitter)])
+    result = shares(forest().fit(X, y), X, y, method="proportional", random_state=seed)
+    assert_allclose(fractions(result), [first / 2, second, first / 2], atol=0.02)
+    assert_allclose(result.unique[[0, 2]], 0, atol=10 * jitter)
+
+
+def test_a_wave_is_followed_though_the_rows_are_few_for_the_columns(rng):
+    X = rng.normal(size=(400, 6))
+    parts = np.column_stack([np.sin(2 * X[:, 0]), 0.7 * X[:, 1]])
+    y = parts.sum(axis=1) + 0.5 * rng.normal(size=400)
+    found = fractions(shares(forest().fit(X, y), X, y))
+    assert_allclose(found[:2], lmg(parts, y), atol=0.03)
 
 
 def test_it_warns_of_training_rows(fitted):
@@ -310,7 +394,7 @@ def test_data_without_shares_is_refused(rng, shape, options, message):
 
 def test_models_without_shares_are_refused(fitted):
     _, X, y = fitted
-    with pytest.raises(TypeError, match="no out-of-bag rows"):
+    with pytest.raises(TypeError, match=r"no out-of-bag rows.*with oob=False\.$"):
         shares(LinearRegression().fit(X, y), X, y)
     with pytest.raises(TypeError, match="CalibratedClassifierCV"):
         shares(LinearSVC().fit(X, y > 0), X, y > 0, oob=False)

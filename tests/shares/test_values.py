@@ -15,7 +15,7 @@ N_DRAWS = bootstrap_weights(1, np.random.default_rng(0)).shape[1]
 BLOCK = quadratic(chain(4, 0.6), [1, 0.7, -0.8, 1.2])
 
 
-def game_of(table, noise=0.0, verbose=0):
+def game_of(table, noise=0.0, **options):
     """Every draw of every subset, the estimate too, is off by independent `noise`."""
     n_features = len(table).bit_length() - 1
 
@@ -24,7 +24,7 @@ def game_of(table, noise=0.0, verbose=0):
         errors = np.random.default_rng(subset).normal(0, noise, N_DRAWS)
         return table[subset] / table[-1] + errors
 
-    return Game(r2, n_features, verbose=verbose)
+    return Game(r2, n_features, **options)
 
 
 def divide(values, game, seed=0):
@@ -48,7 +48,7 @@ def test_values_are_mean_gains_over_orderings(values):
 def test_a_feature_is_ignored_where_it_only_harms():
     game = game_of(np.array([0, 1.2, 0.3, 1]))
     assert_allclose(divide(shapley_values, game)[:, 0], np.array([1.05, 0.15]) / 1.2)
-    assert_allclose(game.unique_fractions(), [0.9 / 1.2, 0])
+    assert_allclose(game.unique_fractions(np.ones(2)), [0.9 / 1.2, 0])
 
 
 @pytest.mark.parametrize("n_features", [11, 12])
@@ -95,6 +95,42 @@ def test_what_dropping_noise_gains_does_not_hide_a_cause():
 def test_exact_copies_divide_their_proportional_share():
     found = divide(proportional_values, game_of(np.array([0, 1, 1, 1.0])))
     assert_allclose(found[:, 0], 0.5)
+
+
+def test_copies_divide_their_share_among_many_features():
+    single = added(*[CAUSE] * 11).explained
+    table = np.append(single, single[np.arange(2**11) | 1])
+    game = game_of(table, originals=np.arange(12) % 11)
+    found = divide(proportional_values, game)[:, 0]
+    assert_allclose(found, np.array([0.5, *[1] * 10, 0.5]) / 11)
+
+
+def test_a_gap_within_the_resolution_does_not_part_near_copies():
+    game = game_of(np.array([0, 1, 0.998, 1]), resolution=lambda: 0.005)
+    assert_allclose(divide(proportional_values, game)[:, 0], 0.5)
+
+
+def test_noise_among_many_features_does_not_inflate_the_unique_parts():
+    table = added(BLOCK, *[UNUSED] * 8).explained
+    costs = added(*[UNUSED] * 4, *[CAUSE] * 8).explained * 0.03 * table[-1]
+    game = game_of(table - costs)
+    found = game.unique_fractions(divide(shapley_values, game)[:, 0])
+    assert_allclose(found, 1 - table[game.full ^ game.bits] / table[-1], atol=1e-12)
+
+
+def test_a_stand_in_outside_the_best_subset_lessens_a_unique_part():
+    table = added(LINEAR["cause and proxy"], *[UNUSED] * 8).explained
+    costs = added(*[UNUSED] * 2, *[CAUSE] * 9).explained * 1e-4
+    game = game_of(table - costs)
+    found = game.unique_fractions(exact_fractions(table, "proportional"))
+    assert_allclose(found, [(1 - 0.9**2) / 2, 0.5] + [0] * 9, atol=1e-4)
+
+
+def test_the_interval_of_a_feature_that_seems_to_harm_allows_for_a_small_share():
+    table = added(*[CAUSE] * 10, UNUSED).explained
+    costs = added(*[UNUSED] * 10, CAUSE).explained * 0.1
+    found = divide(shapley_values, game_of(table - costs, noise=1e-3))[-1]
+    assert found[0] == 0 < np.quantile(found[1:], 0.975)
 
 
 @pytest.mark.parametrize(
