@@ -153,15 +153,24 @@ def flag_once(case: Callable, n_trees: int, seed: int) -> tuple[np.ndarray, np.n
     return flagged[useless], flagged[useful]
 
 
-def cover_once(design: Design, seed: int, n_trees: int = 100) -> np.ndarray:
-    """Whether each interval holds the forest's exact importance on many new rows."""
-    rng = np.random.default_rng(seed)
+def cover_once(design: Design, seed: int, n_trees: int = 100) -> list[float]:
+    """Against the forest's exact importances on many new rows: the shares of the used
+    columns and of the proxies that are covered, and whether all their ranks are.
+    """
+    rng, known = np.random.default_rng(seed), sorted(design.used + design.proxies)
     X, y = design.draw(design.n_rows, rng)
     forest = design.fit(X, y, n_trees, seed)
-    low, high = importance(forest, X, y, random_state=seed).confidence_interval(0.95)
+    result = importance(forest, X, y, features=known, random_state=seed)
     new_X, new_y = design.draw(20 * design.n_rows, rng)
-    exact = exact_importances(design, forest, new_X, new_y, rng, held_out=True)
-    return (low <= exact) & (exact <= high)
+    exact = exact_importances(design, forest, new_X, new_y, rng, held_out=True)[known]
+    (low, high), (best, worst) = result.confidence_interval(), result.rank_intervals()
+    held, is_used = (low <= exact) & (exact <= high), np.isin(known, design.used)
+    ranks = 1 + np.argsort(np.argsort(-exact))
+    return [
+        held[is_used].mean(),
+        held[~is_used].mean(),
+        all((best <= ranks) & (ranks <= worst)),
+    ]
 
 
 def tests(only: str, n_sets: int, n_trees: int) -> None:
@@ -177,15 +186,13 @@ def tests(only: str, n_sets: int, n_trees: int) -> None:
 
 
 def coverage(only: str, n_sets: int) -> None:
-    print(f"{'coverage of 95% intervals':32}   used proxies")
+    print(f"{'coverage of 95% intervals':32}   used proxies  ranks")
     for name in ("block, n=300", "block, n=1000", "classification", "chain", "levels"):
         if only in name:
             design = DESIGNS[name]
-            held = np.array(
-                Parallel(-1)(delayed(cover_once)(design, s) for s in range(n_sets))
-            )
-            used, proxies = held[:, design.used].mean(), held[:, design.proxies].mean()
-            print(f"{name:32} {used:6.2f} {proxies:7.2f}", flush=True)
+            runs = Parallel(-1)(delayed(cover_once)(design, s) for s in range(n_sets))
+            used, proxies, ranks = np.mean(runs, axis=0)
+            print(f"{name:32} {used:6.2f} {proxies:7.2f} {ranks:6.2f}", flush=True)
 
 
 def select_once(seed: int, with_copy: bool) -> np.ndarray:

@@ -124,10 +124,10 @@ def test_a_column_that_only_boostings_init_reads_counts():
     model.set_params(random_state=0).fit(X, y)
     assert 5 not in model.estimators_[0, 0].tree_.feature
     X, y = X[:60], y[:60]
-    result = in_pairs(model, X, y, oob=False, n_repeats=1)
+    result = in_pairs(model, X, y, oob=False, n_repeats=1, features=[0, 5])
     scorer = get_scorer(result.scoring)
     expected = drops_in_score(lambda X: scorer(model, X, y), X, [[0], [5]])
-    assert_allclose(result.importances_mean[[0, 5]], expected, rtol=1e-6)
+    assert_allclose(result.importances_mean, expected, rtol=1e-6)
 
 
 def test_nodes_that_hold_quantiles_do_not_disown_the_true_target():

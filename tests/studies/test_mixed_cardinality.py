@@ -15,8 +15,10 @@ from sklearn.ensemble import (
 )
 from sklearn.tree import DecisionTreeClassifier
 
-from sklearn_condimp import conditional_permutation_importance, oob_impurity_importance
+from sklearn_condimp import oob_impurity_importance
 from sklearn_condimp.datasets import make_mixed_cardinality
+
+from ..cases import importances_alone
 
 pytestmark = pytest.mark.simulation
 
@@ -42,13 +44,11 @@ def simulate(name, relevance):
         X = X[:, [1, 2, 3, 4, 0]]
         forest = clone(FORESTS[name]).set_params(random_state=seed).fit(X, y)
         impurity = np.mean([t.feature_importances_ for t in forest.estimators_], axis=0)
-        permutation = conditional_permutation_importance(
+        permutation = importances_alone(
             forest, X, y, conditioning="none", random_state=seed
         )
         corrected = oob_impurity_importance(forest, X, y)
-        draws.append(
-            [impurity, permutation.importances_mean, corrected.importances_mean]
-        )
+        draws.append([impurity, permutation, corrected.importances_mean])
     return np.swapaxes(draws, 0, 1)
 
 
