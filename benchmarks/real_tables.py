@@ -32,19 +32,21 @@ PEER_COLUMNS = 2
 def ours(case: Case) -> pd.DataFrame:
     """A row per column that the case knows the truth about."""
     forest = case.forest().fit(case.X, case.y)
-    result = importance(forest, case.X, case.y, random_state=case.seed)
+    known = sorted(case.used + case.useless)
+    result = importance(forest, case.X, case.y, features=known, random_state=case.seed)
     table = pd.DataFrame(
         {
-            "is_used": np.isin(range(case.X.shape[1]), case.used),
+            "is_used": np.isin(known, case.used),
             "significant": result.pvalues < 0.05,
             "detected": (result.pvalues < 0.05) & result.is_reliable,
             "above 0": result.confidence_interval()[0] > 0,
             "marked": ~result.is_reliable,
-        }
-    ).iloc[case.used + case.useless]
+        },
+        index=known,
+    )
     if case.law is not None and case.used:
         exact = learned.exact_importance(case, forest)
-        retention = result.importances_mean[case.used] / exact
+        retention = result.importances_mean / exact
         table["retained"] = (retention > 0.8) & (retention < 1.25) | table["marked"]
     return table
 
