@@ -12,7 +12,7 @@ class Finding:
     message: str  # the cause, what it concerns, and a remedy
     # The features to mark, as their importance and p-value may be far off. ... is all.
     unreliable: list[int] | EllipsisType = field(default_factory=list)
-    reason: str = ""  # the cause in a few words, for a table, if it marks any
+    reason: str = "unreliable"  # the cause in a few words, for the table
 
 
 def warn_of(findings: Iterable[Finding]) -> None:
