@@ -40,4 +40,7 @@ def test_intervals_cover_the_importance_on_new_rows():
         DESIGNS["block, n=300"], forest={"max_depth": 4, "max_features": 4}
     )
     held = np.array([recovery.cover_once(design, seed, 20) for seed in range(15)])
-    assert held[:, design.used + design.proxies].mean() > 0.85
+    used, proxies, ranks = held.mean(axis=0)
+    sizes = len(design.used), len(design.proxies)
+    assert np.average([used, proxies], weights=sizes) > 0.85
+    assert ranks >= 0.9

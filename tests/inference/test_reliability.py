@@ -170,7 +170,7 @@ def test_the_useless_bands_of_a_spectrum_score_about_zero():
 def test_an_interval_is_above_zero_only_where_the_pvalue_agrees(level):
     result = pickle.loads(pickle.dumps(measure(*series(0))[0]))
     z = result.importances_mean / result.standard_errors
-    is_doubted = result.pvalues >= (1 - level) / 2
+    is_doubted = result.pvalues >= 1 - level
     assert (z[is_doubted] > 2).any()
     assert (result.confidence_interval(level)[0][is_doubted] <= 0).all()
 
