@@ -15,7 +15,7 @@ from .._runtime.lazy import lazy
 from .._runtime.parallel import one_blas_thread
 from .index import Index
 from .learners.encoding import Encoding, encode
-from .learners.learner import Learner, Prediction
+from .learners.learner import DETERMINED, Learner, Prediction
 from .ordering import pack_orderings
 
 
@@ -75,6 +75,12 @@ class Conditioning:
     mismatch: float = 0.0  # about the share by which distant donors inflate it
     mean: Prediction | None = None  # the learner's
     index: Index | None = None
+
+    @property
+    def is_determined(self) -> bool:
+        """A feature that the others determine tells nothing beyond them."""
+        mean = self.mean
+        return mean is not None and mean.error < DETERMINED and mean.present is None
 
 
 @dataclass(frozen=True)

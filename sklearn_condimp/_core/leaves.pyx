@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport uint8_t
 from libc.string cimport memset
 
 cdef enum:
     MOST_NODES = 16  # in one level of a tree
     MOST_BINS = 256
+    LONG = 1 << 20  # cells: with more, Ctrl-C should not wait for all the trees
 
 
 cdef struct Bin:
@@ -33,7 +35,8 @@ def boost(
 ):
     """Least squares boosting. The trees take the `residuals` in turn, and reduce them.
 
-    It returns each row's leaf (n_trees, n), and the squares that each column explains.
+    It returns each row's leaf (n_trees, n), numbered without gaps, and the squares that
+    each column explains.
     """
     if not 1 <= 2**depth <= MOST_NODES:
         raise ValueError(f"Trees of depth {depth} are too deep.")
@@ -46,6 +49,9 @@ def boost(
     cdef Node* node
     cdef uint8_t* at
     cdef float* left
+    cdef double steps[MOST_NODES]
+    cdef uint8_t numbers[MOST_NODES]
+    cdef uint8_t n_leaves
     with nogil:
         for tree in range(n_trees):
             at, left = &leaves[tree, 0], &residuals[tree % residuals.shape[0], 0]
@@ -62,8 +68,17 @@ def boost(
                     node = &nodes[at[i]]
                     at[i] = 2 * at[i] + (bins[node.column, i] > node.cut)
             start_level(nodes, at, left, n)
+            n_leaves = 0
+            for k in range(1 << depth):
+                steps[k] = rate * nodes[k].total / max(nodes[k].count, 1)
+                numbers[k] = n_leaves
+                n_leaves += nodes[k].count > 0
             for i in range(n):
-                left[i] -= rate * nodes[at[i]].total / nodes[at[i]].count
+                left[i] -= steps[at[i]]
+                at[i] = numbers[at[i]]
+            if n * n_columns > LONG:
+                with gil:
+                    PyErr_CheckSignals()
     return found
 
 

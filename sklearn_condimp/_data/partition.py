@@ -63,7 +63,8 @@ class Partition:
     def design_effects(self, values: np.ndarray) -> np.ndarray:
         """For each centred variable: how many rows are worth one independent row."""
         squares = np.einsum("ij,ij->i", values, values).clip(1e-30)
-        return np.clip(np.sum(self.sums(values) ** 2, axis=1) / squares, 1, None)
+        sums = self.sums(values)
+        return np.maximum(np.einsum("ij,ij->i", sums, sums) / squares, 1)
 
     def inflation(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Of each pair's chi-squared, given two lists of design effects (Moulton)."""

@@ -1,8 +1,11 @@
 """Regressors for whatever curved structure the covariates may have."""
 
-import numpy as np
-from scipy.linalg import lapack
+from functools import cache
 
+import numpy as np
+from scipy.linalg import helmert
+
+from .._core.cholesky import inverse_root
 from .._core.leaves import boost
 from .sample import Covariates
 
@@ -22,17 +25,24 @@ def flexible_bases(covariates: Covariates, x: np.ndarray) -> np.ndarray:
     residuals = np.array(x, dtype=np.float32, order="C")
     trees, gains = boost(covariates.bins, residuals, N_TREES, DEPTH, RATE, MIN_LEAF)
     relevance = gains / max(gains.sum(), 1e-300)
-    leaves = [(tree, leaf) for tree in trees for leaf in np.bincount(tree).nonzero()[0]]
+    contrasts = [_contrasts(int(tree.max()) + 1) for tree in trees]
     known = np.concatenate([covariates.predictions, covariates.scores])
-    n_known, n_rows = known.shape
-    end = n_known + len(leaves)
-    bases = np.empty((end + min(N_CENTRES, n_rows), n_rows), dtype=np.float32)
-    bases[:n_known] = known
-    for out, (tree, leaf) in zip(bases[n_known:end], leaves, strict=True):
-        np.multiply(tree == int(leaf), np.float32(_LEAF_HEIGHT), out=out)
+    end, n_rows = known.shape
+    n_bases = end + sum(map(len, contrasts)) + min(N_CENTRES, n_rows)
+    bases = np.empty((n_bases, n_rows), dtype=np.float32)
+    bases[:end] = known
+    for tree, by_leaf in zip(trees, contrasts, strict=True):
+        out = bases[end : (end := end + len(by_leaf))]
+        by_leaf.take(tree, axis=1, out=out, mode="clip")  # that mode needs no buffer
     points = covariates.scores * np.sqrt(relevance, dtype=np.float32)[:, np.newaxis]
     _gaussians(points, out=bases[end:])
     return bases
+
+
+@cache
+def _contrasts(n_leaves: int) -> np.ndarray:
+    """The leaves' indicators, rotated so that one is the constant, which is left out."""
+    return (_LEAF_HEIGHT * helmert(n_leaves)).astype(np.float32)
 
 
 def _gaussians(points: np.ndarray, out: np.ndarray) -> None:
@@ -42,11 +52,10 @@ def _gaussians(points: np.ndarray, out: np.ndarray) -> None:
     order = np.argsort(np.sqrt(np.arange(2.0, 2 + len(points))) @ points)
     at = (2 * np.arange(n_centres) + 1) * n_rows // (2 * n_centres)
     centres = points[:, order[at]]
-    gram = _kernel(centres, centres) + 1e-3 * np.eye(n_centres)
-    root = lapack.dtrtri(np.linalg.cholesky(gram), lower=1)[0].astype(np.float32)
+    root = inverse_root(_kernel(centres, centres), 1e-3)[1].astype(np.float32)
     for start in range(0, n_rows, _CHUNK_ROWS):
         rows = slice(start, start + _CHUNK_ROWS)
-        out[:, rows] = root @ _kernel(centres, points[:, rows])
+        np.matmul(root, _kernel(centres, points[:, rows]), out=out[:, rows])
 
 
 def _kernel(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -51,8 +51,17 @@ class Columns:
 
     context: Context
     rows: np.ndarray
-    y: np.ndarray  # (n_outputs, n_rows), on all rows
+    predictors: np.ndarray  # the columns that predict y, the weightiest first
     _cache: dict[int, Column] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, context: Context, rows: np.ndarray, y: np.ndarray) -> "Columns":
+        """`y` is (n_outputs, n_rows), on all rows."""
+        encoding, y = context.encoding, y[:MAX_OUTPUTS]
+        scores = [normal_scores(*rank(one[encoding.sample]), False)[0] for one in y]
+        allowed = context.visible[context.feature_of]
+        predictors = select_columns(encoding, np.array(scores), allowed, _THRESHOLD)
+        return cls(context, rows, predictors)
 
     def __getitem__(self, j: int) -> Column:
         column = self._cache.get(j) or self._read(j)
@@ -94,15 +103,7 @@ class Columns:
     @lazy
     def _shuffled(self) -> np.ndarray:
         """Ties must not go by the table's order, which may follow y."""
-        return np.random.default_rng(0).permutation(len(self.rows)).astype(np.int32)
-
-    @lazy
-    def _predictors(self) -> np.ndarray:
-        """The columns that predict y, the weightiest first."""
-        encoding, y = self.context.encoding, self.y[:MAX_OUTPUTS]
-        scores = [normal_scores(*rank(one[encoding.sample]), False)[0] for one in y]
-        allowed = self.context.visible[self.context.feature_of]
-        return select_columns(encoding, np.array(scores), allowed, _THRESHOLD)
+        return np.random.default_rng(0).permutation(len(self.rows))
 
     def terms(self, features: list[int]) -> tuple[np.ndarray, np.ndarray]:
         """The `line` and the `curve` of a `Sample` that tests these together."""
@@ -135,7 +136,7 @@ class Columns:
         of_x = np.arange(0) if index is None else index.columns
         # Double selection: what predicts x or y. Others follow while they cost little.
         likely = np.concatenate(
-            [of_x[: N_LEADING // 2], self._predictors, of_x[N_LEADING // 2 :]]
+            [of_x[: N_LEADING // 2], self.predictors, of_x[N_LEADING // 2 :]]
         )
         given = np.flatnonzero(is_given[context.feature_of])
         selected = set(likely.tolist()).intersection(given.tolist())

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from .._data.dataset import Dataset
 from .._data.scales import Scale, level_names, read_scale
 from .._data.survival import restricted_times
-from .._holdout.study import Study
+from .._data.table import Table
+from .._data.target import Target
 from .._runtime.lazy import lazy
 from .covariates import most_terms
 from .curves import fit_curve
@@ -34,12 +36,15 @@ class _Column(NamedTuple):
 
 @dataclass(frozen=True)
 class EffectFitter:
-    study: Study
+    data: Dataset
+    table: Table  # this and the next two are of the rows with weight
+    target: Target
+    weights: np.ndarray
     rows: np.ndarray  # the judged ones
 
     @lazy
     def horizon(self) -> float | None:
-        target = self.study.loss.target
+        target = self.target
         if not target.is_survival:
             return None
         times = target.y[(target.y.dtype.names or ())[1]][self.rows]
@@ -48,7 +53,7 @@ class EffectFitter:
     @lazy
     def _y(self) -> tuple[np.ndarray, np.ndarray]:
         """Standardized, and the spreads that it had."""
-        target, weights = self.study.loss.target.take(self.rows), self.study.weights
+        target, weights = self.target.take(self.rows), self.weights
         if self.horizon is None:
             return _standardized(target.values.T[target.outputs])
         return _standardized(
@@ -59,7 +64,7 @@ class EffectFitter:
         self, feature: int, sample: Sample | None, evidence: Evidence
     ) -> dict[int, Effect]:
         """By column. In a group, each is adjusted for the others' lines."""
-        members = self.study.features.columns[feature]
+        members = self.data.features.columns[feature]
         if len(members) > most_terms(len(self.rows)):
             return dict.fromkeys(
                 members, Effect(reason="its group has too many columns")
@@ -82,7 +87,7 @@ class EffectFitter:
         columns = [self._expand(j, scale, rows) for j, scale in scales.items()]
         terms = np.concatenate([column.terms for column in columns])
         # The test's weights do not follow y, but an effect is for the user's.
-        adjustment, weights = evidence.adjustment, self.study.weights[self.rows[rows]]
+        adjustment, weights = evidence.adjustment, self.weights[self.rows[rows]]
         if sample is not None and (len(rows) < len(self.rows) or np.ptp(weights)):
             sample = sample.take(rows, weights)
             adjustment = fit_adjustment(
@@ -108,9 +113,9 @@ class EffectFitter:
         return effects
 
     def _read(self, j: int) -> Scale:
-        encoded = self.study.table.values[:, [j]]
+        encoded = self.table.values[:, [j]]
         encoded = encoded.toarray() if sparse.issparse(encoded) else encoded
-        data = self.study.data
+        data = self.data
         scale = read_scale(data.X, j, data.rows[self.rows], encoded[self.rows, 0])
         return scale if scale.rows is not None else _without_wild(scale)
 
@@ -124,7 +129,7 @@ class EffectFitter:
         # Rarer levels share a term, or they would count to the reference.
         dummies.append(~np.isin(values, common))
         terms, spreads = _standardized(np.array(dummies, dtype=np.float64))
-        levels = level_names(self.study.data.X, j, scale.rows[common])
+        levels = level_names(self.data.X, j, scale.rows[common])
         return _Column(
             scale, terms, spreads[:-1], levels, common.tolist().index(order[0])
         )

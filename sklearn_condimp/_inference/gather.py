@@ -1,4 +1,4 @@
-"""From the table and the exchanges to the arrays that a test takes."""
+"""From a study and its exchanges to the questions that a `Tester` answers."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from .._losses import Loss
 from .._runtime.lazy import lazy
 from .covariates import Columns
 from .effects import EffectFitter
-from .sample import Sample, Terms
+from .tester import Question, Tester
 from .units import Units, neutral_weights
 
 
@@ -34,42 +34,38 @@ class Samples:
         return np.flatnonzero(self.units.weights)
 
     @lazy
-    def columns(self) -> Columns:
-        y = self.study.loss.target.values.T[self.study.loss.target.outputs]
-        return Columns(self.context, self.rows, y)
+    def tester(self) -> Tester:
+        study, units, rows = self.study, self.units, self.rows
+        target = study.loss.target
+        return Tester(
+            Columns.of(self.context, rows, target.values.T[target.outputs]),
+            EffectFitter(study.data, study.table, target, study.weights, rows),
+            units.weights[rows] * len(rows),
+            units.subjects and units.subjects.take(rows),
+            target.is_survival,
+            is_cross_fitted=len(study.folds) > 1 or study.is_out_of_bag,
+        )
 
-    @lazy
-    def effects(self) -> EffectFitter:
-        return EffectFitter(self.study, self.rows)
-
-    def of(
+    def question(
         self,
         features: list[int],
         conditioning: Conditioning,
         without: np.ndarray | None = None,
         contribution: np.ndarray | None = None,
-    ) -> Sample:
+        wants_effects: bool = False,
+    ) -> Question:
         """`without` is the model's prediction once they were exchanged, if they were,
         and `contribution` what they add to that. Both are (n_rows, n_outputs).
         """
-        study, units, rows, loss = self.study, self.units, self.rows, self.study.loss
+        loss = self.study.loss
         assert isinstance(loss, Loss)
         if without is None or contribution is None:
             y = loss.target.values
             without = contribution = np.zeros(y.shape)
         else:
-            y = loss.working_target(without, contribution, units.weights)
-        y, contribution, without = (
-            v[rows].T[loss.target.outputs] for v in (y, contribution, without)
+            y = loss.working_target(without, contribution, self.units.weights)
+        y, without, contribution = (
+            v.T[loss.target.outputs].take(self.rows, axis=1)
+            for v in (y, without, contribution)
         )
-        is_flag = ((y == y.min()) | (y == y.max())).all()
-        return Sample(
-            y.astype(np.float64),
-            Terms(*self.columns.terms(features), contribution),
-            self.columns.covariates(features, conditioning, without),
-            units.weights[rows] * len(rows),
-            units.subjects and units.subjects.take(rows),
-            is_numeric=not (is_flag or loss.target.is_survival),
-            is_cross_fitted=len(study.folds) > 1 or study.is_out_of_bag,
-            may_be_series=not self.context.has_groups,
-        )
+        return Question(features, conditioning, y, without, contribution, wants_effects)

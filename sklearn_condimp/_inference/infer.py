@@ -1,27 +1,21 @@
 """Each feature's standard error and p-value, and whether to doubt them."""
 
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
-from .._conditioning.learners.learner import DETERMINED
 from .._conditioning.sampler import Conditioning, Context, Sampler
 from .._core.records import Sums
 from .._evaluation.evaluate import Evaluation
 from .._evaluation.per_tree import Changes
 from .._inputs.request import Request
 from .._losses import Loss
-from .._runtime.parallel import deal, in_threads, one_blas_thread, workers_for
+from .._runtime.parallel import one_blas_thread
 from .errors import StandardErrors, refit_inflation
 from .estimates import Caveat, Estimate, Estimates
 from .gather import Samples
-from .independence import (
-    NOTABLE,
-    Evidence,
-    independence_test,
-)
-from .sample import Sample
+from .independence import NOTABLE, Evidence
+from .tester import Answer
 from .units import Units
 
 _STRIKING = 0.001  # the p-value of an importance that misleads if the test is silent
@@ -41,19 +35,19 @@ def infer(
     errors = _standard_errors(evaluation, changes, samples.units)
     has_effects = bool(errors) and request.wants_effects(samples.study.options)
 
+    answers = {}
+    if errors and request.needs_tests:
+        answers = _test(samples, sampler, conditionings, sums, has_effects)
+
     def estimate(slot: int) -> Estimate:
         feature, conditioning = int(sampler.features[slot]), conditionings[slot]
         found = _summed_up(evaluation, changes, slot, conditioning, request.per_row)
         if not errors:
             return found
-        evidence, effects = Evidence(), {}
-        if not request.needs_tests:
-            if samples.context.visible[feature] and not _is_determined(conditioning):
-                evidence = Evidence(errors[0].pvalue(slot))
-        elif samples.context.visible[feature]:
-            evidence, sample = _test(samples, sums, slot, feature, conditioning)
-            if has_effects:
-                effects = samples.effects.of(feature, sample, evidence)
+        evidence, effects = answers.get(slot, (Evidence(), {}))
+        is_open = samples.context.visible[feature] and not conditioning.is_determined
+        if is_open and not request.needs_tests:
+            evidence = Evidence(errors[0].pvalue(slot))
         # A segment needs both: the feature tells about y, and matters on its rows.
         segments = [one.pvalue(slot) for one in errors[1:]]
         # Only a learner's conditioning is meant to leave a proxy nothing.
@@ -70,18 +64,15 @@ def infer(
             effects=effects,
         )
 
-    n_jobs = workers_for(evaluation.n_jobs, len(evaluation.weights))
-    slots = deal(range(len(sampler.features)))
-    tasks = in_threads(lambda some: list(map(estimate, some)), slots, n_jobs)
     return Estimates(
-        dict(zip(sampler.features.tolist(), chain(*tasks), strict=True)),
+        {j: estimate(slot) for slot, j in enumerate(sampler.features.tolist())},
         np.array(
             [one.degrees for one in errors] or [0] * (1 + len(sums.segment_shares))
         ),
         sums.predictions / np.maximum(sums.n_judged, 1)[:, np.newaxis],
         sums.n_judged,
         evaluation.baseline_scores(sums),
-        samples.effects.horizon if has_effects else None,
+        samples.tester.effects.horizon if has_effects else None,
     )
 
 
@@ -114,23 +105,25 @@ def _summed_up(
     )
 
 
-def _is_determined(conditioning: Conditioning) -> bool:
-    """A feature that the others determine tells nothing beyond them."""
-    mean = conditioning.mean
-    return mean is not None and mean.error < DETERMINED and mean.present is None
-
-
 def _test(
-    samples: Samples, sums: Sums, slot: int, feature: int, conditioning: Conditioning
-) -> tuple[Evidence, Sample | None]:
-    if _is_determined(conditioning):
-        return Evidence(), None
-    counts = np.maximum(sums.n_judged, 1)[:, np.newaxis]
-    contribution = -sums.changes[slot, :, 2:] / counts
-    sample = samples.of(
-        [feature], conditioning, sums.predictions / counts - contribution, contribution
-    )
-    return independence_test(sample), sample
+    samples: Samples,
+    sampler: Sampler,
+    conditionings: list[Conditioning],
+    sums: Sums,
+    wants_effects: bool,
+) -> dict[int, Answer]:
+    """By slot, for the features that reach the model."""
+    counts, questions = np.maximum(sums.n_judged, 1)[:, np.newaxis], {}
+    for slot, feature in enumerate(sampler.features.tolist()):
+        if samples.context.visible[feature]:
+            contribution = -sums.changes[slot, :, 2:] / counts
+            without = sums.predictions / counts - contribution
+            questions[slot] = samples.question(
+                [feature], conditionings[slot], without, contribution, wants_effects
+            )
+    n_jobs = samples.study.options.n_jobs
+    answers = samples.tester.answers(list(questions.values()), n_jobs)
+    return dict(zip(questions, answers, strict=True))
 
 
 def _standard_errors(

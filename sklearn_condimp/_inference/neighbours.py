@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._core.neighbours import nearest_others
+from .._core.neighbours import nearest_others, pair_moments
 from .sample import Covariates, Sample
 
 # A map; a map among other strong columns; and about the most that can show anything.
@@ -28,29 +28,19 @@ def missed_sum(
     """
     n_rows, most = len(x), 0.0
     units = np.arange(n_rows) if sample.subjects is None else sample.subjects.labels
+    rows = np.concatenate([[x, left], feature]).T.copy()
     for dimension, first, second in _pairs(sample.covariates):
-        is_apart = units[first] != units[second]
-        first, second = first[is_apart], second[is_apart]
-        of_x = np.sum(feature[:, first] * feature[:, second], 0) / max(len(feature), 1)
-        of_y = left[first] * left[second]
-        cross = (x[first] * left[second] + x[second] * left[first]) / 2
-        z_x, z_y, z_cross = (
-            _z(products, units[first], units[second])
-            for products in (of_x, of_y, cross)
-        )
+        n_pairs, (sums, squares, by_unit) = pair_moments(rows, units, first, second)
+        # Pairs that share a unit are dependent.
+        variances = np.maximum(by_unit - squares, squares + 1e-300)
+        _, z_cross, z_y, z_x = (sums / np.sqrt(variances)).tolist()
+        of_term, cross, of_y, of_x = (sums / max(n_pairs, 1)).tolist()
         if z_cross > (CONFIRMED if z_x > CLEAR else CLEAR):  # one pattern in both
-            shared = cross.mean() + slope * max(np.mean(x[first] * x[second]), 0)
+            shared = cross + slope * max(of_term, 0)
             most = max(most, REACH * dimension * n_rows * shared)
         if max(z_x, z_y) > CLEAR and min(z_x, z_y) > CONFIRMED:  # one in each
-            most = max(most, n_rows * np.sqrt(of_x.mean() * of_y.mean()))
+            most = max(most, n_rows * np.sqrt(of_x * of_y))
     return most
-
-
-def _z(products: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
-    """Of their sum. Pairs that share a unit are dependent."""
-    by_unit = np.bincount(np.append(first, second), np.tile(products, 2))
-    squares = products @ products
-    return products.sum() / np.sqrt(max(by_unit @ by_unit - squares, squares, 1e-300))
 
 
 def _pairs(covariates: Covariates) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
@@ -64,13 +54,13 @@ def _pairs(covariates: Covariates) -> Iterator[tuple[int, np.ndarray, np.ndarray
     # Noise breaks ties, which would else go by the table's order and so perhaps by y.
     noise = np.random.default_rng(0).random((sizes[-1], n_rows), dtype=np.float32)
     points = covariates.scores[: sizes[-1]] + noise / 1000
-    found = np.empty((len(sizes), n_rows, N_NEIGHBOURS), dtype=np.int32)
+    found = np.empty((len(sizes), n_rows, N_NEIGHBOURS), dtype=np.intp)
     for rows in _blocks(points, np.arange(n_rows)):
         found[:, rows] = rows[nearest_others(points.take(rows, 1), sizes, N_NEIGHBOURS)]
     first = np.arange(n_rows).repeat(N_NEIGHBOURS)
     for size, nearest in zip(sizes.tolist(), found, strict=True):
         second = nearest.ravel()
-        is_mutual = (nearest[second] == first[:, np.newaxis]).any(axis=1)
+        is_mutual = (nearest.T.take(second, axis=1) == first).any(axis=0)
         is_new = (first < second) | ~is_mutual
         yield size, first[is_new], second[is_new]
 

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
-from scipy.ndimage import convolve1d
 from scipy.special import fdtrc
 
+from .._core.filters import filter_rows
 from .._data.partition import Partition
+from .._runtime.lazy import lazy
 from .regression import less, orthonormal
 
 # Per lag, the weights of means over the last 1, 4 and 16 rows: short and long memories.
@@ -25,20 +26,23 @@ class Transform:
     factors: list[Partition]
     by_lag: np.ndarray | None = None  # the filter's weights, from lag 0
 
+    @lazy
+    def _is_weighted(self) -> bool:
+        return bool(np.ptp(self.weights))
+
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        """In place."""
-        weights = self.weights.astype(values.dtype)
-        values -= (values @ weights / len(weights))[:, np.newaxis]
+        """In place, on a C-ordered array."""
+        weights = self.weights.astype(values.dtype, copy=False)
         for chunk in in_chunks(values):
+            chunk -= (chunk @ weights / len(weights))[:, np.newaxis]
             for factor in self.factors * (_N_SWEEPS if len(self.factors) > 1 else 1):
-                means = factor.sums(chunk * self.weights) / factor.sums(
-                    self.weights[None]
-                )
+                totals = factor.sums(self.weights[np.newaxis])
+                means = factor.sums(chunk * self.weights) / totals
                 chunk -= means.astype(chunk.dtype).take(factor.labels, axis=1)
             if self.by_lag is not None:
-                chunk[:] = _filter(chunk, self.by_lag)
-        if np.ptp(weights):
-            values *= np.sqrt(weights)
+                filter_rows(chunk, self.by_lag)
+            if self._is_weighted:
+                chunk *= np.sqrt(weights)
         return values
 
     def whitened(self, x: np.ndarray, y: np.ndarray) -> "Transform | None":
@@ -64,16 +68,13 @@ class Transform:
         return replace(self, by_lag=by_lag)
 
 
-def serial_inflation(first: np.ndarray, second: np.ndarray) -> float:
-    """Of the variance of sums of their products, by Bartlett's formula.
-
-    A filter that was fitted to a spurious regression's residuals leaves some memory.
-    """
-    n_rows = first.shape[1]
-    n_lags, size = n_rows // _ROWS_PER_LAG, next_fast_len(2 * n_rows)
-    spectra = (np.square(np.abs(rfft(v, size))).sum(axis=0) for v in (first, second))
-    a, b = (irfft(spectrum, size)[: n_lags + 1] for spectrum in spectra)
-    return max(1, 1 + 2 * a[1:] @ b[1:] / max(a[0] * b[0], 1e-300))
+def autocorrelations(values: np.ndarray) -> np.ndarray:
+    """Of all the variables together, from lag 1."""
+    n_lags = values.shape[1] // _ROWS_PER_LAG
+    size = next_fast_len(values.shape[1] + n_lags, real=True)
+    spectra = rfft(values, size)
+    sums = irfft((spectra * spectra.conj()).real.sum(axis=0), size)
+    return sums[1 : n_lags + 1] / max(sums[0], 1e-300)
 
 
 def in_chunks(values: np.ndarray) -> list[np.ndarray]:
@@ -82,16 +83,12 @@ def in_chunks(values: np.ndarray) -> list[np.ndarray]:
     return [values[start : start + step] for start in range(0, len(values), step)]
 
 
-def _filter(values: np.ndarray, by_lag: np.ndarray) -> np.ndarray:
-    """Weigh each row and those before it. The first stands in for any earlier ones."""
-    return convolve1d(values, by_lag, mode="nearest", origin=-(len(by_lag) // 2))
-
-
 def _autoregression(values: np.ndarray) -> tuple[float, ...]:
     """The share that `_MEANS` explain, its p-value, and their slopes."""
-    # The first row has no past.
-    earlier = np.array([_filter(values, by_lag)[1:] for by_lag in _MEANS])
-    values, size = values[1:], len(_MEANS)
+    earlier = np.array([values] * (size := len(_MEANS)))
+    for row, by_lag in zip(earlier[:, np.newaxis], _MEANS, strict=True):
+        filter_rows(row, by_lag)
+    earlier, values = earlier[:, 1:], values[1:]  # the first row has no past
     products, degrees = earlier @ values, len(values) - size
     slopes = np.linalg.solve(earlier @ earlier.T + 1e-12 * np.eye(size), products)
     share = min(slopes @ products / max(values @ values, 1e-12), 1 - 1e-12)

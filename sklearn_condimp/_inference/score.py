@@ -1,6 +1,7 @@
 """The p-value of sums of weights times y, given y's residuals."""
 
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 from scipy.special import fdtrc, stdtr
@@ -8,7 +9,7 @@ from scipy.special import fdtrc, stdtr
 from .._data.partition import Partition
 from .._runtime.lazy import lazy
 from .regression import ROUNDING, whitening
-from .rows import serial_inflation
+from .rows import autocorrelations
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,15 @@ class ScoreTest:
         terms = whitening(terms @ terms.T, ROUNDING) @ terms
         if not len(terms) or self.degrees < 2:
             return 1.0
-        pooled = np.kron((terms * self.weights) @ terms.T, self._covariance)
-        covariance, degrees = self._larger(pooled, self._sandwich(terms), terms)
-        # Satterthwaite's law for a sum of squares. For one sum, it is the t test.
-        mean, sums = covariance.trace(), terms @ self.y.T
-        n_sums = mean**2 / np.vdot(covariance, covariance)
+        weighted, sandwich = (terms * self.weights) @ terms.T, self._sandwich(terms)
+        mean, degrees, is_pooled = self._larger(
+            weighted.trace() * self._covariance.trace(), sandwich.trace(), terms
+        )
+        # Satterthwaite's law for a sum of squares. For one sum, it is the t test. The
+        # pooled covariance is the Kronecker product of two.
+        factors = (weighted, self._covariance) if is_pooled else (sandwich,)
+        n_sums = prod(v.trace() ** 2 / np.vdot(v, v) for v in factors)
+        sums = terms @ self.y.T
         squares = np.vdot(sums, sums)
         if bias is not None and squares:
             squares *= (1 - np.clip(np.vdot(sums, terms @ bias.T) / squares, 0, 1)) ** 2
@@ -49,19 +54,17 @@ class ScoreTest:
             return 1.0
         influence = self._by_unit(np.sum(terms * self._spreads, axis=0, keepdims=True))
         pooled = np.vdot((terms * self.weights) @ terms.T, self._covariance)
-        variance, degrees = self._larger(
-            np.array([[pooled]]), influence @ influence.T, terms
-        )
+        variance, degrees, _ = self._larger(pooled, np.vdot(influence, influence), terms)
         total = np.vdot(terms, self.y) - max(np.vdot(terms, bias), 0)
-        return float(stdtr(degrees, -total / np.sqrt(inflation * variance.item())))
+        return float(stdtr(degrees, -total / np.sqrt(inflation * variance)))
 
     def standard_error(self, weights: np.ndarray) -> tuple[float, float]:
         """Of `weights` (n,) times a y of one output, with its degrees of freedom."""
         terms = weights[np.newaxis]
-        pooled = (terms * self.weights) @ terms.T * self._covariance
+        pooled = (weights * self.weights) @ weights * self._covariance.item()
         influence = self._by_unit(terms * self._spreads)
-        variance, degrees = self._larger(pooled, influence @ influence.T, terms)
-        return float(np.sqrt(variance.item())), degrees
+        variance, degrees, _ = self._larger(pooled, np.vdot(influence, influence), terms)
+        return variance**0.5, degrees
 
     @lazy
     def _covariance(self) -> np.ndarray:
@@ -83,31 +86,40 @@ class ScoreTest:
         return (influence @ influence.T).astype(np.float64)
 
     def _larger(
-        self, pooled: np.ndarray, sandwich: np.ndarray, terms: np.ndarray
-    ) -> tuple[np.ndarray, float]:
-        """The pooled or the sandwich covariance, and its degrees of freedom.
+        self, pooled: float, sandwich: float, terms: np.ndarray
+    ) -> tuple[float, float, bool]:
+        """Of two covariances' traces, with its degrees of freedom and if it is pooled.
 
         The sandwich alone is far too small whenever a few units carry the term.
         """
         inflation, degrees = terms.shape[1] / self.degrees, self.degrees
         if self.is_serial:
-            factor = serial_inflation(terms, self.residuals)
+            # Bartlett's formula, for the memory that the filter has left.
+            factor = max(1, 1 + 2 * autocorrelations(terms) @ self._autocorrelations)
             pooled, sandwich = factor * pooled, factor * sandwich
         if (subjects := self.subjects) is not None:
             n_subjects = len(subjects.sizes)
             share = self._share_between(terms)
             # As with a random intercept: the ratio of two mean squares.
-            ratio = self._share_between(self.residuals) * self.degrees / n_subjects
+            ratio = self._residuals_between * self.degrees / n_subjects
             pooled = pooled * (1 - share + share * max(ratio / self.between, 1))
             inflation = share / self.between + (1 - share) * inflation
             degrees = min(degrees, max(n_subjects / inflation - 1, 1))
-        if inflation * sandwich.trace() <= pooled.trace():
-            return pooled, degrees
+        if inflation * sandwich <= pooled:
+            return pooled, degrees, True
         if self.null_residuals is not None:  # then few units give a small z anyway
-            return inflation * sandwich, degrees
+            return inflation * sandwich, degrees, False
         loads = self._by_unit(np.square(terms).sum(axis=0, keepdims=True))[0]
         n_carriers = loads.sum() ** 2 / (loads @ loads)
-        return inflation * sandwich, min(degrees, max(n_carriers - 1, 1))
+        return inflation * sandwich, min(degrees, max(n_carriers - 1, 1)), False
+
+    @lazy
+    def _autocorrelations(self) -> np.ndarray:
+        return autocorrelations(self.residuals)
+
+    @lazy
+    def _residuals_between(self) -> float:
+        return self._share_between(self.residuals)
 
     def _share_between(self, values: np.ndarray) -> float:
         assert self.subjects is not None

@@ -9,7 +9,6 @@ from .._conditioning.sampler import Conditioning
 from .._runtime.parallel import one_blas_thread
 from .estimates import Estimates, Joint
 from .gather import Samples
-from .independence import independence_test
 
 _SIGNIFICANT = 0.01  # strict, as several groups are tried
 # Of a feature: copies explain the first share. Under the last, stand-ins do not even
@@ -39,14 +38,19 @@ def with_joint_tests(samples: Samples, estimates: Estimates) -> Estimates:
         return estimates
     found: list[Joint] = []
     tried: list[list[int]] = []
+    given_all, n_jobs = Conditioning(covers_all=True), samples.study.options.n_jobs
     for level, groups in enumerate(near_copies(context, candidates, _SHARES)):
-        for group in groups:
-            if group in tried or any(one.features[0] in group for one in found):
-                continue
-            tried.append(group)
-            evidence = independence_test(
-                samples.of(group, Conditioning(covers_all=True))
-            )
+        new = [
+            group
+            for group in groups
+            if group not in tried and not any(one.features[0] in group for one in found)
+        ]
+        tried += new
+        if not new:
+            continue
+        questions = [samples.question(group, given_all) for group in new]
+        answers = samples.tester.answers(questions, n_jobs)
+        for group, (evidence, _) in zip(new, answers, strict=True):
             if evidence.pvalue < _SIGNIFICANT and not evidence.may_be_proxy:
                 found.append(Joint(group, are_copies=level == 0))
     return replace(estimates, together=found)

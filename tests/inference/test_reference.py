@@ -12,7 +12,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
-from sklearn_condimp._inference import infer as infer
+from sklearn_condimp._inference import tester as infer
 
 from ..cases import importance, in_pairs, make_data, swapped
 from . import reference
@@ -70,9 +70,9 @@ def both_ways(name, monkeypatch, seed=0):
         forest = make_pipeline(encoder, forest)
     oob = name not in {"held out", "groups"}
     forest.fit(*((X, y) if oob else make_case(name, seed + 1)[:2]))
-    samples, test = [], infer.independence_test
+    samples, test = [], tester.independence_test
     monkeypatch.setattr(
-        infer, "independence_test", lambda own: samples.append(own) or test(own)
+        tester, "independence_test", lambda own: samples.append(own) or test(own)
     )
     pvalues = importance(forest, X, y, oob=oob, **options).pvalues
     results, numbers = [], X.astype(float)

@@ -40,7 +40,7 @@ def _strongest(
 def _associated(fit: Fit, screen: Screen) -> Iterator[Fit]:
     is_open = fit.is_open[screen.blocks]
     if is_open.any():
-        by_term = fit.chi_squared(screen.values, screen.tails)
+        by_term = fit.chi_squared(screen.values, screen.tails, screen.design_effects)
         excess = np.add.reduceat(by_term, screen.firsts) - screen.critical
         yield from _strongest(
             fit, screen.blocks, excess * is_open, fit.room(), SHORTLIST

@@ -78,6 +78,13 @@ class Encoding:
         rows = np.delete(np.arange(self.n_rows), self.sample)
         return [rows[k : k + self.n_sample] for k in range(0, len(rows), self.n_sample)]
 
+    @lazy
+    def design_effects(self) -> np.ndarray | None:
+        """(n_terms,), if rows come in subjects and the terms are dense."""
+        if self.sample_subjects is None or self.is_sparse:
+            return None
+        return self.sample_subjects.design_effects(self.terms)
+
     def terms_of(self, blocks: np.ndarray) -> np.ndarray:
         sizes = self.sizes[blocks]
         firsts = (self.starts[blocks] + sizes - sizes.cumsum()).repeat(sizes)

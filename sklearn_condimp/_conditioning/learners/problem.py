@@ -43,6 +43,7 @@ class Screen(NamedTuple):
     critical: np.ndarray  # the chi-squared that each must reach
     values: np.ndarray  # (n_terms, n_sample)
     tails: np.ndarray
+    design_effects: np.ndarray | None  # if they are known
 
 
 class Problem:
@@ -123,7 +124,15 @@ class Problem:
         sizes = encoding.sizes[blocks]
         critical = [self.critical(size * len(self.targets)) for size in sizes.tolist()]
         firsts = sizes.cumsum() - sizes
-        return Screen(blocks, firsts, np.array(critical), values, encoding.tails[terms])
+        effects = encoding.design_effects
+        return Screen(
+            blocks,
+            firsts,
+            np.array(critical),
+            values,
+            encoding.tails[terms],
+            None if effects is None else effects[terms],
+        )
 
 
 @lru_cache(maxsize=4096)

@@ -92,10 +92,15 @@ class Fit:
     @lazy
     def n_units(self) -> float:
         """The independent rows that the residuals are worth."""
-        subjects, n_rows = self.problem.encoding.sample_subjects, self.problem.n_rows
-        if subjects is None:
-            return float(n_rows)
-        return n_rows / float(subjects.design_effects(self.residuals).mean())
+        if self.problem.encoding.sample_subjects is None:
+            return float(self.problem.n_rows)
+        return self.problem.n_rows / float(self._design_effects.mean())
+
+    @lazy
+    def _design_effects(self) -> np.ndarray:
+        subjects = self.problem.encoding.sample_subjects
+        assert subjects is not None
+        return subjects.design_effects(self.standardized)
 
     @lazy
     def columns(self) -> np.ndarray:
@@ -127,20 +132,23 @@ class Fit:
         most = min(max(2, self.n_units // rows_per_term), _MAX_DEGREES)
         return int(most - self.degrees)
 
-    def chi_squared(self, terms: np.ndarray, tails: np.ndarray) -> np.ndarray:
+    def chi_squared(
+        self, terms: np.ndarray, tails: np.ndarray, effects: np.ndarray | None = None
+    ) -> np.ndarray:
         """The evidence that each standardized term goes with the residuals.
 
         Two rare values that meet by chance correlate strongly, so this is Bennett's
         bound: n r² for normal terms, and a Poisson likelihood ratio for rare flags.
+        `effects` spares computing the terms' design effects.
         """
         jump = self.tails[:, np.newaxis] * tails
         # Less half a meeting, as a correction for continuity.
-        sums = np.maximum(np.abs(self.standardized @ terms.T) - jump / 2, 0)
+        sums = np.maximum(np.abs(terms @ self.standardized.T).T - jump / 2, 0)
         u = sums * jump / terms.shape[1]
         evidence = 2 * self.problem.n_rows * ((1 + u) * np.log1p(u) - u) / jump**2
         if (subjects := self.problem.encoding.sample_subjects) is not None:
-            effects = map(subjects.design_effects, (self.standardized, terms))
-            evidence /= subjects.inflation(*effects)
+            effects = subjects.design_effects(terms) if effects is None else effects
+            evidence /= subjects.inflation(self._design_effects, effects)
         return evidence.sum(axis=0)
 
     def predict(self) -> np.ndarray:

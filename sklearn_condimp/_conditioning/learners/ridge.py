@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
+
+from ..._core.cholesky import inverse_root
 
 _MAX_STEPS = 4  # toward a penalty: a sharp surface needs three
 _MIN_PENALTY = 1e-6  # per row: float32 sums are no more exact
@@ -84,7 +85,7 @@ class Ridge:
         left = float(np.vdot(self.residuals, self.residuals))
         floor = _MIN_PENALTY * self.n_rows
         start = max(len(gram) * left / self.residuals.size, floor)
-        penalty, root = _inverse_root(gram, start)
+        penalty, root = inverse_root(gram, start)
         for step in range(_MAX_STEPS):
             whitened = moments @ root.T
             slopes = whitened @ root
@@ -95,16 +96,5 @@ class Ridge:
             better = max(noise * degrees / size, floor)
             if step and better > penalty / 2:
                 break
-            penalty, root = _inverse_root(gram, better)
+            penalty, root = inverse_root(gram, better)
         return penalty, root
-
-
-def _inverse_root(gram: np.ndarray, penalty: float) -> tuple[float, np.ndarray]:
-    """The penalty is raised where rounding has left the sum indefinite."""
-    penalized = gram.copy()
-    penalized.flat[:: len(gram) + 1] += penalty
-    # Transposed, it is in LAPACK's order and needs no copy.
-    factor, failed = lapack.dpotrf(penalized.T, lower=True, overwrite_a=True)
-    if failed:
-        return _inverse_root(gram, 10 * penalty)
-    return penalty, lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]

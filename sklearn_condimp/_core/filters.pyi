@@ -1,0 +1,3 @@
+import numpy as np
+
+def filter_rows(values: np.ndarray, by_lag: np.ndarray) -> None: ...
