@@ -2,13 +2,16 @@
 
 import numpy as np
 
+cimport cython
 from cpython.exc cimport PyErr_CheckSignals
-from libc.stdint cimport uint8_t
+from libc.math cimport copysignf
+from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memset
 
 cdef enum:
     MOST_NODES = 16  # in one level of a tree
-    MOST_BINS = 256
+    MOST_COLUMNS = 32
+    NO_CUT = 256  # beyond every bin, so all rows go left
     LONG = 1 << 20  # cells: with more, Ctrl-C should not wait for all the trees
 
 
@@ -20,9 +23,15 @@ cdef struct Bin:
 cdef struct Node:
     double total
     double count
-    double gain
+    float gain
     int column
     int cut
+
+
+cdef inline void add(Bin* cell, const Bin* other) noexcept nogil:
+    cdef Bin one = other[0]
+    cell.total += one.total
+    cell.count += one.count
 
 
 def boost(
@@ -38,93 +47,152 @@ def boost(
     It returns each row's leaf (n_trees, n), numbered without gaps, and the squares that
     each column explains.
     """
-    if not 1 <= 2**depth <= MOST_NODES:
-        raise ValueError(f"Trees of depth {depth} are too deep.")
-    cdef Py_ssize_t n_columns = bins.shape[0], n = bins.shape[1], tree, level, j, i, k
-    found = np.zeros((n_trees, n), dtype=np.uint8), np.zeros(n_columns)
-    cdef uint8_t[:, ::1] leaves = found[0]
-    cdef double[::1] gains = found[1]
-    cdef const uint8_t[::1] highest = np.max(bins, axis=1)
-    cdef Node nodes[MOST_NODES]
-    cdef Node* node
-    cdef uint8_t* at
-    cdef float* left
-    cdef double steps[MOST_NODES]
-    cdef uint8_t numbers[MOST_NODES]
-    cdef uint8_t n_leaves
+    if not 1 <= 2**depth <= MOST_NODES or bins.shape[0] > MOST_COLUMNS:
+        raise ValueError(f"Too large: a depth of {depth}, in {bins.shape[0]} columns.")
+    cdef Grower grower = Grower(bins, depth, min_rows)
+    leaves = np.zeros((n_trees, bins.shape[1]), dtype=np.uint8)
+    cdef uint8_t[:, ::1] out = leaves
+    cdef Py_ssize_t tree
     with nogil:
         for tree in range(n_trees):
-            at, left = &leaves[tree, 0], &residuals[tree % residuals.shape[0], 0]
-            for level in range(depth):
-                start_level(nodes, at, left, n)
-                for j in range(n_columns):
-                    search(
-                        nodes, 1 << level, at, left, &bins[j, 0], n, j, highest[j],
-                        min_rows,
-                    )
-                for k in range(1 << level):
-                    gains[nodes[k].column] += nodes[k].gain
-                for i in range(n):
-                    node = &nodes[at[i]]
-                    at[i] = 2 * at[i] + (bins[node.column, i] > node.cut)
-            start_level(nodes, at, left, n)
-            n_leaves = 0
-            for k in range(1 << depth):
-                steps[k] = rate * nodes[k].total / max(nodes[k].count, 1)
-                numbers[k] = n_leaves
-                n_leaves += nodes[k].count > 0
-            for i in range(n):
-                left[i] -= steps[at[i]]
-                at[i] = numbers[at[i]]
-            if n * n_columns > LONG:
+            grower.grow(&out[tree, 0], &residuals[tree % residuals.shape[0], 0], rate)
+            if bins.shape[0] * bins.shape[1] > LONG:
                 with gil:
                     PyErr_CheckSignals()
-    return found
+    return leaves, np.asarray(grower.gains)
 
 
-cdef void start_level(
-    Node* nodes, const uint8_t* at, const float* left, Py_ssize_t n
-) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(MOST_NODES):
-        nodes[i] = Node(0, 0, 0, 0, MOST_BINS)  # unless it is split, all rows go left
-    for i in range(n):
-        nodes[at[i]].total += left[i]
-        nodes[at[i]].count += 1
+@cython.final
+cdef class Grower:
+    """Node k of a level has the children 2k and 2k + 1 in the next."""
 
+    cdef const uint8_t[:, ::1] bins  # (n, n_columns)
+    cdef int depth, min_rows
+    cdef Py_ssize_t n_bins, width  # `width`: the columns, padded to whole vectors
+    cdef Node nodes[MOST_NODES]
+    cdef float[:, ::1] histograms  # per node of all levels: (n_bins, width) of `Bin`
+    cdef float[::1] by_cut  # (n_bins, width): the gains in one node
+    cdef int32_t[::1] rows
+    cdef double[::1] gains
 
-cdef void search(
-    Node* nodes,
-    int n_nodes,
-    const uint8_t* at,
-    const float* left,
-    const uint8_t* bins,
-    Py_ssize_t n,
-    int column,
-    int highest,
-    int min_rows,
-) noexcept nogil:
-    """Keep each node's best cut in this column, if it beats those of the others."""
-    cdef Bin histogram[MOST_NODES * MOST_BINS]
-    cdef Bin* cell
-    cdef Node* node
-    cdef Py_ssize_t width = highest + 1, i, k
-    cdef double total, count, gap, scale
-    memset(histogram, 0, n_nodes * width * sizeof(Bin))
-    for i in range(n):
-        cell = &histogram[at[i] * width + bins[i]]
-        cell.total += left[i]
-        cell.count += 1
-    for k in range(n_nodes):
-        node, total, count = &nodes[k], 0, 0
-        for i in range(highest):
-            total += histogram[k * width + i].total
-            count += histogram[k * width + i].count
-            gap = total * node.count - node.total * count
-            scale = count * (node.count - count) * node.count
-            # The margin keeps rounding from choosing between equal cuts.
-            if (
-                gap * gap > node.gain * scale * 1.0001
-                and min_rows <= count <= node.count - min_rows
-            ):
-                node.gain, node.column, node.cut = gap * gap / scale, column, i
+    def __init__(self, bins, int depth, int min_rows):
+        self.bins, self.gains = np.asarray(bins).T.copy(), np.zeros(len(bins))
+        self.depth, self.min_rows = depth, min_rows
+        self.n_bins, self.width = int(np.max(bins)) + 1, (len(bins) + 3) // 4 * 4
+        self.by_cut = np.empty(self.n_bins * self.width, dtype=np.float32)
+        self.histograms = np.empty((1 << depth, 2 * len(self.by_cut)), dtype=np.float32)
+        self.rows = np.empty(len(self.bins) + 1, dtype=np.int32)
+
+    cdef void grow(self, uint8_t* at, float* left, float rate) noexcept nogil:
+        cdef const uint8_t[:, ::1] bins = self.bins
+        cdef Node* nodes = self.nodes
+        cdef float steps[MOST_NODES]
+        cdef uint8_t numbers[MOST_NODES]
+        cdef Py_ssize_t level, i, k, n_leaves = 0
+        cdef Node* node
+        for level in range(self.depth):
+            self.fill(1 << level, at, left)
+            if not level:
+                nodes[0] = self.add_up(self.histogram(1, 0), 0, 0, NO_CUT)
+            for k in range(1 << level):
+                self.search(&nodes[k], self.histogram(1 << level, k))
+                self.gains[nodes[k].column] += nodes[k].gain
+            for i in range(bins.shape[0]):
+                node = &nodes[at[i]]
+                at[i] = 2 * at[i] + (bins[i, node.column] > node.cut)
+            for k in reversed(range(1 << level)):
+                self.divide(k, self.histogram(1 << level, k))
+        for k in range(1 << self.depth):
+            steps[k] = rate * nodes[k].total / max(nodes[k].count, 1)
+            numbers[k] = n_leaves
+            n_leaves += nodes[k].count > 0
+        for i in range(bins.shape[0]):
+            left[i] -= steps[at[i]]
+            at[i] = numbers[at[i]]
+
+    cdef void divide(self, Py_ssize_t k, const Bin* histogram) noexcept nogil:
+        cdef int column = self.nodes[k].column, cut = self.nodes[k].cut
+        self.nodes[2 * k] = self.add_up(histogram, column, 0, cut)
+        self.nodes[2 * k + 1] = self.add_up(histogram, column, cut + 1, NO_CUT)
+
+    cdef Node add_up(
+        self, const Bin* histogram, int column, int first, int last
+    ) noexcept nogil:
+        """A node of the rows in these bins."""
+        cdef Node node = Node(0, 0, 0, 0, NO_CUT)
+        cdef Py_ssize_t i
+        for i in range(first, min(last + 1, self.n_bins)):
+            node.total += histogram[i * self.width + column].total
+            node.count += histogram[i * self.width + column].count
+        return node
+
+    cdef inline Bin* histogram(self, Py_ssize_t n_nodes, Py_ssize_t k) noexcept nogil:
+        return <Bin*>&self.histograms[n_nodes + k, 0]
+
+    cdef void fill(
+        self, Py_ssize_t n_nodes, const uint8_t* at, const float* left
+    ) noexcept nogil:
+        """Count the smaller of two siblings. The other has the rest of their parent."""
+        cdef const uint8_t[:, ::1] bins = self.bins
+        cdef int32_t[::1] rows = self.rows
+        cdef Py_ssize_t size = self.n_bins * self.width, width = self.width
+        cdef Py_ssize_t i, j, k, row, n_rows = 0
+        cdef bint is_counted[MOST_NODES]
+        cdef Bin* own
+        cdef const uint8_t* of_row
+        cdef const Bin* parent
+        cdef const Bin* sibling
+        cdef Bin one
+        for k in range(n_nodes):
+            is_counted[k] = n_nodes == 1 or (
+                self.nodes[k].count < self.nodes[k ^ 1].count + k % 2
+            )
+            if is_counted[k]:
+                memset(self.histogram(n_nodes, k), 0, size * sizeof(Bin))
+        for i in range(bins.shape[0]):
+            rows[n_rows] = i
+            n_rows += is_counted[at[i]]
+        for i in range(n_rows):
+            row = rows[i]
+            own, one = self.histogram(n_nodes, at[row]), Bin(left[row], 1)
+            of_row = &bins[row, 0]
+            for j in range(bins.shape[1]):
+                add(&own[of_row[j] * width + j], &one)
+        for k in range(n_nodes):
+            if not is_counted[k]:
+                own, sibling = self.histogram(n_nodes, k), self.histogram(n_nodes, k ^ 1)
+                parent = self.histogram(n_nodes // 2, k // 2)
+                for i in range(size):
+                    own[i].total = parent[i].total - sibling[i].total
+                    own[i].count = parent[i].count - sibling[i].count
+
+    cdef void search(self, Node* node, const Bin* histogram) noexcept nogil:
+        """Find the node's best cut. All columns advance together, which vectorizes."""
+        cdef float gaps[MOST_COLUMNS]
+        cdef float counts[MOST_COLUMNS]
+        cdef float best[MOST_COLUMNS]
+        cdef float* gains = &self.by_cut[0]
+        cdef float size = node.count, mean = node.total / max(node.count, 1)
+        cdef float least = self.min_rows, gain, scale
+        cdef float least_scale = least * (size - least)
+        cdef Py_ssize_t i, j, width = self.width
+        cdef const Bin* cells
+        if size < 2 * least:
+            return
+        for j in range(width):
+            gaps[j] = counts[j] = best[j] = 0
+        for i in range(self.n_bins):
+            cells = histogram + i * width
+            for j in range(width):
+                counts[j] += cells[j].count
+                gaps[j] += cells[j].total - mean * cells[j].count
+                scale = counts[j] * (size - counts[j])
+                # Negative for a cut that leaves too few rows. A branch would be slow.
+                gain = copysignf(gaps[j] * gaps[j], scale - least_scale) * size
+                gains[i * width + j] = gain = gain / (scale + <float>1e-6)
+                best[j] = max(best[j], gain)
+        # The margin keeps rounding from choosing between equal cuts.
+        for j in range(width):
+            for i in range(self.n_bins if best[j] > node.gain * 1.0001 else 0):
+                if gains[i * width + j] > node.gain * 1.0001:
+                    node.gain, node.column, node.cut = gains[i * width + j], j, i

@@ -37,8 +37,9 @@ def fit_curve(
     knots, is_shown = _knots(x)
     hats = _hats(x, knots)
     shares = hats @ sample.weights
-    spreads = np.square(adjustment.linear.transform(hats.copy())).sum(axis=1)
-    left = adjustment.once(adjustment.by_lines(np.concatenate([hats, nuisance])))
+    terms = adjustment.linear.transform(np.concatenate([hats, nuisance]))
+    spreads = np.einsum("ij,ij->i", terms, terms)[: len(hats)]
+    left = adjustment.once(less(terms, adjustment.linear.lines))
     others = span(left[len(hats) :] / np.sqrt(len(x)))
     basis, outputs = less(left[: len(hats)], others), less(y.residuals, others)
     gram = basis @ basis.T
@@ -135,7 +136,8 @@ def _posterior(
 
     # Where the noise is larger than elsewhere, or is shared within subjects.
     shrink = chances @ shrink
-    influence = (at_knots * shrink) @ scores * (y - (shrink * sums) @ scores)
+    influence = (at_knots * shrink) @ scores
+    influence *= y - (shrink * sums) @ scores
     inflation = len(y) / degrees
     if subjects is not None:
         influence, inflation = (
@@ -143,5 +145,5 @@ def _posterior(
             max(inflation, 1 / ridge.between),
         )
     pooled = (chances @ noise) * (at_knots * shrink) ** 2 @ information
-    sandwich = inflation * np.square(influence).sum(axis=1)
+    sandwich = inflation * np.einsum("ij,ij->i", influence, influence)
     return mean, variance + np.maximum(sandwich - pooled, 0)

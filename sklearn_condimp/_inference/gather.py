@@ -52,7 +52,6 @@ class Samples:
         conditioning: Conditioning,
         without: np.ndarray | None = None,
         contribution: np.ndarray | None = None,
-        wants_effects: bool = False,
     ) -> Question:
         """`without` is the model's prediction once they were exchanged, if they were,
         and `contribution` what they add to that. Both are (n_rows, n_outputs).
@@ -68,4 +67,4 @@ class Samples:
             v.T[loss.target.outputs].take(self.rows, axis=1)
             for v in (y, without, contribution)
         )
-        return Question(features, conditioning, y, without, contribution, wants_effects)
+        return Question(features, conditioning, y, without, contribution)

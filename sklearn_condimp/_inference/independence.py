@@ -13,7 +13,7 @@ from .._runtime.lazy import lazy
 from .bases import flexible_bases
 from .linear import LinearFit, fit_lines
 from .neighbours import missed_sum
-from .regression import ROUNDING, Residuals, less, span, whitening
+from .regression import ROUNDING, Residuals, less, products, span, split_like, whitening
 from .sample import Sample, Terms
 from .score import ScoreTest
 
@@ -28,7 +28,7 @@ SCALE, PILOT, LEAST_PENALTY = 20, 3, 0.1
 # Of a sum's fall under the ridge regression: the bias that it is taken to leave. With
 # less, over a tenth of the proxies whose laws were learned from real tables pass.
 BIAS_SHARE = 0.1
-PROMISING = 0.15  # above this p-value, the costly bases would not change the verdict
+PROMISING = 3  # times the level. Above that, the costly bases would not reach it.
 # A sum of over STRONG standard errors that has fallen by FALLEN times itself is more
 # often a proxy's than a cause's. Among weaker ones, it is the other way round.
 STRONG, FALLEN = 5.5, 0.5
@@ -47,11 +47,11 @@ class Adjustment(NamedTuple):
         return less(self.linear.transform(values.astype(np.float64)), self.linear.lines)
 
     def once(self, residuals: np.ndarray) -> np.ndarray:
-        return less(self.ridge(residuals)[0], self.without)
+        return less(self.ridge(residuals), self.without)
 
     def again(self, residuals: np.ndarray) -> np.ndarray:
         """Given `once(x)`, the weights whose product with y is `once(x) @ once(y)`."""
-        return self.ridge(residuals)[0]
+        return self.ridge(residuals)
 
 
 class Evidence(NamedTuple):
@@ -61,28 +61,29 @@ class Evidence(NamedTuple):
     adjustment: Adjustment | None = None  # None if nothing is left of x or of y
 
 
-def independence_test(sample: Sample) -> Evidence:
-    if (scores := _fit(sample)) is None:
+def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
+    """The costly steps are for a p-value that may be under `level`."""
+    if (scores := _fit(sample, level)) is None:
         return Evidence()
     return Evidence(
         scores.pvalue,
         scores.linear.is_serial,
-        scores.pvalue < NOTABLE and scores.may_be_proxy(),
+        scores.pvalue < level and scores.may_be_proxy(),
         scores.adjustment,
     )
 
 
 def fit_adjustment(sample: Sample) -> Adjustment | None:
-    scores = _fit(sample)
+    scores = _fit(sample, NOTABLE)
     return None if scores is None else scores.adjustment
 
 
-def _fit(sample: Sample) -> "_Scores | None":
+def _fit(sample: Sample, level: float) -> "_Scores | None":
     if (linear := fit_lines(sample)) is None:
         return None
     covariates = sample.covariates
     scores = _regress(linear, covariates.predictions.astype(np.float32))
-    if scores.pvalue >= PROMISING or not len(covariates.bins):
+    if scores.pvalue >= PROMISING * level or not len(covariates.bins):
         return scores
     del scores  # and with it the memory of its arrays
     return _regress(linear, flexible_bases(covariates, linear.terms.line))
@@ -91,31 +92,31 @@ def _fit(sample: Sample) -> "_Scores | None":
 def _regress(linear: LinearFit, bases: np.ndarray) -> "_Scores":
     """Take out the more, the more structure x and y are seen to share."""
     ridge = linear.ridge(bases)
-    shared = _Scores(linear, ridge.at(PILOT)).shared_structure()
+    sums = products(linear.variables, ridge.bases)
+    shared = _Scores(linear, ridge.at(PILOT), sums).shared_structure()
     penalty = max(SCALE / max(shared, 1), LEAST_PENALTY)
-    return _Scores(linear, ridge.at(penalty))
+    return _Scores(linear, ridge.at(penalty), sums)
 
 
 class _Scores:
     """The sums of the feature's residuals times y's, under one ridge regression."""
 
-    def __init__(self, linear: LinearFit, residuals: Residuals) -> None:
+    def __init__(self, linear: LinearFit, residuals: Residuals, sums: np.ndarray) -> None:
+        """`sums` are the products of its `variables` with the bases."""
         self.linear, self._residuals = linear, residuals
-        y, line, curve, contribution, without = residuals(
-            linear.y, *linear.terms, linear.without
-        )
+        both = residuals.once_and_twice(linear.variables, sums)
+        y, line, curve, contribution, without = split_like(both, linear.parts)
+        without = whitening(without[0] @ without[0].T, ROUNDING) @ without
+        self.adjustment = Adjustment(linear, residuals, without[0])
         # The contribution has the same donors' noise, which would link it with y.
-        without = span(without)
-        self.adjustment = Adjustment(linear, residuals, without)
-        self.terms = Terms(less(line, without), less(curve, without), contribution)
-        self.y = [less(y, without)] * 2 + [y]  # like `tests`, per family
+        line, curve = (v - v[0] @ without[0].T @ without for v in (line, curve))
+        self.terms = Terms(line[0], curve[0], contribution[0])
+        self.y = [less(y[0], without[0])] * 2 + [y[0]]  # like `tests`, per family
         # The sum of residuals of x times residuals of y is that of these times y.
-        twice = residuals(*self.terms)
-        line, curve = map(_undetermined, self.terms[:2], twice)
-        self.twice = Terms(line, curve, twice[2])
+        self.twice = Terms(_undetermined(*line), _undetermined(*curve), contribution[1])
         basis = span(np.concatenate(self.terms[:2]))
-        adjusted = self._test(self.y[0], basis, len(without))
-        self.tests = [adjusted] * 2 + [self._test(y, basis, 0)]
+        adjusted = self._test(self.y[0], basis, len(without[0]))
+        self.tests = [adjusted] * 2 + [self._test(y[0], basis, 0)]
 
     def _test(self, y: np.ndarray, basis: np.ndarray, n_fitted: int) -> ScoreTest:
         sample, left = self.linear.sample, less(y, basis)
@@ -168,8 +169,8 @@ class _Scores:
         """Hausman's chi-squared: how far the slopes are from those of least squares."""
         pvalues = []
         for plain, twice in zip(self.linear.terms[:2], self.twice[:2], strict=True):
-            products = twice @ plain.T
-            white = whitening(products, ROUNDING * products.max(initial=0))
+            gram = twice @ plain.T
+            white = whitening(gram, ROUNDING * gram.max(initial=0))
             pvalues.append(self.tests[0].pvalue(plain - white.T @ white @ twice))
         return float(chdtri(1, min(pvalues)))
 

@@ -119,8 +119,8 @@ def _test(
             contribution = -sums.changes[slot, :, 2:] / counts
             without = sums.predictions / counts - contribution
             questions[slot] = samples.question(
-                [feature], conditionings[slot], without, contribution, wants_effects
-            )
+                [feature], conditionings[slot], without, contribution
+            )._replace(wants_effects=wants_effects)
     n_jobs = samples.study.options.n_jobs
     answers = samples.tester.answers(list(questions.values()), n_jobs)
     return dict(zip(questions, answers, strict=True))

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .regression import ROUNDING, Ridge, less, n_means, orthonormal, whitening
+from .._runtime.lazy import lazy
+from .regression import ROUNDING, Ridge, less, n_means, orthonormal, split_like, whitening
 from .rows import Transform, in_chunks
 from .sample import Sample, Terms
 
@@ -31,6 +32,15 @@ class LinearFit:
     def is_serial(self) -> bool:
         return self.transform.by_lag is not None
 
+    @property
+    def parts(self) -> tuple[np.ndarray, ...]:
+        return self.y, *self.terms, self.without
+
+    @lazy
+    def variables(self) -> np.ndarray:
+        """All the `parts`, so that one pass over the bases serves them."""
+        return np.concatenate(self.parts)
+
     def whitened(self) -> Transform | None:
         """A table's order may follow curves that are no part of y's error."""
         known = self.transform(self.sample.covariates.predictions.astype(np.float64))
@@ -50,7 +60,7 @@ def fit_lines(sample: Sample) -> LinearFit | None:
     """None if they leave nothing of the feature or of y."""
     transform = Transform(sample.weights, sample.covariates.factors)
     lines = orthonormal(transform(sample.covariates.lines.copy()))
-    may_be_series = sample.may_be_series and not _is_sorted(sample)
+    unchanged = sample
     # In units that neither an extreme scale nor a wild value can make overflow.
     y = sample.y - np.median(sample.y, axis=1, keepdims=True)
     sizes = _ninth_decile(y)
@@ -69,12 +79,13 @@ def fit_lines(sample: Sample) -> LinearFit | None:
     fit = _take_out(sample, transform, lines)
     # In a series, the model has seen the next rows' y, and so in effect this row's.
     sample = replace(sample, terms=terms._replace(contribution=0 * terms.contribution))
-    for _ in range(_N_FILTERS * may_be_series):
-        if fit and (better := fit.whitened()):
-            lines = orthonormal(better(sample.covariates.lines.copy()))
-            fit = _take_out(sample, better, lines)
-        else:
+    for _ in range(_N_FILTERS * sample.may_be_series):
+        if not (fit and (better := fit.whitened())):
             break
+        if not fit.is_serial and _is_sorted(unchanged):
+            break
+        lines = orthonormal(better(sample.covariates.lines.copy()))
+        fit = _take_out(sample, better, lines)
     return fit
 
 
@@ -97,7 +108,9 @@ def _is_sorted(sample: Sample) -> bool:
 
 def _ninth_decile(values: np.ndarray) -> np.ndarray:
     at = values.shape[1] * 9 // 10
-    return np.partition(np.abs(values), at)[:, [at]]
+    sizes = np.abs(values)
+    sizes.partition(at)
+    return sizes[:, at : at + 1]
 
 
 def _clip_wild(y: np.ndarray, lines: np.ndarray, transform: Transform) -> np.ndarray:
@@ -117,10 +130,9 @@ def _clip_wild(y: np.ndarray, lines: np.ndarray, transform: Transform) -> np.nda
 def _take_out(
     sample: Sample, transform: Transform, lines: np.ndarray
 ) -> LinearFit | None:
-    y, line, curve, contribution, without = (
-        less(transform(values.astype(np.float64)), lines)
-        for values in (sample.y, *sample.terms, sample.covariates.without)
-    )
+    parts = sample.y, *sample.terms, sample.covariates.without
+    values = less(transform(np.concatenate(parts, dtype=np.float64)), lines)
+    y, line, curve, contribution, without = split_like(values, parts)
     n_rows = len(sample.weights)
     line = orthonormal(line)
     n_free = n_rows - n_means(transform.factors) - len(lines) - len(line)

@@ -1,5 +1,6 @@
 """Least squares on lines, and ridge regression on bases beside them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
@@ -35,7 +36,14 @@ def span(values: np.ndarray) -> np.ndarray:
 
 def less(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """The residuals of least squares on an orthonormal `basis`."""
-    return values - (values @ basis.T) @ basis
+    fitted = np.dot(values @ basis.T, basis)  # `@` is slow for a basis of one variable
+    return np.subtract(values, fitted, out=fitted)
+
+
+def split_like(values: np.ndarray, parts: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Undo the concatenation of `parts`."""
+    ends = pairwise(accumulate(map(len, parts), initial=0))
+    return [values[..., start:stop, :] for start, stop in ends]
 
 
 def n_means(factors: list[Partition]) -> int:
@@ -70,7 +78,7 @@ class Ridge:
             weights = shrinkage + shrinkage @ shrinkage.T
             fitted += float(np.vdot(weights, gram)) / penalty
             between = max(len(self.subjects.sizes) - fitted, 1) / len(self.subjects.sizes)
-        return Residuals(self.bases, root, degrees, between)
+        return Residuals(self.bases, penalty, root, degrees, between)
 
     @lazy
     def _between_subjects(self) -> tuple[np.ndarray, float]:
@@ -99,13 +107,25 @@ class Residuals:
     """Takes a variable to what a `Ridge` leaves of it, at one penalty."""
 
     bases: np.ndarray
+    penalty: float
     root: np.ndarray  # of the inverse of their penalized products
     degrees: float  # of freedom: what is left of white noise, times the rows
     between: float  # the share that is left of noise that a subject's rows have alike
 
-    def __call__(self, *parts: np.ndarray) -> list[np.ndarray]:
-        values = np.concatenate(parts)  # one pass over the bases serves them all
-        whitened = self.root @ (self.bases @ values.T.astype(np.float32))
-        values -= (whitened.T @ self.root) @ self.bases
-        ends = pairwise(accumulate(map(len, parts), initial=0))
-        return [values[start:stop] for start, stop in ends]
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return values - self._solve(products(values, self.bases)) @ self.bases
+
+    def once_and_twice(self, values: np.ndarray, sums: np.ndarray) -> np.ndarray:
+        """The residuals, and theirs in turn, given the `products` with the bases."""
+        slopes = self._solve(sums)
+        # The residuals' own products are the penalty times the slopes.
+        both = np.concatenate([slopes, slopes + self._solve(self.penalty * slopes)])
+        return values - (both @ self.bases).reshape(2, *values.shape)
+
+    def _solve(self, sums: np.ndarray) -> np.ndarray:
+        return (self.root @ sums.T).T @ self.root
+
+
+def products(values: np.ndarray, bases: np.ndarray) -> np.ndarray:
+    """(n_variables, n_bases). BLAS is quicker with the larger factor first."""
+    return (bases @ values.T.astype(np.float32)).T

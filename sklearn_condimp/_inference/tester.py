@@ -13,7 +13,7 @@ from .._runtime.parallel import deal, in_order, one_blas_thread, workers_for
 from .covariates import Columns
 from .effects import EffectFitter
 from .estimates import Effect
-from .independence import Evidence, independence_test
+from .independence import NOTABLE, Evidence, independence_test
 from .sample import Sample, Terms
 
 
@@ -25,7 +25,8 @@ class Question(NamedTuple):
     y: np.ndarray
     without: np.ndarray  # the model's prediction after the exchanges
     contribution: np.ndarray  # what the features add to that
-    wants_effects: bool
+    wants_effects: bool = False
+    level: float = NOTABLE
 
 
 class Answer(NamedTuple):
@@ -56,7 +57,8 @@ class Tester:
     def answer(self, question: Question) -> Answer:
         sample, evidence, effects = None, Evidence(), {}
         if not question.conditioning.is_determined:
-            evidence = independence_test(sample := self._sample(question))
+            sample = self._sample(question)
+            evidence = independence_test(sample, question.level)
         if question.wants_effects:
             effects = self.effects.of(question.features[0], sample, evidence)
         return Answer(evidence._replace(adjustment=None), effects)

@@ -72,7 +72,7 @@ def both_ways(name, monkeypatch, seed=0):
     forest.fit(*((X, y) if oob else make_case(name, seed + 1)[:2]))
     samples, test = [], tester.independence_test
     monkeypatch.setattr(
-        tester, "independence_test", lambda own: samples.append(own) or test(own)
+        tester, "independence_test", lambda own, _: samples.append(own) or test(own)
     )
     pvalues = importance(forest, X, y, oob=oob, **options).pvalues
     results, numbers = [], X.astype(float)

@@ -39,12 +39,13 @@ class Ridge:
         design, n_old, n = (*self.design, terms), len(self.root), terms.shape[1]
         means = np.concatenate([self.means, np.einsum("ij->i", terms) / n])
         if products is None:
-            products = np.concatenate([group @ terms.T for group in design])
+            old = np.concatenate([terms[:0], *self.design])
+            products = np.concatenate([(terms @ old.T).T, terms @ terms.T])
         products = products - means[:, np.newaxis] * (n * means[n_old:])
         # With the old terms partialled out, the new ones are a small problem.
         shared = self.root @ products[:n_old]
         gram = products[n_old:] - shared.T @ shared
-        moments = (self.residuals @ terms.T).astype(np.float64)
+        moments = (terms @ self.residuals.T).T.astype(np.float64)
         penalty, corner = self._choose_penalty(gram, moments)
 
         root = np.zeros((len(products), len(products)))
