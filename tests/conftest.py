@@ -1,5 +1,6 @@
 import matplotlib as mpl
 import pytest
+from matplotlib import pyplot as plt
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from sklearn_condimp._runtime import parallel
@@ -15,6 +16,12 @@ pytest.register_assert_rewrite("calibration")
 def threads_on_small_tables(monkeypatch):
     """Or `n_jobs` would go untested."""
     monkeypatch.setattr(parallel, "_THREADED_ROWS", 0)
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
 
 
 @pytest.fixture(scope="session")

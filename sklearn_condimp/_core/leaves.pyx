@@ -160,7 +160,8 @@ cdef class Grower:
                 add(&own[of_row[j] * width + j], &one)
         for k in range(n_nodes):
             if not is_counted[k]:
-                own, sibling = self.histogram(n_nodes, k), self.histogram(n_nodes, k ^ 1)
+                own = self.histogram(n_nodes, k)
+                sibling = self.histogram(n_nodes, k ^ 1)
                 parent = self.histogram(n_nodes // 2, k // 2)
                 for i in range(size):
                     own[i].total = parent[i].total - sibling[i].total

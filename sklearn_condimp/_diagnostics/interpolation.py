@@ -8,6 +8,7 @@ from .._data.table import Table
 from .._runtime.findings import Finding
 
 _N_PROBES, _N_NEIGHBOURS = 64, 24  # one row in ten that is interpolated shows in these
+_N_BATCHES = 8  # of probes, whose distances then take less memory than the table
 _MAX_COLUMNS = 32  # a line in all columns is a line in some
 _PARALLEL = 1e-9  # in 1 - cosine: what float32 leaves of a straight line
 _MIN_LINES = 3
@@ -35,8 +36,14 @@ def interpolated_rows(table: Table) -> list[Finding]:
     some = some[:, columns].astype(np.float64)
     points = (points - some.mean(axis=0)) / some.std(axis=0)
     probes = points[rng.permutation(len(points))[:_N_PROBES]]
-    distances = np.einsum("ij,ij->i", points, points) - 2 * probes @ points.T
-    nearest = np.argpartition(distances, _N_NEIGHBOURS, axis=1)[:, :_N_NEIGHBOURS]
+    squares = np.einsum("ij,ij->i", points, points)
+    nearest = np.array(
+        [
+            np.argpartition(distances, _N_NEIGHBOURS)[:_N_NEIGHBOURS].copy()
+            for few in np.array_split(probes, _N_BATCHES)
+            for distances in squares - 2 * few @ points.T
+        ]
+    )
     n_lines, by_chance = _count_lines(points[nearest] - probes[:, np.newaxis])
     if n_lines < _MIN_LINES or pdtrc(n_lines - 1, by_chance) > _SIGNIFICANCE_LEVEL:
         return []

@@ -41,7 +41,7 @@ def flexible_bases(covariates: Covariates, x: np.ndarray) -> np.ndarray:
 
 @cache
 def _contrasts(n_leaves: int) -> np.ndarray:
-    """The leaves' indicators, rotated so that one is the constant, which is left out."""
+    """The leaves' indicators, rotated so that one is a constant and can be left out."""
     return (_LEAF_HEIGHT * helmert(n_leaves)).astype(np.float32)
 
 

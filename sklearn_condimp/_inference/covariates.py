@@ -184,10 +184,10 @@ class Columns:
         if (number := self._as_number(feature)) is None:
             return predicted
         knots = np.sort(mean.targets[0, self.rows])
-        value, score = (
-            np.interp(predicted[0], knots, np.sort(values))
-            for values in (number.lines[0], number.scores)
-        )
+        order = np.argsort(predicted[0])  # the search for sorted values is far quicker
+        value, score = both = np.empty((2, len(order)))
+        for out, values in zip(both, (number.lines[0], number.scores), strict=True):
+            out[order] = np.interp(predicted[0, order], knots, np.sort(values))
         return np.vstack([predicted, value, score, score**2])
 
 

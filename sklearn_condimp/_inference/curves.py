@@ -10,6 +10,7 @@ from scipy.special import ndtr, softmax, stdtrit
 
 from .independence import Adjustment
 from .regression import ROUNDING, less, span
+from .rows import in_chunks
 from .slopes import LEVEL, Outputs
 
 _MAX_KNOTS = 32  # the band then misses a step at only two or three of them
@@ -37,11 +38,12 @@ def fit_curve(
     knots, is_shown = _knots(x)
     hats = _hats(x, knots)
     shares = hats @ sample.weights
-    terms = adjustment.linear.transform(np.concatenate([hats, nuisance]))
-    spreads = np.einsum("ij,ij->i", terms, terms)[: len(hats)]
-    left = adjustment.once(less(terms, adjustment.linear.lines))
-    others = span(left[len(hats) :] / np.sqrt(len(x)))
-    basis, outputs = less(left[: len(hats)], others), less(y.residuals, others)
+    basis = adjustment.linear.transform(hats)
+    spreads = np.einsum("ij,ij->i", basis, basis)
+    others = span(adjustment.once(adjustment.by_lines(nuisance)) / np.sqrt(len(x)))
+    fixed = np.concatenate([adjustment.without, others])
+    for chunk in in_chunks(basis):
+        chunk[:] = less(ridge(less(chunk, adjustment.linear.lines)), fixed)
     gram = basis @ basis.T
     varies = gram.diagonal() > _VARIES * spreads
     degrees = ridge.degrees - len(others) - len(adjustment.without) - 1
@@ -51,13 +53,12 @@ def fit_curve(
     shapes, information = _shapes(knots, gram)
     shares *= varies / (shares @ varies)
     at_knots = (shapes - shares @ shapes)[is_shown]
-    scores = shapes.T @ basis
     if sample.subjects is not None:
         degrees = min(degrees, max(len(sample.subjects.sizes) - 1, 1))
     estimates, variances = zip(
         *(
-            _posterior(adjustment, at_knots, scores, information, one)
-            for one in outputs
+            _posterior(adjustment, at_knots, basis, shapes, information, one)
+            for one in less(y.residuals, others)
         ),
         strict=True,
     )
@@ -111,13 +112,17 @@ def _shapes(knots: np.ndarray, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray
 def _posterior(
     adjustment: Adjustment,
     at_knots: np.ndarray,
-    scores: np.ndarray,
+    basis: np.ndarray,
+    shapes: np.ndarray,
     information: np.ndarray,
     y: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The curve's mean and variance, averaged over how much it may bend."""
     subjects, ridge = adjustment.linear.sample.subjects, adjustment.ridge
-    sums, degrees = scores @ y, max(ridge.degrees - len(adjustment.without) - 1, 1)
+    sums, degrees = (
+        basis @ y @ shapes,
+        max(ridge.degrees - len(adjustment.without) - 1, 1),
+    )
     # Variances of the bends over the noise's, from a straight line to no smoothing.
     ends = information[1:].max(initial=1), information[1:].min(initial=1)
     priors = np.geomspace(0.01 / ends[0], 1000 / max(ends[1], 0.1), _N_PRIORS)[:, None]
@@ -136,8 +141,8 @@ def _posterior(
 
     # Where the noise is larger than elsewhere, or is shared within subjects.
     shrink = chances @ shrink
-    influence = (at_knots * shrink) @ scores
-    influence *= y - (shrink * sums) @ scores
+    influence = (at_knots * shrink) @ shapes.T @ basis
+    influence *= y - shapes @ (shrink * sums) @ basis
     inflation = len(y) / degrees
     if subjects is not None:
         influence, inflation = (

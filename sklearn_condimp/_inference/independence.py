@@ -101,9 +101,12 @@ def _regress(linear: LinearFit, bases: np.ndarray) -> "_Scores":
 class _Scores:
     """The sums of the feature's residuals times y's, under one ridge regression."""
 
-    def __init__(self, linear: LinearFit, residuals: Residuals, sums: np.ndarray) -> None:
+    def __init__(
+        self, linear: LinearFit, residuals: Residuals, sums: np.ndarray
+    ) -> None:
         """`sums` are the products of its `variables` with the bases."""
         self.linear, self._residuals = linear, residuals
+        # Each of these is a pair: the residuals, and theirs in turn.
         both = residuals.once_and_twice(linear.variables, sums)
         y, line, curve, contribution, without = split_like(both, linear.parts)
         without = whitening(without[0] @ without[0].T, ROUNDING) @ without

@@ -5,7 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._runtime.lazy import lazy
-from .regression import ROUNDING, Ridge, less, n_means, orthonormal, split_like, whitening
+from .regression import (
+    ROUNDING,
+    Ridge,
+    less,
+    n_means,
+    orthonormal,
+    split_like,
+    whitening,
+)
 from .rows import Transform, in_chunks
 from .sample import Sample, Terms
 

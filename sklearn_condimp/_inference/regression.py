@@ -67,7 +67,7 @@ class Ridge:
     def at(self, penalty: float) -> "Residuals":
         penalty, root = inverse_root(self._gram, penalty)
         root = root.astype(np.float32)
-        shrinkage = root.T @ root
+        shrinkage = root.T @ root  # the residual maker, in terms of the slopes
         shrinkage *= penalty
         # The trace of the squared residual maker.
         n_rows, n_fixed = self.bases.shape[1], n_means(self.factors) + len(self.lines)
@@ -77,16 +77,23 @@ class Ridge:
             gram, fitted = self._between_subjects
             weights = shrinkage + shrinkage @ shrinkage.T
             fitted += float(np.vdot(weights, gram)) / penalty
-            between = max(len(self.subjects.sizes) - fitted, 1) / len(self.subjects.sizes)
+            n_subjects = len(self.subjects.sizes)
+            between = max(n_subjects - fitted, 1) / n_subjects
         return Residuals(self.bases, penalty, root, degrees, between)
 
     @lazy
     def _between_subjects(self) -> tuple[np.ndarray, float]:
         """The bases' products, and the degrees of freedom that all else takes."""
-        assert self.subjects is not None
-        fitted = 1 + np.square(_between(self.lines, self.subjects)).sum()
-        fitted += sum(factor.overlap(self.subjects) - 1 for factor in self.factors)
-        return _gram(_between(self.bases, self.subjects)), float(fitted)
+        subjects = self.subjects
+        assert subjects is not None
+        fitted = 1 + np.square(_between(self.lines, subjects)).sum()
+        fitted += sum(factor.overlap(subjects) - 1 for factor in self.factors)
+        rows = np.flatnonzero(subjects.sizes[subjects.labels] > 1)
+        if len(rows) > len(subjects.sizes):
+            return _gram(_between(self.bases, subjects)), float(fitted)
+        # Where a few rows have copies, it is less work to take off what is within.
+        within = subjects.take(rows).deviations(self.bases.take(rows, axis=1))
+        return self._gram - _gram(within), float(fitted)
 
 
 def _gram(values: np.ndarray) -> np.ndarray:

@@ -54,7 +54,9 @@ class ScoreTest:
             return 1.0
         influence = self._by_unit(np.sum(terms * self._spreads, axis=0, keepdims=True))
         pooled = np.vdot((terms * self.weights) @ terms.T, self._covariance)
-        variance, degrees, _ = self._larger(pooled, np.vdot(influence, influence), terms)
+        variance, degrees, _ = self._larger(
+            pooled, np.vdot(influence, influence), terms
+        )
         total = np.vdot(terms, self.y) - max(np.vdot(terms, bias), 0)
         return float(stdtr(degrees, -total / np.sqrt(inflation * variance)))
 
@@ -63,7 +65,9 @@ class ScoreTest:
         terms = weights[np.newaxis]
         pooled = (weights * self.weights) @ weights * self._covariance.item()
         influence = self._by_unit(terms * self._spreads)
-        variance, degrees, _ = self._larger(pooled, np.vdot(influence, influence), terms)
+        variance, degrees, _ = self._larger(
+            pooled, np.vdot(influence, influence), terms
+        )
         return variance**0.5, degrees
 
     @lazy

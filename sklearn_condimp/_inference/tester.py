@@ -49,7 +49,9 @@ class Tester:
         # Dask sends an argument to its workers just once if it looks large.
         return self.columns.context.__sizeof__()
 
-    def answers(self, questions: Sequence[Question], n_jobs: int | None) -> list[Answer]:
+    def answers(
+        self, questions: Sequence[Question], n_jobs: int | None
+    ) -> list[Answer]:
         calls = (delayed(_answer_each)(self, some) for some in deal(questions))
         n_jobs = workers_for(n_jobs, len(self.weights))
         return [answer for some in in_order(calls, n_jobs) for answer in some]

@@ -48,7 +48,10 @@ def with_joint_tests(samples: Samples, estimates: Estimates) -> Estimates:
         tried += new
         if not new:
             continue
-        questions = [samples.question(group, given_all)._replace(level=_SIGNIFICANT) for group in new]
+        questions = [
+            samples.question(group, given_all)._replace(level=_SIGNIFICANT)
+            for group in new
+        ]
         answers = samples.tester.answers(questions, n_jobs)
         for group, (evidence, _) in zip(new, answers, strict=True):
             if evidence.pvalue < _SIGNIFICANT and not evidence.may_be_proxy:

@@ -12,7 +12,7 @@ from threadpoolctl import ThreadpoolController  # a requirement of scikit-learn
 
 # Enough to share out features that differ tenfold in cost. Each takes 0.2 ms to send.
 _MAX_TASKS = 16
-_THREADED_ROWS = 2000  # on real tables with fewer, a second thread slows the call
+_THREADED_ROWS = 1000  # on real tables with fewer, a second thread slows the call
 
 
 def deal(items: Sequence[Any]) -> list[list[Any]]:

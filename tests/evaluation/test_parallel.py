@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from sklearn_condimp._conditioning import matched
 from sklearn_condimp._conditioning.matched import MatchedPlan
 from sklearn_condimp._evaluation import per_tree
+from sklearn_condimp._inference import tester
 from sklearn_condimp._runtime import parallel
 from sklearn_condimp._runtime.parallel import _THREADED_ROWS
 
@@ -103,17 +104,18 @@ def test_the_multiprocessing_backend(calls, as_shipped):
         assert_same_results(calls, 2)
 
 
+@pytest.mark.parametrize("step", [(matched, "match"), (tester, "independence_test")])
 @pytest.mark.parametrize(("threaded_rows", "is_threaded"), [(0, True), (2000, False)])
-def test_threads_fit_the_conditioning_unless_the_table_is_small(
-    calls, monkeypatch, threaded_rows, is_threaded
+def test_threads_condition_and_test_unless_the_table_is_small(
+    calls, monkeypatch, step, threaded_rows, is_threaded
 ):
-    threads, match = set(), matched.match
+    threads, run = set(), getattr(*step)
 
     def noting(*arguments):
         threads.add(threading.current_thread())
-        return match(*arguments)
+        return run(*arguments)
 
-    monkeypatch.setattr(matched, "match", noting)
+    monkeypatch.setattr(*step, noting)
     monkeypatch.setattr(parallel, "_THREADED_ROWS", threaded_rows)
     importance(*calls[0][0], n_jobs=2)
     assert (threads != {threading.current_thread()}) == is_threaded
@@ -141,13 +143,31 @@ def dask_client():
         yield client
 
 
-def test_dask_gives_the_same_and_fits_the_conditioning_on_its_workers(
+def test_dask_gives_the_same_and_conditions_and_tests_on_its_workers(
     calls, dask_client, monkeypatch, as_shipped
 ):
     # The workers are other processes, which import the module afresh.
     monkeypatch.setattr(matched, "match", lambda *_: pytest.fail("fitted here"))
+    monkeypatch.setattr(tester, "independence_test", lambda *_: pytest.fail("tested"))
     with parallel_config(backend="dask"):
         assert_same_results(calls, -1)
+
+
+def test_dask_is_sent_what_the_tests_share_once(calls, dask_client, monkeypatch):
+    sent, counts = [], []
+
+    def note(job):
+        sent.append(job)
+        return vars(job)
+
+    monkeypatch.setattr(tester.Tester, "__getstate__", note, raising=False)
+    for n_tasks in 1, 4:
+        sent.clear()
+        monkeypatch.setattr(parallel, "_MAX_TASKS", n_tasks)
+        with parallel_config(backend="dask"):
+            importance(*calls[0][0], n_jobs=-1)
+        counts.append(len(sent))
+    assert 0 < counts[0] == counts[1]
 
 
 def test_dask_is_sent_the_table_once(calls, dask_client, monkeypatch):

@@ -12,7 +12,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
-from sklearn_condimp._inference import tester as infer
+from sklearn_condimp._inference import tester
 
 from ..cases import importance, in_pairs, make_data, swapped
 from . import reference

@@ -1,7 +1,6 @@
 """The examples in each release's manual still run. Their numbers may have changed."""
 
 import pytest
-from matplotlib import pyplot as plt
 
 from .test_pickles import RELEASES
 
@@ -18,4 +17,3 @@ PAGES = [
 @pytest.mark.parametrize("program", PAGES)
 def test_a_page_runs_unchanged(program):
     exec(program, {"__name__": "manual"})
-    plt.close("all")

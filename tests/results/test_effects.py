@@ -347,4 +347,3 @@ def test_the_plot_draws_the_stored_numbers():
         found.plot(features=["shape"])
     with pytest.raises(ValueError, match="is a category"):
         found.curve("colour")
-    plt.close("all")

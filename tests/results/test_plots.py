@@ -13,13 +13,6 @@ from sklearn_condimp.datasets import make_reading_skills
 from sklearn_condimp.linear import dominance_analysis, relative_importance
 
 
-@pytest.fixture(autouse=True)
-def _headless():
-    mpl.use("agg")
-    yield
-    plt.close("all")
-
-
 def result(values, names="abc", margins=None, label="Loss"):
     values = np.array(values, dtype=float)
     made = SimpleNamespace(

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from matplotlib import pyplot as plt
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import (
@@ -161,7 +160,6 @@ def test_plain_beside_conditional(regression):
     )
     assert repr(both).splitlines()[2].split() == ["plain", "conditional", "p"]
     assert [ax.get_title() for ax in both.plot().ax_] == ["Plain", "Given the others"]
-    plt.close("all")
     with pytest.raises(TypeError, match="n_repeat"):
         compare_importances(*regression, n_repeat=2)
 
@@ -171,4 +169,3 @@ def test_the_members_of_a_group_can_be_found(regression):
     assert "pair: 'x0', 'x1'" in repr(result).splitlines()
     (note,) = result.plot().figure_.texts
     assert note.get_text() == "pair: 'x0', 'x1'"
-    plt.close("all")
