@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import Ridge
 
-from sklearn_condimp._inference import infer
+from sklearn_condimp._inference import tester
 from sklearn_condimp._inputs.options import Options
 from sklearn_condimp._inputs.request import Request
 from sklearn_condimp._method import measure, study_model
@@ -181,9 +181,9 @@ def test_a_column_in_always_keep_holds_its_group():
 
 @pytest.mark.parametrize(("wanted", "tests_again"), [(1, False), ("auto", True)])
 def test_a_number_is_selected_without_further_tests(monkeypatch, wanted, tests_again):
-    calls, test = [], infer.independence_test
+    calls, test = [], tester.independence_test
     monkeypatch.setattr(
-        infer, "independence_test", lambda s: calls.append(s) or test(s)
+        tester, "independence_test", lambda *a: calls.append(a) or test(*a)
     )
     wrap(n_features_to_select=wanted).fit(*linear())
     assert (len(calls) > 5) == tests_again  # `result_` has one for each feature
