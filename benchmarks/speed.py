@@ -21,7 +21,16 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.inspection import permutation_importance
 from threadpoolctl import threadpool_limits
-from timing import Shape, fitted, hidimstat_cfi, medians, ours, peak_bytes, time_in_r
+from timing import (
+    Shape,
+    fitted,
+    hidimstat_cfi,
+    longest_deafness,
+    medians,
+    ours,
+    peak_bytes,
+    time_in_r,
+)
 
 from sklearn_condimp import ConditionalPermutationImportance, ImportanceWarning
 
@@ -115,6 +124,7 @@ def scale() -> None:
     forest, X, y = fitted(*shape(chain(20), 1_000_000, 8, 4))
     peak = peak_bytes(partial(ours, forest, X, y))
     print(f"chain 1,000,000 x 20: peak {peak / (4 * X.size):.1f} times X as float32")
+    print(f"Ctrl-C waits up to {longest_deafness(partial(ours, forest, X, y)):.2f} s")
 
     rng = np.random.default_rng(0)
     X = np.repeat(rng.normal(size=(100, 2000)), 10, axis=1) + rng.normal(

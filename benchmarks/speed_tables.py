@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 from timing import Shape, hidimstat_cfi, medians, ours, peak_bytes, time_in_r
 
-# As in `learned`. The last three had no part in any profiling.
+# As in `learned`.
 TABLES = {
     **learned.TUNING,
     **learned.HELD_OUT,
@@ -23,6 +23,7 @@ TABLES = {
     "OJ": ("ISLR", "Purchase", []),
     "attrition": ("modeldata", "Attrition", []),
 }
+PROFILED = [*learned.TUNING, "Caravan", "Hitters"]  # the others are held out
 
 
 def load(name: str, n_rows: int = 5000) -> Shape:
@@ -54,14 +55,22 @@ def beside_fit() -> None:
         rows[name] = {
             "rows": len(X),
             "columns": X.shape[1],
+            "fit seconds": fit,
             "seconds": call,
             "fits": call / fit,
             "predicts": call / predict,
             "2 threads": call / threaded,
         } | {peer: taken / fit for peer, taken in others.items()}
-    table = pd.DataFrame(rows).T
-    table.loc["median"] = table.median()
-    print(table.round(2).to_string())
+    table = pd.DataFrame(rows).T.sort_values("fits")
+    subsets = {
+        "all": table,
+        "held out": table.drop(PROFILED),
+        "fit under 0.2 s": table[table["fit seconds"] < 0.2],
+        "fit over 0.2 s": table[table["fit seconds"] >= 0.2],
+        "call over 0.3 s": table[table["seconds"] > 0.3],
+    }
+    middles = {f"median: {k} ({len(v)})": v.median() for k, v in subsets.items()}
+    print(pd.concat([table, pd.DataFrame(middles).T]).round(2).to_string())
 
 
 def _tenfold() -> Iterator[tuple[str, list[Shape]]]:

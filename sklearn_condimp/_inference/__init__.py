@@ -1,6 +1,7 @@
 """Step 5, infer: standard errors, the test of conditional independence, and effects.
 
-`infer` runs them for a block of features. The test's steps in ``doc/method.rst`` are:
+`infer` runs them for a block of features, and `tester` shares them out among workers.
+The test's steps in ``doc/method.rst`` are:
 
 - 1, the terms and covariates: `gather` and `covariates` make a `Sample` of arrays.
 - 2, least squares: `linear`, with `rows` for weights, fixed effects and series.
