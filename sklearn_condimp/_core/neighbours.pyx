@@ -13,6 +13,8 @@ def nearest_others(const float[:, ::1] points, const Py_ssize_t[::1] sizes, int 
 
     They are found in the first `sizes[s]` coordinates, which ascend: (n_sizes, n, k).
     """
+    if k > LANES:
+        raise ValueError(f"Too many neighbours: {k}.")
     cdef Py_ssize_t n = points.shape[1], padded = (n + LANES - 1) // LANES * LANES
     cdef Py_ssize_t i, j, s, c
     found = np.zeros((sizes.shape[0], n, k), dtype=np.int32)

@@ -119,10 +119,8 @@ def _posterior(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The curve's mean and variance, averaged over how much it may bend."""
     subjects, ridge = adjustment.linear.sample.subjects, adjustment.ridge
-    sums, degrees = (
-        basis @ y @ shapes,
-        max(ridge.degrees - len(adjustment.without) - 1, 1),
-    )
+    sums = basis @ y @ shapes
+    degrees = max(ridge.degrees - len(adjustment.without) - 1, 1)
     # Variances of the bends over the noise's, from a straight line to no smoothing.
     ends = information[1:].max(initial=1), information[1:].min(initial=1)
     priors = np.geomspace(0.01 / ends[0], 1000 / max(ends[1], 0.1), _N_PRIORS)[:, None]

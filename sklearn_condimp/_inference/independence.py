@@ -104,7 +104,7 @@ class _Scores:
     def __init__(
         self, linear: LinearFit, residuals: Residuals, sums: np.ndarray
     ) -> None:
-        """`sums` are the products of its `variables` with the bases."""
+        """`sums` are the products of `linear.variables` with the bases."""
         self.linear, self._residuals = linear, residuals
         # Each of these is a pair: the residuals, and theirs in turn.
         both = residuals.once_and_twice(linear.variables, sums)

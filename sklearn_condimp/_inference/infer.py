@@ -15,7 +15,7 @@ from .errors import StandardErrors, refit_inflation
 from .estimates import Caveat, Estimate, Estimates
 from .gather import Samples
 from .independence import NOTABLE, Evidence
-from .tester import Answer
+from .tester import Answer, Question
 from .units import Units
 
 _STRIKING = 0.001  # the p-value of an importance that misleads if the test is silent
@@ -113,17 +113,18 @@ def _test(
     wants_effects: bool,
 ) -> dict[int, Answer]:
     """By slot, for the features that reach the model."""
-    counts, questions = np.maximum(sums.n_judged, 1)[:, np.newaxis], {}
-    for slot, feature in enumerate(sampler.features.tolist()):
-        if samples.context.visible[feature]:
-            contribution = -sums.changes[slot, :, 2:] / counts
-            without = sums.predictions / counts - contribution
-            questions[slot] = samples.question(
-                [feature], conditionings[slot], without, contribution
-            )._replace(wants_effects=wants_effects)
-    n_jobs = samples.study.options.n_jobs
-    answers = samples.tester.answers(list(questions.values()), n_jobs)
-    return dict(zip(questions, answers, strict=True))
+    counts = np.maximum(sums.n_judged, 1)[:, np.newaxis]
+
+    def ask(slot: int) -> Question:
+        contribution = -sums.changes[slot, :, 2:] / counts
+        without = sums.predictions / counts - contribution
+        return samples.question(
+            [int(sampler.features[slot])], conditionings[slot], without, contribution
+        )._replace(wants_effects=wants_effects)
+
+    slots = np.flatnonzero(samples.context.visible[sampler.features]).tolist()
+    answers = samples.tester.answers(ask, slots, samples.study.options.n_jobs)
+    return dict(zip(slots, answers, strict=True))
 
 
 def _standard_errors(

@@ -31,7 +31,8 @@ class Transform:
         return bool(np.ptp(self.weights))
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        """In place, on a C-ordered array."""
+        """It may overwrite `values`."""
+        values = np.ascontiguousarray(values)
         weights = self.weights.astype(values.dtype, copy=False)
         for chunk in in_chunks(values):
             chunk -= (chunk @ weights / len(weights))[:, np.newaxis]

@@ -1,8 +1,8 @@
 """Run the tests, and fit the effects, on any of joblib's workers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils.parallel import delayed
@@ -50,9 +50,11 @@ class Tester:
         return self.columns.context.__sizeof__()
 
     def answers(
-        self, questions: Sequence[Question], n_jobs: int | None
+        self, ask: Callable[[Any], Question], topics: Sequence[Any], n_jobs: int | None
     ) -> list[Answer]:
-        calls = (delayed(_answer_each)(self, some) for some in deal(questions))
+        """The questions are large, so each is asked only when its turn comes."""
+        tasks = (list(map(ask, some)) for some in deal(topics))
+        calls = (delayed(_answer_each)(self, questions) for questions in tasks)
         n_jobs = workers_for(n_jobs, len(self.weights))
         return [answer for some in in_order(calls, n_jobs) for answer in some]
 

@@ -9,6 +9,7 @@ from .._conditioning.sampler import Conditioning
 from .._runtime.parallel import one_blas_thread
 from .estimates import Estimates, Joint
 from .gather import Samples
+from .tester import Question
 
 _SIGNIFICANT = 0.01  # strict, as several groups are tried
 # Of a feature: copies explain the first share. Under the last, stand-ins do not even
@@ -38,7 +39,11 @@ def with_joint_tests(samples: Samples, estimates: Estimates) -> Estimates:
         return estimates
     found: list[Joint] = []
     tried: list[list[int]] = []
-    given_all, n_jobs = Conditioning(covers_all=True), samples.study.options.n_jobs
+
+    def ask(group: list[int]) -> Question:
+        question = samples.question(group, Conditioning(covers_all=True))
+        return question._replace(level=_SIGNIFICANT)
+
     for level, groups in enumerate(near_copies(context, candidates, _SHARES)):
         new = [
             group
@@ -48,11 +53,7 @@ def with_joint_tests(samples: Samples, estimates: Estimates) -> Estimates:
         tried += new
         if not new:
             continue
-        questions = [
-            samples.question(group, given_all)._replace(level=_SIGNIFICANT)
-            for group in new
-        ]
-        answers = samples.tester.answers(questions, n_jobs)
+        answers = samples.tester.answers(ask, new, samples.study.options.n_jobs)
         for group, (evidence, _) in zip(new, answers, strict=True):
             if evidence.pvalue < _SIGNIFICANT and not evidence.may_be_proxy:
                 found.append(Joint(group, are_copies=level == 0))

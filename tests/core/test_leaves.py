@@ -7,21 +7,41 @@ from sklearn_condimp._core.leaves import boost
 
 
 @pytest.mark.parametrize("n_columns", [1, 5, 24])
-@pytest.mark.parametrize(("n_rows", "n_bins"), [(12, 4), (300, 2), (500, 256)])
-def test_boosting_is_that_of_scikit_learns_trees(n_rows, n_bins, n_columns):
+@pytest.mark.parametrize(
+    ("n_rows", "n_bins", "depth"),
+    [(9, 4, 2), (12, 4, 3), (30, 1, 2), (300, 2, 1), (300, 2, 4), (500, 256, 3)],
+)
+def test_boosting_is_that_of_scikit_learns_trees(n_rows, n_bins, depth, n_columns):
     rng = np.random.default_rng(0)
     bins = rng.integers(n_bins, size=(n_columns, n_rows), dtype=np.uint8)
     expected = np.sin(5 / n_bins * bins[0]) + rng.normal(size=(2, n_rows))
     residuals = expected.astype(np.float32)
-    leaves, gains = boost(bins, residuals, 4, 3, 0.3, 5)
+    leaves, gains = boost(bins, residuals, 4, depth, 0.3, 5)
     explained = 0
     for k, own in enumerate(leaves):
         left = expected[k % 2]
-        tree = DecisionTreeRegressor(max_depth=3, min_samples_leaf=5, random_state=0)
+        tree = DecisionTreeRegressor(
+            max_depth=depth, min_samples_leaf=5, random_state=0
+        )
         fitted = tree.fit(bins.T, left).predict(bins.T)
         assert_array_equal(own[:, None] == own, fitted[:, None] == fitted)
         assert own.max() + 1 == tree.get_n_leaves()
-        explained += n_rows * fitted.var()
+        explained += n_rows * fitted.var() * tree.feature_importances_
         left -= 0.3 * fitted
     assert_allclose(residuals, expected, atol=1e-5)
-    assert_allclose(gains.sum(), explained, rtol=1e-4)
+    assert_allclose(gains, explained, rtol=1e-4)
+
+
+def test_of_two_equal_columns_the_first_gets_the_gain():
+    column = np.arange(50, dtype=np.uint8)
+    residuals = np.float32(np.random.default_rng(0).normal(size=(1, 50)))
+    _, gains = boost(np.array([column, column[::-1]]), residuals, 5, 3, 0.3, 5)
+    assert gains[0] > 0
+    assert gains[1] == 0
+
+
+@pytest.mark.parametrize(("n_columns", "depth"), [(1, 5), (33, 3)])
+def test_boost_refuses_what_its_buffers_cannot_hold(n_columns, depth):
+    bins, residuals = np.zeros((n_columns, 9), np.uint8), np.zeros((1, 9), np.float32)
+    with pytest.raises(ValueError, match="Too large"):
+        boost(bins, residuals, 1, depth, 0.3, 1)

@@ -230,16 +230,20 @@ def lags(n, k):
 
 
 def serial_filter(p, predictions):
-    """For a line and a y of one column each. None unless both depend on their past."""
+    """None unless both the line and y depend on their past."""
     n = len(p.y)
     y = residual_maker(np.c_[p.curve, p.m, p.take_out @ predictions]) @ p.y
     means, fits = np.array([lags(n, k) for k in (1, 4, 16)]), []
-    for own, other in (y, p.line), (p.line, y):
-        own = (residual_maker(other) @ own)[:, 0]
+
+    def on_the_past(own):
         earlier = (means @ own).T[1:]
         slopes, (left,), *_ = np.linalg.lstsq(earlier, own[1:], rcond=None)
-        r2 = 1 - left / np.sum(own[1:] ** 2)
-        if stats.f.sf(r2 / (1 - r2) * (n - 4) / 3, 3, n - 4) > 0.01:
+        return 1 - left / np.sum(own[1:] ** 2), slopes
+
+    for own, other in (y, p.line), (p.line, y):
+        each = map(on_the_past, (residual_maker(other) @ own).T)
+        r2, slopes = max(each, key=lambda fit: fit[0])
+        if stats.f.sf(r2 / (1 - r2) * (n - 4) / 3, 3, n - 4) > 0.01 / own.shape[1]:
             return None
         fits.append((r2, slopes))
     slopes = min(fits, key=lambda fit: fit[0])[1]
@@ -308,9 +312,9 @@ def independence_test(
         )
 
     p, transform = step_2(centre, effect), centre
-    for _ in range(3 if groups is None and p.y.shape[1] == p.line.shape[1] == 1 else 0):
+    for _ in range(3 if groups is None else 0):
         if (further := serial_filter(p, predictions)) is not None:
-            transform = further @ transform
+            transform = root * (further @ (transform / root))
             p = step_2(transform, 0 * effect)
     pvalue = steps_3_to_7(p, predictions)
     is_flexible = pvalue < 0.15

@@ -28,7 +28,7 @@ def make_case(name, seed=0):
     rng = np.random.default_rng(seed)
     X, noise = rng.normal(size=(N_ROWS, 4)), rng.normal(size=N_ROWS)
     options = {}
-    if name == "series":
+    if "series" in name:
         X, noise = (lfilter([0.6], [1, -0.8], own, axis=0) for own in (X, noise))
     if name == "groups":
         options["groups"] = groups = rng.integers(40, size=N_ROWS)
@@ -43,7 +43,7 @@ def make_case(name, seed=0):
         y = 2 * X[0] * X[2] + noise
     if name == "wild":
         y[0] = 999
-    if name == "two targets":
+    if "two targets" in name:
         y = pd.DataFrame({0: y, 1: 30 * X[2] + 100 * rng.normal(size=N_ROWS)})
     if "classes" in name:
         y = pd.cut(y.rank(), [0, 50, 110, N_ROWS], labels=False).astype(str)
@@ -72,7 +72,9 @@ def both_ways(name, monkeypatch, seed=0):
     forest.fit(*((X, y) if oob else make_case(name, seed + 1)[:2]))
     samples, test = [], tester.independence_test
     monkeypatch.setattr(
-        tester, "independence_test", lambda own, _: samples.append(own) or test(own)
+        tester,
+        "independence_test",
+        lambda *given: samples.append(given[0]) or test(*given),
     )
     pvalues = importance(forest, X, y, oob=oob, **options).pvalues
     results, numbers = [], X.astype(float)
@@ -114,6 +116,9 @@ def both_ways(name, monkeypatch, seed=0):
         "strata, weights",
         "groups",
         "series",
+        "series, two targets",
+        "series, classes",
+        "series, weights",
     ],
 )
 def test_pvalues_follow_the_manual(name, monkeypatch):
@@ -121,7 +126,7 @@ def test_pvalues_follow_the_manual(name, monkeypatch):
     z = stats.norm.isf(np.array([pvalues, expected.pvalue]) / 2)
     assert_allclose(*z, rtol=0, atol=TOLERANCE)
     # The cases must reach the steps that they are here for.
-    assert expected.is_serial.any() == (name == "series")
+    assert expected.is_serial.any() == ("series" in name)
     if name == "plain":
         assert set(expected.is_flexible) == {True, False}
     if name == "strong":
