@@ -87,8 +87,9 @@ class EffectFitter:
         columns = [self._expand(j, scale, rows) for j, scale in scales.items()]
         terms = np.concatenate([column.terms for column in columns])
         # The test's weights do not follow y, but an effect is for the user's.
-        adjustment, weights = evidence.adjustment, self.weights[self.rows[rows]]
+        adjustment, weights = evidence.pop_adjustment(), self.weights[self.rows[rows]]
         if sample is not None and (len(rows) < len(self.rows) or np.ptp(weights)):
+            del adjustment  # before the next is made
             sample = sample.take(rows, weights)
             adjustment = fit_adjustment(
                 replace(sample, terms=sample.terms._replace(line=terms))
@@ -99,9 +100,8 @@ class EffectFitter:
         owners = np.repeat(list(scales), [len(column.terms) for column in columns])
         y = Outputs.of(adjustment, self._y[0][:, rows])
         slopes = fit_slopes(adjustment, terms, y)
-        if (
-            evidence.pvalue >= 1 - LEVEL
-        ):  # as for the importance, the test has the last word
+        # As for the importance, the test has the last word.
+        if evidence.pvalue >= 1 - LEVEL:
             slopes = slopes._replace(
                 low=slopes.low.clip(max=0), high=slopes.high.clip(0)
             )

@@ -4,6 +4,7 @@ Take out of both whatever the covariates explain, and ask whether the rest is
 correlated. ``doc/method.rst`` has the derivation.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -54,11 +55,17 @@ class Adjustment(NamedTuple):
         return self.ridge(residuals)
 
 
-class Evidence(NamedTuple):
+@dataclass
+class Evidence:
     pvalue: float = 1.0
     is_serial: bool = False  # the feature and y both depend on earlier rows
     may_be_proxy: bool = False  # structure that was missed could explain the finding
     adjustment: Adjustment | None = None  # None if nothing is left of x or of y
+
+    def pop_adjustment(self) -> Adjustment | None:
+        """It holds the bases, which are most of the call's memory."""
+        adjustment, self.adjustment = self.adjustment, None
+        return adjustment
 
 
 def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
