@@ -33,6 +33,9 @@ PROMISING = 3  # times the level. Above that, the costly bases would not reach i
 # A sum of over STRONG standard errors that has fallen by FALLEN times itself is more
 # often a proxy's than a cause's. Among weaker ones, it is the other way round.
 STRONG, FALLEN = 5.5, 0.5
+# So is any sum whose relative fall is REMNANT times the share that it has kept of least
+# squares' sum. With less, weak effects beside shared structure are marked too.
+REMNANT = 70
 SURVIVING = 0.1  # of a residual's squares, regressed again. Of noise, most survives.
 
 
@@ -194,7 +197,9 @@ class _Scores:
         x = weights @ terms
         left = less(output @ self.tests[family].residuals, x[np.newaxis])
         fall = (weights @ self.twice[family]) @ (output @ self._fallen[family])
-        if self.z > STRONG and fall > FALLEN * found:
+        plain = abs(weights @ self.linear.terms[family] @ (output @ self.linear.y))
+        is_remnant = fall * plain > REMNANT * found**2
+        if is_remnant or (self.z > STRONG and fall > FALLEN * found):
             return True
         missed = missed_sum(self.linear.sample, span(self.terms.line), x, left, found)
         return bool(missed and (1 - missed / found) * self.z < 2)

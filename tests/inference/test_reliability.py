@@ -59,6 +59,19 @@ def test_a_proxy_of_unlearned_structure_is_marked_and_a_cause_is_not(seed):
     assert credited(measure(*median_and_copy(seed, is_cause=True))[0])[0]
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(("n_rows", "noise"), [(200, 0.1), (500, 0.05), (2000, 0.1)])
+def test_a_close_proxy_of_a_clean_curve_gets_no_credit_and_a_cause_does(
+    n_rows, noise, seed
+):
+    rng = np.random.default_rng(seed)
+    Z, errors = rng.normal(size=(n_rows, 3)), noise * rng.normal(size=(2, n_rows))
+    curve = np.sin(2 * Z[:, 0]) + Z[:, 1] * Z[:, 2]
+    X = np.c_[curve + errors[0], Z]
+    assert not credited(measure(X, curve + errors[1])[0])[0]
+    assert credited(measure(X, X[:, 0] + errors[1])[0])[0]
+
+
 def test_a_regressor_that_knows_the_structure_lifts_the_mark():
     knows = make_pipeline(FunctionTransformer(np.sort), LinearRegression())
     results = [
