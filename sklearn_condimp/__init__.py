@@ -20,7 +20,7 @@ from ._selection.path import SelectionDisplay, SelectionPath
 from ._shares.relative import relative_importance
 from ._shares.result import ShareResult
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "ClusterDisplay",

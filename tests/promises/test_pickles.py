@@ -134,8 +134,17 @@ def test_a_stored_result_opens_whole(path, fresh):
     assert type(old) is type(new)
     fields = {field.name for field in dataclasses.fields(new)}
     assert set(vars(old)) <= fields
-    assert getattr(old, "effects", None) is None
-    for name in fields - {"effects"}:
+    if path.parent.name in {"0.1.0", "0.2.0"}:
+        assert getattr(old, "effects", None) is None
+        fields -= {"effects"}
+    elif "effects" in fields:
+        assert set(vars(old.effects)) >= {
+            f.name for f in dataclasses.fields(new.effects)
+        }
+        slopes = old.effects.to_frame().set_index("feature")
+        assert slopes.loc["age", "ci_low"] > 0
+        assert len(old.effects.curve("age")) == len(new.effects.curve("age"))
+    for name in fields:
         value, expected = getattr(old, name), getattr(new, name)
         assert type(value) is type(expected)
         assert np.shape(value) == np.shape(expected)
