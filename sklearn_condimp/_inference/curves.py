@@ -41,9 +41,8 @@ def fit_curve(
     basis = adjustment.linear.transform(hats)
     spreads = np.einsum("ij,ij->i", basis, basis)
     others = span(adjustment.once(adjustment.by_lines(nuisance)) / np.sqrt(len(x)))
-    fixed = np.concatenate([adjustment.without, others])
     for chunk in in_chunks(basis):
-        chunk[:] = less(ridge(less(chunk, adjustment.linear.lines)), fixed)
+        chunk[:] = less(adjustment.once(less(chunk, adjustment.linear.lines)), others)
     gram = basis @ basis.T
     varies = gram.diagonal() > _VARIES * spreads
     degrees = ridge.degrees - len(others) - len(adjustment.without) - 1

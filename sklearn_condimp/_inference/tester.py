@@ -1,7 +1,7 @@
 """Run the tests, and fit the effects, on any of joblib's workers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,7 +65,8 @@ class Tester:
             evidence = independence_test(sample, question.level)
         if question.wants_effects:
             effects = self.effects.of(question.features[0], sample, evidence)
-        return Answer(replace(evidence, adjustment=None), effects)
+        evidence.pop_adjustment()
+        return Answer(evidence, effects)
 
     def _sample(self, question: Question) -> Sample:
         features, y, columns = question.features, question.y, self.columns
