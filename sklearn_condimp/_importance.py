@@ -35,6 +35,7 @@ class _Arguments(TypedDict, total=False):
     sample_weight: Any
     segments: Any
     per_row: bool
+    time_ordered: bool | str
     n_jobs: int | None
     random_state: int | np.random.RandomState | None
     verbose: int
@@ -78,6 +79,7 @@ def conditional_permutation_importance(
     sample_weight: Any = None,
     segments: Any = None,
     per_row: bool = False,
+    time_ordered: bool | str = "auto",
     n_jobs: int | None = None,
     random_state: int | np.random.RandomState | None = None,
     verbose: int = 0,
@@ -149,6 +151,11 @@ def conditional_permutation_importance(
         ``result.segments``, with donors from all rows. ``segments=y`` is per class.
     per_row : bool, default=False
         Whether to keep each row's importances, in ``result.row_importances``.
+    time_ordered : bool or "auto", default="auto"
+        Whether the rows are consecutive in time. True removes their autocorrelation
+        before the test. "auto" widens the errors if the rows look like a series, and is
+        True for a ``cv`` that trains on earlier rows only. False takes the order to
+        mean nothing.
     n_jobs : int or None, default=None
         The number of joblib workers, threads by default. It never changes the result.
     random_state : int, RandomState or None, default=None

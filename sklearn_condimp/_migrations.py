@@ -25,6 +25,7 @@ _MOVED = {
 _ADDED: dict[str, Callable[[State], State]] = {
     "ConditionalPermutationImportance": lambda state: (
         {"always_keep": None, "conditioning_estimator": None, "loss": None}
+        | {"time_ordered": "auto"}
         | ({"selection_path_": None} if "ranking_" in state else {})
     ),
     "ImportanceDisplay": lambda state: {

@@ -45,6 +45,7 @@ def cluster_importance(
     n_repeats: int | None = None,
     groups: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
+    time_ordered: bool | str = "auto",
     n_jobs: int | None = None,
     random_state: int | np.random.RandomState | None = None,
     verbose: int = 0,
@@ -101,6 +102,11 @@ def cluster_importance(
         ``cv``.
     sample_weight : array-like of shape (n_samples,) or None, default=None
         Weighs the loss, and with ``cv`` the fits. Rows of zero weight take no part.
+    time_ordered : bool or "auto", default="auto"
+        Whether the rows are consecutive in time. True removes their autocorrelation
+        before the test. "auto" widens the errors if the rows look like a series, and is
+        True for a ``cv`` that trains on earlier rows only. False takes the order to
+        mean nothing.
     n_jobs : int or None, default=None
         The number of joblib workers. It never changes the result.
     random_state : int, RandomState or None, default=None

@@ -108,6 +108,11 @@ class ConditionalPermutationImportance(
         ``n_features_to_select``, and a column stands for its group.
     alpha : float, default=0.05
         The false discovery rate for "auto".
+    time_ordered : bool or "auto", default="auto"
+        Whether the rows are consecutive in time. True removes their autocorrelation
+        before the test. "auto" widens the errors if the rows look like a series, and is
+        True for a ``cv`` that trains on earlier rows only. False takes the order to
+        mean nothing.
     n_jobs : int or None, default=None
         The number of joblib workers. It never changes the result.
     random_state : int, RandomState or None, default=None
@@ -168,6 +173,7 @@ class ConditionalPermutationImportance(
         n_features_to_select: int | float | str | None = None,
         always_keep: Sequence[Key] | None = None,
         alpha: float = 0.05,
+        time_ordered: bool | str = "auto",
         n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = None,
         verbose: int = 0,
@@ -186,6 +192,7 @@ class ConditionalPermutationImportance(
         self.n_features_to_select = n_features_to_select
         self.always_keep = always_keep
         self.alpha = alpha
+        self.time_ordered = time_ordered
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose

@@ -73,6 +73,7 @@ class Options:
     loss: LossFunction | None = None
     aggregate: str | None = None
     n_repeats: int | None = None
+    time_ordered: bool | str = "auto"
     n_jobs: int | None = None
     random_state: int | np.random.RandomState | None = None
     verbose: int = 0
@@ -91,6 +92,12 @@ class Options:
             check_number(threshold, "association_threshold", Real, min_val=0, max_val=1)
         if self.n_repeats is not None:
             check_number(self.n_repeats, "n_repeats", Integral, min_val=1)
+        if not isinstance(order := self.time_ordered, bool | np.bool_) and not (
+            isinstance(order, str) and order == "auto"
+        ):
+            raise ValueError(
+                f"time_ordered must be True, False or 'auto', got {order!r}."
+            )
         if self.n_jobs is not None:
             check_number(self.n_jobs, "n_jobs", Integral)
             if self.n_jobs == 0:
