@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._conditioning.learners.learner import Prediction
 from ._conditioning.near_copies import near_copies
 from ._conditioning.rules import condition
 from ._conditioning.sampler import Context
@@ -41,7 +40,6 @@ class Measurement(NamedTuple):
     result: ImportanceResult
     findings: list[Finding]  # for the entry point to warn of
     context: Context
-    predictions: dict[int, Prediction]  # the learner's, if selection follows
 
 
 def study_model(
@@ -94,8 +92,6 @@ def measure(
             by_block[k].append(
                 infer(samples[k], evaluation, sampler, changes.pop(0), request)
             )
-        # One block's, which bounds their memory.
-        predictions = sampler.predictions() if request.will_select else {}
         del sampler  # before the next block's is made
 
     measurements = []
@@ -108,7 +104,7 @@ def measure(
         findings = diagnose(study, context, request, estimates)
         # 7. Report.
         result = report(study, request, estimates, findings)
-        measurements.append(Measurement(result, findings, context, predictions))
+        measurements.append(Measurement(result, findings, context))
     return measurements
 
 

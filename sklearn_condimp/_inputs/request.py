@@ -21,7 +21,7 @@ class Request:
     needs_errors: bool = True  # if not, none is resampled for, and none is missed
     needs_tests: bool = True  # if not, a p-value is that of the importance by its error
     is_final: bool = False  # a user reads the result, so it has effects and joint tests
-    will_select: bool = False  # so the learner's predictions are kept for a later round
+    will_select: bool = False  # so one of any copies will be kept anyway
 
     @classmethod
     def read(

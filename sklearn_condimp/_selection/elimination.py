@@ -12,7 +12,6 @@ from .._results.importance import ImportanceResult
 from .cover import separable
 from .goal import Goal
 from .path import SelectionPath
-from .reuse import measure_again
 from .scores import Score, loss_at_stake, score
 from .significance import HOPELESS, Significance
 
@@ -72,12 +71,8 @@ def eliminate(
             break
         if len(fewer) > goal.fewest:
             # A number needs only an order, for which the standard errors will do.
-            measurement = measure_again(
-                reduced,
-                measurement,
-                kept.searchsorted(fewer),
-                needs_tests=n_to_keep is None,
-            )
+            request = Request(needs_tests=n_to_keep is None, will_select=True)
+            (measurement,) = measure([reduced], request)
         kept, dropped = fewer, dropped + going
     ranking = np.ones(n_features, dtype=int)
     ranking[dropped] = np.arange(len(dropped) + 1, 1, -1)

@@ -18,7 +18,7 @@ from sklearn.metrics import (
 from sklearn.model_selection import KFold, cross_val_predict
 
 from sklearn_condimp._runtime.findings import Finding
-from sklearn_condimp._selection import reuse
+from sklearn_condimp._selection import elimination
 
 from ..estimator.cases import classifier, kept, linear, regressor, wrap
 
@@ -110,7 +110,7 @@ def test_there_is_no_path_without_selection():
 
 @pytest.mark.parametrize(("marked", "expected"), [(list, ["b"]), (..., ["b", "d"])])
 def test_a_marked_feature_stays_only_if_it_is_needed(monkeypatch, marked, expected):
-    def measure(studies, *arguments, original=reuse.measure):
+    def measure(studies, *arguments, original=elimination.measure):
         (found,) = original(studies, *arguments)
         features = list(range(len(studies[0].features))) if marked is list else marked
         return [found._replace(findings=[Finding("", features)])]
@@ -119,7 +119,7 @@ def test_a_marked_feature_stays_only_if_it_is_needed(monkeypatch, marked, expect
         "sklearn_condimp._estimator.estimator.warn_of", lambda findings: None
     )
     monkeypatch.setattr("sklearn_condimp._estimator.estimator.measure", measure)
-    monkeypatch.setattr(reuse, "measure", measure)
+    monkeypatch.setattr(elimination, "measure", measure)
     # d is plain to see on so many rows, and yet only 1% of the squared error.
     X, _ = linear(10_000)
     y = X["b"] + 0.1 * X["d"] + np.random.default_rng(1).normal(size=len(X))
