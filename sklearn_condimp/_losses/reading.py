@@ -1,6 +1,5 @@
 """Find out whether a scorer can be given stored predictions, and which it reads."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from .._data.containers import Container
 from .._data.target import Target
 from .._models.response import Response, respond
+from .._runtime.exceptions import ignoring_warnings
 from .scorer import ScorerLoss
 
 TakeRows = Callable[[np.ndarray], Container]
@@ -28,8 +28,7 @@ def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
     """What a call that runs the user's code returns, or NaN if it fails."""
     try:
         # The rows or predictions are of our making, so the user need not hear of them.
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("ignore")
+        with ignoring_warnings(), np.errstate(all="ignore"):
             return function(*arguments)
     except Exception:
         return np.nan

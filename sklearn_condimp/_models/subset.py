@@ -1,6 +1,5 @@
 """Fit a model on some of its columns, with every setting left on its column."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from .._data.containers import Container, take_columns, take_rows
+from .._runtime.exceptions import ignoring_warnings
 from .fit_params import FitParams
 from .members import library_of
 from .restore import RestoreColumns, sample_rows, typical_row
@@ -44,11 +44,12 @@ class Subset:
         """A model that takes the kept columns. `fit` fits the user's on these rows."""
         X = self.X if rows is None else take_rows(self.X, rows)
         if self.filling is Filling.NOTHING:
-            return fit(self.take(X), params.keywords(self.take))
+            with self.quietly():  # again, as a fold's thread does not inherit it
+                return fit(self.take(X), params.keywords(self.take))
         # All rows are shuffled, so that an encoder still meets every level.
         sample = X if self.filling is Filling.SHUFFLED else None
         restore = RestoreColumns(typical_row(X), self.kept, sample)
-        with self._float_errors():  # again, as a thread does not inherit them
+        with self.quietly():
             model = fit(
                 restore.fit_transform(self.take(X)),
                 params.keywords(lambda table: restore.transform(self.take(table))),
@@ -59,20 +60,15 @@ class Subset:
     @contextmanager
     def quietly(self) -> Iterator[None]:
         """Hide the warnings that we provoke. The fit on all columns showed the rest."""
-        with warnings.catch_warnings(), self._float_errors():
-            if self.filling is Filling.NOTHING:
-                # Of a count, or a search's candidate, that now exceeds the columns.
-                warnings.filterwarnings(
-                    "ignore", module=r"sklearn\.(feature|model)_selection"
-                )
-            else:
-                warnings.simplefilter("ignore")
+        # Without a filling, just those of a count or a candidate above the columns.
+        is_filled = self.filling is not Filling.NOTHING
+        module = None if is_filled else r"sklearn\.(feature|model)_selection"
+        traps = self.filling is Filling.CONSTANTS and self.traps_nan
+        errors = (
+            np.errstate(divide="raise", invalid="raise") if traps else np.errstate()
+        )
+        with ignoring_warnings(module), errors:
             yield
-
-    def _float_errors(self) -> np.errstate:
-        if self.filling is Filling.CONSTANTS and self.traps_nan:
-            return np.errstate(divide="raise", invalid="raise")
-        return np.errstate()
 
 
 def _behind(restore: RestoreColumns, model: Any) -> Pipeline:
