@@ -19,6 +19,10 @@ from .plots.layout import describe_groups
 _LEVEL = 0.95  # of the tables' intervals
 _GROUP_NOTES = 10  # more would bury the table
 _TOP = 3  # features, whose order a reader is likely to quote
+# Of an interval's upper margin: it is stretched by at most 1 / (1 - this). Unbounded,
+# it would be infinite for any importance within its margin of 0.
+_MAX_STRETCH = 0.6
+_NOISE = 2  # standard errors: an importance below them is mostly symmetric noise
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -139,6 +143,11 @@ class ImportanceResult(Report):
         conditioning. The test does, so the interval is stretched down to 0 unless the
         p-value is below ``1 - level``.
 
+        The interval reaches further up than down. A few rows often carry much of an
+        importance, and a sample that lacks them has too small an importance and too
+        small an error. So the upper end takes the error to grow in proportion to the
+        importance, up to 2.5 times.
+
         Parameters
         ----------
         level : float, default=0.95
@@ -150,13 +159,17 @@ class ImportanceResult(Report):
             The ends of the intervals.
         """
         check_share(level, "level")
-        margin = (
-            stdtrit(self.degrees_of_freedom, (1 + level) / 2) * self.standard_errors
-        )
-        low = self.importances_mean - margin
+        means, errors = self.importances_mean, self.standard_errors
+        quantile = stdtrit(self.degrees_of_freedom, (1 + level) / 2)
+        low = means - quantile * errors
         is_significant = self.pvalues < 1 - level
         low = np.where(is_significant, low, low.clip(max=0))
-        return low, self.importances_mean + margin
+        # As in Wilson's interval, the error is taken at the end and not at the middle:
+        # high = mean + quantile * variation * high. The stretch fades out towards 0.
+        ratios = means.clip(min=0) / np.where(errors > 0, errors, np.inf)
+        variation = ratios / np.maximum(ratios, _NOISE) ** 2
+        stretch = np.minimum(quantile * variation, _MAX_STRETCH)
+        return low, means + quantile * errors / (1 - stretch)
 
     def rank_intervals(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """Give the best and the worst rank that each feature may have.

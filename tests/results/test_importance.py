@@ -1,6 +1,7 @@
 import pickle
 from dataclasses import replace
 
+import intervals
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
@@ -37,7 +38,7 @@ def test_a_uniform_permutation_leaves_one_row_in_place_on_average(regression):
 
 
 @pytest.mark.parametrize("level", [0.5, 0.95])
-def test_the_interval_is_students(result, level):
+def test_the_lower_end_is_students(result, level):
     expected = stats.t.interval(
         level,
         result.degrees_of_freedom,
@@ -45,10 +46,36 @@ def test_the_interval_is_students(result, level):
         result.standard_errors,
     )
     sure = replace(result, pvalues=np.zeros(4))
-    assert_allclose(sure.confidence_interval(level), expected)
+    assert_allclose(sure.confidence_interval(level)[0], expected[0])
     unsure = replace(result, pvalues=np.full(4, 1 - level))
-    stretched = np.minimum(expected[0], 0), expected[1]
-    assert_allclose(unsure.confidence_interval(level), stretched)
+    assert_allclose(unsure.confidence_interval(level)[0], np.minimum(expected[0], 0))
+
+
+def test_the_upper_end_is_a_margin_away_by_its_own_error(result):
+    means, errors = np.array([10.0, 50, 0, -3]), np.ones(4)
+    result = replace(result, importances_mean=means, standard_errors=errors)
+    high = result.confidence_interval()[1]
+    errors_there = np.append(high[:2] / means[:2], [1, 1])
+    quantile = stats.t.ppf(0.975, result.degrees_of_freedom)
+    assert_allclose(high - means, quantile * errors_there)
+
+
+def test_intervals_are_finite_and_grow_with_the_level(result):
+    means = np.array([0.5, 1.5, 2.5, 4])
+    result = replace(result, importances_mean=means, standard_errors=np.ones(4))
+    highs = [result.confidence_interval(p)[1] for p in np.linspace(0.01, 0.9999, 200)]
+    assert np.isfinite(highs).all()
+    assert (np.diff([means, *highs], axis=0) > 0).all()
+
+
+@pytest.mark.simulation
+def test_intervals_cover_the_importances_of_lognormal_features():
+    design, n_sets, n_covered = intervals.Design(np.exp, "linear"), 60, 0
+    for seed in range(n_sets):
+        found, truth = intervals.run(design, seed)
+        low, high = found.confidence_interval()
+        n_covered += np.sum((low <= truth) & (truth <= high))
+    assert n_covered >= stats.binom.ppf(0.01, 3 * n_sets, 0.9)
 
 
 @pytest.fixture
