@@ -12,12 +12,12 @@ from .._results.importance import ImportanceResult
 from .cover import separable
 from .goal import Goal
 from .path import SelectionPath
-from .scores import Score, loss_at_stake, score
+from .scores import Score, score, skill
 from .significance import HOPELESS, Significance
 
-# Shares of a constant's loss, as in R². A mere refit may cost the first. Few rows
+# Shares of the first model's skill. A mere refit may cost the first. Few rows
 # cannot prove a loss of the second, but do not excuse it.
-_NEGLIGIBLE, _COSTLY = 0.01, 0.02
+_NEGLIGIBLE, _COSTLY = 0.015, 0.03
 _FINEST_STEP = 0.1  # of the features: a smaller gain is not worth another fit
 
 
@@ -45,7 +45,7 @@ def eliminate(
     rounds = [_Round(kept, score(study), True)]
     dropped: list[int] = []
     has_tests = not np.isnan(first.result.pvalues).any()
-    stake = loss_at_stake(study) if n_to_keep is None and has_tests else None
+    stake = skill(study) if n_to_keep is None and has_tests else None
     step = n_features
     while len(kept) > goal.fewest:
         order = _weakest_first(measurement.result, unconditional[kept])

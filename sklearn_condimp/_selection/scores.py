@@ -108,10 +108,12 @@ def score(study: Study) -> Score:
     return Score(loss.name, float(np.average(values, weights=shares)))
 
 
-def loss_at_stake(study: Study) -> float | None:
-    """The loss of predicting a constant, or None if the model has nothing to lose.
+def skill(study: Study) -> float | None:
+    """The loss that the model saves, or None if it has nothing to lose.
 
-    It has if its predictions suit their own rows better than they do other rows.
+    That is half of what its predictions lose when they are given to other rows. For a
+    calibrated model under squared error, this is its gain on a constant. Unlike that
+    gain, it stays positive for a model that ranks well but is overconfident or biased.
     """
     loss = _loss(study)
     assert isinstance(loss, Loss)
@@ -125,12 +127,7 @@ def loss_at_stake(study: Study) -> float | None:
     gains = np.array(shuffled).mean(axis=0) - actual.losses
     if actual.units.upper_tail(*actual.units.mean(gains)) > _SKILLED:
         return None
-    constant = np.tile(values.mean(axis=0), (len(values), 1))
-    stake = replace(predictions, values=constant).score().loss
-    if isinstance(loss, StoredScore):  # its best need not be 0
-        perfect = loss.target.values[predictions.rows].astype(np.float64)
-        stake -= replace(predictions, values=perfect).score().loss
-    return abs(stake)
+    return float(gains @ actual.units.weights) / 2
 
 
 def _loss(study: Study) -> AnyLoss:

@@ -125,3 +125,11 @@ def test_a_marked_feature_stays_only_if_it_is_needed(monkeypatch, marked, expect
     y = X["b"] + 0.1 * X["d"] + np.random.default_rng(1).normal(size=len(X))
     model = wrap(Ridge(), cv=2, n_features_to_select="auto", alpha=1e-3).fit(X, y)
     assert kept(model) == expected
+
+
+def test_the_margin_is_a_share_of_a_weak_models_skill():
+    # Each cause explains 0.5% of y, which is half of all that can be explained.
+    X, _ = linear(40_000)
+    y = 0.07 * (X["b"] + X["d"]) + np.random.default_rng(1).normal(size=len(X))
+    model = wrap(Ridge(), cv=2, n_features_to_select="auto", alpha=1e-300, n_repeats=1)
+    assert kept(model.fit(X, y)) == ["b", "d"]
