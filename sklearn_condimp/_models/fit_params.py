@@ -9,7 +9,10 @@ from sklearn.utils import _safe_indexing
 
 from .._data.containers import Container, as_rows, copy_table
 from .pipeline import layers
-from .routing import route_fit_params
+from .routing import original_names, route_fit_params
+
+# What XGBoost, LightGBM, CatBoost and the libraries of linear models call an offset.
+_OFFSETS = {"base_margin", "init_score", "baseline", "offset", "exposure"}
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,14 @@ class FitParams:
         values, (n_rows, n_columns) = route_fit_params(model, params), X.shape
         # By length, which is scikit-learn's rule too.
         per_row = {name for name, value in values.items() if _length(value) == n_rows}
+        for name in sorted(per_row):
+            if original_names(model, name) & _OFFSETS:
+                raise ValueError(
+                    f"{name} is an offset, which the model's predictions would lack, "
+                    "so its importances would be wrong. Take the offset out of y: "
+                    "subtract it, or for counts pass y / exposure with "
+                    "sample_weight=exposure. For a classifier, make it a column of X."
+                )
         with_tables = {
             name
             for name, value in values.items()

@@ -16,8 +16,8 @@ from .._data.containers import Container, copy_table
 from .pipeline import is_search, layers, unwrap_template
 from .requests import (
     complete_requests,
-    is_nested,
     request_keywords,
+    splits_by_group,
     takes_groups,
     warn_unweighted,
 )
@@ -86,16 +86,22 @@ def fit_clone(
 ) -> Any:
     """Groups go to the model's splitters, and weights to its predictors and scorers.
 
+    scikit-learn's routing takes them there. Only a model with a part that knows no
+    routing gets them by name.
+
     `params` are further keywords, as the model takes them with routing as it is set.
     """
     params, is_routing = params or {}, get_config()["enable_metadata_routing"]
     X = copy_table(X)  # a step with copy=False would write into it
+    if groups is not None and not splits_by_group(estimator):
+        groups = None
     both = {"sample_weight": sample_weight, "groups": groups}
     given = {name: value for name, value in both.items() if value is not None}
     is_asked = sample_weight is not None and has_own_requests(estimator)
     final = unwrap_template(estimator)[1]
-    must_route = bool(params) and is_routing and is_router(estimator)
-    if is_asked or must_route or is_nested(estimator, given):
+    can_route = is_router(estimator)
+    must_route = bool(params) and is_routing and can_route
+    if is_asked or must_route or (given and can_route):
         model = clone(estimator)
         with config_context(enable_metadata_routing=True):
             is_whole = not given or complete_requests(
@@ -122,7 +128,17 @@ def fit_clone(
         return model
     parameters = _by_name(model, sample_weight, groups)
     with config_context(enable_metadata_routing=False):
-        return model.fit(X, y, **parameters, **params)
+        try:
+            return model.fit(X, y, **parameters, **params)
+        except ValueError as error:
+            if not (parameters and "enable_metadata_routing" in str(error)):
+                raise
+            # Its advice, to turn routing on, has been tried.
+            raise ValueError(
+                f"The model takes {' and '.join(given)} only by metadata routing, "
+                "which a part inside it does not support. Replace that part, or fit "
+                "the model yourself and call conditional_permutation_importance."
+            ) from error
 
 
 class _Apart(BaseEstimator):

@@ -6,8 +6,10 @@ from inspect import signature
 from typing import Any
 
 from sklearn import config_context
+from sklearn.base import is_classifier
+from sklearn.feature_selection import RFECV
 from sklearn.frozen import FrozenEstimator
-from sklearn.metrics import check_scoring, get_scorer
+from sklearn.metrics import check_scoring, get_scorer, get_scorer_names
 from sklearn.model_selection import TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import (
@@ -31,25 +33,9 @@ def takes_groups(cv: Any) -> bool:
     return is_foreign or bool(get_routing_for_object(cv).consumes("split", ["groups"]))
 
 
-def is_nested(model: Any, names: Collection[str]) -> bool:
-    """Whether any of these is needed where a name such as step__groups cannot go."""
-    if not names:
-        return False
-    outer = [layer.model for layer in layers(model, fitted=False)]
-    with config_context(enable_metadata_routing=True):
-        for part, predicts in _parts(model):
-            is_inner = not any(part is layer for layer in outer)
-            holds_more = is_search(part) or (is_inner and isinstance(part, Pipeline))
-            if "sample_weight" in names and predicts and holds_more:
-                return True
-            has_splitter = takes_groups(getattr(part, "cv", None))
-            if (
-                "groups" in names
-                and has_splitter
-                and (is_inner or not _tries_candidates(part))
-            ):
-                return True
-    return False
+def splits_by_group(model: Any) -> bool:
+    """Whether any part has a splitter that takes groups."""
+    return any(takes_groups(getattr(part, "cv", None)) for part, _ in _parts(model))
 
 
 def complete_requests(
@@ -156,7 +142,10 @@ def _weigh_scoring(part: Any, wanted: bool, keeps: bool) -> None:
     if not _tries_candidates(part):
         if not is_router(part):
             return
-        scorer = get_scorer(scoring) if isinstance(scoring, str) else scoring
+        if isinstance(part, RFECV) and scoring is None:  # its default cannot ask
+            scoring = "accuracy" if is_classifier(part) else "r2"
+        # LogisticRegressionCV's default is a word that names no scorer.
+        scorer = get_scorer(scoring) if scoring in get_scorer_names() else scoring
         is_kept = keeps and declines_weights(scorer, "score")
         if hasattr(scorer, "set_score_request") and not is_kept:
             part.scoring = scorer.set_score_request(sample_weight=wanted)

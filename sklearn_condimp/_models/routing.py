@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sklearn import get_config
+from sklearn import config_context, get_config
 from sklearn.utils.metadata_routing import (
     MetadataRequest,
     MetadataRouter,
@@ -28,7 +28,9 @@ def _consumers(routing: Any) -> Iterator[MetadataRequest]:
 
 def routing_of(part: Any) -> Any:
     try:
-        return get_routing_for_object(part)
+        # With routing off, RidgeCV's answer recurses without end.
+        with config_context(enable_metadata_routing=True):
+            return get_routing_for_object(part)
     except NotImplementedError:  # as for AdaBoost
         return None
 
@@ -53,6 +55,13 @@ def requested_fit_params(model: Any) -> set[str]:
         for name, request in table.items()
         if request is True or _is_alias(request)
     }
+
+
+def original_names(model: Any, keyword: str) -> set[str]:
+    """The names under which parts of `model` get this keyword of its `fit`."""
+    tables = _request_tables(model, ("fit",))
+    aliased = {name for t in tables for name, alias in t.items() if alias == keyword}
+    return aliased or {keyword.rpartition("__")[2]}
 
 
 def _is_alias(request: Request) -> bool:

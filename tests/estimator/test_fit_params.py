@@ -164,3 +164,18 @@ def test_a_keyword_that_lists_positions_stays_with_its_column():
     assert kept(selector) == ["a", "b"]
     columns = selector.reduced_estimator_[-1].booster_.dump_model()["feature_infos"]
     assert [name for name, column in columns.items() if column["values"]] == ["a"]
+
+
+class WithOffset(Ridge):
+    def fit(self, X, y, base_margin=0):
+        return super().fit(X, y - base_margin)
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_an_offset_is_refused_under_any_name(nested, routing):
+    model, name = WithOffset(), "last__base_margin" if nested else "base_margin"
+    if routing:
+        model, name = model.set_fit_request(base_margin="start"), "start"
+    model = Pipeline([("last", model)]) if nested else model
+    with pytest.raises(ValueError, match=r"is an offset.*out of y"):
+        select(model).fit(X, y, **{name: X["a"]})

@@ -1,6 +1,7 @@
 """Weights and groups reach nested estimators, against fits and scores by hand."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,20 +10,36 @@ from sklearn import config_context
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
-from sklearn.ensemble import AdaBoostRegressor, StackingRegressor, VotingRegressor
+from sklearn.ensemble import (
+    AdaBoostClassifier,
+    AdaBoostRegressor,
+    BaggingRegressor,
+    StackingRegressor,
+    VotingRegressor,
+)
 from sklearn.feature_selection import RFECV
-from sklearn.linear_model import LassoCV, LogisticRegression, RANSACRegressor, Ridge
+from sklearn.linear_model import (
+    LassoCV,
+    LogisticRegression,
+    LogisticRegressionCV,
+    RANSACRegressor,
+    Ridge,
+    RidgeCV,
+)
 from sklearn.metrics import make_scorer, r2_score
 from sklearn.model_selection import (
+    FixedThresholdClassifier,
     GridSearchCV,
     GroupKFold,
     KFold,
     TunedThresholdClassifierCV,
 )
+from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeRegressor
 
 from sklearn_condimp import ImportanceWarning
 from sklearn_condimp._models.refit import fit_clone
@@ -193,3 +210,52 @@ def test_groups_reach_the_models_own_splitter(model, weights):
     assert Recording.seen
     for groups in Recording.seen:
         assert_allclose(groups, GROUPS)
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize(
+    "wrapper",
+    [
+        FixedThresholdClassifier,
+        OneVsOneClassifier,
+        OneVsRestClassifier,
+        partial(RFECV, min_features_to_select=4, cv=2),
+    ],
+)
+def test_weights_reach_a_wrapper_that_takes_them_only_by_routing(wrapper, nested):
+    model, labels = wrapper(LogisticRegression()), y + 5 * X[:, 0] ** 2 > 4
+    fitted = fit_clone(
+        make_pipeline(model) if nested else model, X, labels, WEIGHTS, None
+    )
+    fitted = fitted[-1] if nested else fitted
+    inner = (
+        fitted.estimators_[0] if hasattr(fitted, "estimators_") else fitted.estimator_
+    )
+    columns = X[:, getattr(fitted, "support_", slice(None))]
+    assert_allclose(
+        inner.coef_, LogisticRegression().fit(columns, labels, WEIGHTS).coef_
+    )
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize(
+    "model",
+    [
+        BaggingRegressor(DecisionTreeRegressor(min_samples_leaf=5), random_state=0),
+        LassoCV(),
+        LogisticRegressionCV(Cs=2, cv=2),
+        RidgeCV(),
+        RidgeCV(scoring="r2"),
+    ],
+)
+def test_routing_gives_the_fit_that_a_plain_keyword_does(model):
+    labels = (y + 5 * X[:, 0] ** 2 > 4) * 1
+    with config_context(enable_metadata_routing=False):
+        expected = clone(model).fit(X, labels, sample_weight=WEIGHTS).predict(X)
+    assert_allclose(fit_clone(model, X, labels, WEIGHTS, GROUPS).predict(X), expected)
+
+
+def test_a_part_that_routing_cannot_reach_is_named_as_the_cause():
+    model = OneVsRestClassifier(AdaBoostClassifier(n_estimators=2))
+    with pytest.raises(ValueError, match="a part inside it does not support"):
+        fit_clone(model, X, y > 0, WEIGHTS, None)
