@@ -12,7 +12,7 @@ from ._data.containers import copy_table
 from ._data.features import is_auto
 from ._data.target import read_weights
 from ._importance import conditional_permutation_importance
-from ._inputs.options import Options
+from ._inputs.options import Options, name_scorers
 from ._inputs.request import Request
 from ._losses import resolve_loss
 from ._losses.rankings import Concordance
@@ -49,6 +49,16 @@ def _score(scoring: Any, estimator: Any, X: Any, y: Any, sample_weight: Any) -> 
     return 1 - np.average(loss.among(loss.target, risks, weights), weights=weights)
 
 
+def _by_scoring(options: dict[str, Any]) -> dict[str | None, Options]:
+    """The options for each of several named scorers, or under None for a single one."""
+    if (scorers := name_scorers(options.get("scoring"))) is None:
+        return {None: Options.pick(options)}
+    return {
+        str(name): Options.pick(options | {"scoring": scoring})
+        for name, scoring in scorers.items()
+    }
+
+
 class _ImportanceScorer:
     def __init__(self, options: dict[str, Any]) -> None:
         self.options = options
@@ -56,29 +66,32 @@ class _ImportanceScorer:
     def __call__(
         self, estimator: Any, X: Any, y: Any, sample_weight: Any = None
     ) -> dict[str, float]:
-        options = self.options
-        (study,) = study_model(
+        options = _by_scoring(self.options)
+        studies = study_model(
             estimator,
             X,
             y,
-            [Options.pick(options)],
+            list(options.values()),
             oob=False,
             sample_weight=sample_weight,
         )
-        request = Request.read(study.data, options.get("features"))
-        ((result, findings, *_),) = measure(
-            [study], replace(request, needs_errors=False, is_final=False)
+        request = Request.read(studies[0].data, self.options.get("features"))
+        measurements = measure(
+            studies, replace(request, needs_errors=False, is_final=False)
         )
-        warn_of(findings)
-        # The next scorer gets the same X, which a step with copy=False would alter.
-        score = _score(
-            options.get("scoring"), estimator, copy_table(X), y, sample_weight
-        )
-        scores = {"score": float(score)}
-        for name, value in zip(
-            result.feature_names, result.importances_mean, strict=True
-        ):
-            scores[f"importance_{name}"] = float(value)
+        warn_of(finding for one in measurements for finding in one.findings)
+        scores = {}
+        for (key, one), (result, *_) in zip(options.items(), measurements, strict=True):
+            # The next scorer gets the same X, which a step with copy=False would alter.
+            score = _score(one.scoring, estimator, copy_table(X), y, sample_weight)
+            scores["score" if key is None else key] = float(score)
+            prefix = "" if key is None else f"{key}_"
+            for kind, values in [
+                ("importance", result.importances_mean),
+                ("is_reliable", result.is_reliable),
+            ]:
+                for name, value in zip(result.feature_names, values, strict=True):
+                    scores[f"{prefix}{kind}_{name}"] = float(value)
         return scores
 
     def get_metadata_routing(self) -> MetadataRequest:
@@ -104,9 +117,12 @@ def make_importance_scorer(**options: Any) -> _ImportanceScorer:
     Returns
     -------
     callable
-        A scorer that returns ``{"score": ..., "importance_<name>": ...}``. The score
-        is by ``scoring``, or else the model's own ``score``. With metadata routing
-        on, it requests ``sample_weight``.
+        A scorer that returns a dict. ``"score"`` is by ``scoring``, or else the model's
+        own ``score``. Each feature has ``"importance_<name>"``, and
+        ``"is_reliable_<name>"``, which is 0 where it is marked and otherwise 1. If
+        ``scoring`` is a list or a dict, each score has its own name as its key, and
+        that name leads the other keys, as in ``"r2_importance_<name>"``. With metadata
+        routing on, the scorer requests ``sample_weight``.
 
     Examples
     --------
@@ -129,7 +145,7 @@ def make_importance_scorer(**options: Any) -> _ImportanceScorer:
             f"{allowed}. For values per row, use ConditionalPermutationImportance "
             "with cv=."
         )
-    if is_auto(Options.pick(options).feature_groups):
+    if any(is_auto(one.feature_groups) for one in _by_scoring(options).values()):
         raise ValueError(
             "feature_groups='auto' may give each fold other groups, and so other keys. "
             "Pass a dict, such as the feature_groups of a result on all rows."

@@ -8,7 +8,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV, cross_validate
 
-from sklearn_condimp import make_importance_scorer
+from sklearn_condimp import ImportanceWarning, make_importance_scorer
 
 from .cases import importance, make_data
 
@@ -103,3 +103,29 @@ def test_repr():
 def test_feature_groups_of_the_wrong_type_are_refused_before_the_folds():
     with pytest.raises(TypeError, match="must be a dict"):
         make_importance_scorer(feature_groups=[1, 2])
+
+
+@pytest.mark.parametrize(
+    "scoring", [["r2", "neg_mean_absolute_error"], {"own": None, "fit": "r2"}]
+)
+def test_several_scores_equal_a_scorer_for_each(scoring):
+    (X, y), model = make_data(), forest().fit(*make_data(seed=1))
+    expected = {}
+    for name in scoring:
+        one = scoring[name] if isinstance(scoring, dict) else name
+        scores = make_importance_scorer(scoring=one, random_state=0)(model, X, y)
+        expected[name] = scores.pop("score")
+        expected |= {f"{name}_{key}": value for key, value in scores.items()}
+    scorer = make_importance_scorer(scoring=scoring, random_state=0)
+    assert scorer(model, X, y) == expected
+
+
+def test_marks_are_scores_and_their_warning_names_no_option_of_the_function():
+    scorer = make_importance_scorer(random_state=0)
+    with pytest.warns(ImportanceWarning, match="X holds the rows") as caught:
+        scores = cross_validate(
+            forest(), *make_data(), scoring=scorer, return_train_score=True, cv=2
+        )
+    assert scores["test_is_reliable_x0"].tolist() == [1, 1]
+    assert scores["train_is_reliable_x0"].tolist() == [0, 0]
+    assert not any("oob=" in str(warning.message) for warning in caught)

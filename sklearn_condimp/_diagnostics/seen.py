@@ -64,7 +64,7 @@ def training_rows(
     ):
         return []
     has_bags = is_bagged(unwrap(model.estimator)[1])
-    remedy = ", or drop oob=False to judge each tree out-of-bag" if has_bags else ""
+    remedy = ", or judge the forest on its out-of-bag rows" if has_bags else ""
     message = (
         "X holds the rows that the model was fitted on, or some of them or their "
         "near-copies: it suits them better than it could suit held-out rows. So the "
