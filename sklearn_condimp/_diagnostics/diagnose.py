@@ -11,13 +11,14 @@ from .._inputs.request import Request
 from .._models.pipeline import supervised_steps
 from .._runtime.findings import Finding
 from .features import MIN_PERMUTED_FRACTION, check_features
-from .fit import extreme_target, tiny_features, worse_than_constant
+from .fit import worse_than_constant
 from .folds import narrow_folds, shared_subjects
 from .interpolation import interpolated_rows
 from .redundancy import fixed_by_strata, hidden_copies
 from .rows import check_coverage, lost_classes, rare_classes, supervision
 from .scores import undefined_segments, untested
 from .seen import training_rows
+from .units import extreme_units
 
 
 def check_rows(studies: list[Study]) -> list[Study]:
@@ -46,27 +47,28 @@ def diagnose(
 ) -> list[Finding]:
     names, options, loss = study.features.names, study.options, study.loss
     table, feature_of = context.table, context.feature_of
+    has_groups = study.data.groups is not None
+    units = "groups" if has_groups else "rows"
     is_ignored, was_moved = ~context.used, np.zeros(len(names), dtype=bool)
     for j, estimate in estimates.by_feature.items():
         is_ignored[j] = not estimate.parts[0].any()
         was_moved[j] = estimate.permuted_fraction >= MIN_PERMUTED_FRACTION
     findings = study.findings + worse_than_constant(study, estimates)
-    findings += extreme_target(loss.target, is_ignored)
-    findings += tiny_features(table, feature_of, is_ignored & context.visible, names)
+    findings += extreme_units(study, is_ignored & context.visible)
     if options.scoring is None and options.loss is None:
         findings += rare_classes(loss.target, study.weights)
     findings += check_features(
         estimates.by_feature, names, context, options.conditioning
     )
     findings += narrow_folds(
-        study.splits, study.folds, table, feature_of, names, was_moved
+        study.splits, study.folds, table, feature_of, names, was_moved, has_groups
     )
     if request.is_final:
         findings += fixed_by_strata(study, estimates, context)
     if not request.will_select:  # else one of the copies is kept anyway
         findings += hidden_copies(study, estimates)
     if request.needs_errors:
-        findings += untested(loss, estimates)
+        findings += untested(loss, estimates, units)
     if request.segments:
-        findings += undefined_segments(loss, request.segments.labels, estimates)
+        findings += undefined_segments(loss, request.segments.labels, estimates, units)
     return findings

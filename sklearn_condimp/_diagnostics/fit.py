@@ -5,11 +5,8 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.special import stdtrit
 
-from .._data.features import list_names
-from .._data.table import Table
 from .._data.target import Target
 from .._evaluation.resampling import assign_batches
 from .._holdout.study import Study
@@ -28,11 +25,6 @@ _NEGLIGIBLE = 0.05
 # means stay between the quartiles. Beyond them, only the model's class or loss tells a
 # quantile from a missing offset.
 _CENTRAL_TAIL, _QUANTILE_TAIL = 0.25, 0.001
-# scikit-learn's trees separate no values that are closer than this.
-_RESOLUTION = 1e-7
-# A spread of y whose square is the least gain that XGBoost splits for, and one whose
-# sums of squares overflow the float32 that boosters use.
-_SMALL, _LARGE = 1e-3, 1e17
 
 
 def worse_than_constant(study: Study, estimates: Estimates) -> list[Finding]:
@@ -138,45 +130,3 @@ def _confusion(
     shares /= np.maximum(shares.sum(axis=0), 1e-300)
     favour = predicted - np.average(predicted, 0, weights)
     return -(shares * (favour + allowed)).sum(axis=1)
-
-
-def extreme_target(target: Target, is_ignored: np.ndarray) -> list[Finding]:
-    """`is_ignored` masks the features whose exchange changed nothing."""
-    spread = np.ptp(target.values, axis=0).max()
-    is_extreme = 0 < spread < _SMALL or spread > _LARGE
-    message = (
-        f"y varies by {spread:.0e}, and trees may find no split in such units, so an "
-        "importance of 0 says nothing. Divide y by that number, and fit again."
-    )
-    return (
-        [Finding(message, ..., "y has extreme units")]
-        if is_extreme and is_ignored.all()
-        else []
-    )
-
-
-def tiny_features(
-    table: Table, feature_of: np.ndarray, is_ignored: np.ndarray, names: list[str]
-) -> list[Finding]:
-    if not is_ignored.any():
-        return []
-    columns = np.flatnonzero(is_ignored[feature_of])
-    values = table.values[:, columns]
-    if sparse.issparse(values):
-        spreads = (values.max(axis=0) - values.min(axis=0)).toarray().ravel()
-    else:
-        with np.errstate(invalid="ignore", over="ignore"):
-            spreads = np.fmax.reduce(values) - np.fmin.reduce(values)
-    # The gaps between neighbouring values count, and those are far below the range.
-    is_tiny = (spreads > 0) & (spreads < 10 * _RESOLUTION)
-    features = np.unique(feature_of[columns[is_tiny]]).tolist()
-    message = (
-        f"The features {list_names(names[j] for j in features)} vary too little for "
-        "the trees to split on, so their importance of 0 says nothing. Put a "
-        "StandardScaler before the model, and fit again."
-    )
-    return (
-        [Finding(message, features, "it varies too little to split on")]
-        if features
-        else []
-    )

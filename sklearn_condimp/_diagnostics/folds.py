@@ -33,6 +33,7 @@ def narrow_folds(
     feature_of: np.ndarray,
     names: list[str],
     was_moved: np.ndarray,
+    has_groups: bool,
 ) -> list[Finding]:
     """Values are exchanged within a fold, so what differs between folds goes unseen."""
     if not splits or folds[0].rows.borrows:
@@ -40,11 +41,13 @@ def narrow_folds(
     features = np.unique(feature_of[is_narrow(folds, table)])
     # The others are unused, or have a warning of their own.
     features = features[was_moved[features]]
-    remedy = (
-        "It says what they add within one fold's period. Use fewer, longer folds."
-        if is_forward(splits)
-        else "Pass cv=5, which shuffles sorted rows, or put more groups in a fold."
-    )
+    remedy = "Pass cv=5, which shuffles sorted rows."
+    if is_forward(splits):
+        remedy = (
+            "It says what they add within one fold's period. Use fewer, longer folds."
+        )
+    elif has_groups:
+        remedy = "Put more groups in a fold."
     message = (
         f"The features {list_names(names[j] for j in features)} vary little within the "
         f"folds of cv, where values are exchanged, so their importance is too low. "

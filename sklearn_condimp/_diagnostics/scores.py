@@ -10,7 +10,8 @@ from .._losses import AnyLoss, ScorerLoss
 from .._runtime.findings import Finding
 
 
-def untested(loss: AnyLoss, estimates: Estimates) -> list[Finding]:
+def untested(loss: AnyLoss, estimates: Estimates, units: str) -> list[Finding]:
+    """`units` is the word for what the standard errors count: rows or groups."""
     if loss.target.is_opaque:
         cause = "as the model is no classifier, regressor or survival model."
     elif isinstance(loss, ScorerLoss):
@@ -20,7 +21,7 @@ def untested(loss: AnyLoss, estimates: Estimates) -> list[Finding]:
             "alone."
         )
     elif loss.is_resampled and _lacks_errors(estimates, 0):
-        cause = "as it fails when some rows are left out. Use more rows or groups."
+        cause = f"as it fails when some rows are left out. Use more {units}."
         return [Finding(f"The scorer {loss.name} gives no standard errors, {cause}")]
     else:
         return []
@@ -33,7 +34,7 @@ def _lacks_errors(estimates: Estimates, k: int) -> bool:
 
 
 def undefined_segments(
-    loss: AnyLoss, labels: list[Hashable], estimates: Estimates
+    loss: AnyLoss, labels: list[Hashable], estimates: Estimates, units: str
 ) -> list[Finding]:
     undefined, few = [], []
     for k, label in enumerate(labels, 1):
@@ -48,7 +49,7 @@ def undefined_segments(
             "is undefined on them, as one that compares classes is within a class. "
             "Merge them, or use a loss per row, such as 'neg_brier_score'.",
         ),
-        (few, "have too few rows or groups for a p-value. Merge them with others."),
+        (few, f"have too few {units} for a p-value. Merge them with others."),
     ]
     return [
         Finding(f"For {loss.name}, the segments {list_names(labels)} {cause}")

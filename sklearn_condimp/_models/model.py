@@ -18,6 +18,7 @@ from .ensemble import TreeEnsemble
 from .inputs import Inputs, checked_rows
 from .missing import missing_codes
 from .pipeline import chain_sources, reached_inputs, unwrap
+from .resolution import blurred_columns
 from .response import Response, offers, respond
 from .space import Space, affine_slopes
 from .trees import Tree, is_bagged, is_plain_forest
@@ -35,6 +36,7 @@ class Model:
     is_average: bool  # its prediction was seen to be the mean of the trees' values
     is_walkable: bool  # the kernel's walk of `space` reaches the trees' own leaves
     visible: np.ndarray  # the features that reach the last step
+    blurred: np.ndarray  # the features whose values the trees cannot tell apart
     booster: Booster | None = None  # its sum of trees was seen to be its prediction
 
     def take(self, rows: np.ndarray) -> "Model":
@@ -104,14 +106,16 @@ def read_model(
     source = chain_sources(steps, X.shape[1]) if ensemble else None
     if source is not None and len(source) != getattr(final, "n_features_in_", None):
         source = None
-    booster, is_encoded = None, False
+    booster, is_encoded, blurred = None, False, np.arange(0)
     if ensemble and ensemble.boosting and source is not None:
         responses = [response] if response else []  # a scorer calls the model itself
         booster = read_booster(
             estimator, ensemble, inputs, source, features.of_column, target, responses
         )
     if ensemble and trees and source is not None:
-        seen, is_encoded = _as_the_trees_see_it(ensemble, inputs.transformed())
+        last = inputs.transformed()
+        seen, is_encoded = _as_the_trees_see_it(ensemble, last)
+        blurred = features.of_column[source[blurred_columns(last, seen)]]
         slopes = np.ones(X.shape[1])
         if steps:
             table = table or _encode(estimator, X)
@@ -125,15 +129,19 @@ def read_model(
         space = booster.space() if booster else space
         source = reached_inputs(steps, X.shape[1])
     visible = np.unique(features.of_column[source])
-    model = Model(estimator, inputs, space, trees, False, False, visible, booster)
+    model = Model(
+        estimator, inputs, space, trees, False, False, visible, blurred, booster
+    )
     if is_bagged(final):
         for walks in [True, False] if is_encoded else [False]:
             candidate = replace(model, is_average=True, is_walkable=walks)
             if _is_average(candidate, target, response):
                 model = candidate
                 break
-    # Where only the kernel reads the table, the trees' view of it is all there is.
-    is_all = model.is_walkable and response and not space.table.unordered.any()
+    # Where only the kernel reads the table, the trees' view of it is all there is. But
+    # a proxy of what that view blurs must be conditioned on the exact values.
+    is_exact = not (len(blurred) or space.table.unordered.any())
+    is_all = model.is_walkable and response and is_exact
     return model, table or (space.table if is_all else _encode(estimator, X))
 
 

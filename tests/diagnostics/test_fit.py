@@ -1,8 +1,10 @@
 """Models that lose to a constant, and units that trees or floats cannot bear."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingRegressor, VotingRegressor
 from sklearn.linear_model import (
@@ -13,8 +15,12 @@ from sklearn.linear_model import (
 )
 from sklearn.metrics import make_scorer, mean_pinball_loss
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from sklearn_condimp import ImportanceWarning
+from sklearn_condimp._diagnostics.units import extreme_units
+from sklearn_condimp._inputs.options import Options
+from sklearn_condimp._method import study_model
 
 from ..cases import drops_in_score, importance, in_pairs, load, make_data
 from ..estimator.cases import classifier, regressor
@@ -169,3 +175,70 @@ def test_a_feature_too_small_to_split_on():
     with pytest.warns(ImportanceWarning, match="features 'x2' vary.*StandardScaler"):
         result = importance(regressor(random_state=0).fit(table, y), table, y)
     assert result.is_reliable.tolist() == [True, True, False, True]
+
+
+def test_a_feature_that_trees_can_split_only_in_its_tails():
+    table, target = make_data(3000)
+    table[:, 2] *= 3e-6
+    forest = regressor(random_state=0).fit(table, target)
+    if forest.feature_importances_[2] > 0.17:  # its share of the variance is 0.19
+        pytest.skip("this scikit-learn splits between any two values")
+    with pytest.warns(ImportanceWarning, match="features 'x2' vary"):
+        result = importance(forest, table, target)
+    assert result.is_reliable.tolist() == [True, True, False, True]
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int64])
+@pytest.mark.parametrize("n_zeros", [0, 20])
+def test_a_timestamp_that_float32_blurs_is_marked_and_lends_no_credit(n_zeros, dtype):
+    rng = np.random.default_rng(0)
+    seconds = rng.uniform(0, 600, 1000)  # float32 has steps of 128 here
+    proxy, target = seconds + 30 * rng.normal(size=(2, 1000))
+    stamps = np.where(np.arange(1000) < n_zeros, 0, 1.7e9 + seconds)
+    table = pd.DataFrame({"proxy": proxy, "stamp": stamps.astype(dtype)})
+    forest = regressor(random_state=0).fit(table, target)
+    with pytest.warns(ImportanceWarning, match="features 'stamp' vary.*StandardScaler"):
+        result = importance(forest, table, target)
+    assert not result.is_reliable[1]
+    if not n_zeros:  # where the time is lost, the proxy does tell about y
+        assert result.pvalues[0] > 0.001
+        scaled = make_pipeline(StandardScaler(), forest).fit(table, target)
+        assert importance(scaled, table, target).is_reliable[1]
+
+
+def test_columns_that_trees_do_resolve_are_not_marked():
+    rng = np.random.default_rng(0)
+    table = np.c_[
+        1.7e9 + 3e7 * rng.random(400),  # a year in seconds
+        np.where(rng.random(400) < 0.5, 0.1 + 0.2, 0.3) + (rng.random(400) < 0.1),
+        rng.random(400) ** 20,  # many values below 1e-7, which hardly count
+        np.full(400, 1e12),
+        2020 + rng.integers(2, size=400),
+    ]
+    forest = regressor(random_state=0).fit(table, y)
+    (study,) = study_model(forest, table, y, [Options()], oob=True)
+    assert extreme_units(study) == []
+    table[:, 0] *= 1e-16
+    (study,) = study_model(forest.fit(table, y), table, y, [Options()], oob=True)
+    assert [finding.unreliable for finding in extreme_units(study)] == [[0]]
+
+
+@pytest.mark.parametrize("model", [regressor(), VotingRegressor([("a", regressor())])])
+def test_a_target_too_far_from_0_for_trees(model):
+    with pytest.warns(ImportanceWarning, match="Subtract the mean of y"):
+        result = importance(model.fit(X, y + 1e8), NEW_X, NEW_Y + 1e8, oob=False)
+    assert not result.is_reliable.any()
+
+
+@pytest.mark.parametrize(
+    ("model", "offset"),
+    [
+        (regressor(), 1e5),
+        (LinearRegression(), 1e9),
+        (HistGradientBoostingRegressor(max_iter=20), 1e9),
+        (TransformedTargetRegressor(regressor(), transformer=StandardScaler()), 1e9),
+    ],
+)
+def test_an_offset_in_y_that_the_model_bears_is_not_marked(model, offset):
+    result = importance(model.fit(X, y + offset), NEW_X, NEW_Y + offset, oob=False)
+    assert result.is_reliable.all()

@@ -51,6 +51,9 @@ def test_only_rows_that_are_not_in_time_are_told_to_be_shuffled():
             wrap(cv=cv, conditioning="none").fit(X, y)
         is_told = any("shuffle" in str(w.message).lower() for w in caught)
         assert is_told == isinstance(cv, KFold)
+        assert not any(
+            "groups" in str(w.message) for w in caught if "vary" in str(w.message)
+        )
 
 
 def test_a_feature_of_the_group_is_exchanged_between_folds():
