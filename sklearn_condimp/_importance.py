@@ -128,8 +128,8 @@ def conditional_permutation_importance(
     features : list or None, default=None
         Measure only these, by name or position. They are still conditioned on all.
     scoring : str, scorer, list, dict or None, default=None
-        None is the squared error, the misclassification rate (with a rare class, the
-        Brier score) or the concordance index.
+        None is the squared error, the misclassification rate (with a rare class or
+        ``segments``, the Brier score) or the concordance index.
         A scorer that reads X or the model gets no standard errors or p-values. A list
         of names, or a dict of scorers, gives a dict of results. See :doc:`/losses`.
     loss : callable or None, default=None
@@ -138,8 +138,8 @@ def conditional_permutation_importance(
     aggregate : {"tree", "forest"} or None, default=None
         Average the trees' losses, or take the loss of their averaged prediction. None
         is "tree" for bagged trees under the default loss, squared or absolute error,
-        "r2", "accuracy" or "balanced_accuracy", and otherwise "forest". A survival
-        forest is judged whole.
+        "r2", "accuracy" or "balanced_accuracy", and otherwise "forest". With
+        ``segments`` it is "forest". A survival forest is judged whole.
     n_repeats : int or None, default=None
         Exchanges per feature. None is 1 per tree, or 5 for "forest".
     groups : array-like of shape (n_samples,) or None, default=None
@@ -149,6 +149,7 @@ def conditional_permutation_importance(
     segments : array-like of shape (n_samples,) or None, default=None
         A label per row. Each label's rows get a result of their own, in
         ``result.segments``, with donors from all rows. ``segments=y`` is per class.
+        It changes the defaults of ``scoring`` and ``aggregate``: see :doc:`/losses`.
     per_row : bool, default=False
         Whether to keep each row's importances, in ``result.row_importances``.
     time_ordered : bool or "auto", default="auto"
@@ -188,6 +189,7 @@ def conditional_permutation_importance(
     ['native_speaker', 'age']
     """
     arguments, scorers = dict(locals()), name_scorers(scoring)
+    arguments["has_segments"] = segments is not None
     scorings = scorers.values() if scorers else [scoring]
     options = [Options.pick(arguments | {"scoring": one}) for one in scorings]
     studies = study_model(

@@ -4,8 +4,8 @@ import numpy as np
 
 from .._data.features import list_names
 from .._data.target import Target
-from .._holdout.choose import OutOfBagError
 from .._holdout.study import Study
+from .._models.bags import OutOfBagError
 from .._runtime.findings import Finding
 
 _SELDOM_OUT_OF_BAG = 0.1  # of the rate of the class that is out-of-bag most often

@@ -82,7 +82,7 @@ def check_template(
     tested_by: str | None,
 ) -> None:
     """`tested_by` names what needs p-values, if anything does."""
-    steps, final = unwrap_template(template)
+    final = unwrap_template(template)[1]
     if not is_settled(template, ()):
         return
     check_predicts(final)
@@ -99,7 +99,7 @@ def check_template(
         return  # what it holds is checked once it is fitted
     bagged = _will_be_bagged(final)
     if not has_folds and is_settled(template, _BAG_PARAMETERS):
-        _check_has_bags(final, steps, bagged)
+        _check_has_bags(final, bagged)
     options.resolve_aggregate(bagged, loss.suits_single_trees)
 
 
@@ -139,8 +139,8 @@ def _loss(final: Any, data: Dataset, options: Options) -> AnyLoss:
     return resolve_loss(scoring, final, target, weights, function)
 
 
-def _check_has_bags(final: Any, steps: list[Any], bagged: bool) -> None:
-    check_has_bags(final, steps, bagged, USE_CV)
+def _check_has_bags(final: Any, bagged: bool) -> None:
+    check_has_bags(final, bagged, USE_CV)
     size = final.max_samples
     subsamples = size is not None and (isinstance(size, Integral) or size != 1)
     if not (final.bootstrap or subsamples):

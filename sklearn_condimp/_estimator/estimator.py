@@ -86,8 +86,8 @@ class ConditionalPermutationImportance(
         ``{name: [features]}``: permuted, reported and selected together. "auto" joins
         near-copies, and totals with their parts.
     scoring : str, scorer or None, default=None
-        None is the squared error, the misclassification rate (with a rare class, the
-        Brier score) or the concordance index.
+        None is the squared error, the misclassification rate (with a rare class or
+        ``segments``, the Brier score) or the concordance index.
     loss : callable or None, default=None
         In place of ``scoring``: ``loss(y_true, y_pred)`` gives a value per row.
     aggregate : {"tree", "forest"} or None, default=None
@@ -240,7 +240,9 @@ class ConditionalPermutationImportance(
         self
             The fitted estimator.
         """
-        options = Options.pick(self.get_params(deep=False))
+        options = Options.pick(
+            self.get_params(deep=False) | {"has_segments": segments is not None}
+        )
         check_share(self.alpha, "alpha")
         wanted = self.n_features_to_select
         training = Training.read(

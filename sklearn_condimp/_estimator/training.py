@@ -16,11 +16,12 @@ from .._data.dataset import Dataset
 from .._data.features import check_positions, column_names, group_columns
 from .._data.table import Table
 from .._diagnostics.diagnose import check_out_of_bag, check_rows
-from .._holdout.choose import OutOfBagError, cross_validated, out_of_bag, with_copies
+from .._holdout.choose import cross_validated, out_of_bag, with_copies
 from .._holdout.splits import Splits, keep_together, make_splits
 from .._holdout.study import Study
 from .._inputs.options import Options, draw_seed
 from .._method import with_auto_groups
+from .._models.bags import OutOfBagError
 from .._models.checks import check_model
 from .._models.fit_params import FitParams
 from .._models.pipeline import unwrap

@@ -16,6 +16,7 @@ from .._inputs.options import Options
 from .._losses import AnyLoss, resolve_loss
 from .._models.bags import (
     HELD_OUT,
+    OutOfBagError,
     are_training_rows,
     check_has_bags,
     check_training_data,
@@ -33,10 +34,6 @@ from .study import Study
 # Among fewer rows even neighbours are far apart, which inflates the importance more
 # than donors that the tree was grown on deflate it.
 _FEW_DONORS = 45
-
-
-class OutOfBagError(ValueError):
-    """Out-of-bag rows cannot judge this model, though held-out rows could."""
 
 
 def out_of_bag(
@@ -146,6 +143,7 @@ def _read_loss(
         data.weights[rows],
         options.loss,
         lambda some: take_rows(data.X, rows[some]),
+        options.has_segments,
     )
 
 
@@ -216,9 +214,9 @@ def _units(groups: np.ndarray | None, copies: np.ndarray | None) -> np.ndarray |
 
 
 def _check_has_bags(estimator: Any, remedy: str) -> None:
-    steps, final = unwrap(estimator)
+    final = unwrap(estimator)[1]
     check_keeps_rows(estimator, remedy)
-    check_has_bags(final, steps, is_bagged(final), remedy)
+    check_has_bags(final, is_bagged(final), remedy)
 
 
 def _check_rows_to_judge(folds: list[Fold], remedy: str) -> None:

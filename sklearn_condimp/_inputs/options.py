@@ -77,6 +77,7 @@ class Options:
     n_jobs: int | None = None
     random_state: int | np.random.RandomState | None = None
     verbose: int = 0
+    has_segments: bool = False  # the defaults must then suit any part of the rows
 
     @classmethod
     def pick(cls, options: Mapping[str, Any]) -> "Options":
@@ -125,8 +126,8 @@ class Options:
         elif self.scoring is not None and not callable(self.scoring):
             raise TypeError(
                 f"scoring must be one scorer or its name, got {self.scoring!r}. "
-                "Only conditional_permutation_importance takes several, as a flat "
-                "list or a dict."
+                "Only conditional_permutation_importance and make_importance_scorer "
+                "take several, as a flat list or a dict."
             )
         elif getattr(self.scoring, "__module__", "").startswith("sklearn.metrics") and (
             hasattr(self.scoring, "__name__")
@@ -198,7 +199,10 @@ class Options:
             )
         if self.aggregate is not None:
             return self.aggregate
-        if is_bagged and suits_single_trees:
+        # A tree's loss includes its own noise. Over all rows an exchange leaves that as
+        # it is, but it moves a noisy segment's rows to quieter leaves, and so helps.
+        is_whole = self.has_segments and self.conditioning not in PUBLISHED_RULES
+        if is_bagged and suits_single_trees and not is_whole:
             return "tree"
         if self.conditioning in PUBLISHED_RULES:
             raise ValueError(

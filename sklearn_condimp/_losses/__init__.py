@@ -63,6 +63,7 @@ def resolve_loss(
     weights: np.ndarray,
     function: LossFunction | None = None,
     take_rows: TakeRows | None = None,
+    has_segments: bool = False,
 ) -> AnyLoss:
     """`function` is `loss=`. `take_rows` gives rows of X, once the model is fitted."""
     if target.task not in _DEFAULTS:
@@ -76,7 +77,7 @@ def resolve_loss(
     if function is not None:
         loss = UserLoss(target, weights, function)
     elif scoring is None:
-        loss = _default(estimator, target, weights)
+        loss = _default(estimator, target, weights, has_segments)
     elif isinstance(scoring, str) and (
         scoring in _STRICT or scoring not in get_scorer_names()
     ):
@@ -87,12 +88,19 @@ def resolve_loss(
     return loss
 
 
-def _default(estimator: Any, target: Target, weights: np.ndarray) -> Loss:
-    if len(target.classes) != 1 or not target.rare_classes(weights):
-        return _DEFAULTS[str(target.task)](target, weights)
+def _default(
+    estimator: Any, target: Target, weights: np.ndarray, has_segments: bool
+) -> Loss:
+    plain = _DEFAULTS[str(target.task)]
+    if len(target.classes) != 1:
+        return plain(target, weights)
     # A sound model may never predict a rare class, and then no exchange adds an error.
+    # In a segment, it may even save errors by making a class less likely than it is.
+    is_rare = bool(target.rare_classes(weights))
+    if not (is_rare or has_segments):
+        return plain(target, weights)
     if not (offers(estimator, "probabilities") and gives_probabilities(estimator)):
-        return BalancedMisclassification(target, weights)
+        return (BalancedMisclassification if is_rare else plain)(target, weights)
     loss = BrierScore(target, weights)
     # For fully grown trees and two classes, that is the misclassification rate still.
     loss.suits_single_trees = True

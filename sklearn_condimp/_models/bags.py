@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from .._data.features import list_names
 from .._data.target import Target
 from .model import Model
-from .pipeline import has_target_encoder
+from .pipeline import supervised_steps
 from .replay import Replay, may_be_misplaced
 from .trees import Tree, attach_bags, is_bagged
 
@@ -18,6 +19,10 @@ _CONCLUSIVE_SPLITS = 7
 HELD_OUT = "pass held-out rows with oob=False, or set cv= on the estimator"
 
 
+class OutOfBagError(ValueError):
+    """Out-of-bag rows cannot judge this model, though held-out rows could."""
+
+
 def out_of_bag(tree: Tree, n_rows: int, copies: np.ndarray | None) -> np.ndarray:
     """A mask of the rows of which the tree saw no copy."""
     assert tree.bag is not None
@@ -26,7 +31,7 @@ def out_of_bag(tree: Tree, n_rows: int, copies: np.ndarray | None) -> np.ndarray
     return mask if copies is None else mask[copies]
 
 
-def check_has_bags(final: Any, steps: list[Any], bagged: bool, remedy: str) -> None:
+def check_has_bags(final: Any, bagged: bool, remedy: str) -> None:
     """Refuse a model, fitted or not, whose kind leaves no row unseen."""
     if hasattr(final, "reduced_estimator_"):
         raise TypeError(
@@ -37,11 +42,6 @@ def check_has_bags(final: Any, steps: list[Any], bagged: bool, remedy: str) -> N
         raise TypeError(
             f"{type(final).__name__} has no out-of-bag rows: only RandomForest, "
             f"ExtraTrees and Bagging of trees do. For other models, {remedy}."
-        )
-    if any(map(has_target_encoder, steps)):
-        raise ValueError(
-            "A TargetEncoder's transform leaks each training row's own target, so "
-            f"out-of-bag rows are not unseen. Instead, {remedy}."
         )
 
 
@@ -86,9 +86,7 @@ def check_training_data(
         rows, leaves = model.route(tree, np.flatnonzero(counts))
         replay = Replay(tree, rows, leaves, counts[rows], inexact)
         if not replay.fits_rows():
-            raise _not_training_rows(
-                "in-bag rows do not reach the leaves they were fitted to"
-            )
+            raise _not_reproduced(model.inputs.steps, remedy)
         values = tree.values(target)
         n_misfits += not replay.fits_target(target, values, weights)
     # In one small tree, unknown weights can add up just as a wrong guess does.
@@ -149,6 +147,20 @@ def _not_training_rows(evidence: str) -> ValueError:
         f"X is not the model's training rows in their original order: {evidence}. "
         "Out-of-bag importance needs exactly the data of the fit, and one fit (no "
         "warm_start on other rows). For any other rows, pass oob=False."
+    )
+
+
+def _not_reproduced(steps: list[Any], remedy: str) -> ValueError:
+    """Behind a step, the trees cannot tell other rows from another encoding of them."""
+    evidence = "in-bag rows do not reach the leaves they were fitted to"
+    if not steps:
+        return _not_training_rows(evidence)
+    names = sorted(supervised_steps(steps) or {type(step).__name__ for step in steps})
+    return OutOfBagError(
+        f"The trees were grown on other values than these: {evidence}. Either X is not "
+        "the model's training rows in their original order, or a step's fit_transform "
+        f"differs from its transform (see {list_names(names)}), as where an encoder "
+        f"leaves out each row's own y. In that case, {remedy}."
     )
 
 

@@ -143,9 +143,9 @@ class Report(ABC):
 
     def __repr__(self) -> str:
         cells, notes = self._printed()
-        return "\n".join(
-            [f"{type(self).__name__}: {self._summary()}", *aligned(cells), *notes]
-        )
+        # Many Windows code pages lack a superscript two, and `print` would raise.
+        summary = self._summary().replace("²", "^2")
+        return "\n".join([f"{type(self).__name__}: {summary}", *aligned(cells), *notes])
 
     def _repr_html_(self) -> str:
         def row(tag: str, texts: Iterable[str]) -> str:

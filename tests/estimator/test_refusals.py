@@ -8,7 +8,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler, TargetEncoder
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from .cases import classifier, leaders, linear, regressor, wrap
@@ -97,7 +97,6 @@ def test_unsuitable_models(nest, model, options, error, message):
     [
         ("forest", "must be an instance"),
         (ensemble.RandomForestRegressor, "must be an instance"),
-        (make_pipeline(TargetEncoder(), regressor()), "TargetEncoder"),
         (GridSearchCV(regressor(), {}, refit=False), "refit=True"),
     ],
 )

@@ -25,6 +25,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, TargetEncoder
 from sklearn.tree import DecisionTreeClassifier
 
+from sklearn_condimp import ImportanceWarning
+
 from ..cases import importance, make_data
 
 
@@ -144,8 +146,14 @@ def test_target_encoding_has_no_unseen_training_rows(frozen):
     encoder = make_pipeline(TargetEncoder(), StandardScaler())
     encoder = FrozenEstimator(encoder.fit(X, y)) if frozen else encoder
     model = make_pipeline(encoder, RandomForestRegressor(3)).fit(X, y)
-    with pytest.raises(ValueError, match="TargetEncoder"):
-        importance(model, X, y)
+    if frozen:  # it may have been fitted on other rows
+        with pytest.warns(ImportanceWarning, match="'TargetEncoder' learned from y"):
+            assert not importance(model, X, y).is_reliable.any()
+    else:
+        with pytest.raises(
+            ValueError, match=r"fit_transform.*TargetEncoder.*oob=False"
+        ):
+            importance(model, X, y)
 
 
 @pytest.mark.parametrize("options", [{"aggregate": "tree"}, {"conditioning": "party"}])

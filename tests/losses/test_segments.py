@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer, make_scorer
 from sklearn.model_selection import KFold
@@ -56,7 +56,13 @@ def test_rows_and_segments_out_of_bag(regression):
     forest, X, y = regression
     weights = np.exp(X[:, 3] / 2)
     result = in_pairs(
-        forest, X, y, segments=THIRDS, per_row=True, sample_weight=weights
+        forest,
+        X,
+        y,
+        segments=THIRDS,
+        per_row=True,
+        sample_weight=weights,
+        aggregate="tree",
     )
     masks = np.array(out_of_bag_masks(forest, len(y)), dtype=float)
     masks[masks == 0] = np.nan
@@ -72,9 +78,14 @@ def test_rows_and_segments_out_of_bag(regression):
         assert_allclose(own.importances_mean, expected, atol=1e-9)
 
 
-@pytest.mark.parametrize("scoring", [None, "balanced_accuracy", "roc_auc"])
-def test_rows_average_to_the_total_which_they_leave_alone(classification, scoring):
-    options = {"scoring": scoring, "n_repeats": 1}
+@pytest.mark.parametrize(
+    ("scoring", "aggregate"),
+    [("accuracy", "tree"), ("balanced_accuracy", "tree"), ("roc_auc", None)],
+)
+def test_rows_average_to_the_total_which_they_leave_alone(
+    classification, scoring, aggregate
+):
+    options = {"scoring": scoring, "aggregate": aggregate, "n_repeats": 1}
     plain = importance(*classification, **options)
     result = importance(*classification, per_row=True, segments=THIRDS, **options)
     assert (plain.segments, plain.row_importances) == (None, None)
@@ -94,7 +105,10 @@ def test_one_segment_of_all_rows_is_the_whole(regression, scoring):
 
 
 def test_a_segments_error_is_that_of_weighing_its_rows_alone(regression):
-    at, options = THIRDS == 0, {"oob": False, "conditioning": "none"}
+    at, options = (
+        THIRDS == 0,
+        {"oob": False, "conditioning": "none", "aggregate": "tree"},
+    )
     own = importance(*regression, segments=at, **options).segments[True]
     weighed = importance(*regression, sample_weight=at + 1e-12, **options)
     assert_allclose(own.importances, weighed.importances, atol=1e-9)
@@ -156,7 +170,7 @@ def test_segments_without_weight_or_of_one_row(regression):
         )
     messages = " ".join(str(each.message) for each in caught)
     assert "'0' have NaN" in messages
-    assert "'1' have too few" in messages
+    assert "'1' have too few rows for" in messages
     assert np.isnan(result.row_importances[:, 0]).all()
     assert_allclose(result.row_importances[:, 1], result.segments[1].importances_mean)
 
@@ -204,3 +218,36 @@ def test_equal_weights_suit_a_scorer_that_takes_none():
     result = in_pairs(model, X, y, sample_weight=np.full(40, 2), **options)
     expected = drops_in_score(lambda X: -np.abs(model.predict(X) - y).max(), X)
     assert_allclose(result.importances_mean, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", [RandomForestClassifier, RandomForestRegressor])
+def test_a_cause_helps_in_the_segment_whose_noise_it_raises(kind):
+    # The flag raises a risk from 0.1 to 0.3, or a Poisson mean from 0.1 to 0.5. By
+    # Brier score or squared error, any other prediction of the flagged rows is worse.
+    rng = np.random.default_rng(0)
+    flag = rng.random(4000) < 0.2
+    X = np.c_[flag, rng.normal(size=(4000, 2))]
+    if kind is RandomForestClassifier:
+        y = rng.random(4000) < 0.1 + 0.2 * flag
+    else:
+        y = rng.poisson(0.1 + 0.4 * flag)
+    forest = kind(40, max_features=1, random_state=0).fit(X, y)
+    by_tree, default = (
+        importance(forest, X, y, segments=flag, features=[0], aggregate=aggregate)
+        for aggregate in ("tree", None)
+    )
+    assert by_tree.segments[True].confidence_interval()[1][0] < 0
+    assert default.segments[True].confidence_interval()[1][0] > 0
+
+
+def test_segments_make_the_default_the_brier_score_of_the_whole_model(classification):
+    forest, X, y = classification
+    named = importance(forest, X, y, scoring="neg_brier_score", segments=THIRDS)
+    assert_same_result(importance(forest, X, y, segments=THIRDS), named)
+    model = ConditionalPermutationImportance(forest, n_repeats=1)
+    result = model.fit(X, y, segments=THIRDS).result_
+    assert (result.scoring, result.aggregate) == ("neg_brier_score", "forest")
+    published = importance(
+        forest, X, y, segments=THIRDS, conditioning="permimp", association_threshold=1
+    )
+    assert published.aggregate == "tree"

@@ -14,7 +14,12 @@ from sklearn.metrics import (
 )
 from sklearn.model_selection import KFold
 
-from sklearn_condimp import ConditionalPermutationImportance, compare_importances
+from sklearn_condimp import (
+    ConditionalPermutationImportance,
+    compare_importances,
+    linear,
+    relative_importance,
+)
 
 from ..cases import assert_same_result, importance, make_data, out_of_bag_masks
 
@@ -60,7 +65,7 @@ def test_the_baseline_out_of_bag(regression):
     forest, X, y = regression
     masks = np.array(out_of_bag_masks(forest, len(y)))
     predictions = np.array([tree.predict(X) for tree in forest.estimators_])
-    result = importance(*regression, segments=y > 0, n_repeats=2)
+    result = importance(*regression, segments=y > 0, n_repeats=2, aggregate="tree")
     errors = np.average((predictions - y) ** 2, axis=1, weights=masks)
     assert_allclose(result.baseline_score, -errors.mean())
     judged = masks.any(axis=0)
@@ -169,3 +174,18 @@ def test_the_members_of_a_group_can_be_found(regression):
     assert "pair: 'x0', 'x1'" in repr(result).splitlines()
     (note,) = result.plot().figure_.texts
     assert note.get_text() == "pair: 'x0', 'x1'"
+
+
+def test_printed_results_are_ascii_which_every_code_page_has(regression):
+    forest, X, y = regression
+    result = importance(*regression, scoring="r2")
+    assert "Decrease in R^2" in repr(result)
+    others = [
+        result.effects,
+        compare_importances(*regression, scoring="r2", random_state=0),
+        relative_importance(forest, X, y, random_state=0),
+        linear.relative_importance(X, y),
+        linear.dominance_analysis(X, y),
+        linear.hierarchical_partitioning(X, y),
+    ]
+    assert all(repr(one).isascii() for one in [result, *others])
