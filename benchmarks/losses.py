@@ -174,7 +174,7 @@ def steps(seed, n_rows=2000):
     y = np.where(X[:, 0] > 0.4, 0, 1 + (X[:, 1] > 0))
     options = {"max_features": None, "min_samples_leaf": 1}
     model = forest(RandomForestClassifier, seed, X, y, **options)
-    return importance(model, X, y, seed, segments=y).segments
+    return importance(model, X, y, seed, segments=y, scoring="accuracy").segments
 
 
 def flag_rates(design, n_sets):
