@@ -20,8 +20,8 @@ from ._holdout.context import is_same, make_context
 from ._holdout.regroup import regroup
 from ._holdout.study import Study
 from ._inference.estimates import Estimates
-from ._inference.gather import Samples
 from ._inference.infer import infer
+from ._inference.tester import Tester
 from ._inference.together import with_joint_tests
 from ._inputs.checks import check_data, check_estimator
 from ._inputs.options import Options, draw_seed
@@ -78,7 +78,7 @@ def measure(
     if not all(is_same(context, make_context(other)) for other in studies[1:]):
         return [measure([study], request)[0] for study in studies]
     evaluations = [Evaluation.of(study, request) for study in studies]
-    samples = [Samples(study, context) for study in studies]
+    testers = [Tester.of(study, context) for study in studies]
     wanted, blocks = _blocks(context, request, evaluations)
     progress = Progress(len(blocks), options.verbose)
     by_block: list[list[Estimates]] = [[] for _ in studies]
@@ -90,7 +90,9 @@ def measure(
         # 5. Infer: the importances' standard errors, the tests and the effects.
         for k, evaluation in enumerate(evaluations):
             by_block[k].append(
-                infer(samples[k], evaluation, sampler, changes.pop(0), request)
+                infer(
+                    studies[k], testers[k], evaluation, sampler, changes.pop(0), request
+                )
             )
         del sampler  # before the next block's is made
 
@@ -99,7 +101,7 @@ def measure(
         estimates = Estimates.join(by_block[k], wanted)
         estimates = estimates.without_void_segments(study.loss, evaluations[k].segments)
         if request.is_final:
-            estimates = with_joint_tests(samples[k], estimates)
+            estimates = with_joint_tests(testers[k], estimates, options.n_jobs)
         # 6. Diagnose: which numbers would mislead?
         findings = diagnose(study, context, request, estimates)
         # 7. Report.

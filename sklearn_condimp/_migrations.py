@@ -28,6 +28,11 @@ _ADDED: dict[str, Callable[[State], State]] = {
         | {"time_ordered": "auto"}
         | ({"selection_path_": None} if "ranking_" in state else {})
     ),
+    "Effects": lambda state: {
+        "horizon": float(state["scale"].rpartition(" ")[2])
+        if state["scale"].startswith("mean survival time up to ")
+        else None
+    },
     "ImportanceDisplay": lambda state: {
         "pvalues": None,
         "is_reliable": None,

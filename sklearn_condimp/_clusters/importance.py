@@ -245,5 +245,5 @@ def _measure_groups(
     features = join(study.features, groups)
     positions = features.of_column[[study.features.columns[g[0]][0] for g in groups]]
     joined = regroup(study, features)
-    context = make_context(joined).with_encoding_of(context)
+    context = make_context(joined).with_design_of(context)
     return measure([joined], Request(np.sort(positions)), context)[0], positions

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from .._data.partition import Partition
-from .learners.encoding import Encoding
-from .learners.scores import MAX_DUMMIES, standardize
+from .._regression.design import MAX_LEVELS, Design
+from .._regression.screening import ROWS_PER_TERM
+from .._regression.solver import stack, standardize
 from .sampler import Context
 
 MAX_COLUMNS = 15_000  # their pairs then take about 3 GB
 _MAX_ROWS = 4096  # give a correlation to 0.02, which is enough to order the pairs
-ROWS_PER_TERM = 4  # a category with more dummies would seem to predict anything
+_KNOTS = (-1, 0, 1)  # in normal scores: a curve may bend at each
 _CHUNK_CELLS = 2**23  # of the products of terms that are held at once: 32 MB
 
 
@@ -19,11 +19,11 @@ def dependence(context: Context) -> np.ndarray:
     The partial correlation counts if it is larger, so a total is close to its parts.
     What the model never sees depends on nothing.
     """
-    encoding, order = context.encoding, np.concatenate(context.columns_of)
-    squares, rows = pairwise_r2(encoding, order), some_rows(encoding)
+    design, order = context.design, np.concatenate(context.columns_of)
+    squares, rows = pairwise_r2(design, order), some_rows(design)
     seen = np.flatnonzero(context.visible[context.feature_of[order]])
     if len(seen) * ROWS_PER_TERM <= len(rows):
-        scores = encoding.read(encoding.starts[order[seen]])[:, rows]
+        scores = stack([design[j].scores[rows] for j in order[seen].tolist()])
         pairs = np.ix_(seen, seen)
         squares[pairs] = np.maximum(squares[pairs], partial_r2(scores)[0])
     if len(order) > len(context.columns_of):
@@ -35,13 +35,12 @@ def dependence(context: Context) -> np.ndarray:
     return np.sqrt(squares, out=squares)
 
 
-def some_rows(encoding: Encoding) -> np.ndarray:
-    """Evenly spaced ones of the encoding's sample."""
-    n_rows = min(encoding.n_sample, _MAX_ROWS)
-    return np.arange(n_rows) * encoding.n_sample // n_rows
+def some_rows(design: Design) -> np.ndarray:
+    """Return the rows on which columns are compared."""
+    return design.order[:_MAX_ROWS]
 
 
-def pairwise_r2(encoding: Encoding, columns: np.ndarray) -> np.ndarray:
+def pairwise_r2(design: Design, columns: np.ndarray) -> np.ndarray:
     """Entry (j, k) is the share of column j that a curve in k, or its levels, explain.
 
     So a flag is close to the count that it was made from.
@@ -51,8 +50,10 @@ def pairwise_r2(encoding: Encoding, columns: np.ndarray) -> np.ndarray:
             "Clusters and feature_groups='auto' compare all pairs of columns and take "
             f"at most {MAX_COLUMNS}, got {len(columns)}. Pass a linkage or a dict."
         )
-    rows = some_rows(encoding)
-    targets, bases = zip(*(_bases(encoding, j, rows) for j in columns), strict=True)
+    rows = some_rows(design)
+    targets, bases = zip(
+        *(_bases(design, j, rows) for j in columns.tolist()), strict=True
+    )
     n_targets, n_terms = (np.array(list(map(len, b))) for b in (targets, bases))
     terms, firsts = np.concatenate(bases), np.cumsum(n_terms) - n_terms
     # As in an adjusted R². A line is exempt, or unrelated columns would all be tied.
@@ -66,42 +67,46 @@ def pairwise_r2(encoding: Encoding, columns: np.ndarray) -> np.ndarray:
         products /= n_targets[at, np.newaxis]
         whole = (np.add.reduceat(products, firsts, axis=1) - chance) / (1 - chance)
         squares[at] = np.maximum(whole, products[:, firsts])
-    is_long = encoding.table.unordered & (encoding.n_levels > MAX_DUMMIES)
-    for k in np.flatnonzero(is_long[columns]):
-        ids = encoding.raw(columns[[k]])[0, rows]
-        levels = Partition(np.unique(ids, return_inverse=True)[1])
-        if (n_free := len(rows) - len(levels.sizes)) * 2 >= len(rows):
-            left = np.array([np.square(levels.deviations(t)).sum() for t in targets])
-            explained = 1 - left / n_targets * len(rows) / n_free
-            squares[:, k] = explained * np.array([t.any() for t in targets])
+    for k, j in enumerate(columns.tolist()):
+        for factor in design.factors(np.array([j])):
+            weights = 1.0 * np.isin(np.arange(design.n_rows), rows)
+            n_free = len(rows) - np.count_nonzero(factor.sums(weights))
+            for i, target in enumerate(targets):
+                values = np.zeros((design.n_rows, len(target)))
+                values[rows] = target.T
+                left = np.square(values - factor.means(values, weights))[rows].sum()
+                explained = 1 - left / len(target) * len(rows) / max(n_free, 1)
+                squares[i, k] = explained * target.any()
     return squares
 
 
 def partial_r2(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of (n_variables, n): each pair's squared correlation given all the others, and
-    each one's adjusted R² on those.
+    """Return each pair's squared correlation given the other columns of `values`.
+
+    With it comes each column's adjusted R² on all the others.
     """
-    values, (size, n_rows) = standardize(values).astype(np.float64), values.shape
+    values, (n_rows, size) = standardize(values), values.shape
     # The ridge stands for float32's rounding, and lets exact copies be inverted.
-    precision = np.linalg.inv(values @ values.T / n_rows + 1e-4 * np.eye(size))
+    precision = np.linalg.inv(values.T @ values / n_rows + 1e-4 * np.eye(size))
     diagonal = precision.diagonal()
-    explained = (1 - n_rows / (n_rows - size) / diagonal) * values.any(axis=1)
+    explained = (1 - n_rows / (n_rows - size) / diagonal) * values.any(axis=0)
     return precision**2 / np.outer(diagonal, diagonal), explained
 
 
-def _bases(
-    encoding: Encoding, column: int, rows: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Orthonormal terms of a column as a target, and as a predictor: (n, len(rows))."""
-    terms = encoding.terms_of(np.array([column, encoding.n_columns + column]))
-    terms = terms[: max(1, len(rows) // ROWS_PER_TERM)]
-    values = standardize(encoding.read(terms)[:, rows].astype(np.float64))
+def _bases(design: Design, j: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return orthonormal terms (k, len(rows)) of a column as a target and a predictor."""
+    column = design[j]
+    terms = [column.ranked[rows]]
+    if column.is_number and column.n_levels <= MAX_LEVELS:
+        terms.append(column.bins[rows, np.newaxis] == np.arange(column.n_levels))
+    elif column.is_number:
+        terms.append(np.maximum(column.scores[rows, np.newaxis], _KNOTS))
+    values = standardize(stack(terms)[:, : max(1, len(rows) // ROWS_PER_TERM)])
     # Gram-Schmidt keeps the score first, and drops a dummy that the others imply.
-    basis = values[:0]
-    for term in values / np.float32(np.sqrt(len(rows))):
+    basis = values.T[:0]
+    for term in values.T / np.sqrt(len(rows)):
         term = term - basis @ term @ basis
-        if (length := np.linalg.norm(term)) > 1e-2:  # beyond float32's rounding
+        if (length := np.linalg.norm(term)) > 1e-2:
             basis = np.vstack([basis, term / length])
-    if not len(basis):
-        basis = np.zeros_like(values[:1])
-    return (basis if encoding.table.unordered[column] else basis[:1]), basis
+    basis = (basis if len(basis) else 0 * values.T[:1]).astype(np.float32)
+    return (basis if design.table.unordered[j] else basis[:1]), basis

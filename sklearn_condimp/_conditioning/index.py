@@ -3,110 +3,290 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtri
 
-from .learners.encoding import Encoding
-from .learners.learner import DEFAULT_THRESHOLD, DETERMINED, Prediction, Task
-from .learners.scores import combine, standardize
-from .learners.stagewise import ADDITIVE, regress
+from .._data.partition import Partition
+from .._regression.bases import MIN_LEAF, Target, with_bases
+from .._regression.design import MAX_DUMMIES, MAX_LEVELS, Design, encode_column
+from .._regression.screening import (
+    DEFAULT_THRESHOLD,
+    ROWS_PER_TERM,
+    fits_all,
+    is_clear_gain,
+    select_columns,
+)
+from .._regression.solver import DETERMINED, Regression, Rows, stack, standardize
 
+N_TREES, N_CENTRES = 12, 96  # twice as many of either hardly lower the error
+TRAINING_SHARE = 0.8  # of the units. The others choose among the penalties.
+PENALTIES = (32, 8, 2, 0.5)
+_WORTH_BASES = 0.5  # standard errors. A stricter bar loses as much as a laxer overfits.
+_DECIMALS = 7  # as many as a table holds
+_MIN_PRESENT = 30  # rows with a value; with fewer, the flag is most of the column
 _MAX_COMPONENTS = 8  # cells in more dimensions would hold too few rows
 _NEGLIGIBLE = 0.01  # of a target's variance: a component, or a spread, that is moot
 _CLUSTERED = 1.5  # a design effect that chance does not reach with ten subjects
 
 
 @dataclass(frozen=True)
+class Task:
+    """Predict the columns in `feature` from those in `allowed`."""
+
+    design: Design
+    feature: np.ndarray
+    allowed: np.ndarray
+    threshold: float  # the 1 - p at which a column is taken in. At 0, all are.
+    strata: Partition | None
+
+    @property
+    def factors(self) -> tuple[Partition, ...]:
+        return (self.strata,) if self.strata else ()
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Arrays are (n_rows, n_targets), in units of the targets' standard deviation."""
+
+    predicted: np.ndarray  # less the strata's means
+    residuals: np.ndarray  # 0 where the feature is not `present`
+    present: np.ndarray | None  # (n_rows,): the rows that have a value. None: all.
+    columns: np.ndarray  # those that `predicted` rests on, the weightiest first
+    error: float  # the share of the targets that it would leave unexplained on new rows
+    degrees: float  # of freedom: how far it has adapted to these rows
+    nonlinear: np.ndarray | None  # what `predicted` adds to the linear fit
+
+    @property
+    def targets(self) -> np.ndarray:
+        return self.predicted + self.residuals
+
+
+@dataclass(frozen=True)
 class Index:
     """The feature is distributed alike in rows that are close in all `components`."""
 
-    # (n_components, n_rows), strongest first, in units of what they leave unexplained.
+    # (n_rows, n_components), strongest first, in units of what they leave unexplained.
     components: np.ndarray
     columns: np.ndarray  # what they are computed from
     mean: Prediction
-    expected: np.ndarray  # (n_rows,): the feature's mean given the first component
-    is_regular: bool  # a straight line says it all
     is_clustered: bool  # a subject's rows share what the index leaves unexplained
 
 
-def fit_index(mean: Prediction, encoding: Encoding, task: Task) -> Index | None:
-    """None where nothing is associated with the feature."""
-    parts, predicted, residual = [], mean.predicted[0], mean.residuals[0]
-    if mean.predicted.any():
+def predict_feature(task: Task) -> Prediction:
+    """Predict the feature's normal scores or dummies."""
+    columns = [task.design[j] for j in task.feature]
+    targets, present = stack([column.ranked for column in columns]), None
+    raw = None
+    if len(columns) == 1 and columns[0].is_number:
+        raw, is_known = columns[0].linear[:, :1], targets[:, -1] < 0
+        # A number's second term is its flag for NaN.
+        if targets.shape[1] == 2 and is_known.sum() >= _MIN_PRESENT:
+            targets, present = targets[:, :1], is_known
+    step = 1 + (targets.shape[1] - 1) // MAX_DUMMIES
+    return predict(task, targets[:, ::step], present, raw)
+
+
+def predict(
+    task: Task,
+    targets: np.ndarray,
+    present: np.ndarray | None = None,
+    raw: np.ndarray | None = None,
+) -> Prediction:
+    """Fit `targets` on the rows that are `present`. `raw` is a number on its own scale."""
+    design, n_rows = task.design, task.design.n_rows
+    rows = Rows(None if present is None else 1.0 * present, task.factors)
+    known = rows.weights_of(n_rows)[:, np.newaxis]
+    centred = Regression.linear([], n_rows, rows).residuals(targets)
+    columns, fit, residuals = _fit_linear(task, targets, rows)
+    total = np.square(targets).sum()
+    error = _errors_on_new_rows(fit, residuals).sum() / total if total else 0
+    nonlinear = None
+    if error > DETERMINED and len(task.allowed):
+        target = Target(centred * known, residuals * known, N_TREES)
+        if found := _fit_nonlinear(task, columns, fit.rows, target, residuals, raw):
+            leading, left, ratio = found
+            columns = np.append(leading, columns[~np.isin(columns, leading)])
+            nonlinear, residuals, error = residuals - left, left, error * ratio
+    if not total or not (len(columns) or task.strata):
+        error = 1
+    # Rows that are alike get exactly equal predictions, whatever BLAS has rounded.
+    predicted = (centred - residuals).round(_DECIMALS)
+    return Prediction(
+        predicted,
+        residuals * known,
+        present,
+        columns,
+        min(error, 1),
+        fit.n_parameters,
+        nonlinear,
+    )
+
+
+def _errors_on_new_rows(fit: Regression, residuals: np.ndarray) -> np.ndarray:
+    """Return each row's squared error, by generalized cross-validation."""
+    weights = fit.rows.weights_of(len(residuals))
+    kept = max(1 - fit.n_parameters / weights.sum(), 0.1)
+    return weights * np.square(residuals).sum(axis=1) / kept**2
+
+
+def _fit_linear(
+    task: Task, targets: np.ndarray, rows: Rows
+) -> tuple[np.ndarray, Regression, np.ndarray]:
+    """Return the columns that predict `targets`, least squares on them, and residuals.
+
+    Some columns show only together: the levels of a large category, or the parts of a
+    long sum. Each such set is taken in if it clearly lowers the error.
+    """
+    design, allowed = task.design, task.allowed
+    columns, fit = select_columns(
+        design, targets, allowed, task.threshold or DEFAULT_THRESHOLD, rows
+    )
+    residuals = fit.residuals(targets)
+    large = allowed[design.table.unordered[allowed]][:, np.newaxis]
+    sets = [(one, factors) for one in large if (factors := design.factors(one))]
+    if len(columns) < len(allowed) and (
+        not task.threshold or fits_all(design, allowed)
+    ):
+        sets.append((allowed, []))
+    for new, factors in sets:
+        more = np.append(columns, new[~np.isin(new, columns)])
+        rows = replace(fit.rows, factors=(*fit.rows.factors, *factors))
+        wider = Regression.linear(design.terms(more, ranked=True), design.n_rows, rows)
+        left = wider.residuals(targets)
+        errors = _errors_on_new_rows(fit, residuals), _errors_on_new_rows(wider, left)
+        z = ndtri(max(task.threshold, 0.5))
+        is_forced = (
+            not task.threshold
+            and not factors
+            and ROWS_PER_TERM * wider.n_parameters < design.n_rows
+        )
+        if is_forced or is_clear_gain(*errors, design.subjects, z):
+            columns, fit, residuals = more, wider, left
+    return columns, fit, residuals
+
+
+def _fit_nonlinear(
+    task: Task,
+    columns: np.ndarray,
+    rows: Rows,
+    target: Target,
+    residuals: np.ndarray,
+    raw: np.ndarray | None,
+) -> tuple[np.ndarray, np.ndarray, float] | None:
+    """Add bases to the linear fit, if they lower its error on units that they never saw.
+
+    It returns their columns, the new residuals, and the ratio of the two errors.
+    """
+    design, subjects = task.design, task.design.subjects
+    order = design.order[rows.weights_of(design.n_rows)[design.order] > 0]
+    n_train = int(TRAINING_SHARE * len(order))
+    if subjects is not None:
+        n_train = int(
+            np.argmax(subjects.labels[order] == subjects.labels[order[n_train]])
+        )
+    if n_train < 2 * MIN_LEAF:
+        return None
+    predictions = []
+    if raw is not None and len(columns) > 1:
+        # A total is linear on the raw scale, and its score is that of this prediction.
+        on_raw = Regression.linear(design.terms(columns, False), design.n_rows, rows)
+        predictions = [
+            encode_column((raw - on_raw.residuals(raw))[:, 0].round(_DECIMALS))
+        ]
+    training, held_out = order[:n_train], order[n_train:]
+    linear = design.terms(columns, ranked=True)
+    fit, leading = with_bases(
+        design, linear, rows, task.allowed, predictions, [target], N_CENTRES, training
+    )
+    errors = np.square(
+        fit.held_out_residuals(residuals, held_out, (np.inf, *PENALTIES))
+    )
+    before, *errors = errors.sum(axis=2)
+    best = int(np.sum(errors, axis=1).argmin())
+    units = subjects and Partition(subjects.labels[held_out])
+    if not is_clear_gain(before, errors[best], units, _WORTH_BASES):
+        return None
+    return (
+        leading,
+        fit.residuals(residuals, PENALTIES[best]),
+        errors[best].sum() / before.sum(),
+    )
+
+
+def make_index(task: Task, mean: Prediction) -> Index | None:
+    """Return None where nothing is associated with the feature."""
+    parts, columns = [], mean.columns
+    if is_predicted := len(columns) or mean.nonlinear is not None:
         axes, _ = _principal(mean, 1)
-        components, residuals = combine(axes, mean.predicted), axes @ mean.residuals
-        left = np.mean(np.square(residuals), axis=1).clip(DETERMINED)
-        parts.append(components / np.sqrt(left)[:, np.newaxis])
-        predicted, residual = components[0], residuals[0]
-    # The feature's mean need not be a straight line in its prediction.
-    bins = _narrow_bins(predicted)
-    correction = _bin_means(residual, bins, mean.present)
-    columns = mean.columns
-    if shape := _fit_shape(encoding, task, mean, residual - correction, bins):
+        left = np.square(mean.residuals @ axes).mean(axis=0).clip(DETERMINED)
+        parts.append(mean.predicted @ axes / np.sqrt(left))
+    if shape := _predict_shape(task, mean, bool(is_predicted)):
         axes, variances = _principal(shape, not parts)
         left = np.maximum(1 - variances, 5 * _NEGLIGIBLE)
-        parts.append(combine(axes, shape.predicted) / np.sqrt(left)[:, np.newaxis])
+        parts.append(shape.predicted @ axes / np.sqrt(left))
         columns = np.array(list(dict.fromkeys([*columns, *shape.columns])), np.intp)
-    if not parts and encoding.strata is None:
+    if not parts and task.strata is None:
         return None
-    components = np.concatenate(parts or [mean.predicted[:1]])
-    subjects = encoding.subjects
+    components = stack(parts or [np.zeros(task.design.n_rows)]).astype(np.float32)
+    subjects = task.design.subjects
     return Index(
-        components[np.argsort(-components.var(axis=1), kind="stable")],
+        components[:, np.argsort(-components.var(axis=0), kind="stable")],
         columns,
         mean,
-        predicted + correction,
-        is_regular=mean.nonlinear is None and shape is None,
         is_clustered=subjects is not None
-        and bool(subjects.design_effects(mean.residuals).mean() > _CLUSTERED),
+        and np.square(subjects.sums(mean.residuals)).sum()
+        > _CLUSTERED * np.square(mean.residuals).sum(),
     )
 
 
 def _principal(fit: Prediction, n_kept_anyway: int) -> tuple[np.ndarray, np.ndarray]:
-    """The main directions of the predictions, and the share that each explains."""
-    n_rows = fit.predicted.shape[1]
-    variances, axes = np.linalg.eigh(fit.predicted @ fit.predicted.T / n_rows)
-    variances, axes = variances[::-1], axes.T[::-1]
+    """Return the predictions' main directions, and the share that each explains."""
+    n_rows = len(fit.predicted)
+    variances, axes = np.linalg.eigh(fit.predicted.T @ fit.predicted / n_rows)
+    variances, axes = variances[::-1], axes[:, ::-1]
     n_clear = np.count_nonzero(variances > max(_NEGLIGIBLE, 2 * fit.degrees / n_rows))
-    kept = slice(min(_MAX_COMPONENTS, max(n_kept_anyway, n_clear)))
-    return axes[kept], variances[kept]
+    n_kept = min(_MAX_COMPONENTS, max(n_kept_anyway, n_clear))
+    return axes[:, :n_kept], variances[:n_kept]
 
 
-def _narrow_bins(values: np.ndarray) -> np.ndarray:
-    low, n_bins = values.min(), 2 * len(values) ** (1 / 3)  # a histogram's usual rate
-    return ((values - low) * (n_bins / max(values.max() - low, 1e-3))).astype(np.intp)
-
-
-def _bin_means(
-    values: np.ndarray, bins: np.ndarray, present: np.ndarray | None
-) -> np.ndarray:
-    """Each row's bin's mean, for `values` that are 0 where they are not `present`."""
-    means = np.bincount(bins, values) / np.bincount(bins, present).clip(1)
-    return means.astype(np.float32).take(bins)
-
-
-def _fit_shape(
-    encoding: Encoding,
-    task: Task,
-    mean: Prediction,
-    residual: np.ndarray,
-    bins: np.ndarray,
+def _predict_shape(
+    task: Task, mean: Prediction, is_predicted: bool
 ) -> Prediction | None:
-    """Predict what a column's mean does not settle: its spread or levels, and gaps."""
-    if len(task.feature) > 1 or task.feature[0] not in encoding.curves:
+    """Predict what a number's mean does not settle: its spread or levels, and gaps."""
+    column, present = task.design[task.feature[0]], mean.present
+    if len(task.feature) > 1 or not column.is_number:
         return None
-    present, shape = mean.present, [np.abs(residual)]
-    if encoding.curves[task.feature[0]].has_levels:
-        terms = encoding.terms_of(encoding.n_columns + task.feature)
-        shape = list(encoding.read(terms, slice(None)))
-    if mean.error < _NEGLIGIBLE:
-        shape = []
-    known = True if present is None else present
-    shape = [(t - _bin_means(t * known, bins, present)) * known for t in shape]
-    if present is not None:
-        shape.append(present)
-    if not shape:
+    n_rows = len(column.bins)
+    known = np.ones(n_rows) if present is None else 1.0 * present
+    predicted = mean.predicted[:, 0] * is_predicted
+    n_bins = 2 * n_rows ** (1 / 3)  # a histogram's usual rate
+    alike = Partition(
+        (predicted - predicted.min()) * n_bins / max(np.ptp(predicted), 1e-3)
+    )
+    shape = np.abs(mean.residuals - alike.means(mean.residuals, known))
+    if column.n_levels <= min(MAX_LEVELS, n_rows // 8):
+        counts = np.bincount(column.bins, known)
+        shape = 1.0 * (column.bins[:, np.newaxis] == np.flatnonzero(counts >= 4))
+    parts = [(shape - alike.means(shape, known)) * known[:, np.newaxis]] * int(
+        mean.error > _NEGLIGIBLE
+    )
+    parts += [known] * (present is not None)
+    if not parts or not stack(parts).size:
         return None
     task = replace(task, threshold=task.threshold or DEFAULT_THRESHOLD)
-    fit = regress(
-        encoding, task, standardize(np.array(shape, np.float32)), None, ADDITIVE
-    )
-    return fit if fit.error < 1 - _NEGLIGIBLE / len(shape) else None
+    fit = predict(task, targets := standardize(stack(parts)))
+    return fit if fit.error < 1 - _NEGLIGIBLE / targets.shape[1] else None
+
+
+def fit_shifts(task: Task, index: Index) -> np.ndarray:
+    """Return the feature's raw columns less their residuals: (n_columns, n_rows)."""
+    design, values = task.design, task.design.raw(task.feature)
+    columns = index.columns[: design.n_rows // 2]
+    terms = [*design.terms(columns, False), standardize(index.components.astype(float))]
+    if len(task.feature) == 1:
+        # The index predicts normal scores. This takes them back to the raw scale.
+        knots = np.sort(index.mean.targets[:, 0]), np.sort(values[:, 0])
+        terms.append(standardize(np.interp(index.mean.predicted[:, 0], *knots)))
+    fit = Regression.linear(terms, design.n_rows, Rows(factors=task.factors))
+    # Fitting has shrunk the residuals.
+    kept = max(1 - fit.n_parameters / design.n_rows, 0.1)
+    return (values - fit.residuals(values - values.mean(axis=0)) / np.sqrt(kept)).T

@@ -12,13 +12,12 @@ from .._core.records import Search
 from .._data.table import quantiles
 from .._models.space import Space, cutpoints_at
 from .._models.trees import Tree
+from .._regression.screening import DEFAULT_THRESHOLD
 from .._runtime.parallel import deal, in_order, one_blas_thread, workers_for
-from .index import Index, fit_index
-from .learners.learner import DEFAULT_THRESHOLD, Prediction, Task
-from .learners.problem import rank_columns
-from .ordering import Ordering, mismatch, order_rows, pack_orderings, redundancy
+from .estimator import cross_fit
+from .index import Index, Prediction, fit_shifts, make_index, predict_feature
+from .ordering import Ordering, mismatch, order_rows, pack_orderings
 from .sampler import Conditioning, Context, Plan, Sampler
-from .shifts import fit_shifts
 
 _SEARCH_ROWS = 1024  # place a cut to a thousandth, in less time than the tree's walk
 _SEARCHED_COLUMNS = 6  # the trial pays for each, and then every tree for those of use
@@ -39,22 +38,24 @@ class Match:
     fitted: np.ndarray | None = None  # see `fit_shifts`
 
 
-def match(context: Context, feature: int, strengths: np.ndarray | None = None) -> Match:
+def match(context: Context, feature: int) -> Match:
     threshold = DEFAULT_THRESHOLD if context.threshold is None else context.threshold
     allowed = context.visible & (threshold < 1)
     if is_forced := feature in context.forced:
         allowed[:], threshold = False, 0
         allowed[context.forced[feature]] = True
-    allowed[feature] = False
     columns, covers_all = context.columns_of[feature], not is_forced and threshold < 1
     chosen = context.forced.get(feature, np.arange(0))
-    task = Task(columns, allowed[context.feature_of], threshold, strengths)
-    mean = context.known.get(feature) or context.learner.fit(context.encoding, task)
-    if (index := fit_index(mean, context.encoding, task)) is None:
+    task = context.task(feature, allowed, threshold)
+    if context.regressor is None:
+        mean = predict_feature(task)
+    else:
+        mean = cross_fit(context.regressor, task, context.seed)
+    if (index := make_index(task, mean)) is None:
         return Match(Conditioning(chosen, covers_all, mean=mean))
 
     ordering = order_rows(index, context.strata, context.subjects)
-    explained = redundancy(index, ordering)
+    explained = 1 - mean.error
     # A smaller cell loses more by distant neighbours than a cut can gain.
     min_cell = max(4, 1 / max(1 - explained, 1e-9)) * ordering.n_strata
     searched = _try_grid(context, index, ordering, min_cell)
@@ -63,7 +64,7 @@ def match(context: Context, feature: int, strengths: np.ndarray | None = None) -
     distance = mismatch(mean, ordering, context.pool_share)
     fitted = None
     if distance > _WORTH_A_SHIFT and context.can_shift[columns].all():
-        fitted, distance = fit_shifts(context.encoding, columns, index), 0.0
+        fitted, distance = fit_shifts(task, index), 0.0
         if len(columns) > 1:
             searched = ()
     conditioning = Conditioning(
@@ -79,12 +80,7 @@ def match(context: Context, feature: int, strengths: np.ndarray | None = None) -
 
 @one_blas_thread()
 def _match_each(context: Context, features: list[int]) -> list[Match]:
-    encoding = context.encoding
-    targets = (
-        encoding.read(encoding.terms_of(context.columns_of[j])) for j in features
-    )
-    ranked = zip(features, rank_columns(encoding, targets), strict=True)
-    return [match(context, *pair) for pair in ranked]
+    return [match(context, feature) for feature in features]
 
 
 def _against_line(mean: Prediction) -> np.ndarray:
@@ -93,37 +89,37 @@ def _against_line(mean: Prediction) -> np.ndarray:
     Against the whole prediction a step would not show, as curves have smeared it out.
     """
     assert mean.nonlinear is not None
-    main = np.argmax(mean.nonlinear.var(axis=1)) if len(mean.nonlinear) > 1 else 0
-    line = mean.predicted[main] - mean.nonlinear[main]
-    return np.array([mean.predicted[main] + mean.residuals[main], line])
+    main = np.argmax(mean.nonlinear.var(axis=0))
+    line = mean.predicted[:, main] - mean.nonlinear[:, main]
+    return np.array([mean.targets[:, main], line])
 
 
 def _try_grid(
     context: Context, index: Index, ordering: Ordering, min_cell: float
 ) -> tuple[int, ...]:
     """The features to cut on, if a trial grid brings rows closer to their donors."""
-    encoding, columns = context.encoding, index.columns[:_SEARCHED_COLUMNS]
+    design, columns = context.design, index.columns[:_SEARCHED_COLUMNS]
     mean = index.mean
     # A step that is worth a grid has left a curve in the prediction. In a clustered
     # residual, a grid would find nothing but the subjects.
     if (
         mean.nonlinear is None
-        or mean.nonlinear.var(axis=1).max() < _WORTH_A_GRID * mean.error
+        or mean.nonlinear.var(axis=0).max() < _WORTH_A_GRID * mean.error
         or index.is_clustered
-        or encoding.is_sparse
+        or design.is_sparse
         or not len(columns)
     ):
         return ()
-    n_rows = min(encoding.n_rows, 2 * _SEARCH_ROWS)
-    rows = ordering.rows[np.arange(n_rows) * encoding.n_rows // n_rows]
-    values = np.ascontiguousarray(encoding.table.values[rows[:, np.newaxis], columns])
+    n_rows = min(design.n_rows, 2 * _SEARCH_ROWS)
+    rows = ordering.rows[np.arange(n_rows) * design.n_rows // n_rows]
+    values = np.ascontiguousarray(design.table.values[rows[:, np.newaxis], columns])
     both, everyone = (
         _against_line(mean)[:, rows],
         np.arange(n_rows, dtype=np.int32),
     )
     # A tree's pool has about a third of the rows.
     search = _pack_search(
-        [both], [np.arange(len(columns))], [3 * min_cell * n_rows / encoding.n_rows]
+        [both], [np.arange(len(columns))], [3 * min_cell * n_rows / design.n_rows]
     )
     cutpoints = cutpoints_at(quantiles(values))
     grid = GreedyGrid(Matrix(values), cutpoints, everyone, everyone, search)
@@ -188,8 +184,8 @@ class MatchedSampler(Sampler):
     def fit(
         cls, context: Context, features: np.ndarray, n_jobs: int | None
     ) -> "MatchedSampler":
-        # The encoding is made here, and not by each worker.
-        n_jobs = workers_for(n_jobs, context.encoding.n_rows)
+        # The design is made here, and not by each worker.
+        n_jobs = workers_for(n_jobs, context.design.n_rows)
         calls = (
             delayed(_match_each)(context, some) for some in deal(features.tolist())
         )

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from .dependence import ROWS_PER_TERM, pairwise_r2, partial_r2, some_rows
+from .._regression.screening import ROWS_PER_TERM
+from .dependence import pairwise_r2, partial_r2, some_rows
 from .sampler import Context
 
 # With under a twentieth of it its own, a feature that y rests on is seldom significant.
@@ -28,7 +29,7 @@ def near_copies(
     if len(features) < 2:
         return
     owners, sets = context.feature_of[columns].tolist(), DisjointSet(features.tolist())
-    alone = pairwise_r2(context.encoding, columns)
+    alone = pairwise_r2(context.design, columns)
     # Of several copies, none would seem needed beside the others.
     is_copy = np.tril(np.minimum(alone, alone.T) > shares[0], -1).any(axis=1)
     together = _as_totals(context, columns, ~is_copy)
@@ -45,12 +46,12 @@ def _as_totals(
 
     On the raw scale that finds sums, and in logs products and ratios.
     """
-    encoding, rows = context.encoding, some_rows(context.encoding)
+    design, rows = context.design, some_rows(context.design)
     found = np.zeros((len(columns), len(columns)), dtype=np.float32)
-    numbers = np.flatnonzero(is_tried & ~encoding.table.unordered[columns])
+    numbers = np.flatnonzero(is_tried & ~design.table.unordered[columns])
     if not 2 <= len(numbers) <= len(rows) / ROWS_PER_TERM:
         return found
-    values = encoding.raw(columns[numbers])[:, rows]
+    values = design.raw(columns[numbers])[rows].T
     # A few wild rows could make any columns look alike, and a true sum needs none.
     distances = np.abs(values - np.median(np.nan_to_num(values), axis=1, keepdims=True))
     limits = _WILD * np.quantile(np.nan_to_num(distances), 0.9, axis=1, keepdims=True)
@@ -60,8 +61,7 @@ def _as_totals(
         values = values[:, is_usual]
     for scaled in values, np.log(np.where(values > 0, values, np.nan)):
         scaled = np.where(np.isfinite(scaled).all(axis=1, keepdims=True), scaled, 0)
-        sizes = np.abs(scaled).max(axis=1, keepdims=True).clip(1e-300)
-        partial, explained = partial_r2(scaled / sizes)
+        partial, explained = partial_r2(scaled.T)
         # Among overlapping exact sums, each part has a replacement, but is tied to it.
         is_exact = explained > _EXACT
         is_needed = partial > np.where(np.outer(is_exact, is_exact), _TIED, _NEEDED)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._core.records import Orderings
-from .index import Index
-from .learners.learner import DETERMINED, Prediction
+from .._regression.solver import DETERMINED
+from .index import Index, Prediction
 
 _OUT_OF_BAG = 0.37  # the usual share of the rows that one exchange draws on
 _MIN_ROWS_TO_CUT = 40  # each half then keeps about seven out-of-bag rows
@@ -62,13 +62,13 @@ def order_rows(
     index: Index, strata: np.ndarray | None, subjects: np.ndarray | None
 ) -> Ordering:
     """Sort by the main component, within strata that are narrow in the others."""
-    main = index.components[0]
+    main = index.components[:, 0]
     cells = np.zeros(len(main), dtype=np.intp) if strata is None else strata
     if subjects is not None and index.is_clustered:
         cells = np.unique(cells * len(main) + _layers(subjects), return_inverse=True)[1]
-    if len(index.components) > 1:
-        cells = _cut(index.components, cells)
-    rows = np.argsort(main).astype(np.int32)
+    if index.components.shape[1] > 1:
+        cells = _cut(index.components.T, cells)
+    rows = np.argsort(main, kind="stable").astype(np.int32)
     keys = np.zeros(len(main), dtype=np.int64)
     if cells.any():
         rows = rows[np.argsort(cells[rows], kind="stable")]
@@ -84,22 +84,6 @@ def order_rows(
     return Ordering(rows, keys, int(np.clip(affordable, 2, _MAX_WINDOW)))
 
 
-def redundancy(index: Index, ordering: Ordering) -> float:
-    """The share of the feature that its index explains."""
-    mean, (first, second) = index.mean, ordering.neighbours(1)
-    if mean.present is not None:
-        is_known = mean.present[first] & mean.present[second]
-        first, second = first[is_known], second[is_known]
-    if index.is_regular or not len(first) or not mean.targets.any():
-        return 1 - mean.error
-    # Neighbours see a step or a curve that the regression only approximates.
-    left = np.square(mean.targets[:, first] - mean.targets[:, second]).sum() / 2
-    left /= max(np.square(mean.targets[:, first]).sum(), 1e-30)
-    left /= (1 - mean.degrees / len(ordering.rows)) ** 2
-    is_clearly_less = left * (1 + 5 / np.sqrt(len(first))) < mean.error
-    return 1 - (float(left) if is_clearly_less else mean.error)
-
-
 def mismatch(mean: Prediction, ordering: Ordering, pool_share: float) -> float:
     """How far donors' predictions are from a row's, against the residual's spread.
 
@@ -109,8 +93,8 @@ def mismatch(mean: Prediction, ordering: Ordering, pool_share: float) -> float:
     if not len(first):
         return 0.0
     some = slice(None, None, 1 + len(first) // 1024)
-    gaps = mean.predicted[:, first[some]] - mean.predicted[:, second[some]]
-    relative = np.square(gaps).mean(axis=0) / (2 * max(mean.error, DETERMINED))
+    gaps = mean.predicted[first[some]] - mean.predicted[second[some]]
+    relative = np.square(gaps).mean(axis=1) / (2 * max(mean.error, DETERMINED))
     return float(np.minimum(relative, _FAR).mean())
 
 

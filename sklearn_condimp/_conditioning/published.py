@@ -11,9 +11,9 @@ from .._core.full_grid import FullGrid
 from .._core.matrix import Matrix
 from .._models.space import Space
 from .._models.trees import Tree
+from .._regression.screening import DEFAULT_THRESHOLD
 from .._runtime.parallel import one_blas_thread
-from .learners.learner import DEFAULT_THRESHOLD, Task
-from .learners.stagewise import SMOOTH, as_targets, regress
+from .index import predict_feature
 from .sampler import Conditioning, Plan, Sampler
 
 DEFAULT_THRESHOLDS = {"party": 0.2, "permimp": 0.95}  # those of the R packages
@@ -102,10 +102,9 @@ class PublishedSampler(Sampler):
         for feature, votes in zip(self.features, counts, strict=True):
             n_trees = votes[used == feature].sum()
             others = used[(2 * votes >= n_trees) & (votes > 0) & (used != feature)]
-            allowed = np.isin(context.feature_of, others)
-            task = Task(context.columns_of[feature], allowed, DEFAULT_THRESHOLD)
-            targets = as_targets(context.encoding, task.feature)
-            error = regress(context.encoding, task, *targets, SMOOTH).error
+            given = np.isin(np.arange(len(context.used)), others)
+            task = context.task(feature, given, DEFAULT_THRESHOLD)
+            error = predict_feature(task).error
             found.append(Conditioning(others, redundancy=1 - error))
         return found
 

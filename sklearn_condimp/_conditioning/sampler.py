@@ -1,6 +1,7 @@
 """What all samplers share, and the one that conditions on nothing but the strata."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +12,10 @@ from .._data.partition import Partition
 from .._data.table import Table
 from .._models.space import Space
 from .._models.trees import Tree
+from .._regression.design import Design
+from .._regression.solver import DETERMINED
 from .._runtime.lazy import lazy
-from .._runtime.parallel import one_blas_thread
-from .index import Index
-from .learners.encoding import Encoding, encode
-from .learners.learner import DETERMINED, Learner, Prediction
+from .index import Index, Prediction, Task
 from .ordering import pack_orderings
 
 
@@ -30,26 +30,27 @@ class Context:
     used: np.ndarray  # (n_features,): whether it can change a prediction
     threshold: float | None
     forced: dict[int, np.ndarray]  # conditioning sets that the user chose
-    learner: Learner
+    regressor: Any  # the `conditioning_estimator`, if any
     strata: np.ndarray | None
     subjects: np.ndarray | None
     has_groups: bool  # else the subjects are the copies of a row
     pool_share: float  # of the rows: those that one exchange draws on
     seed: int
-    # What the learner found for some features among more columns, where it still holds.
-    known: dict[int, Prediction] = field(default_factory=dict)
 
     @lazy
-    @one_blas_thread()
-    def encoding(self) -> Encoding:
-        return encode(
-            self.table, self.feature_of, self.seed, self.strata, self.subjects
-        )
+    def design(self) -> Design:
+        return Design(self.table, self.visible[self.feature_of], self.subject_partition)
 
-    def with_encoding_of(self, other: "Context") -> "Context":
-        """Spare the encoding of a table that `other` has too, in other features."""
-        vars(self)["encoding"] = replace(other.encoding, feature_of=self.feature_of)
+    def with_design_of(self, other: "Context") -> "Context":
+        """Spare encoding a table that `other` has too, in other features."""
+        vars(self)["design"] = other.design
         return self
+
+    def task(self, feature: int, given: np.ndarray, threshold: float) -> Task:
+        """Ask for a prediction of `feature` from the features in the mask `given`."""
+        allowed = np.flatnonzero(given[self.feature_of] & (self.feature_of != feature))
+        columns = self.columns_of[feature]
+        return Task(self.design, columns, allowed, threshold, self.strata_partition)
 
     def __sizeof__(self) -> int:
         # Dask sends an argument to its workers just once if it looks large.
@@ -58,6 +59,10 @@ class Context:
     @lazy
     def subject_partition(self) -> Partition | None:
         return None if self.subjects is None else Partition(self.subjects)
+
+    @lazy
+    def strata_partition(self) -> Partition | None:
+        return None if self.strata is None else Partition(self.strata)
 
     @lazy
     def columns_of(self) -> list[np.ndarray]:
@@ -73,7 +78,7 @@ class Conditioning:
     covers_all: bool = False  # the set stands for all visible features
     redundancy: float = 0.0
     mismatch: float = 0.0  # about the share by which distant donors inflate it
-    mean: Prediction | None = None  # the learner's
+    mean: Prediction | None = None  # the feature's, given the others
     index: Index | None = None
 
     @property
@@ -116,8 +121,3 @@ class Sampler:
 
     def describe(self, counts: np.ndarray | int) -> list[Conditioning]:
         return [Conditioning()] * len(self.features)
-
-    def predictions(self) -> dict[int, Prediction]:
-        """The learner's, by feature, where the rule has one."""
-        pairs = zip(self.features.tolist(), self.describe(0), strict=True)
-        return {feature: one.mean for feature, one in pairs if one.mean}

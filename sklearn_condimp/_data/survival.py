@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+_HORIZON = 0.9  # a quantile of the times. Beyond it, too few rows are still at risk.
+_MIN_AT_RISK = 3  # in a stratum. With fewer, its curve would end in a guess.
+
 
 class Times(NamedTuple):
     event: np.ndarray  # bool: False if the row was censored
@@ -36,10 +39,32 @@ class Times(NamedTuple):
         )
 
 
-def restricted_times(y: np.ndarray, weights: np.ndarray, horizon: float) -> np.ndarray:
-    """Pseudo-observations of the time survived up to `horizon` (Andersen et al. 2004).
+def restricted_times(
+    y: np.ndarray, weights: np.ndarray, strata: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Return pseudo-observations of the time survived up to a horizon, and that horizon.
 
-    Each is the area under the Kaplan-Meier curve, plus the row's influence on it.
+    They are taken within `strata` of rows that are censored alike (Andersen and Perme
+    2010). The horizon is one up to which each of those is still followed.
+    """
+    event, time = (y[name] for name in y.dtype.names or ())
+    horizon = float(np.quantile(time, _HORIZON, method="lower"))
+    sets = [np.flatnonzero(strata == label) for label in np.unique(strata)]
+    for rows in sets:
+        last = rows[np.lexsort((event[rows], time[rows]))[-_MIN_AT_RISK:]]
+        if not event[last].all():
+            horizon = min(horizon, float(time[last[0]]))
+    values = np.empty(len(y))
+    for rows in sets:
+        values[rows] = _pseudo_observations(y[rows], weights[rows], horizon)
+    return values, horizon
+
+
+def _pseudo_observations(
+    y: np.ndarray, weights: np.ndarray, horizon: float
+) -> np.ndarray:
+    """Return the area under the Kaplan-Meier curve, plus each row's influence on it.
+
     Without censoring, that is the lesser of the row's time and the horizon.
     """
     times, names = Times.read(y), y.dtype.names or ()

@@ -27,25 +27,28 @@ def check_features(
             and estimate.conditioning.redundancy <= _MAX_REDUNDANCY
         ):
             distant.append(j)
-    coarser = "Use coarser strata, or more rows per fold."
+    has_strata = context.strata is not None
+    finer = ["more rows per fold"] + ["coarser strata"] * has_strata
     if rule in ("party", "permimp"):
-        coarser = (
-            "Use conditioning='matched', shallower trees (min_samples_leaf), a "
-            "higher association_threshold or coarser strata."
+        finer[0] = (
+            "conditioning='matched', shallower trees (min_samples_leaf) or a higher "
+            "association_threshold"
         )
+    has_sets = any(len(context.columns_of[j]) > 1 for j in distant)
+    closer = ["more held-out groups" if context.has_groups else "more rows"]
+    closer += ["smaller feature_groups"] * has_sets + ["coarser strata"] * has_strata
     causes = [
         (
             stuck,
             "the grid is too fine",
             "The grid is too fine for {}: most rows are alone in their cell and keep "
-            f"their value, so the importance is too low. {coarser}",
+            f"their value, so the importance is too low. Use {', or '.join(finer)}.",
         ),
         (
             distant,
             "too few rows are alike",
             "Too few rows are alike to condition {} well, so the importance is too "
-            "high. Use smaller feature_groups, coarser "
-            "strata, or more held-out groups.",
+            f"high. Use {', or '.join(closer)}.",
         ),
     ]
     findings = [

@@ -3,11 +3,13 @@
 Nothing is marked: such a feature does add nothing to the rest.
 """
 
+import numpy as np
+
 from .._conditioning.sampler import Context
 from .._data.features import join, list_names
-from .._data.partition import Partition
 from .._holdout.study import Study
 from .._inference.estimates import Estimates
+from .._regression.solver import stack
 from .._runtime.findings import Finding
 
 _DETERMINED = 0.999  # leaves nothing but rounding error
@@ -36,14 +38,13 @@ def hidden_copies(study: Study, estimates: Estimates) -> list[Finding]:
 def fixed_by_strata(
     study: Study, estimates: Estimates, context: Context
 ) -> list[Finding]:
-    if study.strata is None:
+    if (strata := context.strata_partition) is None:
         return []
-    strata, fixed = Partition(study.strata), []
+    fixed = []
     for j, estimate in estimates.by_feature.items():
         if estimate.conditioning.redundancy > _DETERMINED and context.used[j]:
-            terms = context.encoding.terms_of(context.columns_of[j])
-            values = context.encoding.read(terms, slice(None))
-            if strata.deviations(values).var() < 1 - _DETERMINED:
+            values = stack(context.design.terms(context.columns_of[j], ranked=True))
+            if np.var(values - strata.means(values)) < 1 - _DETERMINED:
                 fixed.append(study.features.names[j])
     message = (
         f"The features {list_names(fixed)} are all but determined by the strata, so "

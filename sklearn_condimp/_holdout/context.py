@@ -3,9 +3,6 @@
 import numpy as np
 from scipy import sparse
 
-from .._conditioning.learners.estimator import EstimatorLearner
-from .._conditioning.learners.learner import Learner
-from .._conditioning.learners.stagewise import StagewiseLearner
 from .._conditioning.sampler import Context
 from .._data.table import Table
 from .._models.derived import with_derived_columns
@@ -21,9 +18,7 @@ def make_context(study: Study) -> Context:
     for model in models:
         visible[model.visible] = True
         used |= model.used_features(loss.target, loss.response)
-    learner: Learner = StagewiseLearner()
-    if options.conditioning_estimator is not None:
-        learner = EstimatorLearner(seeded(options.conditioning_estimator, seed), seed)
+    regressor = options.conditioning_estimator
     can_shift = _can_shift(study.table, models)
     table, source = with_derived_columns(study.table, models[0])
     return Context(
@@ -34,7 +29,7 @@ def make_context(study: Study) -> Context:
         used=used,
         threshold=options.association_threshold,
         forced=options.forced_sets(study.features),
-        learner=learner,
+        regressor=None if regressor is None else seeded(regressor, seed),
         strata=study.strata,
         subjects=study.subjects,
         has_groups=study.data.groups is not None,

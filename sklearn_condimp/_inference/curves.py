@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, softmax, stdtrit
 
-from .independence import Adjustment
-from .regression import ROUNDING, less, span
-from .rows import in_chunks
-from .slopes import LEVEL, Outputs
+from .._regression.solver import ROUNDING, orthonormal, residualize
+from .adjustment import Adjustment
+from .slopes import LEVEL
 
 _MAX_KNOTS = 32  # the band then misses a step at only two or three of them
 _ROWS_PER_KNOT = 5  # fewer tell nothing of the curve there
@@ -31,33 +30,32 @@ class Curve(NamedTuple):
 
 
 def fit_curve(
-    adjustment: Adjustment, x: np.ndarray, nuisance: np.ndarray, y: Outputs
+    adjustment: Adjustment, x: np.ndarray, nuisance: np.ndarray, y: np.ndarray
 ) -> Curve | None:
     """`nuisance` are further terms, standardized."""
-    sample, ridge = adjustment.linear.sample, adjustment.ridge
-    knots, is_shown = _knots(x)
-    hats = _hats(x, knots)
-    shares = hats @ sample.weights
-    basis = adjustment.linear.transform(hats)
-    spreads = np.einsum("ij,ij->i", basis, basis)
-    others = span(adjustment.once(adjustment.by_lines(nuisance)) / np.sqrt(len(x)))
-    for chunk in in_chunks(basis):
-        chunk[:] = less(adjustment.once(less(chunk, adjustment.linear.lines)), others)
-    gram = basis @ basis.T
+    rows, present = adjustment.regression.rows, ~np.isnan(x)
+    knots, is_shown = _knots(x[present])
+    hats = _hats(np.where(present, x, knots[0]), knots)
+    weights = rows.weights_of(len(x))
+    shares = weights @ hats
+    spreads = weights @ np.square(hats) - shares**2 / weights.sum()
+    others = orthonormal(adjustment.once(nuisance), ROUNDING * len(x))
+    basis = residualize(adjustment.once(hats), others)
+    gram = basis.T @ basis
     varies = gram.diagonal() > _VARIES * spreads
-    degrees = ridge.degrees - len(others) - len(adjustment.without) - 1
+    degrees = adjustment.degrees - others.shape[1] - 1
     if (is_shown := is_shown & varies).sum() < 2 or degrees < 1:
         return None
 
     shapes, information = _shapes(knots, gram)
     shares *= varies / (shares @ varies)
     at_knots = (shapes - shares @ shapes)[is_shown]
-    if sample.subjects is not None:
-        degrees = min(degrees, max(len(sample.subjects.sizes) - 1, 1))
+    if subjects := adjustment.design.subjects:
+        degrees = min(degrees, max(len(subjects.sizes) - 1, 1))
     estimates, variances = zip(
         *(
-            _posterior(adjustment, at_knots, basis, shapes, information, one)
-            for one in less(y.residuals, others)
+            _posterior(adjustment, at_knots, basis.T, shapes, information, one)
+            for one in residualize(adjustment.once(y), others).T
         ),
         strict=True,
     )
@@ -86,7 +84,7 @@ def _hats(x: np.ndarray, knots: np.ndarray) -> np.ndarray:
     position = np.interp(x, knots, np.arange(len(knots)))
     below = np.minimum(position.astype(int), len(knots) - 2)
     hats[below, rows], hats[below + 1, rows] = below + 1 - position, position - below
-    return hats
+    return hats.T
 
 
 def _shapes(knots: np.ndarray, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -117,9 +115,8 @@ def _posterior(
     y: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The curve's mean and variance, averaged over how much it may bend."""
-    subjects, ridge = adjustment.linear.sample.subjects, adjustment.ridge
     sums = basis @ y @ shapes
-    degrees = max(ridge.degrees - len(adjustment.without) - 1, 1)
+    degrees = max(adjustment.degrees - 1, 1)
     # Variances of the bends over the noise's, from a straight line to no smoothing.
     ends = information[1:].max(initial=1), information[1:].min(initial=1)
     priors = np.geomspace(0.01 / ends[0], 1000 / max(ends[1], 0.1), _N_PRIORS)[:, None]
@@ -138,14 +135,8 @@ def _posterior(
 
     # Where the noise is larger than elsewhere, or is shared within subjects.
     shrink = chances @ shrink
-    influence = (at_knots * shrink) @ shapes.T @ basis
-    influence *= y - shapes @ (shrink * sums) @ basis
-    inflation = len(y) / degrees
-    if subjects is not None:
-        influence, inflation = (
-            subjects.sums(influence),
-            max(inflation, 1 / ridge.between),
-        )
+    weights = (at_knots * shrink) @ shapes.T @ basis
+    left = (y - shapes @ (shrink * sums) @ basis)[:, np.newaxis]
+    sandwich = adjustment.noise(left, 1).robust_variances(weights.T)
     pooled = (chances @ noise) * (at_knots * shrink) ** 2 @ information
-    sandwich = inflation * np.einsum("ij,ij->i", influence, influence)
     return mean, variance + np.maximum(sandwich - pooled, 0)

@@ -6,66 +6,81 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.tree import DecisionTreeRegressor
 
+from .._conditioning.index import predict
+from .._conditioning.sampler import Context
 from .._data.dataset import Dataset
 from .._data.scales import Scale, level_names, read_scale
-from .._data.survival import restricted_times
-from .._data.table import Table
+from .._data.survival import Times, restricted_times
 from .._data.target import Target
+from .._regression.design import MAX_DUMMIES
+from .._regression.screening import DEFAULT_THRESHOLD
+from .._regression.solver import stack, standardize
 from .._runtime.lazy import lazy
-from .covariates import most_terms
+from .adjustment import Adjustment
 from .curves import fit_curve
 from .estimates import Effect
-from .independence import Adjustment, Evidence, fit_adjustment
-from .sample import Sample
-from .slopes import LEVEL, Outputs, Slopes, fit_slopes
+from .independence import Sample, independence_test
+from .slopes import Slopes, fit_slopes
 
-_HORIZON = 0.9  # a quantile of the times. Beyond it, too few rows are still at risk.
-_WILD = 10  # ranges of the central 98%. One lognormal value in a million lies beyond.
 _MIN_ROWS = 5  # for a constant, a slope and an error
+# Of the rows that are censored alike: within so many sets little of it goes with the
+# features, and each has the rows for a Kaplan-Meier curve.
+_N_STRATA, _MIN_STRATUM = 5, 40
 _DETERMINED = "the other features determine it, or y"
 
 
-class _Column(NamedTuple):
-    scale: Scale
-    terms: np.ndarray  # (n_terms, n), standardized
-    spreads: np.ndarray  # that the first terms had, which are those to report
-    levels: list[Hashable]  # of a category; else [None]
-    reference: int | None = None  # its position among those
+def most_terms(n_rows: int) -> int:
+    """Return the maximum number of regressors for one feature."""
+    return max(2, min(MAX_DUMMIES, n_rows // 8))
+
+
+class _Terms(NamedTuple):
+    """One column as regressors. The first ones are reported, one for each of `levels`."""
+
+    values: np.ndarray  # (n_rows, n_terms), standardized
+    spreads: np.ndarray  # that the reported ones had
+    levels: list[Hashable]  # None stands for a number's slope
+    reference: tuple[int, Hashable] | None = None  # its position, and the level
+
+
+class _Outcome(NamedTuple):
+    values: np.ndarray  # (n_rows, n_outputs), standardized
+    spreads: np.ndarray
+    horizon: float | None = None  # up to which survival times count
 
 
 @dataclass(frozen=True)
 class EffectFitter:
     data: Dataset
-    table: Table  # this and the next two are of the rows with weight
+    context: Context  # this and the next two are of the rows with weight
     target: Target
     weights: np.ndarray
-    rows: np.ndarray  # the judged ones
 
     @lazy
-    def horizon(self) -> float | None:
-        target = self.target
+    def outcome(self) -> _Outcome:
+        """y, or for survival the pseudo-observations of the time survived."""
+        target, context = self.target, self.context
         if not target.is_survival:
-            return None
-        times = target.y[(target.y.dtype.names or ())[1]][self.rows]
-        return float(np.quantile(times, _HORIZON, method="lower"))
-
-    @lazy
-    def _y(self) -> tuple[np.ndarray, np.ndarray]:
-        """Standardized, and the spreads that it had."""
-        target, weights = self.target.take(self.rows), self.weights
-        if self.horizon is None:
-            return _standardized(target.values.T[target.outputs])
-        return _standardized(
-            restricted_times(target.y, weights[self.rows], self.horizon)[None]
+            return _Outcome(*_standardized(target.values[:, target.outputs]))
+        times = Times.read(target.y)
+        censoring = times._replace(event=~times.event).residuals(self.weights)
+        task = context.task(-1, context.visible, DEFAULT_THRESHOLD)
+        risk = predict(task, standardize(censoring[:, np.newaxis])).predicted
+        tree = DecisionTreeRegressor(
+            max_leaf_nodes=_N_STRATA, min_samples_leaf=_MIN_STRATUM, random_state=0
         )
+        strata = tree.fit(risk, risk).apply(risk)
+        values, horizon = restricted_times(target.y, self.weights, strata)
+        return _Outcome(*_standardized(values[:, np.newaxis]), horizon)
 
     def of(
-        self, feature: int, sample: Sample | None, evidence: Evidence
+        self, feature: int, sample: Sample | None, adjustment: Adjustment | None
     ) -> dict[int, Effect]:
-        """By column. In a group, each is adjusted for the others' lines."""
+        """Return them by column. In a group, each is adjusted for the others' lines."""
         members = self.data.features.columns[feature]
-        if len(members) > most_terms(len(self.rows)):
+        if len(members) > most_terms(len(self.weights)):
             return dict.fromkeys(
                 members, Effect(reason="its group has too many columns")
             )
@@ -76,109 +91,127 @@ class EffectFitter:
         scales = {j: scale for j, scale in scales.items() if j not in effects}
         if not scales:
             return effects
-        # Filled gaps would bend the covariates' slopes, and through those the column's.
-        rows = np.flatnonzero(
-            ~np.isnan([s.values for s in scales.values()]).any(axis=0)
-        )
-        if len(rows) < _MIN_ROWS:
+        values = np.array([scale.values for scale in scales.values()])
+        is_complete = ~np.isnan(values).any(axis=0)
+        if is_complete.sum() < _MIN_ROWS:
             return effects | dict.fromkeys(
                 scales, Effect(reason="too few rows have values")
             )
-        columns = [self._expand(j, scale, rows) for j, scale in scales.items()]
-        terms = np.concatenate([column.terms for column in columns])
-        # The test's weights do not follow y, but an effect is for the user's.
-        adjustment, weights = evidence.pop_adjustment(), self.weights[self.rows[rows]]
-        if sample is not None and (len(rows) < len(self.rows) or np.ptp(weights)):
-            del adjustment  # before the next is made
-            sample = sample.take(rows, weights)
-            adjustment = fit_adjustment(
-                replace(sample, terms=sample.terms._replace(line=terms))
-            )
-        if adjustment is None:
+        if sample is None or adjustment is None:
             return effects | dict.fromkeys(scales, Effect(reason=_DETERMINED))
-
-        owners = np.repeat(list(scales), [len(column.terms) for column in columns])
-        y = Outputs.of(adjustment, self._y[0][:, rows])
-        slopes = fit_slopes(adjustment, terms, y)
-        # As for the importance, the test has the last word.
-        if evidence.pvalue >= 1 - LEVEL:
-            slopes = slopes._replace(
-                low=slopes.low.clip(max=0), high=slopes.high.clip(0)
+        if np.isin(values, [0, 1]).all() and (values.sum(axis=0) == 1).all():
+            # A full set of dummies is one category, whose commonest is the reference.
+            del scales[reference := list(scales)[values.sum(axis=1).argmax()]]
+            effects[reference] = Effect(
+                numbers=np.zeros((4, 1, len(self.outcome.spreads)))
             )
-        for j, column in zip(scales, columns, strict=True):
-            reported = np.flatnonzero(owners == j)[: len(column.spreads)]
-            found = Slopes(*(values[reported] for values in slopes))
-            nuisance = np.delete(terms, reported, axis=0)
-            effects[j] = self._in_units(adjustment, column, found, nuisance, y)
+
+        columns = {j: self._expand(j, scale) for j, scale in scales.items()}
+        terms = stack([column.values for column in columns.values()])
+        owners = np.repeat(list(columns), [c.values.shape[1] for c in columns.values()])
+        slopes = fit_slopes(adjustment, terms, self.outcome.values)
+        if not is_complete.all():
+            # Filled gaps would bend the others' slopes, and through those the column's.
+            weights = self.weights * is_complete / self.weights[is_complete].mean()
+            rows = replace(sample.rows, weights=weights)
+            adjustment = independence_test(
+                replace(sample, line=terms, rows=rows)
+            ).adjustment
+            if adjustment is None:
+                return effects | dict.fromkeys(scales, Effect(reason=_DETERMINED))
+            among_complete = fit_slopes(adjustment, terms, self.outcome.values)
+            varies = np.ptp(terms[is_complete], axis=0)[:, np.newaxis] > 0
+            slopes = Slopes(
+                *map(np.where, [varies] * len(slopes), among_complete, slopes)
+            )
+        for j, column in columns.items():
+            own = np.flatnonzero(owners == j)
+            effects[j] = self._in_units(column, slopes.take(own[: len(column.levels)]))
+            if (
+                column.reference is None
+                and not np.isnan(slopes.estimates[own[0]]).any()
+            ):
+                nuisance = np.delete(terms, own[0], axis=1)
+                bias = slopes.bias[own[0]] / column.spreads[0]
+                effects[j] = self._with_curve(
+                    effects[j], adjustment, scales[j], nuisance, bias
+                )
         return effects
 
     def _read(self, j: int) -> Scale:
-        encoded = self.table.values[:, [j]]
+        table = self.context.table
+        encoded = table.values[:, [j]]
         encoded = encoded.toarray() if sparse.issparse(encoded) else encoded
-        data = self.data
-        scale = read_scale(data.X, j, data.rows[self.rows], encoded[self.rows, 0])
-        return scale if scale.rows is not None else _without_wild(scale)
+        return read_scale(
+            self.data.X, j, self.data.rows, encoded[:, 0], table.unordered[j]
+        )
 
-    def _expand(self, j: int, scale: Scale, rows: np.ndarray) -> _Column:
-        scale = scale._replace(values=(values := scale.values[rows]))
+    def _expand(self, j: int, scale: Scale) -> _Terms:
+        values, is_known = scale.values, ~np.isnan(scale.values)
         if scale.rows is None:
-            return _Column(scale, *_standardized(values[np.newaxis]), [None])
+            # At the mean, so that a gap's contrast is with a row of the mean value.
+            mean = np.average(values[is_known], weights=self.weights[is_known])
+            gaps = {
+                k: rows for k, rows in scale.gaps.items() if rows.sum() >= _MIN_ROWS
+            }
+            others = ~is_known & ~np.any([*gaps.values(), is_known], axis=0)
+            parts = [
+                np.where(is_known, values, mean),
+                *gaps.values(),
+                *[others] * int(others.any()),
+            ]
+            terms, spreads = _standardized(stack(parts))
+            return _Terms(terms, spreads[: 1 + len(gaps)], [None, *gaps])
         order = np.argsort(-np.bincount(values.astype(np.intp)), kind="stable")
-        common = np.sort(order[: most_terms(len(rows))])
-        dummies = [values == code for code in common if code != order[0]]
-        # Rarer levels share a term, or they would count to the reference.
-        dummies.append(~np.isin(values, common))
-        terms, spreads = _standardized(np.array(dummies, dtype=np.float64))
+        common = np.sort(order[: most_terms(len(values))])
         levels = level_names(self.data.X, j, scale.rows[common])
-        return _Column(
-            scale, terms, spreads[:-1], levels, common.tolist().index(order[0])
-        )
+        at = common.tolist().index(order[0])
+        # Rarer levels share a term, or they would count to the reference.
+        dummies = [values == code for code in np.delete(common, at)]
+        terms, spreads = _standardized(stack([*dummies, ~np.isin(values, common)]))
+        reference = at, levels.pop(at)
+        return _Terms(terms, spreads[:-1], levels, reference)
 
-    def _in_units(
-        self,
-        adjustment: Adjustment,
-        column: _Column,
-        slopes: Slopes,
-        nuisance: np.ndarray,
-        y: Outputs,
-    ) -> Effect:
-        """With a curve, if the column is numeric."""
-        y_spreads, x = self._y[1], column.scale.values
-        numbers = np.array(slopes[:4]) * y_spreads / column.spreads[:, np.newaxis]
-        reason = _DETERMINED if np.isnan(numbers).any() else ""
+    def _in_units(self, column: _Terms, slopes: Slopes) -> Effect:
+        numbers = (
+            np.array(slopes[:4]) * self.outcome.spreads / column.spreads[:, np.newaxis]
+        )
+        levels = list(column.levels)
         if column.reference is not None:
-            return Effect(
-                column.levels, np.insert(numbers, column.reference, 0, axis=1), reason
-            )
-        if reason or (curve := fit_curve(adjustment, x, nuisance, y)) is None:
-            return Effect(column.levels, numbers, reason)
-        distances = np.abs(curve.values - curve.centre) / column.spreads
-        margins = curve.margins + slopes.bias.T * distances
-        band = (curve.estimates + np.multiply.outer([0, -1, 1], margins)) * y_spreads[
-            :, None
-        ]
-        deciles = np.quantile(x, np.arange(1, 10) / 10)
-        return Effect(
-            column.levels, numbers, "", curve.values, band, deciles, column.scale.unit
+            levels.insert(*column.reference)
+            numbers = np.insert(numbers, column.reference[0], 0, axis=1)
+        reason = _DETERMINED if np.isnan(numbers).any() else ""
+        return Effect(levels, numbers, reason, bool(slopes.is_unsettled.any()))
+
+    def _with_curve(
+        self,
+        effect: Effect,
+        adjustment: Adjustment,
+        scale: Scale,
+        nuisance: np.ndarray,
+        bias: np.ndarray,
+    ) -> Effect:
+        """`bias` is that which the slope may have, for each output."""
+        x, (y, spreads, _) = scale.values, self.outcome
+        if (curve := fit_curve(adjustment, x, nuisance, y)) is None:
+            return effect
+        margins = curve.margins + np.outer(bias, np.abs(curve.values - curve.centre))
+        band = curve.estimates + np.multiply.outer([0, -1, 1], margins)
+        # A band beyond y's whole range says that the rows know nothing there.
+        is_known = (np.abs(band) <= np.ptp(y, axis=0)[:, np.newaxis]).all(axis=(0, 1))
+        if is_known.sum() < 2:
+            return effect
+        return effect._replace(
+            values=curve.values[is_known],
+            curve=band[..., is_known] * spreads[:, np.newaxis],
+            deciles=np.quantile(x[~np.isnan(x)], np.arange(1, 10) / 10),
+            unit=scale.unit,
         )
-
-
-def _without_wild(scale: Scale) -> Scale:
-    """One such value, often a code for a gap, would settle the slope by itself."""
-    if scale.is_constant:
-        return scale
-    low, high = np.nanquantile(scale.values, [0.01, 0.99], method="nearest")
-    margin = _WILD * (high - low) or np.inf
-    is_wild = (scale.values < low - margin) | (scale.values > high + margin)
-    return scale._replace(values=np.where(is_wild, np.nan, scale.values))
 
 
 def _standardized(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """With their spreads, in steps that no unit makes overflow. A constant's is 1."""
-    values = values - np.median(values, axis=1, keepdims=True)
-    sizes = np.abs(values).max(axis=1, keepdims=True).clip(1e-300)
-    values = values / sizes
-    values -= values.mean(axis=1, keepdims=True)
-    spreads = values.std(axis=1)
-    values /= spreads[:, np.newaxis].clip(1e-300)
-    return values, np.where(spreads > 0, spreads * sizes[:, 0], 1)
+    """Return the columns standardized, and the spreads they had. A constant's is 1."""
+    values = values - values[:1]
+    sizes = np.abs(values).max(axis=0).clip(1e-300)  # so that no square overflows
+    spreads = (values / sizes).std(axis=0) * sizes
+    return standardize(values), np.where(spreads > 0, spreads, 1)

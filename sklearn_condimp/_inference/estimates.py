@@ -23,10 +23,11 @@ class Caveat(Enum):
 class Effect(NamedTuple):
     """Of one column. The numbers are None if they are all unknown."""
 
-    levels: Sequence[Hashable] = (None,)  # of a category
+    levels: Sequence[Hashable] = (None,)  # None stands for a number's slope
     # (4, n_levels, n_outputs): the estimates, their errors, and the intervals' ends.
     numbers: np.ndarray | None = None
     reason: str = ""  # why any is NaN
+    is_unsettled: bool = False  # confounding that was missed may still move them
     values: np.ndarray | None = None  # of a numeric column, where its curve is known
     curve: np.ndarray | None = None  # (3, n_outputs, n_values): with the band's ends
     deciles: np.ndarray | None = None

@@ -1,214 +1,331 @@
-"""The test that a feature tells nothing about y beyond the covariates.
+"""The test that a feature tells nothing about y beyond the columns that are given.
 
-Take out of both whatever the covariates explain, and ask whether the rest is
-correlated. ``doc/method.rst`` has the derivation.
+Take out of both whatever those explain, and ask whether the rest is correlated. The
+numbered comments are the steps in ``doc/method.rst``.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtri, stdtr
 
-from .._runtime.lazy import lazy
-from .bases import flexible_bases
-from .linear import LinearFit, fit_lines
-from .neighbours import missed_sum
-from .regression import ROUNDING, Residuals, less, products, span, split_like, whitening
-from .sample import Sample, Terms
-from .score import ScoreTest
+from .._regression.bases import LEAF_HEIGHT, TALL, Target, with_bases
+from .._regression.design import Column, Design
+from .._regression.solver import (
+    ROUNDING,
+    Regression,
+    Rows,
+    orthonormal,
+    residualize,
+    stack,
+    standardize,
+    whitening,
+)
+from .adjustment import Adjustment
+from .series import (
+    first_autocorrelation,
+    follows_recent_rows,
+    is_sort_key,
+    smooth_functions,
+)
+from .variance import Noise, bias_allowance
 
 NOTABLE = 0.05  # a p-value that someone may act on, and so worth checking
 # Of the level, for the line, the curve and the contribution. Most effects have a slope,
 # which so needs a z of 2.1 in place of 2.0.
 SHARES = (0.65, 0.25, 0.1)
-# The penalty is SCALE over the chi-squared of the structure that x and y share, as a
-# fit at the PILOT penalty shows it. Less loses real effects in small tables, and more
-# credits proxies. Below the LEAST, rounding errors would show.
-SCALE, PILOT, LEAST_PENALTY = 20, 3, 0.1
-# Of a sum's fall under the ridge regression: the bias that it is taken to leave. With
-# less, over a tenth of the proxies whose laws were learned from real tables pass.
-BIAS_SHARE = 0.1
-PROMISING = 3  # times the level. Above that, the costly bases would not reach it.
-# A sum of over STRONG standard errors that has fallen by FALLEN times itself is more
-# often a proxy's than a cause's. Among weaker ones, it is the other way round.
-STRONG, FALLEN = 5.5, 0.5
-# So is any sum whose relative fall is REMNANT times the share that it has kept of least
-# squares' sum. With less, weak effects beside shared structure are marked too.
-REMNANT = 70
-SURVIVING = 0.1  # of a residual's squares, regressed again. Of noise, most survives.
+# Trees for the feature, trees for y, and Gaussians. Twice as many lower a proxy's bias
+# by little, and cost real effects as much.
+SMALL, LARGE = (12, 10, 48), (30, 20, 128)
+# The evidence of shared structure is a chi-squared, taken at the PILOT penalty. Beyond
+# ENLARGE, which chance seldom reaches, the large bases replace the small.
+PILOT, ENLARGE = 3, 6
+# The penalty is SCALE over that evidence: less loses real effects, and more credits
+# proxies. At the top of its range, only the tall bases are still fitted.
+SCALE, PENALTY_RANGE = 50, (0.1, 500)
+# A finding is marked if its slope has FALLEN by this share of what is left, and z times
+# the odds of the feature's variance that the bases explained is over REMNANT. With less of
+# either, weak effects beside shared structure are marked as often as proxies.
+FALLEN, REMNANT = 0.2, 15
+WILD = 2  # times the largest ordinary residual
+_N_CLIPS = 5  # rounds of Huber's iteration, by which the fit has settled
+MAX_OUTPUTS = 16  # principal components of y; the variance of more sums is too noisy
+_ROWS_PER_OUTPUT = 8  # with fewer, the outputs could all but fit each other
 
 
-class Adjustment(NamedTuple):
-    """What the test takes out of a variable: the matrix M of the derivation."""
+@dataclass(frozen=True)
+class Sample:
+    """What the test of one feature is given. Matrices are (n_rows, k)."""
 
-    linear: LinearFit
-    ridge: Residuals
-    without: np.ndarray  # a basis for what is left of the model's prediction
+    design: Design
+    given: np.ndarray  # the columns that are conditioned on
+    linear: list[np.ndarray]  # those of their terms that have no penalty
+    line: np.ndarray  # the feature's values, dummies and flags for NaN
+    ranked: np.ndarray  # the same, with normal scores in place of the values
+    curve: np.ndarray  # a number's normal score, squared; and plain, if that is news
+    y: np.ndarray
+    contribution: np.ndarray  # what the feature adds to the model's prediction of y
+    predictions: list[Column]  # of the feature, from the given columns
+    rows: Rows
+    is_discrete: bool  # y is bounded, as classes and events are
+    is_cross_fitted: bool  # each row's contribution was learned from the others' y
+    time_ordered: bool | str
+    holds_out_runs: bool  # the model saw no neighbour in order of the judged rows
 
-    def by_lines(self, values: np.ndarray) -> np.ndarray:
-        """The residuals of least squares, which the other two methods take."""
-        return less(self.linear.transform(values.astype(np.float64)), self.linear.lines)
 
-    def once(self, residuals: np.ndarray) -> np.ndarray:
-        return less(self.ridge(residuals), self.without)
-
-    def again(self, residuals: np.ndarray) -> np.ndarray:
-        """Given `once(x)`, the weights whose product with y is `once(x) @ once(y)`."""
-        return self.ridge(residuals)
-
-
-@dataclass
+@dataclass(frozen=True)
 class Evidence:
     pvalue: float = 1.0
     is_serial: bool = False  # the feature and y both depend on earlier rows
     may_be_proxy: bool = False  # structure that was missed could explain the finding
     adjustment: Adjustment | None = None  # None if nothing is left of x or of y
 
-    def pop_adjustment(self) -> Adjustment | None:
-        """It holds the bases, which are most of the call's memory."""
-        adjustment, self.adjustment = self.adjustment, None
-        return adjustment
+
+class _Variables(NamedTuple):
+    """The three families of the feature's terms, and y."""
+
+    line: np.ndarray
+    curve: np.ndarray
+    contribution: np.ndarray
+    y: np.ndarray
+
+    def split(self, stacked: np.ndarray) -> "_Variables":
+        """Undo `stack(self)`, on any array of that shape."""
+        ends = np.cumsum([part.shape[1] for part in self])
+        return _Variables(*np.split(stacked, ends[:-1], axis=1))
 
 
-def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
-    """The costly steps are for a p-value that may be under `level`."""
-    if (scores := _fit(sample, level)) is None:
+class _Scores(NamedTuple):
+    """The variables under one adjustment."""
+
+    once: _Variables
+    twice: _Variables  # the weights of y in each family's score
+    noise: Noise
+
+    @classmethod
+    def of(cls, adjustment: Adjustment, variables: _Variables) -> "_Scores":
+        once, twice = map(variables.split, adjustment(stack(variables)))
+        own = orthonormal(stack([once.line, once.curve]))
+        return cls(
+            once, twice, adjustment.noise(residualize(once.y, own), own.shape[1])
+        )
+
+
+def independence_test(sample: Sample) -> Evidence:
+    """Test one feature, or one group of them."""
+    # 1. Least squares.
+    if (fitted := _fit_least_squares(sample)) is None:
         return Evidence()
-    return Evidence(
-        scores.pvalue,
-        scores.linear.is_serial,
-        scores.pvalue < level and scores.may_be_proxy(),
-        scores.adjustment,
+    adjustment, variables, plain = fitted
+
+    # 2. The bases, and their penalty.
+    if len(sample.given):
+        adjustment = _add_bases(sample, adjustment, variables, plain)
+    scores = _Scores.of(adjustment, variables)
+    is_serial = _is_serial(sample, adjustment, scores)
+    noise = replace(scores.noise, is_serial=is_serial)
+    adjustment = replace(adjustment, is_serial=is_serial)
+
+    # 3. The scores. A family's fall is y as least squares fits it, less y.
+    falls = [-residualize(plain.y, orthonormal(family)) for family in plain[:3]]
+    pvalues = np.ones(3)
+    for k in range(2):
+        pvalues[k] = noise.pvalue(scores.twice[k], plain.y, falls[k])
+    # In a series, a model that has seen the next rows' y has in effect seen this row's.
+    if sample.holds_out_runs or not is_serial:
+        pvalues[2] = _one_sided(
+            noise, scores.twice.contribution, plain.y, falls[2], sample.is_cross_fitted
+        )
+
+    # 4. The p-value, and the mark.
+    shares = np.array(SHARES)
+    shares[0] += shares[1] * (not plain.curve.size)
+    best = int(np.argmin(pvalues / shares))
+    pvalue = min(pvalues[best] / shares[best], 1.0)
+    is_marked = pvalue < NOTABLE and _is_remnant(
+        scores, plain, best, falls[best], pvalue
+    )
+    return Evidence(float(pvalue), is_serial, bool(is_marked), adjustment)
+
+
+def _fit_least_squares(
+    sample: Sample,
+) -> tuple[Adjustment, _Variables, _Variables] | None:
+    """Return the fit, the variables, and their residuals, or None if nothing is left.
+
+    The line, the curve and y are rotated so that their residuals are orthonormal.
+    """
+    n_rows = sample.design.n_rows
+    fit = Regression.linear(sample.linear, n_rows, sample.rows)
+    y = sample.y if sample.is_discrete else _winsorize(sample.y, fit)
+    size = np.ptp(y, axis=0).clip(1e-300)  # in two steps, so that no square overflows
+    contribution = sample.contribution / size / (y / size).std(axis=0).clip(ROUNDING)
+    variables = _Variables(sample.line, sample.curve, contribution, standardize(y))
+    adjustment = Adjustment(sample.design, fit, np.inf, sample.is_discrete)
+    plain = variables.split(adjustment.linear(stack(variables)))
+    least = ROUNDING * n_rows
+    if sample.time_ordered is True:
+        errors = residualize(plain.y, orthonormal(plain.line, least))
+        rows = replace(sample.rows, autocorrelation=first_autocorrelation(errors))
+        adjustment = replace(
+            adjustment, regression=Regression.linear(sample.linear, n_rows, rows)
+        )
+        plain = variables.split(adjustment.linear(stack(variables)))
+    line, curve, y = (
+        whitening(v.T @ v, least) for v in (plain.line, plain.curve, plain.y)
+    )
+    n_free = (
+        np.count_nonzero(sample.rows.weights_of(n_rows))
+        - fit.n_parameters
+        - line.shape[1]
+    )
+    y = y[:, : np.clip(n_free // _ROWS_PER_OUTPUT, 1, MAX_OUTPUTS)]
+    if not (line.size and y.size):
+        return None
+    variables, plain = (
+        _Variables(*map(np.dot, v, (line, curve, y, y))) for v in (variables, plain)
+    )
+    return adjustment, variables, plain
+
+
+def _winsorize(y: np.ndarray, fit: Regression) -> np.ndarray:
+    """Clip the residuals that are far beyond all but the largest few.
+
+    So few are clipped that the mean hardly moves. Rows at y's median do not count, as a y
+    that is mostly 0 would make all its amounts look wild.
+    """
+    is_counted = fit.rows.weights_of(len(y)) > 0
+    y = y - np.median(y[is_counted], axis=0)
+    is_counted &= y.any(axis=1)
+    if not (n_counted := np.count_nonzero(is_counted)):
+        return y
+    at = n_counted - 1 - int(min(np.sqrt(n_counted), n_counted / 10))
+    fitted, clipped = np.zeros(y.shape), y
+    for step in range(_N_CLIPS):
+        sizes = np.abs(y - fitted)
+        limit = WILD * np.partition(sizes[is_counted], at, axis=0)[at]
+        limit[limit == 0] = np.inf
+        if step and (sizes <= limit).all():
+            return y
+        clipped = fitted + np.clip(y - fitted, -limit, limit)
+        fitted = clipped - fit.residuals(clipped)
+    return clipped
+
+
+def _add_bases(
+    sample: Sample, linear: Adjustment, variables: _Variables, plain: _Variables
+) -> Adjustment:
+    """Take out the more, the more structure the feature and y are seen to share."""
+    design, fit = sample.design, linear.regression
+    order = design.order[fit.rows.weights_of(design.n_rows)[design.order] > 0]
+    of_x = sample.ranked, fit.residuals(sample.ranked)
+    # Less the feature's own line and curve, which bases for y would else absorb.
+    rest = residualize(plain.y, orthonormal(stack(plain[:2])))
+
+    def pilot(
+        sizes: tuple[int, int, int], y: np.ndarray, height: float
+    ) -> tuple[Adjustment, _Scores]:
+        of_y = Target(y, fit.residuals(y), sizes[1], (height, TALL))
+        targets = [Target(*of_x, sizes[0]), of_y]
+        regression, _ = with_bases(
+            design,
+            sample.linear,
+            fit.rows,
+            sample.given,
+            sample.predictions,
+            targets,
+            sizes[2],
+            order,
+        )
+        adjustment = replace(linear, regression=regression, alpha=PILOT)
+        return adjustment, _Scores.of(adjustment, variables)
+
+    def less_own_effect(residuals: _Variables) -> np.ndarray:
+        slopes = np.linalg.lstsq(
+            stack(residuals[:2]), residuals.y, rcond=ROUNDING**0.5
+        )[0]
+        return variables.y - stack(variables[:2]) @ slopes
+
+    # Only y's clear cuts are kept here, so that noise does not make y look curved.
+    adjustment, scores = pilot(SMALL, less_own_effect(plain), 0)
+    curvature = _curvature(rest, linear.degrees - adjustment.degrees, scores.noise)
+    evidence = min(_hausman(scores, plain, rest), curvature)
+    if evidence > ENLARGE:
+        y = less_own_effect(scores.once)
+        del adjustment, scores  # and with them the memory of the small bases
+        adjustment, scores = pilot(LARGE, y, LEAF_HEIGHT)
+        evidence = min(_hausman(scores, plain, rest), curvature)
+    alpha = np.clip(SCALE / max(evidence, ROUNDING), *PENALTY_RANGE)
+    return replace(adjustment, alpha=float(alpha))
+
+
+def _curvature(rest: np.ndarray, n_fitted: float, noise: Noise) -> float:
+    """Return the chi-squared by which the bases fit y better than they would noise.
+
+    `rest` is what least squares leaves of y. If the bases fit none of it, then a slope
+    that they move was right before, as is that of a lag of y.
+    """
+    ratio = np.square(rest).sum() / max(np.square(noise.residuals).sum(), ROUNDING**2)
+    z = ((ratio - 1) * noise.degrees - n_fitted) / np.sqrt(2 * max(n_fitted, 1))
+    return max(z, 1) ** 2 - 1
+
+
+def _hausman(scores: _Scores, plain: _Variables, rest: np.ndarray) -> float:
+    """Return the chi-squared by which the slopes are away from those of least squares."""
+    pvalues = []
+    for terms, weights in zip(plain[:2], scores.twice[:2], strict=True):
+        white = whitening(weights.T @ terms, ROUNDING)
+        pvalues.append(scores.noise.pvalue(terms - weights @ white @ white.T, rest))
+    return float(chdtri(1, max(min(pvalues), 1e-300)))
+
+
+def _is_serial(sample: Sample, adjustment: Adjustment, scores: _Scores) -> bool:
+    """Tell whether the feature and y's errors both depend on the previous rows.
+
+    Each must do so beyond the other, as it would not in a table that is merely sorted.
+    """
+    if sample.time_ordered != "auto":
+        return bool(sample.time_ordered)
+    x = scores.once.line
+    errors = residualize(scores.noise.residuals, orthonormal(scores.once.contribution))
+    if not (follows_recent_rows(x) and follows_recent_rows(errors)):
+        return False
+    # One number that differs between any two classes.
+    key = sample.y @ np.sqrt(2 + np.arange(sample.y.shape[1]))
+    return not is_sort_key(key) and all(
+        follows_recent_rows(
+            residualize(one, orthonormal(adjustment.once(smooth_functions(other))))
+        )
+        for one, other in [(x, sample.y), (errors, sample.line)]
     )
 
 
-def fit_adjustment(sample: Sample) -> Adjustment | None:
-    scores = _fit(sample, NOTABLE)
-    return None if scores is None else scores.adjustment
+def _one_sided(
+    noise: Noise,
+    weights: np.ndarray,
+    y: np.ndarray,
+    fall: np.ndarray,
+    is_cross_fitted: bool,
+) -> float:
+    """Test the one sum in which each output of y has its own weights."""
+    if np.vdot(weights, weights) <= ROUNDING or noise.degrees < 2:
+        return 1.0
+    variance, degrees = noise.variance(weights)
+    # Two rows' products each hold the other's y, which may double the variance.
+    error = np.sqrt((1 + is_cross_fitted) * variance / y.shape[1])
+    total = np.vdot(weights, y) - bias_allowance(max(np.vdot(weights, fall), 0), error)
+    return float(stdtr(degrees, -total / error))
 
 
-def _fit(sample: Sample, level: float) -> "_Scores | None":
-    if (linear := fit_lines(sample)) is None:
-        return None
-    covariates = sample.covariates
-    scores = _regress(linear, covariates.predictions.astype(np.float32))
-    if scores.pvalue >= PROMISING * level or not len(covariates.bins):
-        return scores
-    del scores  # and with it the memory of its arrays
-    return _regress(linear, flexible_bases(covariates, linear.terms.line))
-
-
-def _regress(linear: LinearFit, bases: np.ndarray) -> "_Scores":
-    """Take out the more, the more structure x and y are seen to share."""
-    ridge = linear.ridge(bases)
-    sums = products(linear.variables, ridge.bases)
-    shared = _Scores(linear, ridge.at(PILOT), sums).shared_structure()
-    penalty = max(SCALE / max(shared, 1), LEAST_PENALTY)
-    return _Scores(linear, ridge.at(penalty), sums)
-
-
-class _Scores:
-    """The sums of the feature's residuals times y's, under one ridge regression."""
-
-    def __init__(
-        self, linear: LinearFit, residuals: Residuals, sums: np.ndarray
-    ) -> None:
-        """`sums` are the products of `linear.variables` with the bases."""
-        self.linear, self._residuals = linear, residuals
-        # Each of these is a pair: the residuals, and theirs in turn.
-        both = residuals.once_and_twice(linear.variables, sums)
-        y, line, curve, contribution, without = split_like(both, linear.parts)
-        without = whitening(without[0] @ without[0].T, ROUNDING) @ without
-        self.adjustment = Adjustment(linear, residuals, without[0])
-        # The contribution has the same donors' noise, which would link it with y.
-        line, curve = (v - v[0] @ without[0].T @ without for v in (line, curve))
-        self.terms = Terms(line[0], curve[0], contribution[0])
-        self.y = [less(y[0], without[0])] * 2 + [y[0]]  # like `tests`, per family
-        # The sum of residuals of x times residuals of y is that of these times y.
-        self.twice = Terms(_undetermined(*line), _undetermined(*curve), contribution[1])
-        basis = span(np.concatenate(self.terms[:2]))
-        adjusted = self._test(self.y[0], basis, len(without[0]))
-        self.tests = [adjusted] * 2 + [self._test(y[0], basis, 0)]
-
-    def _test(self, y: np.ndarray, basis: np.ndarray, n_fitted: int) -> ScoreTest:
-        sample, left = self.linear.sample, less(y, basis)
-        return ScoreTest(
-            self.linear.y,
-            left,
-            # A class that occurs once among a flag's few rows is no sure thing.
-            None if sample.is_numeric else y,
-            sample.weights,
-            self._residuals.degrees - len(basis) - n_fitted,
-            sample.subjects,
-            self._residuals.between,
-            self.linear.is_serial,
-        )
-
-    @lazy
-    def _fallen(self) -> list[np.ndarray]:
-        """Per family: y as least squares fits it, less y. With `twice`, its sums are
-        by how much the ridge regression has lowered those of y.
-        """
-        y = self.linear.y
-        return [-less(y, span(terms)) for terms in self.linear.terms]
-
-    @lazy
-    def _pvalues(self) -> np.ndarray:
-        """Per family, after Bonferroni's correction."""
-        line, curve, contribution = (BIAS_SHARE * fall for fall in self._fallen)
-        # Two rows' products each hold the other's y, which may double the variance.
-        inflation = 1 + self.linear.sample.is_cross_fitted
-        pvalues = [
-            self.tests[0].pvalue(self.twice.line, line),
-            self.tests[1].pvalue(self.twice.curve, curve),
-            self.tests[2].one_sided(self.twice.contribution, contribution, inflation),
-        ]
-        shares = np.array(SHARES)
-        if not len(self.terms.curve):
-            shares[0] += shares[1]
-        return pvalues / shares
-
-    @property
-    def pvalue(self) -> float:
-        return min(1.0, float(self._pvalues.min()))
-
-    @property
-    def z(self) -> float:
-        """The p-value in standard errors. Beyond 37 it is too small for a float."""
-        return float(np.sqrt(chdtri(1, max(self.pvalue, 1e-300))))
-
-    def shared_structure(self) -> float:
-        """Hausman's chi-squared: how far the slopes are from those of least squares."""
-        pvalues = []
-        for plain, twice in zip(self.linear.terms[:2], self.twice[:2], strict=True):
-            gram = twice @ plain.T
-            white = whitening(gram, ROUNDING * gram.max(initial=0))
-            pvalues.append(self.tests[0].pvalue(plain - white.T @ white @ twice))
-        return float(chdtri(1, min(pvalues)))
-
-    def may_be_proxy(self) -> bool:
-        """For the directions of the feature and of y in which the finding lies."""
-        family = int(self._pvalues.argmin())
-        terms = self.terms[family]
-        white = whitening(terms @ terms.T, ROUNDING)
-        along_x, (found, *_), along_y = np.linalg.svd(white @ terms @ self.y[family].T)
-        weights, output = along_x[:, 0] @ white, along_y[0]
-        x = weights @ terms
-        left = less(output @ self.tests[family].residuals, x[np.newaxis])
-        fall = (weights @ self.twice[family]) @ (output @ self._fallen[family])
-        plain = abs(weights @ self.linear.terms[family] @ (output @ self.linear.y))
-        is_remnant = fall * plain > REMNANT * found**2
-        if is_remnant or (self.z > STRONG and fall > FALLEN * found):
-            return True
-        missed = missed_sum(self.linear.sample, span(self.terms.line), x, left, found)
-        return bool(missed and (1 - missed / found) * self.z < 2)
-
-
-def _undetermined(once: np.ndarray, twice: np.ndarray) -> np.ndarray:
-    """`twice`, less the directions in which only the penalty leaves a residual."""
-    white = whitening(once @ once.T, ROUNDING)
-    axes = whitening((left := white @ twice) @ left.T, SURVIVING)
-    axes /= np.linalg.norm(axes, axis=1, keepdims=True)
-    inverse = white.T / np.square(white).sum(axis=1)  # as its rows are orthogonal
-    return inverse @ axes.T @ axes @ left
+def _is_remnant(
+    scores: _Scores, plain: _Variables, family: int, fall: np.ndarray, pvalue: float
+) -> bool:
+    """Tell whether a finding may be what the bases left of structure in both x and y."""
+    sums, fallen = (scores.twice[family].T @ v for v in (plain.y, fall))
+    if np.vdot(sums, fallen) < FALLEN * np.vdot(sums, sums):
+        return False
+    # Of the feature's variance after least squares, and beyond what fitting noise takes.
+    before, after = (np.square(v[family] @ sums).sum() for v in (plain, scores.once))
+    kept = after / before * scores.noise.n_rows / scores.noise.degrees
+    return np.sqrt(chdtri(1, max(pvalue, 1e-300))) * (1 - kept) > REMNANT * kept

@@ -8,14 +8,14 @@ from .._conditioning.sampler import Conditioning, Context, Sampler
 from .._core.records import Sums
 from .._evaluation.evaluate import Evaluation
 from .._evaluation.per_tree import Changes
+from .._holdout.study import Study
 from .._inputs.request import Request
 from .._losses import Loss
 from .._runtime.parallel import one_blas_thread
 from .errors import StandardErrors, refit_inflation
 from .estimates import Caveat, Estimate, Estimates
-from .gather import Samples
 from .independence import NOTABLE, Evidence
-from .tester import Answer, Question
+from .tester import Answer, Question, Tester
 from .units import Units
 
 _STRIKING = 0.001  # the p-value of an importance that misleads if the test is silent
@@ -24,7 +24,8 @@ _FEW_ROWS_PER_LEVEL = 5  # a larger level's mean is known well enough to conditi
 
 @one_blas_thread()
 def infer(
-    samples: Samples,
+    study: Study,
+    tester: Tester,
     evaluation: Evaluation,
     sampler: Sampler,
     changes: Changes,
@@ -32,12 +33,14 @@ def infer(
 ) -> Estimates:
     """For the block of features that `sampler` was fitted for."""
     conditionings, sums = sampler.describe(changes.counts), changes.sums
-    errors = _standard_errors(evaluation, changes, samples.units)
-    has_effects = bool(errors) and request.wants_effects(samples.study.options)
+    weights = study.weights * (study.coverage > 0)
+    units = Units(weights / (weights.sum() or 1), sampler.context.subject_partition)
+    errors = _standard_errors(evaluation, changes, units)
+    has_effects = bool(errors) and request.wants_effects(study.options)
 
     answers = {}
     if errors and request.needs_tests:
-        answers = _test(samples, sampler, conditionings, sums, has_effects)
+        answers = _test(study, tester, sampler, conditionings, sums, has_effects)
 
     def estimate(slot: int) -> Estimate:
         feature, conditioning = int(sampler.features[slot]), conditionings[slot]
@@ -45,7 +48,7 @@ def infer(
         if not errors:
             return found
         evidence, effects = answers.get(slot, (Evidence(), {}))
-        is_open = samples.context.visible[feature] and not conditioning.is_determined
+        is_open = tester.context.visible[feature] and not conditioning.is_determined
         if is_open and not request.needs_tests:
             evidence = Evidence(errors[0].pvalue(slot))
         # A segment needs both: the feature tells about y, and matters on its rows.
@@ -55,12 +58,12 @@ def infer(
             conditioning.mean is not None and errors[0].pvalue(slot) < _STRIKING
         )
         spreads = np.array([one.errors[slot] for one in errors])
-        spreads *= refit_inflation(samples.study, changes, slot, spreads[0])
+        spreads *= refit_inflation(study, changes, slot, spreads[0])
         return replace(
             found,
             errors=evaluation.unit * spreads,
             pvalues=np.maximum(evidence.pvalue, [0, *segments]),
-            caveat=_caveat(evaluation, samples.context, feature, evidence, is_striking),
+            caveat=_caveat(tester, feature, evidence, is_striking),
             effects=effects,
         )
 
@@ -72,7 +75,7 @@ def infer(
         sums.predictions / np.maximum(sums.n_judged, 1)[:, np.newaxis],
         sums.n_judged,
         evaluation.baseline_scores(sums),
-        samples.tester.effects.horizon if has_effects else None,
+        tester.effects.outcome.horizon if has_effects else None,
     )
 
 
@@ -106,7 +109,8 @@ def _summed_up(
 
 
 def _test(
-    samples: Samples,
+    study: Study,
+    tester: Tester,
     sampler: Sampler,
     conditionings: list[Conditioning],
     sums: Sums,
@@ -115,15 +119,23 @@ def _test(
     """By slot, for the features that reach the model."""
     counts = np.maximum(sums.n_judged, 1)[:, np.newaxis]
 
+    loss, weights = study.loss, study.weights * tester.is_judged
+    assert isinstance(loss, Loss)
+
     def ask(slot: int) -> Question:
         contribution = -sums.changes[slot, :, 2:] / counts
         without = sums.predictions / counts - contribution
-        return samples.question(
-            [int(sampler.features[slot])], conditionings[slot], without, contribution
-        )._replace(wants_effects=wants_effects)
+        y = loss.working_target(without, contribution, weights / weights.sum())
+        return Question(
+            [int(sampler.features[slot])],
+            conditionings[slot],
+            None if y is loss.target.values else y[:, loss.target.outputs],
+            contribution[:, loss.target.outputs],
+            wants_effects,
+        )
 
-    slots = np.flatnonzero(samples.context.visible[sampler.features]).tolist()
-    answers = samples.tester.answers(ask, slots, samples.study.options.n_jobs)
+    slots = np.flatnonzero(tester.context.visible[sampler.features]).tolist()
+    answers = tester.answers(ask, slots, study.options.n_jobs)
     return dict(zip(slots, answers, strict=True))
 
 
@@ -145,8 +157,7 @@ def _standard_errors(
 
 
 def _caveat(
-    evaluation: Evaluation,
-    context: Context,
+    tester: Tester,
     feature: int,
     evidence: Evidence,
     is_striking: bool,
@@ -154,20 +165,21 @@ def _caveat(
     is_inflated = is_striking and evidence.pvalue > NOTABLE
     # Structure that cannot be seen is the likeliest to have been missed.
     is_suspect = evidence.may_be_proxy or is_inflated
-    if is_suspect and (thin_categories(context) != feature).any():
+    if is_suspect and (thin_categories(tester.context) != feature).any():
         return Caveat.LEVELS
     if evidence.may_be_proxy:
         return Caveat.STRUCTURE
-    judged = [fold.rows.held_out for fold in evaluation.folds]
-    # Then the judged rows' neighbours in order were kept out of the fit.
-    holds_out_runs = all(r is not None and np.ptp(r) < len(r) for r in judged)
-    is_serial = evidence.is_serial and not holds_out_runs
+    is_serial = evidence.is_serial and not tester.holds_out_runs
     return Caveat.ORDER if is_inflated and is_serial else None
 
 
 def thin_categories(context: Context) -> np.ndarray:
     """The features with too few rows a level to condition on."""
-    encoding = context.encoding
-    is_thin = encoding.n_levels * _FEW_ROWS_PER_LEVEL > encoding.n_rows
-    features = np.unique(context.feature_of[encoding.table.unordered & is_thin])
+    design, categories = (
+        context.design,
+        np.flatnonzero(context.table.unordered).tolist(),
+    )
+    n_most = design.n_rows / _FEW_ROWS_PER_LEVEL
+    thin = [j for j in categories if design[j].n_levels > n_most]
+    features = np.unique(context.feature_of[thin])
     return features[context.visible[features]]

@@ -5,24 +5,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from .._conditioning.learners.learner import DETERMINED
-from .independence import BIAS_SHARE, SURVIVING, Adjustment
-from .regression import ROUNDING, whitening
-from .score import ScoreTest
+from .._regression.solver import DETERMINED, ROUNDING, stack, whitening
+from .adjustment import Adjustment
+from .variance import bias_allowance
 
 LEVEL = 0.95  # of intervals and bands
-_ESTIMABLE = 0.99  # of a coefficient's axis lies in the directions that have a residual
-
-
-class Outputs(NamedTuple):
-    """y in units of its spread, after least squares and after the whole adjustment."""
-
-    by_lines: np.ndarray  # (n_outputs, n)
-    residuals: np.ndarray
-
-    @classmethod
-    def of(cls, adjustment: Adjustment, y: np.ndarray) -> "Outputs":
-        return cls(by_lines := adjustment.by_lines(y), adjustment.once(by_lines))
+# Of a slope's fall from least squares: the least by which its interval is extended. The
+# test allows for less in large tables, where it would else miss most weak effects.
+EXTENSION = 0.25
+# Standard errors. A slope that has moved by more, and by more than is left of it, was
+# mostly confounding, of which the bases may have missed as much again.
+_FAR_MOVED = 4
 
 
 class Slopes(NamedTuple):
@@ -33,47 +26,40 @@ class Slopes(NamedTuple):
     low: np.ndarray
     high: np.ndarray
     bias: np.ndarray  # that they may still have, in size
+    is_unsettled: np.ndarray
+
+    def take(self, terms: np.ndarray) -> "Slopes":
+        return Slopes(*(values[terms] for values in self))
 
 
-def fit_slopes(adjustment: Adjustment, terms: np.ndarray, y: Outputs) -> Slopes:
-    """Of all the standardized `terms` at once."""
-    sample, ridge = adjustment.linear.sample, adjustment.ridge
-    by_lines = adjustment.by_lines(terms)
-    once = adjustment.once(by_lines)
-    twice = adjustment.again(once)
-    # As in the test, a direction is lost where only the penalty leaves a residual.
-    least = ROUNDING * terms.shape[1] + DETERMINED * np.square(by_lines).sum(1).min()
-    white = whitening(once @ once.T, least)
-    axes = whitening(white @ (twice @ twice.T) @ white.T, SURVIVING)
-    white = axes / np.linalg.norm(axes, axis=1, keepdims=True) @ white
-    weights = white.T @ white @ twice
-    estimates = weights @ y.by_lines.T
-    residuals = y.residuals - estimates.T @ once
-    degrees = ridge.degrees - len(white) - len(adjustment.without)
-
-    errors, margins = np.full((2, *estimates.shape), np.nan)
-    estimable = np.linalg.qr(once @ once.T @ white.T)[0]
-    is_estimable = (np.square(estimable).sum(axis=1) > _ESTIMABLE) & (degrees >= 1)
-    for k, left in enumerate(residuals[:, np.newaxis]):
-        test = ScoreTest(
-            left,
-            left,
-            None,
-            sample.weights,
-            degrees,
-            sample.subjects,
-            ridge.between,
-            adjustment.linear.is_serial,
-        )
-        for j in np.flatnonzero(is_estimable):
-            errors[j, k], n_free = test.standard_error(weights[j])
-            margins[j, k] = errors[j, k] * stdtrit(n_free, (1 + LEVEL) / 2)
-    estimates[~is_estimable] = np.nan
+def fit_slopes(adjustment: Adjustment, terms: np.ndarray, y: np.ndarray) -> Slopes:
+    """Regress y (n, n_outputs) on all the standardized `terms` (n, k) at once."""
+    both, size = stack([terms, y]), [terms.shape[1]]
+    plain, y = np.hsplit(adjustment.linear(both), size)
+    (once, left), (twice, _) = (np.hsplit(v, size) for v in adjustment(both))
+    least = ROUNDING * len(y) + DETERMINED * np.square(plain).sum(axis=0).min()
+    white = whitening(once.T @ once, least)
+    weights = twice @ white @ white.T
+    slopes = weights.T @ y
+    residuals = left - once @ slopes
+    # A slope is known if its axis lies in the directions that have a residual.
+    estimable = np.linalg.qr(once.T @ once @ white)[0]
+    is_known = np.square(estimable).sum(axis=1) > 1 - DETERMINED**0.5
+    is_known &= adjustment.degrees - white.shape[1] >= 1
+    errors, degrees = np.full((2, *slopes.shape), np.nan)
+    for k in range(y.shape[1]):
+        noise = adjustment.noise(residuals[:, [k]], white.shape[1])
+        for j in np.flatnonzero(is_known):
+            variance, degrees[j, k] = noise.variance(weights[:, [j]])
+            errors[j, k] = np.sqrt(variance)
+    slopes[~is_known] = np.nan
+    margins = errors * stdtrit(degrees, (1 + LEVEL) / 2)
     # Structure that was missed would move a slope on, the way that the found one did.
-    plain = np.linalg.lstsq(by_lines.T, y.by_lines.T, rcond=ROUNDING**0.5)[0]
-    bias = BIAS_SHARE * (plain - estimates)
+    fall = np.linalg.lstsq(plain, y, rcond=ROUNDING**0.5)[0] - slopes
+    bias = np.maximum(bias_allowance(np.abs(fall), errors), EXTENSION * np.abs(fall))
     low, high = (
-        estimates - margins - bias.clip(0),
-        estimates + margins - bias.clip(max=0),
+        slopes - margins - bias * (fall > 0),
+        slopes + margins + bias * (fall < 0),
     )
-    return Slopes(estimates, errors, low, high, np.abs(bias))
+    is_unsettled = np.abs(fall) > np.maximum(_FAR_MOVED * errors, np.abs(slopes))
+    return Slopes(slopes, errors, low, high, bias, is_unsettled)

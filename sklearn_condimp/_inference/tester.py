@@ -1,32 +1,35 @@
-"""Run the tests, and fit the effects, on any of joblib's workers."""
+"""From a study to each feature's test and effects, on any of joblib's workers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils.parallel import delayed
 
-from .._conditioning.sampler import Conditioning
-from .._data.partition import Partition
+from .._conditioning.sampler import Conditioning, Context
+from .._holdout.splits import is_forward
+from .._holdout.study import Study
+from .._regression.design import Column, encode_column
+from .._regression.screening import DEFAULT_THRESHOLD, fits_all, select_columns
+from .._regression.solver import Rows, stack
+from .._runtime.lazy import lazy
 from .._runtime.parallel import deal, in_order, one_blas_thread, workers_for
-from .covariates import Columns
-from .effects import EffectFitter
+from .effects import EffectFitter, most_terms
 from .estimates import Effect
-from .independence import NOTABLE, Evidence, independence_test
-from .sample import Sample, Terms
+from .independence import MAX_OUTPUTS, Evidence, Sample, independence_test
+
+_SKEWED = 0.8  # with less of an R² between them, values cannot stand in for scores
 
 
 class Question(NamedTuple):
-    """Do the features tell about y? Arrays are (n_outputs, n), of the judged rows."""
+    """Do the features tell about y? Arrays are (n_rows, n_outputs)."""
 
     features: list[int]
     conditioning: Conditioning
-    y: np.ndarray
-    without: np.ndarray  # the model's prediction after the exchanges
-    contribution: np.ndarray  # what the features add to that
+    y: np.ndarray | None = None  # what stands for y under the loss, if it is not y
+    contribution: np.ndarray | None = None  # what the features add to the prediction
     wants_effects: bool = False
-    level: float = NOTABLE
 
 
 class Answer(NamedTuple):
@@ -36,18 +39,39 @@ class Answer(NamedTuple):
 
 @dataclass(frozen=True)
 class Tester:
-    """All that a worker needs for that. It holds neither the model nor the loss."""
+    """What the tests of a study's features share. It holds neither model nor loss."""
 
-    columns: Columns
+    context: Context
     effects: EffectFitter
+    y: np.ndarray
     weights: np.ndarray
-    subjects: Partition | None
+    is_judged: np.ndarray
     is_survival: bool
     is_cross_fitted: bool
+    time_ordered: bool | str
+    holds_out_runs: bool
+
+    @classmethod
+    def of(cls, study: Study, context: Context) -> "Tester":
+        target, order = study.loss.target, study.options.time_ordered
+        if isinstance(order, str) and (context.has_groups or is_forward(study.splits)):
+            order = not context.has_groups
+        judged = [fold.rows.held_out for fold in study.folds]
+        return cls(
+            context,
+            EffectFitter(study.data, context, target, study.weights),
+            target.values[:, target.outputs],
+            study.weights,
+            study.coverage > 0,
+            target.is_survival,
+            is_cross_fitted=len(study.folds) > 1 or study.is_out_of_bag,
+            time_ordered=order if isinstance(order, str) else bool(order),
+            holds_out_runs=all(r is not None and np.ptp(r) < len(r) for r in judged),
+        )
 
     def __sizeof__(self) -> int:
         # Dask sends an argument to its workers just once if it looks large.
-        return self.columns.context.__sizeof__()
+        return self.context.__sizeof__()
 
     def answers(
         self, ask: Callable[[Any], Question], topics: Sequence[Any], n_jobs: int | None
@@ -62,25 +86,77 @@ class Tester:
         sample, evidence, effects = None, Evidence(), {}
         if not question.conditioning.is_determined:
             sample = self._sample(question)
-            evidence = independence_test(sample, question.level)
+            evidence = independence_test(sample)
         if question.wants_effects:
-            effects = self.effects.of(question.features[0], sample, evidence)
-        evidence.pop_adjustment()
-        return Answer(evidence, effects)
+            effects = self.effects.of(question.features[0], sample, evidence.adjustment)
+        return Answer(replace(evidence, adjustment=None), effects)
 
     def _sample(self, question: Question) -> Sample:
-        features, y, columns = question.features, question.y, self.columns
-        is_flag = ((y == y.min()) | (y == y.max())).all()
-        return Sample(
-            y.astype(np.float64),
-            Terms(*columns.terms(features), question.contribution),
-            columns.covariates(features, question.conditioning, question.without),
-            self.weights,
-            self.subjects,
-            is_numeric=not (is_flag or self.is_survival),
-            is_cross_fitted=self.is_cross_fitted,
-            may_be_series=not columns.context.has_groups,
+        context, design = self.context, self.context.design
+        conditioning, weights = question.conditioning, self.weights
+        is_given = context.visible & conditioning.covers_all
+        is_given[conditioning.conditioned_on], is_given[question.features] = True, False
+        given = np.flatnonzero(is_given[context.feature_of])
+        y = self.y if question.y is None else question.y
+        if question.y is not None:
+            weights = weights * self.is_judged
+        factors = [context.strata_partition] * (context.strata is not None)
+        rows = Rows(
+            weights / weights[weights > 0].mean() if np.ptp(weights) else None,
+            (*factors, *design.factors(given)),
         )
+        own = [
+            [design[j] for j in context.columns_of[f].tolist()]
+            for f in question.features
+        ]
+        line, ranked, curve = _terms(own, design.n_rows)
+        columns = given
+        if not fits_all(design, given):
+            # Double selection (Belloni et al. 2014): those that predict the feature or y.
+            of_x = select_columns(design, ranked, given, DEFAULT_THRESHOLD, rows)[0]
+            columns = np.union1d(of_x, np.intersect1d(self._predictors, given))
+        index = conditioning.index
+        return Sample(
+            design,
+            given,
+            design.terms(columns, ranked=False),
+            line,
+            ranked,
+            curve,
+            y.astype(np.float64),
+            np.zeros(y.shape)
+            if question.contribution is None
+            else question.contribution,
+            [] if index is None else [encode_column(index.components[:, 0])],
+            rows,
+            is_discrete=self.is_survival or ((y == y.min()) | (y == y.max())).all(),
+            is_cross_fitted=self.is_cross_fitted,
+            time_ordered=self.time_ordered,
+            holds_out_runs=self.holds_out_runs,
+        )
+
+    @lazy
+    def _predictors(self) -> np.ndarray:
+        """The columns that predict y. A needless one costs little, a missed one much."""
+        context = self.context
+        scores = stack([encode_column(y).scores for y in self.y.T[:MAX_OUTPUTS]])
+        visible = np.flatnonzero(context.visible[context.feature_of])
+        return select_columns(context.design, scores, visible, 0.5, Rows())[0]
+
+
+def _terms(features: list[list[Column]], n_rows: int) -> tuple[np.ndarray, ...]:
+    """Return the linear, the ranked and the curved terms by which these features are tested."""
+    columns, most = [c for feature in features for c in feature], most_terms(n_rows)
+    columns = columns[:: -(-len(columns) // most)]
+    line = stack([column.linear for column in columns])[:, :most]
+    ranked = stack([column.ranked for column in columns])[:, :most]
+    curve = [line[:, :0]]
+    for column, *others in features:
+        if column.is_number and not others:
+            curve.append(np.square(column.scores))
+            if np.mean(column.scores * column.linear[:, 0]) ** 2 < _SKEWED:
+                curve.append(column.scores)
+    return line, ranked, stack(curve)[:, :most]
 
 
 @one_blas_thread()

@@ -8,8 +8,8 @@ from .._conditioning.near_copies import near_copies
 from .._conditioning.sampler import Conditioning
 from .._runtime.parallel import one_blas_thread
 from .estimates import Estimates, Joint
-from .gather import Samples
-from .tester import Question
+from .independence import NOTABLE
+from .tester import Question, Tester
 
 _SIGNIFICANT = 0.01  # strict, as several groups are tried
 # Of a feature: copies explain the first share. Under the last, stand-ins do not even
@@ -19,13 +19,15 @@ _MAX_FEATURES = 200  # the search takes their square
 
 
 @one_blas_thread()
-def with_joint_tests(samples: Samples, estimates: Estimates) -> Estimates:
+def with_joint_tests(
+    tester: Tester, estimates: Estimates, n_jobs: int | None
+) -> Estimates:
     """Test the closest groups of features that are not significant, then wider ones."""
-    context, by_feature = samples.context, estimates.by_feature
+    context, by_feature = tester.context, estimates.by_feature
     silent = {
         j: one.conditioning
         for j, one in by_feature.items()
-        if one.pvalues[0] > _SIGNIFICANT
+        if one.pvalues[0] >= NOTABLE
     }
     redundant = [
         j for j in silent if silent[j].redundancy > _SHARES[-1] and context.used[j]
@@ -41,8 +43,7 @@ def with_joint_tests(samples: Samples, estimates: Estimates) -> Estimates:
     tried: list[list[int]] = []
 
     def ask(group: list[int]) -> Question:
-        question = samples.question(group, Conditioning(covers_all=True))
-        return question._replace(level=_SIGNIFICANT)
+        return Question(group, Conditioning(covers_all=True))
 
     for level, groups in enumerate(near_copies(context, candidates, _SHARES)):
         new = [
@@ -53,7 +54,7 @@ def with_joint_tests(samples: Samples, estimates: Estimates) -> Estimates:
         tried += new
         if not new:
             continue
-        answers = samples.tester.answers(ask, new, samples.study.options.n_jobs)
+        answers = tester.answers(ask, new, n_jobs)
         for group, (evidence, _) in zip(new, answers, strict=True):
             if evidence.pvalue < _SIGNIFICANT and not evidence.may_be_proxy:
                 found.append(Joint(group, are_copies=level == 0))

@@ -5,12 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtr
 
-from .._conditioning.learners.scores import rank
 from .._data.partition import Partition
-from .._data.target import Target
 from .._runtime.lazy import lazy
-
-_ROWS_PER_BIN = 20  # of y: the mean of so many weights is steady
 
 
 @dataclass(frozen=True)
@@ -33,8 +29,7 @@ class Units:
     def variance(self, influence: np.ndarray) -> np.ndarray:
         """Of a sum, given what each row adds to its error."""
         if self.subjects is not None:
-            sums = self.subjects.sums(influence.reshape(-1, influence.shape[-1]))
-            influence = sums.reshape(*influence.shape[:-1], -1)
+            influence = self.subjects.sums(influence.T).T
         return np.square(influence).sum(axis=-1) * self.count / (self.count - 1)
 
     def mean(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -51,19 +46,3 @@ class Units:
         return np.where(
             error > 0, stdtr(degrees or self.count - 1, -ratio), estimate <= 0
         )
-
-
-def neutral_weights(weights: np.ndarray, target: Target) -> np.ndarray:
-    """The weights, less what y explains of them.
-
-    Weights that go with y would make it look predictable without any feature.
-    """
-    if not np.ptp(weights):
-        return weights
-    if target.classes:
-        labels = np.unique(target.values, axis=0, return_inverse=True)[1].ravel()
-    else:
-        levels, counts = rank(target.values[:, 0])
-        labels = (np.cumsum(counts) - counts)[levels] // _ROWS_PER_BIN
-    alike = Partition(labels)
-    return weights * alike.sizes[labels] / np.bincount(labels, weights)[labels]

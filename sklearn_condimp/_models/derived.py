@@ -1,12 +1,19 @@
 """Columns that show the conditioning an order which only the model would see."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
 from .._data.containers import take_columns
 from .._data.table import Table
 from .model import Model
-from .pipeline import chain_sources, has_target_encoder, supervised_steps
+from .pipeline import (
+    chain_sources,
+    has_target_encoder,
+    one_hot_inputs,
+    supervised_steps,
+)
 
 _FEW_LEVELS = 12  # dummies describe these as well as any order could
 _MAX_OUTPUTS = 6  # of one column, as the parts of a date. More are dummies or words.
@@ -21,8 +28,12 @@ def with_derived_columns(table: Table, model: Model) -> tuple[Table, np.ndarray]
     source = np.arange(table.values.shape[1])
     if sparse.issparse(table.values):
         return table, source
-    is_long = np.fmax.reduce(table.values[:, table.unordered]) >= _FEW_LEVELS
-    long = source[table.unordered][is_long]
+    table = replace(table, unordered=table.unordered | _are_codes(table, model))
+    long = [
+        j
+        for j in source[table.unordered]
+        if len(np.unique(table.values[:, j])) > _FEW_LEVELS
+    ]
     found = [(j, table.values[:, j]) for j in long]
     for j, values in _outputs(model, ~table.unordered | np.isin(source, long)):
         if not _is_monotone(values, table.values[:, j]):
@@ -35,6 +46,18 @@ def with_derived_columns(table: Table, model: Model) -> tuple[Table, np.ndarray]
         np.pad(mask, (0, len(found))) for mask in (table.unordered, table.is_float)
     )
     return Table(values, *flags), np.append(source, sources)
+
+
+def _are_codes(table: Table, model: Model) -> np.ndarray:
+    """Mask the numbers that the model's steps one-hot encode as they are."""
+    is_code = np.zeros(len(table.unordered), dtype=bool)
+    for j, levels in one_hot_inputs(model.inputs.steps, len(is_code)).items():
+        if levels.dtype.kind in "iuf" and len(levels) > 2:
+            # Not so the bins or the weekdays that an earlier step has made of them.
+            is_code[j] = (
+                np.isin(table.values[:, j], levels.astype(np.float32)).mean() > 0.5
+            )
+    return is_code
 
 
 def _outputs(model: Model, is_wanted: np.ndarray) -> list[tuple[int, np.ndarray]]:

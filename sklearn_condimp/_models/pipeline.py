@@ -125,6 +125,28 @@ def reached_inputs(steps: list[Any], n_inputs: int) -> np.ndarray:
     return np.unique(sources)
 
 
+def one_hot_inputs(steps: list[Any], n_inputs: int) -> dict[int, np.ndarray]:
+    """Return the categories of each input column that reaches a OneHotEncoder."""
+    sources, found = np.arange(n_inputs), {}
+    for step in steps:
+        step = step.estimator if isinstance(step, FrozenEstimator) else step
+        local = {}
+        if isinstance(step, preprocessing.OneHotEncoder):
+            local = dict(enumerate(step.categories_))
+        elif isinstance(step, Pipeline):
+            local = one_hot_inputs([inner for _, inner in step.steps], len(sources))
+        elif isinstance(step, ColumnTransformer):
+            for branch, selection in _live_branches(step):
+                columns = selected_columns(step, selection)
+                inner = one_hot_inputs([branch], len(columns))
+                local |= {columns[k]: levels for k, levels in inner.items()}
+        found |= {int(sources[k]): levels for k, levels in local.items()}
+        if (outputs := step_sources(step, len(sources))) is None:
+            break
+        sources = sources[outputs]
+    return found
+
+
 def _inputs_read(step: Any, n_inputs: int) -> np.ndarray:
     if isinstance(step, FrozenEstimator):
         return _inputs_read(step.estimator, n_inputs)

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from .._data.features import list_names
+from .._migrations import upgraded
 from .._runtime.extras import import_extra
 from .base import REPR_ROWS, aligned, number_format
 from .plots.effects import EffectsDisplay
@@ -19,15 +20,16 @@ class Effects:
     """Which way each column acts on y, and by how much, given the other columns.
 
     These are adjusted associations, from the regression behind the p-value: see
-    :doc:`/effects`. An *entry* is a numeric column, or one level of a category.
+    :doc:`/effects`. An *entry* is a number's slope, or one level of a category. A
+    number's gaps are levels too, which follow its slope.
 
     Attributes
     ----------
     features : ndarray of shape (n_entries,)
         The name of each entry's column.
     levels : ndarray of shape (n_entries,)
-        Its level, or None for a numeric column. A category's commonest level is the
-        reference, with an effect of 0.
+        Its level, or None for a slope. A category's commonest level is the reference,
+        with an effect of 0. A number's level is "missing", or a code such as -999.
     outputs : list
         The classes or targets. It is ``[None]`` for a single number.
     estimates : ndarray of shape (n_entries, n_outputs)
@@ -38,11 +40,13 @@ class Effects:
     ci_low, ci_high : ndarray of shape (n_entries, n_outputs)
         The ends of 95% intervals, which allow for some bias too.
     is_reliable : ndarray of shape (n_entries,)
-        False if the feature is marked.
+        False if the feature is marked, or if the effect is mostly confounding.
     reasons : ndarray of shape (n_entries,)
         Why an entry is NaN or is marked, or "".
     scale : str
         What the effects are in, such as "probability".
+    horizon : float or None
+        For survival, the time up to which the mean time survived is taken.
     curves : dict
         By name, the arrays behind :meth:`curve`.
 
@@ -68,7 +72,11 @@ class Effects:
     is_reliable: np.ndarray
     reasons: np.ndarray
     scale: str
+    horizon: float | None
     curves: dict[str, dict[str, Any]]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(upgraded(Effects, state))
 
     def to_frame(self) -> Any:
         """Make a table with a row per entry and output.
@@ -199,7 +207,7 @@ class Effects:
             parts = self.features[j], self.levels[j], output
             numbers = self.estimates[j, k], self.ci_low[j, k], self.ci_high[j, k]
             estimate, low, high = (format(n, number_format(numbers)) for n in numbers)
-            is_reference = self.levels[j] is not None and not any(numbers)
+            is_reference = not any(numbers)
             cells[""].append(", ".join(str(part) for part in parts if part is not None))
             cells["effect"].append(estimate)
             cells["95% interval"].append(

@@ -13,6 +13,8 @@ from .._runtime.findings import Finding
 from .effects import Effects
 from .importance import ImportanceResult
 
+_UNSETTLED = "a pattern in other features confounds it"
+
 
 def report(
     study: Study, request: Request, estimates: Estimates, findings: list[Finding]
@@ -92,6 +94,7 @@ def _effects(study: Study, estimates: Estimates, marks: np.ndarray) -> Effects:
     entries, numbers, curves = [], [], {}
     for j, effect in sorted(by_column.items()):
         name, mark = features.column_names[j], marks[features.of_column[j]]
+        mark = mark or _UNSETTLED * effect.is_unsettled
         unknown = np.full((4, 1, len(outputs)), np.nan)
         numbers.append(unknown if effect.numbers is None else effect.numbers)
         for level, estimate in zip(effect.levels, numbers[-1][0], strict=True):
@@ -125,6 +128,7 @@ def _effects(study: Study, estimates: Estimates, marks: np.ndarray) -> Effects:
         is_reliable=is_reliable.astype(bool),
         reasons=reasons,
         scale=scale,
+        horizon=estimates.horizon,
         curves=curves,
     )
 

@@ -2,16 +2,15 @@
 
 import numpy as np
 
-from .._conditioning.learners.columns import unexplained
 from .._conditioning.sampler import Context
 from .._method import Measurement
+from .._regression.solver import Regression, Rows, stack
 from .._results.importance import ImportanceResult
 
 # A round may not raise a dropped feature's unexplained variance over this many times:
 # its low importance was measured given the others that the round drops.
 _MAX_GROWTH = 2.0
 _ROUNDING = 1e-3  # of a feature's variance: less is no growth, even from 0
-_MAX_TERMS = 192  # of the stand-ins; a fit then takes a few milliseconds
 
 
 def separable(
@@ -48,30 +47,25 @@ class _Cover:
     def __init__(
         self, context: Context, feature: int, given: list[int], redundancy: float
     ) -> None:
-        self.given: set[int] = set()
-        if not given:
-            return
-        encoding = context.encoding
-        columns = np.concatenate([context.columns_of[other] for other in given])
-        terms = encoding.terms_of(np.append(columns, encoding.n_columns + columns))
-        self.target = encoding.read(encoding.terms_of(context.columns_of[feature]))
-        if len(terms) > _MAX_TERMS:
-            products = np.abs(self.target @ encoding.read(terms).T).max(axis=0)
-            terms = terms[np.argsort(-products)[:_MAX_TERMS]]
-        self.encoding, self.terms = encoding, terms
-        self.targeters = encoding.feature_of[encoding.column_of[terms]]
-        # The rule also sees products and ratios, which this additive fit does not.
-        before = np.minimum(self._unexplained(set()), 1 - redundancy)
-        self.limit = _MAX_GROWTH * before + _ROUNDING
-        if self.limit.min() < 1:
-            self.given = set(self.targeters.tolist())
+        self.given, self.context = set(given), context
+        columns = context.columns_of[feature].tolist()
+        self.target = stack([context.design[j].ranked for j in columns])
+        if given:
+            # The rule also sees curves and products, which this linear fit does not.
+            before = np.minimum(self._unexplained(set()), 1 - redundancy)
+            self.limit = _MAX_GROWTH * before + _ROUNDING
 
     def holds_without(self, gone: set[int]) -> bool:
-        if self.given.isdisjoint(gone):
+        if self.given.isdisjoint(gone) or self.limit.min() >= 1:
             return True
         return bool((self._unexplained(gone) <= self.limit).all())
 
     def _unexplained(self, gone: set[int]) -> np.ndarray:
-        """A share per term of the feature: a group may have one copied column."""
-        terms = self.terms[~np.isin(self.targeters, list(gone))]
-        return unexplained(self.encoding.read(terms), self.target)
+        """Return a share per term of the feature: a group may have one copied column."""
+        design, is_given = self.context.design, list(self.given - gone)
+        columns = np.flatnonzero(np.isin(self.context.feature_of, is_given))
+        fit = Regression.linear(
+            design.terms(columns, ranked=True), design.n_rows, Rows()
+        )
+        kept = max(1 - fit.n_parameters / design.n_rows, 0.1)
+        return np.square(fit.residuals(self.target)).mean(axis=0) / kept**2

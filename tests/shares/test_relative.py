@@ -253,7 +253,7 @@ def test_one_feature_takes_all_and_the_input_stays_as_it_was(rng):
 def test_the_table_and_the_plot(fitted, capsys):
     result = shares(*fitted, verbose=1)
     assert "100% done" in capsys.readouterr().err
-    assert "R²" in repr(result)
+    assert "R^2" in repr(result)
     table = result.to_frame()
     assert list(table) == ["importance", "ci_low", "ci_high", "unique"]
     ax = result.plot(ax=Figure().subplots(), top_k=2).ax_

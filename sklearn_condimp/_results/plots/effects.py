@@ -132,6 +132,9 @@ class EffectsDisplay:
         curve, n_outputs = effects.curves.get(name), numbers.shape[1]
         is_marked = not effects.is_reliable[entries[0]]
         is_category = effects.levels[entries[0]] is not None
+        entries = (
+            entries if is_category else entries[:1]
+        )  # a number's gaps are not drawn
         for k, (estimate, low, high) in enumerate(numbers.swapaxes(0, 1)):
             look = {"color": f"C{k}", "label": str(effects.outputs[k])} | style
             dashes = ":" if is_marked else "-"

@@ -1,1 +1,0 @@
-"""Predict a feature from the others. Arrays hold one variable per row."""

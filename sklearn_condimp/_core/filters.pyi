@@ -1,3 +1,0 @@
-import numpy as np
-
-def filter_rows(values: np.ndarray, by_lag: np.ndarray) -> None: ...

@@ -1,6 +1,0 @@
-import numpy as np
-
-def nearest_others(points: np.ndarray, sizes: np.ndarray, k: int) -> np.ndarray: ...
-def pair_moments(
-    rows: np.ndarray, units: np.ndarray, first: np.ndarray, second: np.ndarray
-) -> tuple[int, np.ndarray]: ...

@@ -1,6 +1,0 @@
-import numpy as np
-
-def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray: ...
-def gaussians(
-    points: np.ndarray, centres: np.ndarray, variance: float
-) -> np.ndarray: ...

@@ -1,6 +1,0 @@
-import numpy as np
-
-def add_up(values: np.ndarray, labels: np.ndarray, sums: np.ndarray) -> None: ...
-def deviations(
-    values: np.ndarray, labels: np.ndarray, means: np.ndarray, scales: np.ndarray
-) -> np.ndarray: ...

@@ -1,0 +1,68 @@
+"""Rows in time: whether they look like a series, and what that does to a variance."""
+
+import numpy as np
+from scipy.fft import irfft, next_fast_len, rfft
+
+from .._regression.design import encode_column
+from .._regression.solver import stack, standardize
+
+_ROWS_PER_LAG = 4  # autocorrelations are usually taken up to a quarter of a series
+_N_RECENT = 4  # rows. More would dilute a short memory, and fewer miss one under noise.
+_SERIAL_Z = 2.5  # for both x and y, so that independent rows all but never pass
+_FEW_STEPS = 10  # a series that changes less often than this has nothing to test
+
+
+def first_autocorrelation(values: np.ndarray) -> float:
+    """Return that of all the columns together, or 0 if it is negative."""
+    return max(
+        np.vdot(values[1:], values[:-1]) / max(np.vdot(values, values), 1e-300), 0
+    )
+
+
+def bartlett_factor(weights: np.ndarray, residuals: np.ndarray) -> float:
+    """Return the factor by which a short memory raises the variance of `weights.T @ y`."""
+    return max(1 + 2 * _autocorrelations(weights) @ _autocorrelations(residuals), 1)
+
+
+def drift(weights: np.ndarray, residuals: np.ndarray) -> float:
+    """Return the squares by which `weights.T @ y` would move if taken of rows' changes.
+
+    Series that wander escape Bartlett's factor, but their changes do not wander.
+    """
+    steps = np.diff(weights, axis=0), np.diff(residuals, axis=0)
+    return np.square(weights.T @ weights @ np.linalg.lstsq(*steps, rcond=None)[0]).sum()
+
+
+def _autocorrelations(values: np.ndarray) -> np.ndarray:
+    """Return those of all the columns together, from lag 1."""
+    n_lags = len(values) // _ROWS_PER_LAG
+    size = next_fast_len(len(values) + n_lags, real=True)
+    spectra = rfft(values, size, axis=0)
+    sums = irfft((spectra * spectra.conj()).real.sum(axis=1), size)
+    return sums[1 : n_lags + 1] / max(sums[0], 1e-300)
+
+
+def follows_recent_rows(values: np.ndarray) -> bool:
+    """Tell whether the columns (n, k) clearly go with their values in the last rows."""
+    if len(values) <= _N_RECENT:
+        return False
+    lags = range(1, _N_RECENT + 1)
+    recent = sum(values[_N_RECENT - lag : -lag] / lag for lag in lags)
+    products = np.einsum("ij,ij->i", values[_N_RECENT:], recent)
+    return bool(products.sum() > _SERIAL_Z * np.linalg.norm(products))
+
+
+def smooth_functions(values: np.ndarray) -> np.ndarray:
+    """Return the columns, and terms that fit any smooth function of the first."""
+    scores = encode_column(values[:, 0]).scores[:, np.newaxis]
+    return standardize(stack([values, scores, np.maximum(scores, np.arange(-2, 3))]))
+
+
+def is_sort_key(y: np.ndarray) -> bool:
+    """Tell whether y (n,) comes in a few runs, or rises anew within blocks of rows."""
+    steps = np.diff(y)
+    if len(steps := steps[steps != 0]) < _FEW_STEPS:
+        return True
+    back = np.abs(steps[steps * np.median(np.sign(steps)) <= 0])
+    # A trend also has few steps back, but those are small.
+    return len(back) * _FEW_STEPS < len(steps) and back.sum() > np.ptp(y) / 4

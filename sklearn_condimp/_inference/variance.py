@@ -1,0 +1,134 @@
+"""The variance of a score, which is a sum of weights times y, and its p-value."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import fdtrc
+
+from .._data.partition import Partition
+from .._regression.solver import ROUNDING, orthonormal
+from .._runtime.lazy import lazy
+from .series import bartlett_factor, drift
+
+# A robust variance under the classical one is believed as far as its own relative
+# variance is under this. Where a few rows carry a term, it is often far too small.
+CREDIBLE = 0.1
+# The bias that is allowed for, over the geometric mean of a slope's fall and its standard
+# error. On laws learned from real tables, less credits over a tenth of the proxies.
+BIAS = 0.45
+
+
+def bias_allowance(fall: np.ndarray, error: np.ndarray) -> np.ndarray:
+    """Return how far a slope may still be off, given its `fall` from least squares.
+
+    Structure that the bases found is a guide to what they missed (Oster 2019). More rows
+    shrink the `error`, and also let the bases miss less.
+    """
+    return BIAS * np.sqrt(fall * error)
+
+
+@dataclass(frozen=True)
+class Noise:
+    """What is known of y's errors. Arrays are (n, k), times the roots of the weights."""
+
+    residuals: np.ndarray  # given the feature too
+    degrees: float  # of freedom of the residuals
+    n_rows: int  # with weight
+    subjects: Partition | None
+    subject_degrees: float  # of freedom that are left between the subjects
+    is_discrete: bool  # y has two values, so a few rows tell little of their variance
+    is_serial: bool = False
+
+    def pvalue(
+        self, weights: np.ndarray, y: np.ndarray, fall: np.ndarray | None = None
+    ) -> float:
+        """Test that every sum of a column of `weights` times an output has a mean of 0.
+
+        The same sums of `fall` say how far the bases have lowered them.
+        """
+        weights = orthonormal(weights)
+        if not weights.size or self.degrees < 2:
+            return 1.0
+        (variance, degrees), n_sums = self.variance(weights), self._n_sums(weights)
+        size = np.linalg.norm(sums := weights.T @ y)
+        if fall is not None and size:
+            along = max(np.vdot(sums, weights.T @ fall) / size, 0)
+            size = max(size - bias_allowance(along, np.sqrt(variance / n_sums)), 0)
+        return float(fdtrc(n_sums, degrees, size**2 / variance))
+
+    def variance(self, weights: np.ndarray) -> tuple[float, float]:
+        """Return the summed variances of `weights.T @ y`, and their degrees of freedom."""
+        loads = np.einsum("ij,ij->i", weights, weights)
+        total, degrees = loads.sum(), self.degrees
+        classical = total * self._squares.sum() / degrees
+        inflation = self.n_rows / degrees
+        if (subjects := self.subjects) is None:
+            robust = loads @ self._squares
+        else:
+            robust = np.square(self._influence(weights)).sum()
+            # As with a random intercept, for the share that lies between the subjects.
+            share, loads = self._share_between(weights), subjects.sums(loads)
+            ratio = self._residuals_between * degrees / self.subject_degrees
+            classical *= 1 - share + share * max(ratio, 1)
+            n_subjects = len(subjects.sizes)
+            inflation += share * (n_subjects / self.subject_degrees - inflation)
+            degrees = min(degrees, n_subjects / inflation - 1)
+        robust *= inflation
+        n_carriers = 1 / np.square(loads / total).sum()
+        if robust > classical or self.is_discrete:
+            degrees = min(degrees, n_carriers - 1)
+        doubt = self._kurtosis / n_carriers
+        variance = robust + max(classical - robust, 0) * doubt / (doubt + CREDIBLE)
+        if self.is_serial:
+            variance *= bartlett_factor(weights, self.residuals)
+            variance += drift(weights, self.residuals)
+        return variance, max(degrees, 1)
+
+    def robust_variances(self, weights: np.ndarray) -> np.ndarray:
+        """Return that of each column of `weights` times a y of one output."""
+        inflation = self.n_rows / self.degrees
+        if self.subjects is not None:
+            inflation = max(inflation, len(self.subjects.sizes) / self.subject_degrees)
+        influence = weights * self.residuals
+        influence = self.subjects.sums(influence) if self.subjects else influence
+        variances = inflation * np.einsum("ij,ij->j", influence, influence)
+        if self.is_serial:
+            variances *= bartlett_factor(weights, self.residuals)
+        return variances
+
+    @lazy
+    def _squares(self) -> np.ndarray:
+        """Each row's, and never 0: y may be fitted to the last digit."""
+        squares = np.einsum("ij,ij->i", self.residuals, self.residuals)
+        return squares + ROUNDING**2 / self.n_rows
+
+    @lazy
+    def _kurtosis(self) -> float:
+        """The squares' variance over their squared mean, and at least a normal law's."""
+        return max(
+            self.n_rows * np.square(self._squares / self._squares.sum()).sum() - 1, 2
+        )
+
+    def _influence(self, weights: np.ndarray) -> np.ndarray:
+        """Return what each unit adds to each sum of a column times an output."""
+        parts = ((self.residuals.T * column).T for column in weights.T)
+        return np.hstack([self.subjects.sums(p) if self.subjects else p for p in parts])
+
+    def _n_sums(self, weights: np.ndarray) -> float:
+        """Return how many independent sums they are worth, by Satterthwaite's rule."""
+        if weights.shape[1] * self.residuals.shape[1] == 1:
+            return 1.0
+        influence = self._influence(weights)
+        products = influence.T @ influence + ROUNDING**3
+        return products.trace() ** 2 / np.vdot(products, products)
+
+    @lazy
+    def _residuals_between(self) -> float:
+        return self._share_between(self.residuals)
+
+    def _share_between(self, values: np.ndarray) -> float:
+        assert self.subjects is not None
+        squares = (
+            np.square(self.subjects.sums(values)).sum(axis=1) / self.subjects.sizes
+        )
+        return float(squares.sum() / max(np.vdot(values, values), 1e-300))

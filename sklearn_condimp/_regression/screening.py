@@ -1,0 +1,149 @@
+"""Choose among the columns: those that predict a variable, and the leading few."""
+
+import numpy as np
+from scipy.special import chdtri
+
+from .._core.bases import explained_by_cells
+from .._data.partition import Partition
+from .design import Design
+from .solver import DETERMINED, Regression, Rows, stack, standardize
+
+DEFAULT_THRESHOLD = 0.95  # as in Debeer and Strobl (2020)
+ROWS_PER_TERM = 4  # with fewer, a regression on chosen terms fits too much noise
+MAX_TERMS = 512  # of least squares, whose time grows with their cube
+MAX_FITTED = 0.7  # terms per row. More would leave too few degrees of freedom.
+_N_ROUNDS = 4  # of selection. Later ones seldom find more.
+N_LEADING = 20  # columns that the bases see; each costs a pass per tree
+_N_PAIRED, _PAIRED_ROWS = (
+    32,
+    2048,
+)  # the search of pairs then costs as much as the trees
+_ROWS_PER_CELL = 10  # with fewer, the cells' means are mostly noise
+
+
+def fits_all(design: Design, columns: np.ndarray) -> bool:
+    """Tell whether least squares can take all these columns at once."""
+    return design.sizes[columns].sum() <= min(MAX_FITTED * design.n_rows, MAX_TERMS)
+
+
+def select_columns(
+    design: Design,
+    targets: np.ndarray,
+    allowed: np.ndarray,
+    threshold: float,
+    rows: Rows,
+) -> tuple[np.ndarray, Regression]:
+    """Return the `allowed` columns that predict `targets` (n, k), and the fit on them.
+
+    Each round takes those that go with the last round's residuals, the strongest first.
+    `threshold` is the chance that a round takes none if none does.
+    """
+    selected, n_rows = allowed[:0], design.n_rows
+    room = min(max(2, n_rows // ROWS_PER_TERM), MAX_TERMS)
+    level = 1 - threshold ** (1 / max(len(allowed), 1))
+    fit = Regression.linear([], n_rows, rows)
+    for _ in range(_N_ROUNDS):
+        residuals = fit.residuals(targets)
+        if not len(allowed) or np.square(residuals).mean() < DETERMINED:
+            break
+        excess = _excess_chi_squared(design, residuals, allowed, level, rows)
+        found = np.argsort(-excess, kind="stable")[: np.count_nonzero(excess > 0)]
+        found = found[design.sizes[allowed[found]] <= room]
+        found = found[design.sizes[allowed[found]].cumsum() <= room]
+        if not len(found):
+            break
+        room -= design.sizes[allowed[found]].sum()
+        selected, allowed = (
+            np.append(selected, allowed[found]),
+            np.delete(allowed, found),
+        )
+        fit = Regression.linear(design.terms(selected, ranked=True), n_rows, rows)
+    return selected, fit
+
+
+def _excess_chi_squared(
+    design: Design, residuals: np.ndarray, columns: np.ndarray, level: float, rows: Rows
+) -> np.ndarray:
+    """Return how far each column's association is beyond its critical value."""
+    weights = rows.weights_of(design.n_rows)
+    pooled = weights @ np.square(residuals) + 1e-300
+    residuals = residuals * weights[:, np.newaxis]
+    squares = np.square(design.ranked.T @ residuals)
+    starts = design.sizes.cumsum() - design.sizes
+    degrees, at = np.unique(design.sizes[columns], return_inverse=True)
+    critical = chdtri(degrees * residuals.shape[1], level)[at]
+    excess = np.add.reduceat((squares / pooled).sum(axis=1), starts)[columns] - critical
+    # Two rare values that meet by chance correlate strongly, and so do two traits of few
+    # subjects. The robust variance sees both.
+    n_checked = min(np.count_nonzero(excess > 0), design.n_rows, MAX_TERMS)
+    excess[(order := np.argsort(-excess, kind="stable"))[n_checked:]] = 0
+    if not len(passing := order[:n_checked]):
+        return excess
+    sizes = design.sizes[columns[passing]]
+    terms = stack(design.terms(columns[passing], ranked=True))
+    if design.subjects is None:
+        robust = np.square(terms).T @ np.square(residuals)
+    else:
+        by_subject = (design.subjects.sums((terms.T * r).T) for r in residuals.T)
+        robust = np.transpose([np.square(sums).sum(axis=0) for sums in by_subject])
+    by_term = np.square(terms.T @ residuals) / np.maximum(robust, pooled)
+    by_column = np.add.reduceat(by_term.sum(axis=1), sizes.cumsum() - sizes)
+    # The robust statistic has a ceiling, so the plain one still sets the order.
+    excess[passing] *= by_column > critical[passing]
+    return excess
+
+
+def leading_columns(
+    design: Design, targets: np.ndarray, residuals: np.ndarray, allowed: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `allowed` columns from which bases for `targets` (n, k) are made.
+
+    They are those that go most with the targets, in a line or a curve. The second array
+    has the one or two of them in whose cells the linear fit's `residuals` differ clearly.
+    """
+    sample, (terms, squares) = design.sample, design.screened
+    # The factors of a product, and the causes of a spread, go with the absolute value.
+    residuals = residuals[sample]
+    both = standardize(stack([targets[sample], residuals, np.abs(residuals)]))
+    by_term = np.maximum(np.abs(terms.T @ both), np.abs(squares.T @ both)).max(axis=1)
+    strengths = np.maximum.reduceat(by_term, design.sizes.cumsum() - design.sizes)
+    allowed = allowed[strengths[allowed] > 0]
+    # Rounded, so that columns that are equally strong are in one order everywhere.
+    ranking = np.argsort(-strengths[allowed].astype(np.float32), kind="stable")
+    columns = allowed[ranking[:_N_PAIRED]]
+    target, residual = both[:_PAIRED_ROWS, [0, targets.shape[1]]].T
+    local = _search_cells(design, columns, target, residual)
+    return np.append(local, columns[~np.isin(columns, local)])[:N_LEADING], local
+
+
+def _search_cells(
+    design: Design, columns: np.ndarray, target: np.ndarray, residual: np.ndarray
+) -> np.ndarray:
+    """Return the column or the pair whose cells explain most, if that is significant.
+
+    A map, a season or an exclusive or shows in no single cut, so no tree would find it.
+    """
+    rows = design.sample[: len(residual)]
+    if not len(columns) or (side := int(np.sqrt(len(rows) / _ROWS_PER_CELL))) < 2:
+        return columns[:0]
+    ranks = np.array([design[j].ranks[rows] for j in columns.tolist()], dtype=np.int64)
+    cells = (ranks * side**2 // design.n_rows).astype(np.uint8).T
+    target, residual = standardize(stack([target, residual])).T
+    fitted = target - residual * np.mean(target * residual)
+    fitted /= np.sqrt(np.mean(fitted**2) + DETERMINED)
+    squares, n_cells = explained_by_cells(
+        cells, side, np.column_stack([residual, fitted])
+    )
+    degrees = np.maximum(n_cells - 1, 1)
+    z = ((squares - degrees) / np.sqrt(degrees)).astype(np.float32)
+    pair = np.unravel_index(z.argmax(), z.shape)
+    is_clear = squares[pair] > chdtri(degrees[pair], (1 - DEFAULT_THRESHOLD) / z.size)
+    return columns[np.unique(pair)] if is_clear else columns[:0]
+
+
+def is_clear_gain(
+    before: np.ndarray, after: np.ndarray, subjects: Partition | None, z: float
+) -> bool:
+    """Tell whether the rows' squared errors fall by over `z` standard errors."""
+    gains = before - after if subjects is None else subjects.sums(before - after)
+    return bool(gains.sum() > z * np.linalg.norm(gains - gains.mean()))
