@@ -39,6 +39,14 @@ class Task:
     strata: Partition | None
 
     @property
+    def n_strata(self) -> int:
+        return len(self.strata.sizes) if self.strata else 1
+
+    def n_fitted(self, fit: Regression) -> int:
+        """Count a fit's parameters, less the strata's means, which no exchange crosses."""
+        return fit.n_parameters - self.n_strata + 1
+
+    @property
     def factors(self) -> tuple[Partition, ...]:
         return (self.strata,) if self.strata else ()
 
@@ -92,13 +100,13 @@ def predict(
     raw: np.ndarray | None = None,
 ) -> Prediction:
     """Fit `targets` on the rows that are `present`. `raw` is a number on its own scale."""
-    design, n_rows = task.design, task.design.n_rows
+    n_rows = task.design.n_rows
     rows = Rows(None if present is None else 1.0 * present, task.factors)
     known = rows.weights_of(n_rows)[:, np.newaxis]
     centred = Regression.linear([], n_rows, rows).residuals(targets)
     columns, fit, residuals = _fit_linear(task, targets, rows)
     total = np.square(targets).sum()
-    error = _errors_on_new_rows(fit, residuals).sum() / total if total else 0
+    error = _errors_on_new_rows(task, fit, residuals).sum() / total if total else 0
     nonlinear = None
     if error > DETERMINED and len(task.allowed):
         target = Target(centred * known, residuals * known, N_TREES)
@@ -116,16 +124,19 @@ def predict(
         present,
         columns,
         min(error, 1),
-        fit.n_parameters,
+        task.n_fitted(fit),
         nonlinear,
     )
 
 
-def _errors_on_new_rows(fit: Regression, residuals: np.ndarray) -> np.ndarray:
+def _errors_on_new_rows(
+    task: Task, fit: Regression, residuals: np.ndarray
+) -> np.ndarray:
     """Return each row's squared error, by generalized cross-validation."""
     weights = fit.rows.weights_of(len(residuals))
-    kept = max(1 - fit.n_parameters / weights.sum(), 0.1)
-    return weights * np.square(residuals).sum(axis=1) / kept**2
+    n_free = max(weights.sum() - task.n_strata + 1, 1)
+    kept = max(1 - task.n_fitted(fit) / n_free, 0.1)
+    return weights * np.square(residuals).sum(axis=1) * weights.sum() / n_free / kept**2
 
 
 def _fit_linear(
@@ -143,22 +154,19 @@ def _fit_linear(
     residuals = fit.residuals(targets)
     large = allowed[design.table.unordered[allowed]][:, np.newaxis]
     sets = [(one, factors) for one in large if (factors := design.factors(one))]
-    if len(columns) < len(allowed) and (
-        not task.threshold or fits_all(design, allowed)
-    ):
+    if len(columns) < len(allowed) and fits_all(design, allowed):
         sets.append((allowed, []))
     for new, factors in sets:
         more = np.append(columns, new[~np.isin(new, columns)])
         rows = replace(fit.rows, factors=(*fit.rows.factors, *factors))
         wider = Regression.linear(design.terms(more, ranked=True), design.n_rows, rows)
         left = wider.residuals(targets)
-        errors = _errors_on_new_rows(fit, residuals), _errors_on_new_rows(wider, left)
-        z = ndtri(max(task.threshold, 0.5))
-        is_forced = (
-            not task.threshold
-            and not factors
-            and ROWS_PER_TERM * wider.n_parameters < design.n_rows
+        errors = (
+            _errors_on_new_rows(task, fit, residuals),
+            _errors_on_new_rows(task, wider, left),
         )
+        z = ndtri(max(task.threshold, 0.5))
+        is_forced = not (task.threshold or factors)
         if is_forced or is_clear_gain(*errors, design.subjects, z):
             columns, fit, residuals = more, wider, left
     return columns, fit, residuals
@@ -194,9 +202,19 @@ def _fit_nonlinear(
         ]
     training, held_out = order[:n_train], order[n_train:]
     linear = design.terms(columns, ranked=True)
-    fit, leading = with_bases(
-        design, linear, rows, task.allowed, predictions, [target], N_CENTRES, training
+    fit, leading, _ = with_bases(
+        design,
+        linear,
+        rows,
+        task.allowed,
+        predictions,
+        [target],
+        N_CENTRES,
+        training,
+        only_if_clear=not len(columns),
     )
+    if fit is None:
+        return None
     errors = np.square(
         fit.held_out_residuals(residuals, held_out, (np.inf, *PENALTIES))
     )
@@ -288,5 +306,6 @@ def fit_shifts(task: Task, index: Index) -> np.ndarray:
         terms.append(standardize(np.interp(index.mean.predicted[:, 0], *knots)))
     fit = Regression.linear(terms, design.n_rows, Rows(factors=task.factors))
     # Fitting has shrunk the residuals.
-    kept = max(1 - fit.n_parameters / design.n_rows, 0.1)
+    n_fitted = max(task.n_fitted(fit), index.mean.degrees)
+    kept = max(1 - n_fitted / (design.n_rows - task.n_strata + 1), 0.1)
     return (values - fit.residuals(values - values.mean(axis=0)) / np.sqrt(kept)).T

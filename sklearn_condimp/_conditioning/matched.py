@@ -63,7 +63,9 @@ def match(context: Context, feature: int) -> Match:
         ordering = replace(ordering, window=2)
     distance = mismatch(mean, ordering, context.pool_share)
     fitted = None
-    if distance > _WORTH_A_SHIFT and context.can_shift[columns].all():
+    # A fit of many terms has also taken up that share of the residual.
+    distortion = distance + mean.degrees / context.design.n_rows
+    if distortion > _WORTH_A_SHIFT and context.can_shift[columns].all():
         fitted, distance = fit_shifts(task, index), 0.0
         if len(columns) > 1:
             searched = ()

@@ -3,7 +3,7 @@
 from .._conditioning.sampler import Context
 from .._data.features import list_names
 from .._inference.estimates import Caveat, Estimate
-from .._inference.infer import thin_categories
+from .._inference.infer import opaque_features
 from .._runtime.findings import Finding
 
 MIN_PERMUTED_FRACTION = 0.5  # the importance falls in proportion
@@ -70,7 +70,7 @@ def _caveats(
             by_cause.setdefault(estimate.caveat, []).append(j)
     if not by_cause:
         return []
-    opaque = list_names(names[j] for j in thin_categories(context))
+    opaque = list_names(names[j] for j in opaque_features(context))
     messages = {
         Caveat.STRUCTURE: "They may be mere proxies: they and y follow a pattern in "
         "other columns, as on a map or a calendar, of which some may have been "

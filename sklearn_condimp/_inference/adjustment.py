@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._data.partition import Partition
 from .._regression.design import Design
 from .._regression.solver import Regression, stack
 from .._runtime.lazy import lazy
@@ -31,7 +32,10 @@ class Adjustment:
     regression: Regression
     alpha: float
     is_discrete: bool
+    # In a series: the same regression, on rows whose autocorrelation is filtered out.
+    filtered: "Adjustment | None" = None
     is_serial: bool = False
+    cells: Partition | None = None  # of a map, if the feature has a pattern on one
 
     def linear(self, values: np.ndarray) -> np.ndarray:
         """Return the residuals of least squares alone, times the weights' roots."""
@@ -58,6 +62,7 @@ class Adjustment:
             residuals=residuals,
             degrees=self.degrees - n_fitted,
             is_serial=self.is_serial,
+            cells=self.cells,
         )
 
     @property

@@ -16,7 +16,7 @@ from .._data.survival import Times, restricted_times
 from .._data.target import Target
 from .._regression.design import MAX_DUMMIES
 from .._regression.screening import DEFAULT_THRESHOLD
-from .._regression.solver import stack, standardize
+from .._regression.solver import spread, stack, standardize
 from .._runtime.lazy import lazy
 from .adjustment import Adjustment
 from .curves import fit_curve
@@ -211,7 +211,4 @@ class EffectFitter:
 
 def _standardized(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the columns standardized, and the spreads they had. A constant's is 1."""
-    values = values - values[:1]
-    sizes = np.abs(values).max(axis=0).clip(1e-300)  # so that no square overflows
-    spreads = (values / sizes).std(axis=0) * sizes
-    return standardize(values), np.where(spreads > 0, spreads, 1)
+    return standardize(values), spread(values)

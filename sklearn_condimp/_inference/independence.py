@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri, stdtr
 
+from .._data.partition import Partition
 from .._regression.bases import LEAF_HEIGHT, TALL, Target, with_bases
 from .._regression.design import Column, Design
 from .._regression.solver import (
@@ -18,6 +19,7 @@ from .._regression.solver import (
     Rows,
     orthonormal,
     residualize,
+    spread,
     stack,
     standardize,
     whitening,
@@ -43,11 +45,14 @@ SMALL, LARGE = (12, 10, 48), (30, 20, 128)
 PILOT, ENLARGE = 3, 6
 # The penalty is SCALE over that evidence: less loses real effects, and more credits
 # proxies. At the top of its range, only the tall bases are still fitted.
-SCALE, PENALTY_RANGE = 50, (0.1, 500)
-# A finding is marked if its slope has FALLEN by this share of what is left, and z times
-# the odds of the feature's variance that the bases explained is over REMNANT. With less of
-# either, weak effects beside shared structure are marked as often as proxies.
-FALLEN, REMNANT = 0.2, 15
+SCALE, PENALTY_RANGE = 35, (0.1, 500)
+# A finding is marked if its z is beyond the first, and its excess, counted up to the
+# second, times the share by which the slope fell, times the odds of the feature's variance
+# that the bases explained, is over REMNANT. A weaker one is more often a cause's.
+STRONG, REMNANT = (3, 7), 2
+N_CELLS = (
+    36  # of a map or a line. Fewer give a noisy variance, and more miss a pattern.
+)
 WILD = 2  # times the largest ordinary residual
 _N_CLIPS = 5  # rounds of Huber's iteration, by which the fit has settled
 MAX_OUTPUTS = 16  # principal components of y; the variance of more sums is too noisy
@@ -123,30 +128,54 @@ def independence_test(sample: Sample) -> Evidence:
     if len(sample.given):
         adjustment = _add_bases(sample, adjustment, variables, plain)
     scores = _Scores.of(adjustment, variables)
-    is_serial = _is_serial(sample, adjustment, scores)
-    noise = replace(scores.noise, is_serial=is_serial)
-    adjustment = replace(adjustment, is_serial=is_serial)
+    if is_serial := _is_serial(sample, adjustment, scores):
+        adjustment = replace(adjustment, is_serial=True)
+        scores = scores._replace(noise=replace(scores.noise, is_serial=True))
 
-    # 3. The scores. A family's fall is y as least squares fits it, less y.
-    falls = [-residualize(plain.y, orthonormal(family)) for family in plain[:3]]
-    pvalues = np.ones(3)
-    for k in range(2):
-        pvalues[k] = noise.pvalue(scores.twice[k], plain.y, falls[k])
-    # In a series, a model that has seen the next rows' y has in effect seen this row's.
-    if sample.holds_out_runs or not is_serial:
-        pvalues[2] = _one_sided(
-            noise, scores.twice.contribution, plain.y, falls[2], sample.is_cross_fitted
+    # 3. The scores.
+    pvalues = _pvalues(sample, scores, plain)
+    if is_serial and sample.time_ordered is not True:
+        # A guess must not move the slope, so the filter can only raise the p-values.
+        filtered = _filtered(adjustment, plain)
+        of_changes = variables.split(filtered.linear(stack(variables)))
+        pvalues = np.maximum(
+            pvalues, _pvalues(sample, _Scores.of(filtered, variables), of_changes)
         )
+        adjustment = replace(adjustment, filtered=filtered)
 
     # 4. The p-value, and the mark.
     shares = np.array(SHARES)
     shares[0] += shares[1] * (not plain.curve.size)
     best = int(np.argmin(pvalues / shares))
     pvalue = min(pvalues[best] / shares[best], 1.0)
-    is_marked = pvalue < NOTABLE and _is_remnant(
-        scores, plain, best, falls[best], pvalue
-    )
+    is_marked = pvalue < NOTABLE and _is_remnant(scores, plain, best, pvalue)
     return Evidence(float(pvalue), is_serial, bool(is_marked), adjustment)
+
+
+def _pvalues(sample: Sample, scores: _Scores, plain: _Variables) -> np.ndarray:
+    """Return those of the line, the curve and the contribution."""
+    noise, twice, pvalues = scores.noise, scores.twice, np.ones(3)
+    for k in range(2):
+        pvalues[k] = noise.pvalue(twice[k], plain.y, _fall(plain, k))
+    # In a series, a model that has seen the next rows' y has in effect seen this row's.
+    if sample.holds_out_runs or not noise.is_serial:
+        pvalues[2] = _one_sided(
+            noise, twice.contribution, plain.y, _fall(plain, 2), sample.is_cross_fitted
+        )
+    return pvalues
+
+
+def _fall(plain: _Variables, family: int) -> np.ndarray:
+    """Return y as least squares fits it, less y. Its score is how far y's has fallen."""
+    return -residualize(plain.y, orthonormal(plain[family]))
+
+
+def _filtered(adjustment: Adjustment, plain: _Variables) -> Adjustment:
+    """Return the same adjustment, on rows that have lost the errors' autocorrelation."""
+    fit, errors = adjustment.regression, _fall(plain, 0)
+    rows = replace(fit.rows, autocorrelation=first_autocorrelation(errors))
+    regression = Regression(fit.terms.copy("F"), fit.n_linear, rows)
+    return replace(adjustment, regression=regression)
 
 
 def _fit_least_squares(
@@ -159,18 +188,15 @@ def _fit_least_squares(
     n_rows = sample.design.n_rows
     fit = Regression.linear(sample.linear, n_rows, sample.rows)
     y = sample.y if sample.is_discrete else _winsorize(sample.y, fit)
-    size = np.ptp(y, axis=0).clip(1e-300)  # in two steps, so that no square overflows
-    contribution = sample.contribution / size / (y / size).std(axis=0).clip(ROUNDING)
+    # The contribution's unit is of no account, but those of its outputs are y's.
+    contribution = sample.contribution / np.where(y.any(axis=0), spread(y), np.inf)
+    contribution /= np.abs(contribution).max(initial=1e-300)
     variables = _Variables(sample.line, sample.curve, contribution, standardize(y))
     adjustment = Adjustment(sample.design, fit, np.inf, sample.is_discrete)
     plain = variables.split(adjustment.linear(stack(variables)))
     least = ROUNDING * n_rows
     if sample.time_ordered is True:
-        errors = residualize(plain.y, orthonormal(plain.line, least))
-        rows = replace(sample.rows, autocorrelation=first_autocorrelation(errors))
-        adjustment = replace(
-            adjustment, regression=Regression.linear(sample.linear, n_rows, rows)
-        )
+        adjustment = _filtered(adjustment, plain)
         plain = variables.split(adjustment.linear(stack(variables)))
     line, curve, y = (
         whitening(v.T @ v, least) for v in (plain.line, plain.curve, plain.y)
@@ -225,10 +251,10 @@ def _add_bases(
 
     def pilot(
         sizes: tuple[int, int, int], y: np.ndarray, height: float
-    ) -> tuple[Adjustment, _Scores]:
+    ) -> tuple[Adjustment, _Scores, np.ndarray]:
         of_y = Target(y, fit.residuals(y), sizes[1], (height, TALL))
         targets = [Target(*of_x, sizes[0]), of_y]
-        regression, _ = with_bases(
+        regression, _, local = with_bases(
             design,
             sample.linear,
             fit.rows,
@@ -238,8 +264,8 @@ def _add_bases(
             sizes[2],
             order,
         )
-        adjustment = replace(linear, regression=regression, alpha=PILOT)
-        return adjustment, _Scores.of(adjustment, variables)
+        adjustment = replace(linear, regression=regression or fit, alpha=PILOT)
+        return adjustment, _Scores.of(adjustment, variables), local
 
     def less_own_effect(residuals: _Variables) -> np.ndarray:
         slopes = np.linalg.lstsq(
@@ -248,14 +274,18 @@ def _add_bases(
         return variables.y - stack(variables[:2]) @ slopes
 
     # Only y's clear cuts are kept here, so that noise does not make y look curved.
-    adjustment, scores = pilot(SMALL, less_own_effect(plain), 0)
+    adjustment, scores, local = pilot(SMALL, less_own_effect(plain), 0)
     curvature = _curvature(rest, linear.degrees - adjustment.degrees, scores.noise)
     evidence = min(_hausman(scores, plain, rest), curvature)
     if evidence > ENLARGE:
         y = less_own_effect(scores.once)
         del adjustment, scores  # and with them the memory of the small bases
-        adjustment, scores = pilot(LARGE, y, LEAF_HEIGHT)
+        adjustment, scores, local = pilot(LARGE, y, LEAF_HEIGHT)
         evidence = min(_hausman(scores, plain, rest), curvature)
+    if len(local):
+        side = round(N_CELLS ** (1 / len(local)))
+        cells = design.cells(local, side) @ side ** np.arange(len(local))
+        adjustment = replace(adjustment, cells=Partition(cells))
     alpha = np.clip(SCALE / max(evidence, ROUNDING), *PENALTY_RANGE)
     return replace(adjustment, alpha=float(alpha))
 
@@ -318,14 +348,12 @@ def _one_sided(
     return float(stdtr(degrees, -total / error))
 
 
-def _is_remnant(
-    scores: _Scores, plain: _Variables, family: int, fall: np.ndarray, pvalue: float
-) -> bool:
+def _is_remnant(scores: _Scores, plain: _Variables, family: int, pvalue: float) -> bool:
     """Tell whether a finding may be what the bases left of structure in both x and y."""
-    sums, fallen = (scores.twice[family].T @ v for v in (plain.y, fall))
-    if np.vdot(sums, fallen) < FALLEN * np.vdot(sums, sums):
-        return False
+    sums, fallen = (scores.twice[family].T @ v for v in (plain.y, _fall(plain, family)))
     # Of the feature's variance after least squares, and beyond what fitting noise takes.
     before, after = (np.square(v[family] @ sums).sum() for v in (plain, scores.once))
     kept = after / before * scores.noise.n_rows / scores.noise.degrees
-    return np.sqrt(chdtri(1, max(pvalue, 1e-300))) * (1 - kept) > REMNANT * kept
+    excess = np.clip(np.sqrt(chdtri(1, max(pvalue, 1e-300))), *STRONG) - STRONG[0]
+    fell = max(np.vdot(sums, fallen), 0) / np.vdot(sums, sums)
+    return excess * fell * (1 - kept) > REMNANT * kept

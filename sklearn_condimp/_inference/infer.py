@@ -19,7 +19,6 @@ from .tester import Answer, Question, Tester
 from .units import Units
 
 _STRIKING = 0.001  # the p-value of an importance that misleads if the test is silent
-_FEW_ROWS_PER_LEVEL = 5  # a larger level's mean is known well enough to condition on
 
 
 @one_blas_thread()
@@ -63,7 +62,7 @@ def infer(
             found,
             errors=evaluation.unit * spreads,
             pvalues=np.maximum(evidence.pvalue, [0, *segments]),
-            caveat=_caveat(tester, feature, evidence, is_striking),
+            caveat=_caveat(tester, feature, conditioning, evidence, is_striking),
             effects=effects,
         )
 
@@ -159,13 +158,17 @@ def _standard_errors(
 def _caveat(
     tester: Tester,
     feature: int,
+    conditioning: Conditioning,
     evidence: Evidence,
     is_striking: bool,
 ) -> Caveat | None:
     is_inflated = is_striking and evidence.pvalue > NOTABLE
-    # Structure that cannot be seen is the likeliest to have been missed.
-    is_suspect = evidence.may_be_proxy or is_inflated
-    if is_suspect and (thin_categories(tester.context) != feature).any():
+    # Of these the regression sees a summary at most, so what goes with one is in doubt.
+    opaque = np.setdiff1d(opaque_features(tester.context), [feature])
+    goes_with = (
+        evidence.pvalue < NOTABLE and np.isin(opaque, conditioning.conditioned_on).any()
+    )
+    if len(opaque) and (goes_with or is_inflated or evidence.may_be_proxy):
         return Caveat.LEVELS
     if evidence.may_be_proxy:
         return Caveat.STRUCTURE
@@ -173,13 +176,9 @@ def _caveat(
     return Caveat.ORDER if is_inflated and is_serial else None
 
 
-def thin_categories(context: Context) -> np.ndarray:
-    """The features with too few rows a level to condition on."""
-    design, categories = (
-        context.design,
-        np.flatnonzero(context.table.unordered).tolist(),
-    )
-    n_most = design.n_rows / _FEW_ROWS_PER_LEVEL
-    thin = [j for j in categories if design[j].n_levels > n_most]
+def opaque_features(context: Context) -> np.ndarray:
+    """Return the IDs and texts: categories too large for dummies or fixed effects."""
+    design, categories = context.design, np.flatnonzero(context.table.unordered)
+    thin = [j for j in categories if design[j].factor and not design.factors(j[None])]
     features = np.unique(context.feature_of[thin])
     return features[context.visible[features]]

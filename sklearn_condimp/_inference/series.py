@@ -24,15 +24,6 @@ def bartlett_factor(weights: np.ndarray, residuals: np.ndarray) -> float:
     return max(1 + 2 * _autocorrelations(weights) @ _autocorrelations(residuals), 1)
 
 
-def drift(weights: np.ndarray, residuals: np.ndarray) -> float:
-    """Return the squares by which `weights.T @ y` would move if taken of rows' changes.
-
-    Series that wander escape Bartlett's factor, but their changes do not wander.
-    """
-    steps = np.diff(weights, axis=0), np.diff(residuals, axis=0)
-    return np.square(weights.T @ weights @ np.linalg.lstsq(*steps, rcond=None)[0]).sum()
-
-
 def _autocorrelations(values: np.ndarray) -> np.ndarray:
     """Return those of all the columns together, from lag 1."""
     n_lags = len(values) // _ROWS_PER_LAG

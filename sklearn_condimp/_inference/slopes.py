@@ -53,6 +53,13 @@ def fit_slopes(adjustment: Adjustment, terms: np.ndarray, y: np.ndarray) -> Slop
             variance, degrees[j, k] = noise.variance(weights[:, [j]])
             errors[j, k] = np.sqrt(variance)
     slopes[~is_known] = np.nan
+    if adjustment.filtered is not None:
+        # Series that wander escape Bartlett's factor, but not the filter.
+        errors = np.hypot(
+            errors,
+            slopes
+            - fit_slopes(adjustment.filtered, terms, both[:, size[0] :]).estimates,
+        )
     margins = errors * stdtrit(degrees, (1 + LEVEL) / 2)
     # Structure that was missed would move a slope on, the way that the found one did.
     fall = np.linalg.lstsq(plain, y, rcond=ROUNDING**0.5)[0] - slopes

@@ -19,8 +19,6 @@ from .effects import EffectFitter, most_terms
 from .estimates import Effect
 from .independence import MAX_OUTPUTS, Evidence, Sample, independence_test
 
-_SKEWED = 0.8  # with less of an R² between them, values cannot stand in for scores
-
 
 class Question(NamedTuple):
     """Do the features tell about y? Arrays are (n_rows, n_outputs)."""
@@ -154,7 +152,7 @@ def _terms(features: list[list[Column]], n_rows: int) -> tuple[np.ndarray, ...]:
     for column, *others in features:
         if column.is_number and not others:
             curve.append(np.square(column.scores))
-            if np.mean(column.scores * column.linear[:, 0]) ** 2 < _SKEWED:
+            if column.is_skewed:
                 curve.append(column.scores)
     return line, ranked, stack(curve)[:, :most]
 

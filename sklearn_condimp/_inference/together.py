@@ -41,6 +41,7 @@ def with_joint_tests(
         return estimates
     found: list[Joint] = []
     tried: list[list[int]] = []
+    closest: list[list[int]] = []
 
     def ask(group: list[int]) -> Question:
         return Question(group, Conditioning(covers_all=True))
@@ -52,10 +53,13 @@ def with_joint_tests(
             if group not in tried and not any(one.features[0] in group for one in found)
         ]
         tried += new
+        closest = closest if level else groups
         if not new:
             continue
         answers = tester.answers(ask, new, n_jobs)
         for group, (evidence, _) in zip(new, answers, strict=True):
             if evidence.pvalue < _SIGNIFICANT and not evidence.may_be_proxy:
-                found.append(Joint(group, are_copies=level == 0))
+                found.append(
+                    Joint(group, are_copies=any(one[0] in group for one in closest))
+                )
     return replace(estimates, together=found)

@@ -8,14 +8,14 @@ from scipy.special import fdtrc
 from .._data.partition import Partition
 from .._regression.solver import ROUNDING, orthonormal
 from .._runtime.lazy import lazy
-from .series import bartlett_factor, drift
+from .series import bartlett_factor
 
 # A robust variance under the classical one is believed as far as its own relative
 # variance is under this. Where a few rows carry a term, it is often far too small.
 CREDIBLE = 0.1
 # The bias that is allowed for, over the geometric mean of a slope's fall and its standard
 # error. On laws learned from real tables, less credits over a tenth of the proxies.
-BIAS = 0.45
+BIAS = 0.6
 
 
 def bias_allowance(fall: np.ndarray, error: np.ndarray) -> np.ndarray:
@@ -38,6 +38,7 @@ class Noise:
     subject_degrees: float  # of freedom that are left between the subjects
     is_discrete: bool  # y has two values, so a few rows tell little of their variance
     is_serial: bool = False
+    cells: Partition | None = None  # of a map, within which errors may be alike
 
     def pvalue(
         self, weights: np.ndarray, y: np.ndarray, fall: np.ndarray | None = None
@@ -65,7 +66,7 @@ class Noise:
         if (subjects := self.subjects) is None:
             robust = loads @ self._squares
         else:
-            robust = np.square(self._influence(weights)).sum()
+            robust = np.square(self._influence(weights, self.subjects)).sum()
             # As with a random intercept, for the share that lies between the subjects.
             share, loads = self._share_between(weights), subjects.sums(loads)
             ratio = self._residuals_between * degrees / self.subject_degrees
@@ -81,7 +82,9 @@ class Noise:
         variance = robust + max(classical - robust, 0) * doubt / (doubt + CREDIBLE)
         if self.is_serial:
             variance *= bartlett_factor(weights, self.residuals)
-            variance += drift(weights, self.residuals)
+        if self.cells is not None:
+            by_cell = inflation * np.square(self._influence(weights, self.cells)).sum()
+            variance = max(variance, by_cell)
         return variance, max(degrees, 1)
 
     def robust_variances(self, weights: np.ndarray) -> np.ndarray:
@@ -109,16 +112,16 @@ class Noise:
             self.n_rows * np.square(self._squares / self._squares.sum()).sum() - 1, 2
         )
 
-    def _influence(self, weights: np.ndarray) -> np.ndarray:
+    def _influence(self, weights: np.ndarray, units: Partition | None) -> np.ndarray:
         """Return what each unit adds to each sum of a column times an output."""
         parts = ((self.residuals.T * column).T for column in weights.T)
-        return np.hstack([self.subjects.sums(p) if self.subjects else p for p in parts])
+        return np.hstack([units.sums(p) if units else p for p in parts])
 
     def _n_sums(self, weights: np.ndarray) -> float:
         """Return how many independent sums they are worth, by Satterthwaite's rule."""
         if weights.shape[1] * self.residuals.shape[1] == 1:
             return 1.0
-        influence = self._influence(weights)
+        influence = self._influence(weights, self.subjects)
         products = influence.T @ influence + ROUNDING**3
         return products.trace() ** 2 / np.vdot(products, products)
 

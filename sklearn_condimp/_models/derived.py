@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
 
 from .._data.containers import take_columns
 from .._data.table import Table
@@ -17,6 +18,7 @@ from .pipeline import (
 
 _FEW_LEVELS = 12  # dummies describe these as well as any order could
 _MAX_OUTPUTS = 6  # of one column, as the parts of a date. More are dummies or words.
+_N_TOPICS = 8  # principal components of a text's words, which show what goes with it
 
 
 def with_derived_columns(table: Table, model: Model) -> tuple[Table, np.ndarray]:
@@ -35,7 +37,11 @@ def with_derived_columns(table: Table, model: Model) -> tuple[Table, np.ndarray]
         if len(np.unique(table.values[:, j])) > _FEW_LEVELS
     ]
     found = [(j, table.values[:, j]) for j in long]
-    for j, values in _outputs(model, ~table.unordered | np.isin(source, long)):
+    is_long = np.isin(source, long)
+    is_text = is_long & ~np.isin(
+        source, list(one_hot_inputs(model.inputs.steps, len(source)))
+    )
+    for j, values in _outputs(model, ~table.unordered | is_long, is_text):
         if not _is_monotone(values, table.values[:, j]):
             found.append((j, values))
     if not found:
@@ -60,15 +66,20 @@ def _are_codes(table: Table, model: Model) -> np.ndarray:
     return is_code
 
 
-def _outputs(model: Model, is_wanted: np.ndarray) -> list[tuple[int, np.ndarray]]:
-    """What the steps make of each wanted input column alone, if that is few columns."""
+def _outputs(
+    model: Model, is_wanted: np.ndarray, is_text: np.ndarray
+) -> list[tuple[int, np.ndarray]]:
+    """Return what the steps make of each wanted input column alone, if that is little.
+
+    Of a text's many columns it returns the total and the principal components.
+    """
     X, steps = model.inputs.X, model.inputs.steps
     source = chain_sources(steps, X.shape[1]) if steps else None
     # An order that was learned from y would put y among the conditions.
     if source is None or supervised_steps(steps) or any(map(has_target_encoder, steps)):
         return []
     is_few = np.bincount(source)[source] <= _MAX_OUTPUTS
-    columns = np.flatnonzero(is_wanted[source] & is_few)
+    columns = np.flatnonzero(is_wanted[source] & is_few | is_text[source])
     if not len(columns):
         return []
     if model.space.is_traced:
@@ -79,8 +90,18 @@ def _outputs(model: Model, is_wanted: np.ndarray) -> list[tuple[int, np.ndarray]
             return []
         last = last.tocsr() if sparse.issparse(last) else last
         outputs = Table.encode(take_columns(last, columns)).values
-    outputs = outputs.toarray() if sparse.issparse(outputs) else outputs
-    return list(zip(source[columns].tolist(), outputs.T, strict=True))
+    found = []
+    for j in np.unique(source[columns]).tolist():
+        values = outputs[:, np.flatnonzero(source[columns] == j)]
+        if values.shape[1] > _MAX_OUTPUTS:
+            size = min(_N_TOPICS, *values.shape)
+            values = sparse.csr_array(values, dtype=np.float64)
+            values.data = np.nan_to_num(values.data)
+            axes = randomized_svd(values, size, transpose=False, random_state=0)[2]
+            values = np.column_stack([values.sum(axis=1), values @ axes.T])
+        values = values.toarray() if sparse.issparse(values) else values
+        found += [(j, column) for column in values.astype(np.float32).T]
+    return found
 
 
 def _is_monotone(values: np.ndarray, source: np.ndarray) -> bool:

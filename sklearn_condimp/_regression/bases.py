@@ -24,7 +24,6 @@ CLEAR_GAIN = (
 # Wider ones blur clusters and sites, and narrower ones make steps of a smooth surface.
 WIDTHS = 0.5, 1
 _ROWS_PER_CENTRE = 8  # among which the centres are placed
-_RELEVANT = 0.01  # of the target's residual: what a column's cuts explain beyond chance
 
 
 class Target(NamedTuple):
@@ -37,6 +36,14 @@ class Target(NamedTuple):
     heights: tuple[float, float] = LEAF_HEIGHT, LEAF_HEIGHT
 
 
+class Expansion(NamedTuple):
+    """A regression with bases, and what was seen in making them."""
+
+    regression: Regression | None  # None if there are no bases
+    columns: np.ndarray  # those that show clear structure, the most relevant first
+    local: np.ndarray  # the one or two of them whose cells differ clearly, if any
+
+
 def with_bases(
     design: Design,
     linear: Sequence[np.ndarray],
@@ -46,11 +53,13 @@ def with_bases(
     targets: Sequence[Target],
     n_centres: int,
     sample: np.ndarray,
-) -> tuple[Regression, np.ndarray]:
+    only_if_clear: bool = False,
+) -> Expansion:
     """Return the regression on `linear` terms and on bases that suit the `targets`.
 
     The bases are made from the `allowed` columns and from `predictions` of the feature,
-    on the rows in `sample`. The columns that they rest on most are returned too.
+    on the rows in `sample`. With `only_if_clear` there are none unless a cut or the
+    cells of some columns clearly explain a target.
     """
     leading, local = leading_columns(
         design,
@@ -59,7 +68,7 @@ def with_bases(
         allowed,
     )
     if not len(leading):
-        return Regression.linear(linear, design.n_rows, rows), leading
+        return Expansion(None, leading, local)
     columns, sample = [*(design[j] for j in leading), *predictions], sample[:_MAX_GROWN]
     bins = np.array([column.bins for column in columns]).T
     grown = np.ascontiguousarray(bins[sample])
@@ -68,6 +77,12 @@ def with_bases(
     )
     splits, cuts, gains, heights = map(np.concatenate, trees)
     relevance = np.bincount(splits.ravel(), gains.ravel(), len(columns)) / len(sample)
+    is_clear = np.bincount(splits[gains > CLEAR_GAIN], minlength=len(columns)) > 0
+    is_clear[: len(local)] = True
+    order = np.argsort(-relevance[: len(leading)], kind="stable")
+    clear = leading[order[is_clear[order]]]
+    if only_if_clear and not is_clear.any():
+        return Expansion(None, clear, local)
 
     scores = stack([column.scores for column in columns])
     # The root keeps the lesser columns in view, whose gains are mostly in interactions.
@@ -92,12 +107,8 @@ def with_bases(
     ):
         _fill_gaussians(points, at, width * gap, out)
 
-    relevance[: len(local)] = np.inf
-    order = np.argsort(-relevance[: len(leading)], kind="stable")
     n_linear = 1 + sum(t.size for t in linear) // design.n_rows
-    return Regression(terms, n_linear, rows), leading[
-        order[relevance[order] > _RELEVANT]
-    ]
+    return Expansion(Regression(terms, n_linear, rows), clear, local)
 
 
 def _grow_trees(bins: np.ndarray, target: Target, sample: np.ndarray) -> tuple:

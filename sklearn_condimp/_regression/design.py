@@ -16,8 +16,9 @@ from .solver import stack, standardize
 MAX_DUMMIES = 48  # keeps a regression small; a larger category is a fixed effect
 MAX_LEVELS = 24  # a numeric column with no more values may be an unordered code
 N_BINS = 255  # places for a tree's cut, which then fit a byte
+SKEWED = 0.8  # an R² between values and scores. A lognormal amount has about 0.6.
 _SCREENED_ROWS = 4096  # give a correlation to 0.02, which is enough to rank columns
-_MAX_CACHED = 2**24  # cells of a sparse table, which must not become dense
+_MAX_CACHED = 2**20  # cells of a sparse table, which must not become dense
 
 
 class Column(NamedTuple):
@@ -26,10 +27,11 @@ class Column(NamedTuple):
     linear: np.ndarray  # a number's values and its flags for gaps, or the dummies
     ranked: np.ndarray  # `scores` and a flag for NaN, or the dummies
     scores: np.ndarray  # the normal scores of the ranks, and 0 for NaN
-    ranks: np.ndarray  # how many rows have a lower value. NaN is the highest.
+    ranks: np.ndarray  # twice the mid-ranks, from 1 to 2 n - 1. NaN is the highest.
     bins: np.ndarray  # uint8: the levels, or quantile bins if there are more
     n_levels: int
     is_number: bool  # it is ordered, and has over two values
+    is_skewed: bool  # it is a number whose values cannot stand in for its scores
     factor: Partition | None  # the levels, if there are too many for dummies
 
 
@@ -57,8 +59,13 @@ def encode_column(values: np.ndarray, unordered: bool = False) -> Column:
         halves = 2 * below[:n_known] + counts[:n_known]
         by_level[1, :n_known] = _score_of_half_rank(int(counts[:n_known].sum()))[halves]
     raw, scores = standardize(by_level.take(levels, axis=1).T).T
-    if unordered and len(counts) > 2:
+    if unordered and 2 < len(counts) < n_rows:
         common = np.argsort(-counts, kind="stable")[:MAX_DUMMIES]
+        common = (
+            common[: max(np.count_nonzero(counts > 1), 1)]
+            if len(counts) > MAX_DUMMIES
+            else common
+        )
         linear = ranked = standardize(1.0 * (levels == common[:, np.newaxis]).T)
     elif n_known and is_gap.any():
         flags = standardize(1.0 * (levels == np.flatnonzero(is_gap)[:, np.newaxis]).T)
@@ -67,14 +74,16 @@ def encode_column(values: np.ndarray, unordered: bool = False) -> Column:
     else:
         linear, ranked = raw[:, np.newaxis], scores[:, np.newaxis]
     bins = np.arange(len(counts)) if len(counts) <= N_BINS else below * N_BINS // n_rows
+    is_number = n_known > 2 and not unordered
     return Column(
         linear,
         ranked,
         scores,
-        below.astype(np.int32)[levels],
+        (2 * below + counts).astype(np.int32)[levels],
         bins.astype(np.uint8)[levels],
         len(counts),
-        n_known > 2 and not unordered,
+        is_number,
+        is_number and bool(np.mean(raw * scores) ** 2 < SKEWED),
         Partition(levels) if unordered and len(counts) > MAX_DUMMIES else None,
     )
 
@@ -107,11 +116,26 @@ class Design:
         return (values.toarray() if self.is_sparse else values).astype(np.float64)
 
     def terms(self, columns: np.ndarray, ranked: bool) -> list[np.ndarray]:
-        """Return the terms by which these columns predict another."""
-        return [
-            c.scores[:, np.newaxis] if c.factor else c.ranked if ranked else c.linear
-            for c in map(self.__getitem__, columns.tolist())
-        ]
+        """Return the terms by which these columns predict another.
+
+        A large category has its score alone. Unless they are `ranked`, an amount that is
+        skewed has both its values and its score, which is much like its logarithm.
+        """
+        terms = []
+        for column in map(self.__getitem__, columns.tolist()):
+            is_amount = column.is_skewed and column.n_levels > MAX_LEVELS
+            if column.factor or (is_amount and not ranked):
+                terms.append(column.scores[:, np.newaxis])
+            if not column.factor:
+                terms.append(column.ranked if ranked else column.linear)
+        return terms
+
+    def cells(
+        self, columns: np.ndarray, side: int, rows: Any = slice(None)
+    ) -> np.ndarray:
+        """Return each row's place among `side` equal parts of each of these columns."""
+        ranks = np.array([self[j].ranks[rows] for j in columns], dtype=np.int64)
+        return (ranks * side // (2 * self.n_rows)).T
 
     def factors(self, columns: np.ndarray) -> list[Partition]:
         """Return the levels of the large categories, where most rows share theirs."""
@@ -163,7 +187,7 @@ class Design:
         else:
             keys = np.zeros(self.n_rows, dtype=np.uint64)
             for j in np.flatnonzero(self.usable).tolist():
-                keys += _hash(self[j].ranks)
+                keys += _hash(np.abs(self[j].ranks - self.n_rows))  # whatever its sign
         if self.subjects is None:
             return np.argsort(_distinct(keys), kind="stable")
         by_subject = np.zeros(len(self.subjects.sizes), dtype=np.uint64)

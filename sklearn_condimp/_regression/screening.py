@@ -126,8 +126,7 @@ def _search_cells(
     rows = design.sample[: len(residual)]
     if not len(columns) or (side := int(np.sqrt(len(rows) / _ROWS_PER_CELL))) < 2:
         return columns[:0]
-    ranks = np.array([design[j].ranks[rows] for j in columns.tolist()], dtype=np.int64)
-    cells = (ranks * side**2 // design.n_rows).astype(np.uint8).T
+    cells = design.cells(columns, side**2, rows).astype(np.uint8)
     target, residual = standardize(stack([target, residual])).T
     fitted = target - residual * np.mean(target * residual)
     fitted /= np.sqrt(np.mean(fitted**2) + DETERMINED)

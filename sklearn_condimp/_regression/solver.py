@@ -30,6 +30,14 @@ def standardize(values: np.ndarray) -> np.ndarray:
     return values / np.sqrt(np.square(values).mean(axis=0)).clip(1e-300)
 
 
+def spread(values: np.ndarray) -> np.ndarray:
+    """Return each column's standard deviation, in any unit. A constant one's is 1."""
+    values = values - values[:1]
+    sizes = np.abs(values).max(axis=0).clip(1e-300)  # so that no square overflows
+    spreads = (values / sizes).std(axis=0) * sizes
+    return np.where(spreads > 0, spreads, 1)
+
+
 def whitening(products: np.ndarray, least: float) -> np.ndarray:
     """Return the matrix that makes variables with these `products` orthonormal.
 
