@@ -1,25 +1,33 @@
 """Sum up what the other columns say of a feature, in a few numbers per row."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import ndtri
 
 from .._data.partition import Partition
-from .._regression.bases import MIN_LEAF, Target, with_bases
+from .._regression.bases import (
+    LEAF_HEIGHT,
+    MIN_LEAF,
+    TALL,
+    Trees,
+    gaussians,
+)
 from .._regression.design import MAX_DUMMIES, MAX_LEVELS, Design, encode_column
 from .._regression.screening import (
     DEFAULT_THRESHOLD,
-    ROWS_PER_TERM,
+    N_LEADING,
     fits_all,
     is_clear_gain,
+    leading_columns,
+    local_columns,
     select_columns,
 )
 from .._regression.solver import DETERMINED, Regression, Rows, stack, standardize
 
-N_TREES, N_CENTRES = 12, 96  # twice as many of either hardly lower the error
+N_TREES, N_CENTRES = 8, 80  # twice as many of either hardly lower the error
 TRAINING_SHARE = 0.8  # of the units. The others choose among the penalties.
-PENALTIES = (32, 8, 2, 0.5)
+PENALTIES = (16, 3, 0.5)
 _WORTH_BASES = 0.5  # standard errors. A stricter bar loses as much as a laxer overfits.
 _DECIMALS = 7  # as many as a table holds
 _MIN_PRESENT = 30  # rows with a value; with fewer, the flag is most of the column
@@ -61,7 +69,9 @@ class Prediction:
     columns: np.ndarray  # those that `predicted` rests on, the weightiest first
     error: float  # the share of the targets that it would leave unexplained on new rows
     degrees: float  # of freedom: how far it has adapted to these rows
-    nonlinear: np.ndarray | None  # what `predicted` adds to the linear fit
+    nonlinear: np.ndarray | None = None  # what `predicted` adds to the linear fit
+    # The one or two columns in whose cells the feature differs clearly, as on a map.
+    local: np.ndarray = field(default_factory=lambda: np.arange(0))
 
     @property
     def targets(self) -> np.ndarray:
@@ -98,34 +108,26 @@ def predict(
     targets: np.ndarray,
     present: np.ndarray | None = None,
     raw: np.ndarray | None = None,
+    is_linear: bool = False,
 ) -> Prediction:
     """Fit `targets` on the rows that are `present`. `raw` is a number on its own scale."""
-    n_rows = task.design.n_rows
     rows = Rows(None if present is None else 1.0 * present, task.factors)
-    known = rows.weights_of(n_rows)[:, np.newaxis]
-    centred = Regression.linear([], n_rows, rows).residuals(targets)
+    centred = Regression.linear([], task.design.n_rows, rows).residuals(targets)
     columns, fit, residuals = _fit_linear(task, targets, rows)
     total = np.square(targets).sum()
     error = _errors_on_new_rows(task, fit, residuals).sum() / total if total else 0
-    nonlinear = None
-    if error > DETERMINED and len(task.allowed):
-        target = Target(centred * known, residuals * known, N_TREES)
-        if found := _fit_nonlinear(task, columns, fit.rows, target, residuals, raw):
-            leading, left, ratio = found
-            columns = np.append(leading, columns[~np.isin(columns, leading)])
-            nonlinear, residuals, error = residuals - left, left, error * ratio
-    if not total or not (len(columns) or task.strata):
-        error = 1
-    # Rows that are alike get exactly equal predictions, whatever BLAS has rounded.
-    predicted = (centred - residuals).round(_DECIMALS)
-    return Prediction(
-        predicted,
-        residuals * known,
-        present,
-        columns,
-        min(error, 1),
-        task.n_fitted(fit),
-        nonlinear,
+    found = Prediction(
+        centred - residuals, residuals, present, columns, error, task.n_fitted(fit)
+    )
+    if error > DETERMINED and len(task.allowed) and not is_linear:
+        found = _add_bases(task, found, fit.rows, raw)
+    is_explained = total and (len(found.columns) or task.strata)
+    return replace(
+        found,
+        # Rows that are alike get exactly equal predictions, whatever BLAS has rounded.
+        predicted=found.predicted.round(_DECIMALS),
+        residuals=rows.weigh(found.residuals),
+        error=min(found.error, 1) if is_explained else 1.0,
     )
 
 
@@ -157,9 +159,14 @@ def _fit_linear(
     if len(columns) < len(allowed) and fits_all(design, allowed):
         sets.append((allowed, []))
     for new, factors in sets:
-        more = np.append(columns, new[~np.isin(new, columns)])
-        rows = replace(fit.rows, factors=(*fit.rows.factors, *factors))
-        wider = Regression.linear(design.terms(more, ranked=True), design.n_rows, rows)
+        more = np.append(columns, new := new[~np.isin(new, columns)])
+        if factors:
+            rows = replace(fit.rows, factors=(*fit.rows.factors, *factors))
+            wider = Regression.linear(
+                design.terms(more, ranked=True), design.n_rows, rows
+            )
+        elif len(new):
+            wider = fit.with_linear(design.terms(new, ranked=True))
         left = wider.residuals(targets)
         errors = (
             _errors_on_new_rows(task, fit, residuals),
@@ -172,61 +179,70 @@ def _fit_linear(
     return columns, fit, residuals
 
 
-def _fit_nonlinear(
-    task: Task,
-    columns: np.ndarray,
-    rows: Rows,
-    target: Target,
-    residuals: np.ndarray,
-    raw: np.ndarray | None,
-) -> tuple[np.ndarray, np.ndarray, float] | None:
-    """Add bases to the linear fit, if they lower its error on units that they never saw.
-
-    It returns their columns, the new residuals, and the ratio of the two errors.
-    """
-    design, subjects = task.design, task.design.subjects
+def _add_bases(
+    task: Task, linear: Prediction, rows: Rows, raw: np.ndarray | None
+) -> Prediction:
+    """Add bases to the linear fit, if they lower its error on units that they never saw."""
+    design, subjects, residuals = task.design, task.design.subjects, linear.residuals
     order = design.order[rows.weights_of(design.n_rows)[design.order] > 0]
     n_train = int(TRAINING_SHARE * len(order))
     if subjects is not None:
         n_train = int(
             np.argmax(subjects.labels[order] == subjects.labels[order[n_train]])
         )
-    if n_train < 2 * MIN_LEAF:
-        return None
-    predictions = []
-    if raw is not None and len(columns) > 1:
-        # A total is linear on the raw scale, and its score is that of this prediction.
-        on_raw = Regression.linear(design.terms(columns, False), design.n_rows, rows)
-        predictions = [
-            encode_column((raw - on_raw.residuals(raw))[:, 0].round(_DECIMALS))
-        ]
     training, held_out = order[:n_train], order[n_train:]
-    linear = design.terms(columns, ranked=True)
-    fit, leading, _ = with_bases(
-        design,
-        linear,
-        rows,
-        task.allowed,
-        predictions,
-        [target],
-        N_CENTRES,
-        training,
-        only_if_clear=not len(columns),
+    known = rows.weigh(linear.targets), rows.weigh(residuals)
+    leading = leading_columns(design, *known, task.allowed)
+    local = local_columns(design, leading, *(values[:, 0] for values in known))
+    leading = np.append(local, leading[~np.isin(leading, local)])[:N_LEADING]
+    if n_train < 2 * MIN_LEAF or not len(leading):
+        return linear
+    columns = [design[j] for j in leading]
+    if raw is not None and len(linear.columns) > 1:
+        # A total is linear on the raw scale, and its score is that of this prediction.
+        on_raw = Regression.linear(
+            design.terms(linear.columns, False), design.n_rows, rows
+        )
+        columns.append(
+            encode_column((raw - on_raw.residuals(raw))[:, 0].round(_DECIMALS))
+        )
+    trees = Trees.grow(columns, residuals, N_TREES, training)
+    is_clear = np.isin(np.arange(len(columns)), trees.splits[trees.is_clear])
+    is_clear[: len(local)] = True
+    if not (is_clear.any() or len(linear.columns)):
+        return linear
+
+    # The linear fit is one term, but the leading columns' slopes may change beside bases.
+    fit = Regression.linear([linear.predicted], design.n_rows, rows).with_bases(
+        TALL
+        * stack(
+            [
+                column.ranked if column.factor is None else column.scores
+                for column in columns
+            ]
+        ),
+        trees.terms(LEAF_HEIGHT),
+        *gaussians(design, columns, trees.relevance(), local, N_CENTRES, training),
     )
-    if fit is None:
-        return None
-    errors = np.square(
-        fit.held_out_residuals(residuals, held_out, (np.inf, *PENALTIES))
+    errors = np.square(fit.held_out_residuals(residuals, held_out, PENALTIES)).sum(
+        axis=2
     )
-    before, *errors = errors.sum(axis=2)
-    best = int(np.sum(errors, axis=1).argmin())
+    best = int(errors.sum(axis=1).argmin())
+    before = np.square(residuals[held_out]).sum(axis=1)
     units = subjects and Partition(subjects.labels[held_out])
     if not is_clear_gain(before, errors[best], units, _WORTH_BASES):
-        return None
-    return (
-        leading,
-        fit.residuals(residuals, PENALTIES[best]),
-        errors[best].sum() / before.sum(),
+        return replace(linear, local=local)
+    curved = residuals - fit.residuals(residuals, PENALTIES[best])
+    ranking = np.argsort(-trees.relevance()[: len(leading)], kind="stable")
+    clear = leading[ranking[is_clear[ranking]]]
+    return replace(
+        linear,
+        predicted=linear.predicted + curved,
+        residuals=residuals - curved,
+        columns=np.append(clear, linear.columns[~np.isin(linear.columns, clear)]),
+        error=linear.error * errors[best].sum() / before.sum(),
+        nonlinear=curved,
+        local=local,
     )
 
 
@@ -291,7 +307,7 @@ def _predict_shape(
     if not parts or not stack(parts).size:
         return None
     task = replace(task, threshold=task.threshold or DEFAULT_THRESHOLD)
-    fit = predict(task, targets := standardize(stack(parts)))
+    fit = predict(task, targets := standardize(stack(parts)), is_linear=True)
     return fit if fit.error < 1 - _NEGLIGIBLE / targets.shape[1] else None
 
 

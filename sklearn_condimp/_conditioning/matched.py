@@ -46,7 +46,7 @@ def match(context: Context, feature: int) -> Match:
         allowed[context.forced[feature]] = True
     columns, covers_all = context.columns_of[feature], not is_forced and threshold < 1
     chosen = context.forced.get(feature, np.arange(0))
-    task = context.task(feature, allowed, threshold)
+    task = context.task([feature], allowed, threshold)
     if context.regressor is None:
         mean = predict_feature(task)
     else:

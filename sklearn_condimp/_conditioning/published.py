@@ -103,7 +103,7 @@ class PublishedSampler(Sampler):
             n_trees = votes[used == feature].sum()
             others = used[(2 * votes >= n_trees) & (votes > 0) & (used != feature)]
             given = np.isin(np.arange(len(context.used)), others)
-            task = context.task(feature, given, DEFAULT_THRESHOLD)
+            task = context.task([feature], given, DEFAULT_THRESHOLD)
             error = predict_feature(task).error
             found.append(Conditioning(others, redundancy=1 - error))
         return found

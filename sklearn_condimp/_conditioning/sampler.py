@@ -46,11 +46,17 @@ class Context:
         vars(self)["design"] = other.design
         return self
 
-    def task(self, feature: int, given: np.ndarray, threshold: float) -> Task:
-        """Ask for a prediction of `feature` from the features in the mask `given`."""
-        allowed = np.flatnonzero(given[self.feature_of] & (self.feature_of != feature))
-        columns = self.columns_of[feature]
-        return Task(self.design, columns, allowed, threshold, self.strata_partition)
+    def task(self, features: list[int], given: np.ndarray, threshold: float) -> Task:
+        """Ask for a prediction of `features` from the others in the mask `given`."""
+        is_own = np.isin(self.feature_of, features)
+        allowed = np.flatnonzero(given[self.feature_of] & ~is_own)
+        return Task(
+            self.design,
+            np.flatnonzero(is_own),
+            allowed,
+            threshold,
+            self.strata_partition,
+        )
 
     def __sizeof__(self) -> int:
         # Dask sends an argument to its workers just once if it looks large.
@@ -63,6 +69,10 @@ class Context:
     @lazy
     def strata_partition(self) -> Partition | None:
         return None if self.strata is None else Partition(self.strata)
+
+    @property
+    def strata_factors(self) -> tuple[Partition, ...]:
+        return (self.strata_partition,) if self.strata_partition else ()
 
     @lazy
     def columns_of(self) -> list[np.ndarray]:

@@ -19,6 +19,13 @@ cdef struct Bin:
     float count
 
 
+cdef struct Moments:
+    float residual
+    float fitted
+    float count
+    float padding
+
+
 cdef struct Node:
     double total
     double count
@@ -224,11 +231,11 @@ def split_contrasts(
                         contrast[i] = size * (right[i] - left[i])
 
 
-def explained_by_cells(const uint8_t[::1, :] fine, int side, const double[:, ::1] values):
+def explained_by_cells(const uint8_t[::1, :] fine, int side, const double[:, :] fit):
     """Add a mean per cell to a linear fit, for each column and each two columns.
 
     `fine` (n, p) holds the columns' cells, as codes under `side` squared. In a pair each
-    column has `side` cells. `values` (n, 2) are the fit's residuals and its prediction,
+    column has `side` cells. `fit` (n, 2) holds the fit's residuals and its prediction,
     standardized and uncorrelated. The prediction's slope is fitted anew, since it may
     have stood in for the cells. It returns the residuals' squares that are explained,
     and the numbers of cells with rows, as the lower triangles of two arrays (p, p).
@@ -236,31 +243,45 @@ def explained_by_cells(const uint8_t[::1, :] fine, int side, const double[:, ::1
     cdef Py_ssize_t n = fine.shape[0], p = fine.shape[1], j, k, i
     cdef const uint8_t[::1, :] coarse = np.asfortranarray(np.asarray(fine) // side)
     cdef double[:, ::1] squares = np.zeros((p, p)), sizes = np.zeros((p, p))
-    cdef double[:, ::1] sums = np.empty((side * side, 4))  # the last only aligns them
+    # Four floats a row, which are added to a cell's in one instruction.
+    cdef Moments[::1] rows = np.column_stack([fit, np.ones((n, 2))]).astype(
+        np.float32, order="C"
+    ).view("f4, f4, f4, f4").ravel()
+    cdef Moments sums[256]
+    cdef Moments one, cell
+    cdef uint8_t[::1] codes = np.empty(n, dtype=np.uint8)
+    cdef uint8_t* code = &codes[0]
     cdef const uint8_t* first
     cdef const uint8_t* second
-    cdef double* cell
     cdef double share, product, within
-    cdef int step
+    cdef uint8_t step
+    if side * side > 256:
+        raise ValueError(f"At most 16 cells a side, got {side}.")
     with nogil:
         for j in range(p):
             for k in range(j + 1):
                 first, step = &coarse[0, j], side * (k < j)
                 second = &coarse[0, k] if k < j else &fine[0, k]
-                memset(&sums[0, 0], 0, 4 * side * side * sizeof(double))
                 for i in range(n):
-                    cell = &sums[first[i] * step + second[i], 0]
-                    cell[0] += values[i, 0]
-                    cell[1] += values[i, 1]
-                    cell[2] += 1
+                    code[i] = first[i] * step + second[i]
+                memset(sums, 0, side * side * sizeof(Moments))
+                for i in range(n):
+                    one, cell = rows[i], sums[code[i]]
+                    sums[code[i]] = Moments(
+                        cell.residual + one.residual,
+                        cell.fitted + one.fitted,
+                        cell.count + one.count,
+                        cell.padding + one.padding,
+                    )
                 product, within = 0, n
                 for i in range(side * side):
-                    share = 1 / max(sums[i, 2], 1)
-                    squares[j, k] += share * sums[i, 0] * sums[i, 0]
-                    product += share * sums[i, 0] * sums[i, 1]
-                    within -= share * sums[i, 1] * sums[i, 1]
-                    sizes[j, k] += sums[i, 2] > 0
-                squares[j, k] += product * product / (within + 1e-6 * n)
+                    cell = sums[i]
+                    share = 1 / max(cell.count, 1)
+                    squares[j, k] += share * cell.residual * cell.residual
+                    product += share * cell.residual * cell.fitted
+                    within -= share * cell.fitted * cell.fitted
+                    sizes[j, k] += cell.count > 0
+                squares[j, k] += product * product / (max(within, 0) + 1e-4 * n)
     return np.asarray(squares), np.asarray(sizes)
 
 

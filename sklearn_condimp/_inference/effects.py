@@ -18,7 +18,7 @@ from .._regression.design import MAX_DUMMIES
 from .._regression.screening import DEFAULT_THRESHOLD
 from .._regression.solver import spread, stack, standardize
 from .._runtime.lazy import lazy
-from .adjustment import Adjustment
+from .adjustment import Adjustment, Fits
 from .curves import fit_curve
 from .estimates import Effect
 from .independence import Sample, independence_test
@@ -66,7 +66,7 @@ class EffectFitter:
             return _Outcome(*_standardized(target.values[:, target.outputs]))
         times = Times.read(target.y)
         censoring = times._replace(event=~times.event).residuals(self.weights)
-        task = context.task(-1, context.visible, DEFAULT_THRESHOLD)
+        task = context.task([], context.visible, DEFAULT_THRESHOLD)
         risk = predict(task, standardize(censoring[:, np.newaxis])).predicted
         tree = DecisionTreeRegressor(
             max_leaf_nodes=_N_STRATA, min_samples_leaf=_MIN_STRATUM, random_state=0
@@ -76,7 +76,7 @@ class EffectFitter:
         return _Outcome(*_standardized(values[:, np.newaxis]), horizon)
 
     def of(
-        self, feature: int, sample: Sample | None, adjustment: Adjustment | None
+        self, feature: int, sample: Sample | None, fits: Fits | None
     ) -> dict[int, Effect]:
         """Return them by column. In a group, each is adjusted for the others' lines."""
         members = self.data.features.columns[feature]
@@ -97,7 +97,7 @@ class EffectFitter:
             return effects | dict.fromkeys(
                 scales, Effect(reason="too few rows have values")
             )
-        if sample is None or adjustment is None:
+        if sample is None or fits is None:
             return effects | dict.fromkeys(scales, Effect(reason=_DETERMINED))
         if np.isin(values, [0, 1]).all() and (values.sum(axis=0) == 1).all():
             # A full set of dummies is one category, whose commonest is the reference.
@@ -109,17 +109,15 @@ class EffectFitter:
         columns = {j: self._expand(j, scale) for j, scale in scales.items()}
         terms = stack([column.values for column in columns.values()])
         owners = np.repeat(list(columns), [c.values.shape[1] for c in columns.values()])
-        slopes = fit_slopes(adjustment, terms, self.outcome.values)
+        slopes = fit_slopes(fits, terms, self.outcome.values)
         if not is_complete.all():
             # Filled gaps would bend the others' slopes, and through those the column's.
             weights = self.weights * is_complete / self.weights[is_complete].mean()
             rows = replace(sample.rows, weights=weights)
-            adjustment = independence_test(
-                replace(sample, line=terms, rows=rows)
-            ).adjustment
-            if adjustment is None:
+            fits = independence_test(replace(sample, line=terms, rows=rows)).fits
+            if fits is None:
                 return effects | dict.fromkeys(scales, Effect(reason=_DETERMINED))
-            among_complete = fit_slopes(adjustment, terms, self.outcome.values)
+            among_complete = fit_slopes(fits, terms, self.outcome.values)
             varies = np.ptp(terms[is_complete], axis=0)[:, np.newaxis] > 0
             slopes = Slopes(
                 *map(np.where, [varies] * len(slopes), among_complete, slopes)
@@ -134,7 +132,7 @@ class EffectFitter:
                 nuisance = np.delete(terms, own[0], axis=1)
                 bias = slopes.bias[own[0]] / column.spreads[0]
                 effects[j] = self._with_curve(
-                    effects[j], adjustment, scales[j], nuisance, bias
+                    effects[j], fits.chosen, scales[j], nuisance, bias
                 )
         return effects
 

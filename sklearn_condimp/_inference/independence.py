@@ -11,8 +11,9 @@ import numpy as np
 from scipy.special import chdtri, stdtr
 
 from .._data.partition import Partition
-from .._regression.bases import LEAF_HEIGHT, TALL, Target, with_bases
-from .._regression.design import Column, Design
+from .._regression.bases import LEAF_HEIGHT, TALL, Trees, gaussians, monotone_terms
+from .._regression.design import Design, encode_column
+from .._regression.screening import N_LEADING, leading_columns
 from .._regression.solver import (
     ROUNDING,
     Regression,
@@ -24,7 +25,7 @@ from .._regression.solver import (
     standardize,
     whitening,
 )
-from .adjustment import Adjustment
+from .adjustment import Adjustment, Fits
 from .series import (
     first_autocorrelation,
     follows_recent_rows,
@@ -37,15 +38,15 @@ NOTABLE = 0.05  # a p-value that someone may act on, and so worth checking
 # Of the level, for the line, the curve and the contribution. Most effects have a slope,
 # which so needs a z of 2.1 in place of 2.0.
 SHARES = (0.65, 0.25, 0.1)
-# Trees for the feature, trees for y, and Gaussians. Twice as many lower a proxy's bias
-# by little, and cost real effects as much.
-SMALL, LARGE = (12, 10, 48), (30, 20, 128)
+# Trees for the feature, trees for y, and Gaussians: at first, and those that may be added.
+# Twice as many lower a proxy's bias by little, and cost real effects as much.
+SMALL, LARGE = (8, 6, 32), (12, 12, 64)
 # The evidence of shared structure is a chi-squared, taken at the PILOT penalty. Beyond
 # ENLARGE, which chance seldom reaches, the large bases replace the small.
-PILOT, ENLARGE = 3, 6
+PILOT, ENLARGE = 3, 8
 # The penalty is SCALE over that evidence: less loses real effects, and more credits
 # proxies. At the top of its range, only the tall bases are still fitted.
-SCALE, PENALTY_RANGE = 35, (0.1, 500)
+SCALE, PENALTY_RANGE = 25, (0.1, 500)
 # A finding is marked if its z is beyond the first, and its excess, counted up to the
 # second, times the share by which the slope fell, times the odds of the feature's variance
 # that the bases explained, is over REMNANT. A weaker one is more often a cause's.
@@ -71,7 +72,8 @@ class Sample:
     curve: np.ndarray  # a number's normal score, squared; and plain, if that is news
     y: np.ndarray
     contribution: np.ndarray  # what the feature adds to the model's prediction of y
-    predictions: list[Column]  # of the feature, from the given columns
+    predictions: list[np.ndarray]  # (n_rows,): of the feature, from the given columns
+    local: np.ndarray  # the one or two of those in whose cells it differs clearly
     rows: Rows
     is_discrete: bool  # y is bounded, as classes and events are
     is_cross_fitted: bool  # each row's contribution was learned from the others' y
@@ -84,7 +86,7 @@ class Evidence:
     pvalue: float = 1.0
     is_serial: bool = False  # the feature and y both depend on earlier rows
     may_be_proxy: bool = False  # structure that was missed could explain the finding
-    adjustment: Adjustment | None = None  # None if nothing is left of x or of y
+    fits: Fits | None = None  # None if nothing is left of x or of y
 
 
 class _Variables(NamedTuple):
@@ -125,23 +127,26 @@ def independence_test(sample: Sample) -> Evidence:
     adjustment, variables, plain = fitted
 
     # 2. The bases, and their penalty.
+    for_slopes = adjustment
     if len(sample.given):
-        adjustment = _add_bases(sample, adjustment, variables, plain)
-    scores = _Scores.of(adjustment, variables)
-    if is_serial := _is_serial(sample, adjustment, scores):
-        adjustment = replace(adjustment, is_serial=True)
-        scores = scores._replace(noise=replace(scores.noise, is_serial=True))
+        adjustment, for_slopes = _add_bases(sample, adjustment, variables, plain)
+    fits = Fits(for_slopes, None if for_slopes is adjustment else adjustment)
 
     # 3. The scores.
+    scores = _Scores.of(adjustment, variables)
+    if is_serial := _is_serial(sample, adjustment, scores):
+        scores = scores._replace(noise=replace(scores.noise, is_serial=True))
+        fits = fits._replace(chosen=replace(for_slopes, is_serial=True))
     pvalues = _pvalues(sample, scores, plain)
     if is_serial and sample.time_ordered is not True:
         # A guess must not move the slope, so the filter can only raise the p-values.
-        filtered = _filtered(adjustment, plain)
-        of_changes = variables.split(filtered.linear(stack(variables)))
-        pvalues = np.maximum(
-            pvalues, _pvalues(sample, _Scores.of(filtered, variables), of_changes)
+        filtered = _filtered(replace(adjustment, is_serial=True), plain)
+        plain_changes = variables.split(filtered.linear(stack(variables)))
+        of_changes = _pvalues(sample, _Scores.of(filtered, variables), plain_changes)
+        pvalues, fits = (
+            np.maximum(pvalues, of_changes),
+            fits._replace(filtered=filtered),
         )
-        adjustment = replace(adjustment, filtered=filtered)
 
     # 4. The p-value, and the mark.
     shares = np.array(SHARES)
@@ -149,7 +154,7 @@ def independence_test(sample: Sample) -> Evidence:
     best = int(np.argmin(pvalues / shares))
     pvalue = min(pvalues[best] / shares[best], 1.0)
     is_marked = pvalue < NOTABLE and _is_remnant(scores, plain, best, pvalue)
-    return Evidence(float(pvalue), is_serial, bool(is_marked), adjustment)
+    return Evidence(float(pvalue), is_serial, bool(is_marked), fits)
 
 
 def _pvalues(sample: Sample, scores: _Scores, plain: _Variables) -> np.ndarray:
@@ -174,7 +179,8 @@ def _filtered(adjustment: Adjustment, plain: _Variables) -> Adjustment:
     """Return the same adjustment, on rows that have lost the errors' autocorrelation."""
     fit, errors = adjustment.regression, _fall(plain, 0)
     rows = replace(fit.rows, autocorrelation=first_autocorrelation(errors))
-    regression = Regression(fit.terms.copy("F"), fit.n_linear, rows)
+    first, *bases = (block.copy("F") for block in fit.blocks)
+    regression = Regression(rows).with_linear([first]).with_bases(*bases)
     return replace(adjustment, regression=regression)
 
 
@@ -187,7 +193,7 @@ def _fit_least_squares(
     """
     n_rows = sample.design.n_rows
     fit = Regression.linear(sample.linear, n_rows, sample.rows)
-    y = sample.y if sample.is_discrete else _winsorize(sample.y, fit)
+    y = sample.y if sample.is_discrete else winsorize(sample.y, fit)
     # The contribution's unit is of no account, but those of its outputs are y's.
     contribution = sample.contribution / np.where(y.any(axis=0), spread(y), np.inf)
     contribution /= np.abs(contribution).max(initial=1e-300)
@@ -215,7 +221,7 @@ def _fit_least_squares(
     return adjustment, variables, plain
 
 
-def _winsorize(y: np.ndarray, fit: Regression) -> np.ndarray:
+def winsorize(y: np.ndarray, fit: Regression) -> np.ndarray:
     """Clip the residuals that are far beyond all but the largest few.
 
     So few are clipped that the mean hardly moves. Rows at y's median do not count, as a y
@@ -241,31 +247,15 @@ def _winsorize(y: np.ndarray, fit: Regression) -> np.ndarray:
 
 def _add_bases(
     sample: Sample, linear: Adjustment, variables: _Variables, plain: _Variables
-) -> Adjustment:
-    """Take out the more, the more structure the feature and y are seen to share."""
+) -> tuple[Adjustment, Adjustment]:
+    """Take out the more, the more structure the feature and y are seen to share.
+
+    The first adjustment is for the test, and the second for the slopes.
+    """
     design, fit = sample.design, linear.regression
     order = design.order[fit.rows.weights_of(design.n_rows)[design.order] > 0]
-    of_x = sample.ranked, fit.residuals(sample.ranked)
     # Less the feature's own line and curve, which bases for y would else absorb.
     rest = residualize(plain.y, orthonormal(stack(plain[:2])))
-
-    def pilot(
-        sizes: tuple[int, int, int], y: np.ndarray, height: float
-    ) -> tuple[Adjustment, _Scores, np.ndarray]:
-        of_y = Target(y, fit.residuals(y), sizes[1], (height, TALL))
-        targets = [Target(*of_x, sizes[0]), of_y]
-        regression, _, local = with_bases(
-            design,
-            sample.linear,
-            fit.rows,
-            sample.given,
-            sample.predictions,
-            targets,
-            sizes[2],
-            order,
-        )
-        adjustment = replace(linear, regression=regression or fit, alpha=PILOT)
-        return adjustment, _Scores.of(adjustment, variables), local
 
     def less_own_effect(residuals: _Variables) -> np.ndarray:
         slopes = np.linalg.lstsq(
@@ -273,28 +263,57 @@ def _add_bases(
         )[0]
         return variables.y - stack(variables[:2]) @ slopes
 
+    both = stack([sample.ranked, less_own_effect(plain)])
+    residuals = fit.residuals(both)
+    of_x, of_y = np.hsplit(residuals, [sample.ranked.shape[1]])
+    local = sample.local
+    leading = leading_columns(design, both, residuals, sample.given)
+    leading = np.append(local, leading[~np.isin(leading, local)])[:N_LEADING]
+    if not len(leading):
+        return linear, linear
+    predictions = [encode_column(one) for one in sample.predictions]
+    columns = [design[j] for j in leading] + predictions
+    # A prediction's square is low, as it would else absorb a U-shaped effect.
+    few = monotone_terms(columns) + [TALL * column.linear for column in predictions]
+    few += [LEAF_HEIGHT * np.square(column.scores) for column in predictions]
+    trees = Trees.grow(columns, of_x, SMALL[0], order)
     # Only y's clear cuts are kept here, so that noise does not make y look curved.
-    adjustment, scores, local = pilot(SMALL, less_own_effect(plain), 0)
+    for_y = Trees.grow(columns, of_y, SMALL[1], order)
+    relevance = trees.relevance() + for_y.relevance(for_y.is_clear)
+    bases = [*few, trees.terms(LEAF_HEIGHT), for_y.terms(TALL * for_y.is_clear)]
+    small = fit.with_bases(
+        stack(bases + gaussians(design, columns, relevance, local, SMALL[2], order))
+    )
+    adjustment = replace(linear, regression=small, alpha=PILOT)
+    scores = _Scores.of(adjustment, variables)
     curvature = _curvature(rest, linear.degrees - adjustment.degrees, scores.noise)
-    evidence = min(_hausman(scores, plain, rest), curvature)
-    if evidence > ENLARGE:
-        y = less_own_effect(scores.once)
-        del adjustment, scores  # and with them the memory of the small bases
-        adjustment, scores, local = pilot(LARGE, y, LEAF_HEIGHT)
-        evidence = min(_hausman(scores, plain, rest), curvature)
+    if (evidence := _hausman(scores, plain, rest)) > ENLARGE:
+        trees = trees.grow_more(LARGE[0])
+        of_y = fit.residuals(less_own_effect(scores.once))
+        for_y = Trees.grow(columns, of_y, LARGE[1], order)
+        relevance += trees.relevance() + for_y.relevance()
+        bases = [trees.terms(LEAF_HEIGHT), for_y.terms(LEAF_HEIGHT)]
+        bases += gaussians(design, columns, relevance, local, LARGE[2], order)
+        adjustment = replace(adjustment, regression=small.with_bases(stack(bases)))
     if len(local):
         side = round(N_CELLS ** (1 / len(local)))
         cells = design.cells(local, side) @ side ** np.arange(len(local))
         adjustment = replace(adjustment, cells=Partition(cells))
-    alpha = np.clip(SCALE / max(evidence, ROUNDING), *PENALTY_RANGE)
-    return replace(adjustment, alpha=float(alpha))
+    adjustment = replace(adjustment, alpha=_penalty(evidence))
+    if curvature >= min(evidence, ENLARGE):
+        return adjustment, adjustment
+    # Where y is not seen to be curved, a slope that the bases move may have been right.
+    return adjustment, replace(adjustment, regression=small, alpha=_penalty(curvature))
+
+
+def _penalty(evidence: float) -> float:
+    return float(np.clip(SCALE / max(evidence, ROUNDING), *PENALTY_RANGE))
 
 
 def _curvature(rest: np.ndarray, n_fitted: float, noise: Noise) -> float:
     """Return the chi-squared by which the bases fit y better than they would noise.
 
-    `rest` is what least squares leaves of y. If the bases fit none of it, then a slope
-    that they move was right before, as is that of a lag of y.
+    `rest` is what least squares leaves of y.
     """
     ratio = np.square(rest).sum() / max(np.square(noise.residuals).sum(), ROUNDING**2)
     z = ((ratio - 1) * noise.degrees - n_fitted) / np.sqrt(2 * max(n_fitted, 1))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from .._regression.solver import DETERMINED, ROUNDING, stack, whitening
-from .adjustment import Adjustment
+from .adjustment import Adjustment, Fits
 from .variance import bias_allowance
 
 LEVEL = 0.95  # of intervals and bands
@@ -32,16 +32,29 @@ class Slopes(NamedTuple):
         return Slopes(*(values[terms] for values in self))
 
 
-def fit_slopes(adjustment: Adjustment, terms: np.ndarray, y: np.ndarray) -> Slopes:
+def _solve(adjustment: Adjustment, both: np.ndarray, size: int, least: float) -> tuple:
+    """Regress the other columns of `both` on its first `size`, which are the terms.
+
+    It returns the slopes, the weights of y in them, the terms' and y's residuals, and
+    the whitening of those of the terms' directions whose squares are over `least`.
+    """
+    once, twice = adjustment(both)
+    terms, y = once[:, :size], once[:, size:]
+    white = whitening(terms.T @ terms, least)
+    slopes = white @ white.T @ (terms.T @ y)
+    return slopes, twice[:, :size] @ white @ white.T, terms, y - terms @ slopes, white
+
+
+def fit_slopes(fits: Fits, terms: np.ndarray, y: np.ndarray) -> Slopes:
     """Regress y (n, n_outputs) on all the standardized `terms` (n, k) at once."""
-    both, size = stack([terms, y]), [terms.shape[1]]
-    plain, y = np.hsplit(adjustment.linear(both), size)
-    (once, left), (twice, _) = (np.hsplit(v, size) for v in adjustment(both))
+    both, size, adjustment = stack([terms, y]), terms.shape[1], fits.chosen
+    plain, y = np.hsplit(adjustment.linear(both), [size])
     least = ROUNDING * len(y) + DETERMINED * np.square(plain).sum(axis=0).min()
-    white = whitening(once.T @ once, least)
-    weights = twice @ white @ white.T
-    slopes = weights.T @ y
-    residuals = left - once @ slopes
+    slopes, weights, once, residuals, white = _solve(adjustment, both, size, least)
+    flexible, filtered = (
+        slopes if other is None else _solve(other, both, size, least)[0]
+        for other in fits[1:]
+    )
     # A slope is known if its axis lies in the directions that have a residual.
     estimable = np.linalg.qr(once.T @ once @ white)[0]
     is_known = np.square(estimable).sum(axis=1) > 1 - DETERMINED**0.5
@@ -53,20 +66,14 @@ def fit_slopes(adjustment: Adjustment, terms: np.ndarray, y: np.ndarray) -> Slop
             variance, degrees[j, k] = noise.variance(weights[:, [j]])
             errors[j, k] = np.sqrt(variance)
     slopes[~is_known] = np.nan
-    if adjustment.filtered is not None:
-        # Series that wander escape Bartlett's factor, but not the filter.
-        errors = np.hypot(
-            errors,
-            slopes
-            - fit_slopes(adjustment.filtered, terms, both[:, size[0] :]).estimates,
-        )
+    # Series that wander escape Bartlett's factor, but not the filter.
+    errors = np.hypot(errors, slopes - filtered)
     margins = errors * stdtrit(degrees, (1 + LEVEL) / 2)
     # Structure that was missed would move a slope on, the way that the found one did.
     fall = np.linalg.lstsq(plain, y, rcond=ROUNDING**0.5)[0] - slopes
     bias = np.maximum(bias_allowance(np.abs(fall), errors), EXTENSION * np.abs(fall))
-    low, high = (
-        slopes - margins - bias * (fall > 0),
-        slopes + margins + bias * (fall < 0),
-    )
+    ends = [slopes, slopes - np.sign(fall) * bias, flexible]
+    low, high = np.min(ends, axis=0) - margins, np.max(ends, axis=0) + margins
+    bias = np.ptp(ends, axis=0)
     is_unsettled = np.abs(fall) > np.maximum(_FAR_MOVED * errors, np.abs(slopes))
     return Slopes(slopes, errors, low, high, bias, is_unsettled)

@@ -11,7 +11,11 @@ from .._conditioning.sampler import Conditioning, Context
 from .._holdout.splits import is_forward
 from .._holdout.study import Study
 from .._regression.design import Column, encode_column
-from .._regression.screening import DEFAULT_THRESHOLD, fits_all, select_columns
+from .._regression.screening import (
+    DEFAULT_THRESHOLD,
+    fits_all,
+    select_columns,
+)
 from .._regression.solver import Rows, stack
 from .._runtime.lazy import lazy
 from .._runtime.parallel import deal, in_order, one_blas_thread, workers_for
@@ -31,7 +35,7 @@ class Question(NamedTuple):
 
 
 class Answer(NamedTuple):
-    evidence: Evidence  # without its adjustment, which is as large as the bases
+    evidence: Evidence  # without its fits, which are as large as the bases
     effects: dict[int, Effect]
 
 
@@ -86,8 +90,8 @@ class Tester:
             sample = self._sample(question)
             evidence = independence_test(sample)
         if question.wants_effects:
-            effects = self.effects.of(question.features[0], sample, evidence.adjustment)
-        return Answer(replace(evidence, adjustment=None), effects)
+            effects = self.effects.of(question.features[0], sample, evidence.fits)
+        return Answer(replace(evidence, fits=None), effects)
 
     def _sample(self, question: Question) -> Sample:
         context, design = self.context, self.context.design
@@ -98,10 +102,9 @@ class Tester:
         y = self.y if question.y is None else question.y
         if question.y is not None:
             weights = weights * self.is_judged
-        factors = [context.strata_partition] * (context.strata is not None)
         rows = Rows(
             weights / weights[weights > 0].mean() if np.ptp(weights) else None,
-            (*factors, *design.factors(given)),
+            (*context.strata_factors, *design.factors(given)),
         )
         own = [
             [design[j] for j in context.columns_of[f].tolist()]
@@ -113,7 +116,7 @@ class Tester:
             # Double selection (Belloni et al. 2014): those that predict the feature or y.
             of_x = select_columns(design, ranked, given, DEFAULT_THRESHOLD, rows)[0]
             columns = np.union1d(of_x, np.intersect1d(self._predictors, given))
-        index = conditioning.index
+        mean = conditioning.mean
         return Sample(
             design,
             given,
@@ -125,7 +128,8 @@ class Tester:
             np.zeros(y.shape)
             if question.contribution is None
             else question.contribution,
-            [] if index is None else [encode_column(index.components[:, 0])],
+            [mean.predicted[:, 0]] if mean and len(mean.columns) else [],
+            mean.local if mean else given[:0],
             rows,
             is_discrete=self.is_survival or ((y == y.min()) | (y == y.max())).all(),
             is_cross_fitted=self.is_cross_fitted,

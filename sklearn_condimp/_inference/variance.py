@@ -12,10 +12,10 @@ from .series import bartlett_factor
 
 # A robust variance under the classical one is believed as far as its own relative
 # variance is under this. Where a few rows carry a term, it is often far too small.
-CREDIBLE = 0.1
+CREDIBLE = 0.05
 # The bias that is allowed for, over the geometric mean of a slope's fall and its standard
 # error. On laws learned from real tables, less credits over a tenth of the proxies.
-BIAS = 0.6
+BIAS = 0.65
 
 
 def bias_allowance(fall: np.ndarray, error: np.ndarray) -> np.ndarray:

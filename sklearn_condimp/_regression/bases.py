@@ -1,4 +1,4 @@
-"""Nonlinear terms: the splits of small boosted trees, and Gaussian radial bases."""
+"""Nonlinear terms: the cuts of small boosted trees, and Gaussian radial bases."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -8,140 +8,120 @@ import numpy as np
 
 from .._core.bases import boost, choose_centres, split_contrasts
 from .design import Column, Design
-from .screening import leading_columns
-from .solver import Regression, Rows, stack, standardize
+from .solver import stack, standardize
 
-LEARNING_RATE = 0.2  # faster trees fit more noise, and slower ones repeat their cuts
+LEARNING_RATE = 0.25  # faster trees fit more noise, and slower ones repeat their cuts
 MIN_LEAF = 5  # rows; a smaller leaf would only take out its own rows' noise
-_MAX_GROWN = 4096  # rows, which place a cut about as well as all would
+MAX_GROWN = 2048  # rows, which place a cut about as well as all would
+# In residual variances. The best of a node's cuts seldom gains as much by chance.
+CLEAR_GAIN = 14
 # The heights of the bases, whose squares weigh them against the one penalty. Those that
 # are few and known to matter are tall, and so hardly shrunk. A leaf is one of hundreds.
-TALL, LEAF_HEIGHT, GAUSSIAN_HEIGHT = 6, 0.17, 3
-CLEAR_GAIN = (
-    18  # in residual variances. The best of a node's cuts seldom gains it by chance.
-)
+TALL, LEAF_HEIGHT, GAUSSIAN_HEIGHT = 2.5, 0.2, 3
 # Of a Gaussian, in squared gaps between centres: in many columns, and in one or two.
 # Wider ones blur clusters and sites, and narrower ones make steps of a smooth surface.
 WIDTHS = 0.5, 1
 _ROWS_PER_CENTRE = 8  # among which the centres are placed
 
 
-class Target(NamedTuple):
-    """A variable (n_rows, k) for which `n_trees` are grown."""
+class Trees(NamedTuple):
+    """Boosted trees of depth 3. The arrays are (n_trees, 8), and node 1 is the root."""
 
-    values: np.ndarray
-    residuals: np.ndarray  # of least squares
-    n_trees: int
-    # The heights of the cuts that chance could have made, and of the clear ones.
-    heights: tuple[float, float] = LEAF_HEIGHT, LEAF_HEIGHT
+    columns: list[Column]
+    splits: np.ndarray  # each node's position in `columns`
+    cuts: np.ndarray
+    gains: np.ndarray  # in variances of the target; 0 where there is no cut
+    bins: np.ndarray  # (n_grown, n_columns), of the rows that they were grown on
+    left: np.ndarray  # (k, n_grown): what they leave of the residuals there
+
+    @classmethod
+    def grow(
+        cls,
+        columns: list[Column],
+        residuals: np.ndarray,
+        n_trees: int,
+        sample: np.ndarray,
+    ) -> "Trees":
+        """Fit `residuals` (n_rows, k), in turn, on the first rows of `sample`."""
+        sample = sample[:MAX_GROWN]
+        bins = (
+            np.array([column.bins for column in columns]).take(sample, axis=1).T.copy()
+        )
+        left = standardize(residuals[sample]).T.astype(np.float32, "C")
+        return cls(
+            columns, *boost(bins, left, n_trees, LEARNING_RATE, MIN_LEAF), bins, left
+        )
+
+    def grow_more(self, n_trees: int) -> "Trees":
+        """Return the next trees of the same boosting."""
+        left = self.left.copy()
+        nodes = boost(self.bins, left, n_trees, LEARNING_RATE, MIN_LEAF)
+        return Trees(self.columns, *nodes, self.bins, left)
+
+    def relevance(self, is_counted: np.ndarray | bool = True) -> np.ndarray:
+        """Return what the cuts in each of the columns gain."""
+        gains = (self.gains * is_counted).ravel()
+        return np.bincount(self.splits.ravel(), gains, len(self.columns))
+
+    @property
+    def is_clear(self) -> np.ndarray:
+        """A mask of the nodes whose cut is not due to chance."""
+        return self.gains > CLEAR_GAIN
+
+    def terms(self, heights: np.ndarray | float) -> np.ndarray:
+        """Return a contrast (n_rows, k) for each cut that has a height."""
+        heights = heights * (self.gains > 0.0)
+        bins = np.array([column.bins for column in self.columns]).T
+        out = np.empty((len(bins), np.count_nonzero(heights)), order="F")
+        if out.size:
+            split_contrasts(
+                bins, self.splits, self.cuts, heights.astype(np.float64), out
+            )
+        return out
 
 
-class Expansion(NamedTuple):
-    """A regression with bases, and what was seen in making them."""
-
-    regression: Regression | None  # None if there are no bases
-    columns: np.ndarray  # those that show clear structure, the most relevant first
-    local: np.ndarray  # the one or two of them whose cells differ clearly, if any
+def monotone_terms(columns: Sequence[Column]) -> list[np.ndarray]:
+    """Return the numbers' scores, which follow a bend that their values do not."""
+    return [TALL * column.scores for column in columns if column.is_number]
 
 
-def with_bases(
+def gaussians(
     design: Design,
-    linear: Sequence[np.ndarray],
-    rows: Rows,
-    allowed: np.ndarray,
-    predictions: Sequence[Column],
-    targets: Sequence[Target],
+    columns: list[Column],
+    relevance: np.ndarray,
+    local: np.ndarray,
     n_centres: int,
     sample: np.ndarray,
-    only_if_clear: bool = False,
-) -> Expansion:
-    """Return the regression on `linear` terms and on bases that suit the `targets`.
-
-    The bases are made from the `allowed` columns and from `predictions` of the feature,
-    on the rows in `sample`. With `only_if_clear` there are none unless a cut or the
-    cells of some columns clearly explain a target.
-    """
-    leading, local = leading_columns(
-        design,
-        stack([target.values for target in targets]),
-        stack([target.residuals for target in targets]),
-        allowed,
-    )
-    if not len(leading):
-        return Expansion(None, leading, local)
-    columns, sample = [*(design[j] for j in leading), *predictions], sample[:_MAX_GROWN]
-    bins = np.array([column.bins for column in columns]).T
-    grown = np.ascontiguousarray(bins[sample])
-    trees = zip(
-        *(_grow_trees(grown, target, sample) for target in targets), strict=True
-    )
-    splits, cuts, gains, heights = map(np.concatenate, trees)
-    relevance = np.bincount(splits.ravel(), gains.ravel(), len(columns)) / len(sample)
-    is_clear = np.bincount(splits[gains > CLEAR_GAIN], minlength=len(columns)) > 0
-    is_clear[: len(local)] = True
-    order = np.argsort(-relevance[: len(leading)], kind="stable")
-    clear = leading[order[is_clear[order]]]
-    if only_if_clear and not is_clear.any():
-        return Expansion(None, clear, local)
-
-    scores = stack([column.scores for column in columns])
+) -> list[np.ndarray]:
+    """Return radial bases in the trees' columns, and finer ones in the `local` columns."""
     # The root keeps the lesser columns in view, whose gains are mostly in interactions.
     stretch = np.sqrt(relevance + 1e-9)
+    scores = stack([column.scores for column in columns])
     spaces = [scores * np.sqrt(stretch / stretch.sum())]
     if len(local):
         spaces.append(stack([design[j].ranks for j in local]) / design.n_rows)
-    centres = [_centres(points[sample], n_centres) for points in spaces]
-
-    # A prediction's square is low, as it would else absorb a U-shaped effect.
-    smooth = [TALL * scores, *(TALL * column.linear for column in predictions)]
-    smooth += [LEAF_HEIGHT * np.square(column.scores) for column in predictions]
-    known = stack([np.ones(design.n_rows), *linear, *smooth])
-    sizes = [known.shape[1], np.count_nonzero(heights), *(len(c) for c, _ in centres)]
-    terms = np.empty((design.n_rows, sum(sizes)), order="F")
-    first, contrasts, *gaussians = np.split(terms, np.cumsum(sizes)[:-1], axis=1)
-    first[:] = known
-    if contrasts.size:
-        split_contrasts(bins, splits, cuts, heights, contrasts)
-    for points, (at, gap), width, out in zip(
-        spaces, centres, WIDTHS, gaussians, strict=False
-    ):
-        _fill_gaussians(points, at, width * gap, out)
-
-    n_linear = 1 + sum(t.size for t in linear) // design.n_rows
-    return Expansion(Regression(terms, n_linear, rows), clear, local)
+    return [
+        _gaussians(points, sample[: _ROWS_PER_CENTRE * n_centres], n_centres, width)
+        for points, width in zip(spaces, WIDTHS, strict=False)
+    ]
 
 
-def _grow_trees(bins: np.ndarray, target: Target, sample: np.ndarray) -> tuple:
-    """Return the column, cut, gain and height of each node: arrays (n_trees, 8)."""
-    residuals = standardize(target.residuals[sample]).T.astype(np.float32, "C")
-    splits, cuts, gains = boost(
-        bins, residuals, target.n_trees, LEARNING_RATE, MIN_LEAF
-    )
-    heights = np.take(target.heights, gains > CLEAR_GAIN) * (gains > 0.0)
-    return splits, cuts, gains * (heights > 0), heights.astype(np.float64)
-
-
-def _centres(points: np.ndarray, size: int) -> tuple[np.ndarray, float]:
-    """Return centres for the Gaussians, and the usual squared gap between them."""
-    points = np.asfortranarray(points[: _ROWS_PER_CENTRE * size])
-    centres, gaps = choose_centres(
-        points, _luck(len(points)), min(size, len(points) // 2 + 1)
-    )
-    return centres, gaps[len(gaps) // 2 :].mean()
+def _gaussians(
+    points: np.ndarray, sample: np.ndarray, size: int, width: float
+) -> np.ndarray:
+    """Return exp(-distance² / width) for each centre, scaled to one sum in every row."""
+    some, size = np.asfortranarray(points[sample]), min(size, len(sample) // 2 + 1)
+    centres, gaps = choose_centres(some, _luck(len(sample)), size)
+    width *= gaps[len(gaps) // 2 :].mean()
+    out = (centres * (2 / width)) @ points.T
+    out -= np.square(centres).sum(axis=1, keepdims=True) / width
+    out -= out.max(axis=0)
+    np.exp(out.clip(-30, 0, out=out), out=out)  # denormal numbers are slow
+    out *= GAUSSIAN_HEIGHT / out.sum(axis=0)
+    return out.T
 
 
 @lru_cache(maxsize=8)
 def _luck(size: int) -> np.ndarray:
     """The largest product with these is a draw in proportion to the other factor."""
     return 1 / np.random.default_rng(0).exponential(size=size)
-
-
-def _fill_gaussians(
-    points: np.ndarray, centres: np.ndarray, width: float, out: np.ndarray
-) -> None:
-    """Write exp(-distance² / width) for each centre, scaled to one sum in every row."""
-    out = np.matmul(centres * (2 / width), points.T, out=out.T)
-    out -= np.square(centres).sum(axis=1, keepdims=True) / width
-    out -= out.max(axis=0)
-    np.exp(out.clip(-30, 0, out=out), out=out)  # denormal numbers are slow
-    out *= GAUSSIAN_HEIGHT / out.sum(axis=0)

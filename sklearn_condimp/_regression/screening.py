@@ -57,7 +57,7 @@ def select_columns(
             np.append(selected, allowed[found]),
             np.delete(allowed, found),
         )
-        fit = Regression.linear(design.terms(selected, ranked=True), n_rows, rows)
+        fit = fit.with_linear(design.terms(selected[-len(found) :], ranked=True))
     return selected, fit
 
 
@@ -65,9 +65,8 @@ def _excess_chi_squared(
     design: Design, residuals: np.ndarray, columns: np.ndarray, level: float, rows: Rows
 ) -> np.ndarray:
     """Return how far each column's association is beyond its critical value."""
-    weights = rows.weights_of(design.n_rows)
-    pooled = weights @ np.square(residuals) + 1e-300
-    residuals = residuals * weights[:, np.newaxis]
+    pooled = rows.weigh(np.square(residuals)).sum(axis=0) + 1e-300
+    residuals = rows.weigh(residuals)
     squares = np.square(design.ranked.T @ residuals)
     starts = design.sizes.cumsum() - design.sizes
     degrees, at = np.unique(design.sizes[columns], return_inverse=True)
@@ -95,11 +94,10 @@ def _excess_chi_squared(
 
 def leading_columns(
     design: Design, targets: np.ndarray, residuals: np.ndarray, allowed: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the `allowed` columns from which bases for `targets` (n, k) are made.
+) -> np.ndarray:
+    """Return the `allowed` columns that go most with `targets` (n, k), in a line or a curve.
 
-    They are those that go most with the targets, in a line or a curve. The second array
-    has the one or two of them in whose cells the linear fit's `residuals` differ clearly.
+    `residuals` are what a linear fit leaves of those.
     """
     sample, (terms, squares) = design.sample, design.screened
     # The factors of a product, and the causes of a spread, go with the absolute value.
@@ -110,24 +108,21 @@ def leading_columns(
     allowed = allowed[strengths[allowed] > 0]
     # Rounded, so that columns that are equally strong are in one order everywhere.
     ranking = np.argsort(-strengths[allowed].astype(np.float32), kind="stable")
-    columns = allowed[ranking[:_N_PAIRED]]
-    target, residual = both[:_PAIRED_ROWS, [0, targets.shape[1]]].T
-    local = _search_cells(design, columns, target, residual)
-    return np.append(local, columns[~np.isin(columns, local)])[:N_LEADING], local
+    return allowed[ranking[:_N_PAIRED]]
 
 
-def _search_cells(
+def local_columns(
     design: Design, columns: np.ndarray, target: np.ndarray, residual: np.ndarray
 ) -> np.ndarray:
     """Return the column or the pair whose cells explain most, if that is significant.
 
     A map, a season or an exclusive or shows in no single cut, so no tree would find it.
     """
-    rows = design.sample[: len(residual)]
+    rows = design.sample[:_PAIRED_ROWS]
     if not len(columns) or (side := int(np.sqrt(len(rows) / _ROWS_PER_CELL))) < 2:
         return columns[:0]
     cells = design.cells(columns, side**2, rows).astype(np.uint8)
-    target, residual = standardize(stack([target, residual])).T
+    target, residual = standardize(stack([target[rows], residual[rows]])).T
     fitted = target - residual * np.mean(target * residual)
     fitted /= np.sqrt(np.mean(fitted**2) + DETERMINED)
     squares, n_cells = explained_by_cells(

@@ -1,17 +1,19 @@
 """Weighted least squares on linear terms, and ridge regression on further bases."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import numpy as np
 
-from .._core.linalg import factorize, gram, subtract_fit
+from .._core.linalg import factorize, solve
 from .._data.partition import Partition
 
 # Of a variable's variance. A table holds 7 digits, so less than this is rounding error.
 ROUNDING = 1e-10
 # Under this share of its variance, a variable's residual is too little to test.
 DETERMINED = 1e-4
+_N_PROBES = 16  # vectors of random signs, on which a trace is measured
 _N_SWEEPS = 10  # over crossed factors; each leaves a small share of the last's error
 
 
@@ -25,9 +27,11 @@ def stack(parts: Sequence[np.ndarray]) -> np.ndarray:
 def standardize(values: np.ndarray) -> np.ndarray:
     """Give each column a mean of 0 and a variance of 1. A constant one becomes 0."""
     values = values - values[:1]  # which leaves a constant exactly 0
-    values = values / np.abs(values).max(axis=0).clip(1e-300)  # so no square overflows
-    values -= values.mean(axis=0)
-    return values / np.sqrt(np.square(values).mean(axis=0)).clip(1e-300)
+    values /= np.maximum(np.abs(values).max(axis=0), 1e-300)  # so no square overflows
+    values -= values.sum(axis=0) / len(values)
+    squares = np.einsum("i...,i...->...", values, values)
+    values /= np.maximum(np.sqrt(squares / len(values)), 1e-300)
+    return values
 
 
 def spread(values: np.ndarray) -> np.ndarray:
@@ -84,30 +88,57 @@ class Rows:
             values -= factor.means(values, self.weights)
         return values
 
+    def weigh(self, values: np.ndarray) -> np.ndarray:
+        """Multiply by the weights."""
+        return values if self.weights is None else (values.T * self.weights).T
+
     def scale(self, values: np.ndarray) -> np.ndarray:
         """Multiply by the weights' roots, after which the rows count alike."""
         return values if self.weights is None else (values.T * self.weights**0.5).T
 
 
+@dataclass(frozen=True)
 class Regression:
-    """Weighted least squares on `terms` (n, k), and on the rows' fixed effects.
+    """Weighted least squares on some `blocks` of terms, and on the rows' fixed effects.
 
     The first `n_linear` terms are a constant and standardized variables. The others are
     bases, whose squared slopes are penalized by `alpha`. An infinite one leaves them out.
     """
 
-    def __init__(self, terms: np.ndarray, n_linear: int, rows: Rows) -> None:
-        self.terms, self.n_linear = rows.demean(rows.filter(terms)), n_linear
-        self.rows, self._gram = rows, gram(rows.scale(terms))
-        self._factors: dict[float, np.ndarray] = {}
+    rows: Rows
+    blocks: tuple[np.ndarray, ...] = ()  # each is (n_rows, k)
+    gram: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))  # lower triangle
+    n_linear: int = 0
+    _factors: dict[float, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def linear(
         cls, terms: Sequence[np.ndarray], n_rows: int, rows: Rows
     ) -> "Regression":
-        """Regress on a constant and on these terms alone."""
-        matrix = stack([np.ones(n_rows), *terms])
-        return cls(matrix, matrix.shape[1], rows)
+        """Regress on a constant and on these terms."""
+        return cls(rows).with_linear([np.ones(n_rows), *terms])
+
+    def with_linear(self, terms: Sequence[np.ndarray]) -> "Regression":
+        """Add terms without a penalty, before there are any bases."""
+        wider = self.with_bases(stack(terms))
+        return replace(wider, n_linear=len(wider.gram))
+
+    def with_bases(self, *bases: np.ndarray) -> "Regression":
+        """Add blocks of penalized terms. They may be overwritten."""
+        new = [
+            self.rows.demean(self.rows.filter(block)) for block in bases if block.size
+        ]
+        blocks, old = (*self.blocks, *new), len(self.gram)
+        ends = np.cumsum([0, *(block.shape[1] for block in blocks)])
+        gram = np.zeros((ends[-1], ends[-1]), order="F")
+        gram[:old, :old] = self.gram
+        for i in range(len(self.blocks), len(blocks)):
+            weighted = self.rows.weigh(blocks[i])
+            for j in range(i + 1):
+                gram[ends[i] : ends[i + 1], ends[j] : ends[j + 1]] = (
+                    weighted.T @ blocks[j]
+                )
+        return Regression(self.rows, blocks, gram, self.n_linear)
 
     @property
     def n_parameters(self) -> int:
@@ -116,34 +147,86 @@ class Regression:
 
     def residuals(self, values: np.ndarray, alpha: float = np.inf) -> np.ndarray:
         """Return those of `values` (n, m), also for the rows without weight."""
-        if alpha not in self._factors:
-            self._factors[alpha] = self._factorize(self._gram, alpha)
-        return self._subtract(values, self._factors[alpha], self.rows.weights)
+        values, factor = self.rows.demean(stack([values])), self._factor(alpha)
+        values -= self._predict(solve(factor, self._sums(values, len(factor))))
+        return values
+
+    def residuals_twice(self, values: np.ndarray, alpha: float) -> list[np.ndarray]:
+        """Return the `residuals`, and theirs in turn."""
+        values, factor = self.rows.demean(stack([values])), self._factor(alpha)
+        slopes = solve(factor, self._sums(values, len(factor)))
+        # The residuals' own sums are the penalties times the slopes.
+        again = solve(factor, self._penalties(alpha)[:, np.newaxis] * slopes)
+        fitted = self._predict(np.hstack([slopes, slopes + again]))
+        return [values - part for part in np.hsplit(fitted, 2)]
+
+    def n_effective(self, alpha: float) -> float:
+        """Return the degrees of freedom that the terms take from the residuals.
+
+        That is n - tr M². The trace is measured on random signs, to within about 2%.
+        """
+        factor, penalties = self._factor(alpha), self._penalties(alpha)
+        roots = np.sqrt(penalties)[:, np.newaxis]
+        kept = roots * solve(factor, roots * _signs(len(factor)))
+        n_means = self.n_parameters - self.n_linear
+        return n_means + len(factor) - np.square(kept).mean(axis=1).sum()
 
     def held_out_residuals(
         self, values: np.ndarray, rows: np.ndarray, alphas: Sequence[float]
     ) -> np.ndarray:
         """Return those of `rows` from a fit to the others: (n_alphas, len(rows), m)."""
-        weights = self.rows.weights_of(len(values)).copy()
-        held_out = Rows(weights[rows]).scale(np.asfortranarray(self.terms[rows]))
-        products, weights[rows] = self._gram - gram(held_out), 0
-        factors = (self._factorize(products, alpha) for alpha in alphas)
-        return np.array([self._subtract(values, f, weights)[rows] for f in factors])
+        terms = np.hstack([block[rows] for block in self.blocks])
+        weighted = (
+            terms
+            if self.rows.weights is None
+            else terms * self.rows.weights[rows, np.newaxis]
+        )
+        others = replace(self, gram=self.gram - weighted.T @ terms, _factors={})
+        sums = self._sums(values, len(self.gram)) - weighted.T @ values[rows]
+        factors = map(others._factor, alphas)
+        return np.array(
+            [
+                values[rows] - terms[:, : len(f)] @ solve(f, sums[: len(f)])
+                for f in factors
+            ]
+        )
 
-    def _factorize(self, products: np.ndarray, alpha: float) -> np.ndarray:
-        size = self.n_linear if alpha == np.inf else len(products)
-        factor = products[:size, :size].copy("F")
-        diagonal = factor.ravel("F")[:: size + 1]
+    def _penalties(self, alpha: float) -> np.ndarray:
         # So slight a penalty only settles which of collinear terms gets the slope.
-        diagonal += ROUNDING * len(self.terms)
-        diagonal[self.n_linear :] += alpha
-        factorize(factor)
+        slight = np.full(len(self.gram), ROUNDING * len(self.blocks[0]))
+        slight[self.n_linear :] += alpha
+        return slight[: self.n_linear] if alpha == np.inf else slight
+
+    def _factor(self, alpha: float) -> np.ndarray:
+        if (factor := self._factors.get(alpha)) is None:
+            size = len(penalties := self._penalties(alpha))
+            factor = self._factors[alpha] = self.gram[:size, :size].copy("F")
+            factor.ravel("F")[:: size + 1] += penalties
+            factorize(factor)
         return factor
 
-    def _subtract(
-        self, values: np.ndarray, factor: np.ndarray, weights: np.ndarray | None
-    ) -> np.ndarray:
-        out = self.rows.demean(np.array(values, dtype=np.float64, order="F"))
-        weighted = out if weights is None else (out.T * weights).T
-        subtract_fit(self.terms[:, : len(factor)], factor, weighted, out)
-        return out
+    def _sums(self, values: np.ndarray, size: int) -> np.ndarray:
+        """Return the weighted products (size, m) of the first terms with `values`."""
+        weighted, sums = self.rows.weigh(values).T, []
+        for block in self.blocks:
+            if size > 0:
+                sums.append(weighted @ block)
+            size -= block.shape[1]
+        return np.hstack(sums).T
+
+    def _predict(self, slopes: np.ndarray) -> np.ndarray:
+        total, end = 0, 0
+        for block in self.blocks:
+            if end < len(slopes):
+                total = total + np.dot(
+                    slopes[end : (end := end + block.shape[1])].T, block.T
+                )
+        return np.transpose(total)
+
+
+@lru_cache(maxsize=256)
+def _signs(size: int) -> np.ndarray:
+    """Return vectors (size, k) whose mean outer product is the identity, or nearly."""
+    if size <= _N_PROBES:
+        return np.eye(size) * np.sqrt(size)
+    return np.random.default_rng(0).choice([-1.0, 1.0], (size, _N_PROBES))
