@@ -12,15 +12,16 @@ from .._regression.bases import (
     TALL,
     Trees,
     gaussians,
+    most_centres,
 )
 from .._regression.design import MAX_DUMMIES, MAX_LEVELS, Design, encode_column
 from .._regression.screening import (
     DEFAULT_THRESHOLD,
-    N_LEADING,
     fits_all,
     is_clear_gain,
     leading_columns,
     local_columns,
+    local_first,
     select_columns,
 )
 from .._regression.solver import DETERMINED, Regression, Rows, stack, standardize
@@ -30,6 +31,7 @@ TRAINING_SHARE = 0.8  # of the units. The others choose among the penalties.
 PENALTIES = (16, 3, 0.5)
 _WORTH_BASES = 0.5  # standard errors. A stricter bar loses as much as a laxer overfits.
 _DECIMALS = 7  # as many as a table holds
+_N_SHAPING = 8  # columns that may set a spread or the gaps. More seldom do.
 _MIN_PRESENT = 30  # rows with a value; with fewer, the flag is most of the column
 _MAX_COMPONENTS = 8  # cells in more dimensions would hold too few rows
 _NEGLIGIBLE = 0.01  # of a target's variance: a component, or a spread, that is moot
@@ -120,7 +122,7 @@ def predict(
         centred - residuals, residuals, present, columns, error, task.n_fitted(fit)
     )
     if error > DETERMINED and len(task.allowed) and not is_linear:
-        found = _add_bases(task, found, fit.rows, raw)
+        found = _add_bases(task, targets, found, fit.rows, raw)
     is_explained = total and (len(found.columns) or task.strata)
     return replace(
         found,
@@ -180,7 +182,11 @@ def _fit_linear(
 
 
 def _add_bases(
-    task: Task, linear: Prediction, rows: Rows, raw: np.ndarray | None
+    task: Task,
+    targets: np.ndarray,
+    linear: Prediction,
+    rows: Rows,
+    raw: np.ndarray | None,
 ) -> Prediction:
     """Add bases to the linear fit, if they lower its error on units that they never saw."""
     design, subjects, residuals = task.design, task.design.subjects, linear.residuals
@@ -194,7 +200,7 @@ def _add_bases(
     known = rows.weigh(linear.targets), rows.weigh(residuals)
     leading = leading_columns(design, *known, task.allowed)
     local = local_columns(design, leading, *(values[:, 0] for values in known))
-    leading = np.append(local, leading[~np.isin(leading, local)])[:N_LEADING]
+    leading = local_first(leading, local)
     if n_train < 2 * MIN_LEAF or not len(leading):
         return linear
     columns = [design[j] for j in leading]
@@ -222,7 +228,14 @@ def _add_bases(
             ]
         ),
         trees.terms(LEAF_HEIGHT),
-        *gaussians(design, columns, trees.relevance(), local, N_CENTRES, training),
+        *gaussians(
+            design,
+            columns,
+            trees.relevance(),
+            local,
+            min(N_CENTRES, most_centres(targets, training)),
+            training,
+        ),
     )
     errors = np.square(fit.held_out_residuals(residuals, held_out, PENALTIES)).sum(
         axis=2
@@ -306,8 +319,12 @@ def _predict_shape(
     parts += [known] * (present is not None)
     if not parts or not stack(parts).size:
         return None
-    task = replace(task, threshold=task.threshold or DEFAULT_THRESHOLD)
-    fit = predict(task, targets := standardize(stack(parts)), is_linear=True)
+    targets = standardize(stack(parts))
+    allowed = leading_columns(task.design, targets, targets[:, :0], task.allowed)[
+        :N_SHAPE
+    ]
+    task = replace(task, allowed=allowed, threshold=task.threshold or DEFAULT_THRESHOLD)
+    fit = predict(task, targets, is_linear=True)
     return fit if fit.error < 1 - _NEGLIGIBLE / targets.shape[1] else None
 
 

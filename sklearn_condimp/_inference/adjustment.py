@@ -81,9 +81,9 @@ class Adjustment:
     def _subject_degrees(self) -> float:
         """Those between subjects: what is left of noise that their rows have alike."""
         design, subjects = self.design, self.design.subjects
-        if subjects is None:
-            return self.degrees
-        n_subjects = len(subjects.sizes)
+        n_subjects = len(subjects.sizes) if subjects else self.n_rows
+        if subjects is None or not design.is_clustered:
+            return max(self.degrees * n_subjects / self.n_rows, 1)
         size = int(np.clip(_N_SIGNS // n_subjects, *_N_PROBES))
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (n_subjects, size))
         # Numbered in the design's order, and so not in the table's.

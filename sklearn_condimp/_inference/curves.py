@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, softmax, stdtrit
 
-from .._regression.solver import ROUNDING, orthonormal, residualize
+from .._regression.solver import ROUNDING, orthonormal, residualize, stack
 from .adjustment import Adjustment
 from .slopes import LEVEL
 
@@ -39,8 +39,10 @@ def fit_curve(
     weights = rows.weights_of(len(x))
     shares = weights @ hats
     spreads = weights @ np.square(hats) - shares**2 / weights.sum()
-    others = orthonormal(adjustment.once(nuisance), ROUNDING * len(x))
-    basis = residualize(adjustment.once(hats), others)
+    ends = np.cumsum([len(knots), nuisance.shape[1]])
+    basis, others, y = np.hsplit(adjustment.once(stack([hats, nuisance, y])), ends)
+    if (others := orthonormal(others, ROUNDING * len(x))).size:
+        basis, y = residualize(basis, others), residualize(y, others)
     gram = basis.T @ basis
     varies = gram.diagonal() > _VARIES * spreads
     degrees = adjustment.degrees - others.shape[1] - 1
@@ -55,7 +57,7 @@ def fit_curve(
     estimates, variances = zip(
         *(
             _posterior(adjustment, at_knots, basis.T, shapes, information, one)
-            for one in residualize(adjustment.once(y), others).T
+            for one in y.T
         ),
         strict=True,
     )

@@ -6,13 +6,13 @@ import numpy as np
 from scipy.special import stdtrit
 
 from .._regression.solver import DETERMINED, ROUNDING, stack, whitening
-from .adjustment import Adjustment, Fits
+from .adjustment import Fits, Residuals
 from .variance import bias_allowance
 
 LEVEL = 0.95  # of intervals and bands
 # Of a slope's fall from least squares: the least by which its interval is extended. The
 # test allows for less in large tables, where it would else miss most weak effects.
-EXTENSION = 0.25
+EXTENSION = 1 / 3
 # Standard errors. A slope that has moved by more, and by more than is left of it, was
 # mostly confounding, of which the bases may have missed as much again.
 _FAR_MOVED = 4
@@ -32,13 +32,13 @@ class Slopes(NamedTuple):
         return Slopes(*(values[terms] for values in self))
 
 
-def _solve(adjustment: Adjustment, both: np.ndarray, size: int, least: float) -> tuple:
-    """Regress the other columns of `both` on its first `size`, which are the terms.
+def _solve(residuals: Residuals, size: int, least: float) -> tuple:
+    """Regress the other variables on the first `size`, which are the terms.
 
     It returns the slopes, the weights of y in them, the terms' and y's residuals, and
     the whitening of those of the terms' directions whose squares are over `least`.
     """
-    once, twice = adjustment(both)
+    once, twice = residuals
     terms, y = once[:, :size], once[:, size:]
     white = whitening(terms.T @ terms, least)
     slopes = white @ white.T @ (terms.T @ y)
@@ -48,11 +48,14 @@ def _solve(adjustment: Adjustment, both: np.ndarray, size: int, least: float) ->
 def fit_slopes(fits: Fits, terms: np.ndarray, y: np.ndarray) -> Slopes:
     """Regress y (n, n_outputs) on all the standardized `terms` (n, k) at once."""
     both, size, adjustment = stack([terms, y]), terms.shape[1], fits.chosen
-    plain, y = np.hsplit(adjustment.linear(both), [size])
+    plain, y = np.hsplit(linear := adjustment.linear(both), [size])
     least = ROUNDING * len(y) + DETERMINED * np.square(plain).sum(axis=0).min()
-    slopes, weights, once, residuals, white = _solve(adjustment, both, size, least)
+    chosen = (
+        Residuals(linear, linear) if adjustment.alpha == np.inf else adjustment(both)
+    )
+    slopes, weights, once, residuals, white = _solve(chosen, size, least)
     flexible, filtered = (
-        slopes if other is None else _solve(other, both, size, least)[0]
+        slopes if other is None else _solve(other(both), size, least)[0]
         for other in fits[1:]
     )
     # A slope is known if its axis lies in the directions that have a residual.

@@ -21,7 +21,7 @@ from .._runtime.lazy import lazy
 from .._runtime.parallel import deal, in_order, one_blas_thread, workers_for
 from .effects import EffectFitter, most_terms
 from .estimates import Effect
-from .independence import MAX_OUTPUTS, Evidence, Sample, independence_test
+from .independence import MAX_OUTPUTS, NOTABLE, Evidence, Sample, independence_test
 
 
 class Question(NamedTuple):
@@ -32,6 +32,7 @@ class Question(NamedTuple):
     y: np.ndarray | None = None  # what stands for y under the loss, if it is not y
     contribution: np.ndarray | None = None  # what the features add to the prediction
     wants_effects: bool = False
+    level: float = NOTABLE
 
 
 class Answer(NamedTuple):
@@ -88,7 +89,7 @@ class Tester:
         sample, evidence, effects = None, Evidence(), {}
         if not question.conditioning.is_determined:
             sample = self._sample(question)
-            evidence = independence_test(sample)
+            evidence = independence_test(sample, question.level)
         if question.wants_effects:
             effects = self.effects.of(question.features[0], sample, evidence.fits)
         return Answer(replace(evidence, fits=None), effects)
@@ -119,18 +120,18 @@ class Tester:
         mean = conditioning.mean
         return Sample(
             design,
+            rows,
             given,
             design.terms(columns, ranked=False),
+            mean.predicted if mean and len(mean.columns) else line[:, :0],
+            mean.local if mean else given[:0],
             line,
             ranked,
             curve,
-            y.astype(np.float64),
             np.zeros(y.shape)
             if question.contribution is None
             else question.contribution,
-            [mean.predicted[:, 0]] if mean and len(mean.columns) else [],
-            mean.local if mean else given[:0],
-            rows,
+            y.astype(np.float64),
             is_discrete=self.is_survival or ((y == y.min()) | (y == y.max())).all(),
             is_cross_fitted=self.is_cross_fitted,
             time_ordered=self.time_ordered,

@@ -44,7 +44,7 @@ def with_joint_tests(
     closest: list[list[int]] = []
 
     def ask(group: list[int]) -> Question:
-        return Question(group, Conditioning(covers_all=True))
+        return Question(group, Conditioning(covers_all=True), level=_SIGNIFICANT)
 
     for level, groups in enumerate(near_copies(context, candidates, _SHARES)):
         new = [

@@ -1,6 +1,5 @@
 """Nonlinear terms: the cuts of small boosted trees, and Gaussian radial bases."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -21,6 +20,8 @@ TALL, LEAF_HEIGHT, GAUSSIAN_HEIGHT = 2.5, 0.2, 3
 # Of a Gaussian, in squared gaps between centres: in many columns, and in one or two.
 # Wider ones blur clusters and sites, and narrower ones make steps of a smooth surface.
 WIDTHS = 0.5, 1
+# A flag tells too little of a surface to fit many Gaussians, and so do few rows.
+_CENTRES_PER_VALUE, _ROWS_PER_GAUSSIAN = 4, 6
 _ROWS_PER_CENTRE = 8  # among which the centres are placed
 
 
@@ -80,9 +81,13 @@ class Trees(NamedTuple):
         return out
 
 
-def monotone_terms(columns: Sequence[Column]) -> list[np.ndarray]:
-    """Return the numbers' scores, which follow a bend that their values do not."""
-    return [TALL * column.scores for column in columns if column.is_number]
+def most_centres(targets: np.ndarray, sample: np.ndarray) -> int:
+    """Return how many Gaussians the values of `targets` (n_rows, k) can support."""
+    some = targets[sample[:MAX_GROWN]] @ np.sqrt(2 + np.arange(targets.shape[1]))
+    return min(
+        _CENTRES_PER_VALUE * len(np.unique(some.astype(np.float32))),
+        len(sample) // _ROWS_PER_GAUSSIAN + 2,
+    )
 
 
 def gaussians(
@@ -100,9 +105,12 @@ def gaussians(
     spaces = [scores * np.sqrt(stretch / stretch.sum())]
     if len(local):
         spaces.append(stack([design[j].ranks for j in local]) / design.n_rows)
+    # A code of many sites needs a centre for each.
+    is_code = len(local) == 1 and design[local[0]].n_levels <= 2 * n_centres
+    sizes = n_centres, (1 + is_code) * n_centres
     return [
-        _gaussians(points, sample[: _ROWS_PER_CENTRE * n_centres], n_centres, width)
-        for points, width in zip(spaces, WIDTHS, strict=False)
+        _gaussians(points, sample[: _ROWS_PER_CENTRE * size], size, width)
+        for points, size, width in zip(spaces, sizes, WIDTHS, strict=False)
     ]
 
 
@@ -110,7 +118,7 @@ def _gaussians(
     points: np.ndarray, sample: np.ndarray, size: int, width: float
 ) -> np.ndarray:
     """Return exp(-distance² / width) for each centre, scaled to one sum in every row."""
-    some, size = np.asfortranarray(points[sample]), min(size, len(sample) // 2 + 1)
+    some = np.asfortranarray(points[sample])
     centres, gaps = choose_centres(some, _luck(len(sample)), size)
     width *= gaps[len(gaps) // 2 :].mean()
     out = (centres * (2 / width)) @ points.T

@@ -18,6 +18,7 @@ MAX_LEVELS = 24  # a numeric column with no more values may be an unordered code
 N_BINS = 255  # places for a tree's cut, which then fit a byte
 SKEWED = 0.8  # an R² between values and scores. A lognormal amount has about 0.6.
 _SCREENED_ROWS = 4096  # give a correlation to 0.02, which is enough to rank columns
+_CLUSTER_SIZE = 1.5  # rows, on average
 _MAX_CACHED = 2**20  # cells of a sparse table, which must not become dense
 
 
@@ -97,6 +98,8 @@ class Design:
         self.table, self.usable, self.subjects = table, usable, subjects
         self.n_rows, self.n_columns = table.values.shape
         self.is_sparse = sparse.issparse(table.values)
+        # Else a few rows have a copy, which only the variances need to know.
+        self.is_clustered = bool(subjects and subjects.typical_size > _CLUSTER_SIZE)
         self._columns: dict[int, Column] = {}
         self._cells = table.values.tocsc() if self.is_sparse else table.values
         if not self.is_sparse:

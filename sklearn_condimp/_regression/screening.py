@@ -80,7 +80,7 @@ def _excess_chi_squared(
         return excess
     sizes = design.sizes[columns[passing]]
     terms = stack(design.terms(columns[passing], ranked=True))
-    if design.subjects is None:
+    if not (design.subjects and design.is_clustered):
         robust = np.square(terms).T @ np.square(residuals)
     else:
         by_subject = (design.subjects.sums((terms.T * r).T) for r in residuals.T)
@@ -109,6 +109,11 @@ def leading_columns(
     # Rounded, so that columns that are equally strong are in one order everywhere.
     ranking = np.argsort(-strengths[allowed].astype(np.float32), kind="stable")
     return allowed[ranking[:_N_PAIRED]]
+
+
+def local_first(columns: np.ndarray, local: np.ndarray) -> np.ndarray:
+    """Return the columns that the bases see: the `local` ones, and the first others."""
+    return np.array(list(dict.fromkeys([*local, *columns]))[:N_LEADING], dtype=np.intp)
 
 
 def local_columns(
