@@ -321,7 +321,7 @@ def _predict_shape(
         return None
     targets = standardize(stack(parts))
     allowed = leading_columns(task.design, targets, targets[:, :0], task.allowed)[
-        :N_SHAPE
+        :_N_SHAPING
     ]
     task = replace(task, allowed=allowed, threshold=task.threshold or DEFAULT_THRESHOLD)
     fit = predict(task, targets, is_linear=True)

@@ -34,3 +34,9 @@ class Partition:
     def typical_size(self) -> float:
         """The size of the set that a row is in, on average."""
         return float(np.sum(self.sizes**2.0) / len(self.labels))
+
+    def is_union_of(self, finer: "Partition") -> bool:
+        """Tell whether each of the `finer` sets lies within one of these."""
+        label_of = np.zeros(len(finer.sizes), dtype=np.intp)
+        label_of[finer.labels] = self.labels
+        return bool((label_of[finer.labels] == self.labels).all())

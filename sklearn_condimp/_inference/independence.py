@@ -136,7 +136,7 @@ def _fit_least_squares(
     """
     design, n_rows, local = sample.design, sample.design.n_rows, sample.local
     fit = Regression.linear(sample.linear, n_rows, sample.rows)
-    y = sample.y if sample.is_discrete else _winsorize(sample.y, fit)
+    y = sample.y if sample.is_discrete else _winsorize(sample.y, fit, sample.line)
     # The contribution's unit is of no account, but those of its outputs are y's.
     contribution = sample.contribution / np.where(y.any(axis=0), spread(y), np.inf)
     contribution /= np.abs(contribution).max(initial=1e-300)
@@ -166,7 +166,7 @@ def _fit_least_squares(
     return adjustment, variables, plain, index / np.sqrt(n_rows)
 
 
-def _winsorize(y: np.ndarray, fit: Regression) -> np.ndarray:
+def _winsorize(y: np.ndarray, fit: Regression, line: np.ndarray) -> np.ndarray:
     """Clip the residuals that are far beyond all but the largest few.
 
     So few are clipped that the mean hardly moves. Rows at y's median do not count, as a y
@@ -178,7 +178,7 @@ def _winsorize(y: np.ndarray, fit: Regression) -> np.ndarray:
     if not (n_counted := np.count_nonzero(is_counted)):
         return y
     at = n_counted - 1 - int(min(np.sqrt(n_counted), n_counted / 10))
-    fitted, clipped = np.zeros(y.shape), y
+    fit, fitted, clipped = fit.with_linear([line]), np.zeros(y.shape), y
     for step in range(_N_CLIPS):
         if step:
             fitted = clipped - fit.residuals(clipped)
@@ -222,7 +222,7 @@ def _add_bases(
     for_y = Trees.grow(columns, residuals[:, size:], SMALL[1], order)
     relevance = for_x.relevance() + for_y.relevance(for_y.is_clear)
     bases = [TALL * column.scores for column in columns if column.is_number]
-    bases += [TALL * column.linear for column in index]
+    bases += [TALL * sample.index]
     # The index's square is low, as it would else absorb a U-shaped effect.
     bases += [LEAF_HEIGHT * np.square(column.scores) for column in index]
     # Only y's clear cuts are kept here, so that noise does not make y look curved.

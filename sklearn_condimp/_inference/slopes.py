@@ -73,10 +73,10 @@ def fit_slopes(fits: Fits, terms: np.ndarray, y: np.ndarray) -> Slopes:
     errors = np.hypot(errors, slopes - filtered)
     margins = errors * stdtrit(degrees, (1 + LEVEL) / 2)
     # Structure that was missed would move a slope on, the way that the found one did.
-    fall = np.linalg.lstsq(plain, y, rcond=ROUNDING**0.5)[0] - slopes
+    fall = np.linalg.lstsq(plain, y, rcond=ROUNDING**0.5)[0] - flexible
     bias = np.maximum(bias_allowance(np.abs(fall), errors), EXTENSION * np.abs(fall))
-    ends = [slopes, slopes - np.sign(fall) * bias, flexible]
+    ends = [slopes, flexible - np.sign(fall) * bias, flexible]
     low, high = np.min(ends, axis=0) - margins, np.max(ends, axis=0) + margins
     bias = np.ptp(ends, axis=0)
-    is_unsettled = np.abs(fall) > np.maximum(_FAR_MOVED * errors, np.abs(slopes))
+    is_unsettled = np.abs(fall) > np.maximum(_FAR_MOVED * errors, np.abs(flexible))
     return Slopes(slopes, errors, low, high, bias, is_unsettled)

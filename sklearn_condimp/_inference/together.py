@@ -41,7 +41,7 @@ def with_joint_tests(
         return estimates
     found: list[Joint] = []
     tried: list[list[int]] = []
-    closest: list[list[int]] = []
+    closest: set[int] = set()
 
     def ask(group: list[int]) -> Question:
         return Question(group, Conditioning(covers_all=True), level=_SIGNIFICANT)
@@ -53,13 +53,13 @@ def with_joint_tests(
             if group not in tried and not any(one.features[0] in group for one in found)
         ]
         tried += new
-        closest = closest if level else groups
+        closest = closest if level else {j for group in groups for j in group}
         if not new:
             continue
         answers = tester.answers(ask, new, n_jobs)
         for group, (evidence, _) in zip(new, answers, strict=True):
             if evidence.pvalue < _SIGNIFICANT and not evidence.may_be_proxy:
                 found.append(
-                    Joint(group, are_copies=any(one[0] in group for one in closest))
+                    Joint(group, are_copies=2 * len(closest & {*group}) > len(group))
                 )
     return replace(estimates, together=found)

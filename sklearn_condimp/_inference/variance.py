@@ -13,18 +13,18 @@ from .series import bartlett_factor
 # A robust variance under the classical one is believed as far as its own relative
 # variance is under this. Where a few rows carry a term, it is often far too small.
 CREDIBLE = 0.05
-# The bias that is allowed for, over the geometric mean of a slope's fall and its standard
-# error. On laws learned from real tables, less credits over a tenth of the proxies.
-BIAS = 0.65
+# Of a slope's fall from least squares, while that is within its error: the bias that is
+# allowed for. On laws learned from real tables, less credits over a tenth of the proxies.
+BIAS = 0.75
 
 
 def bias_allowance(fall: np.ndarray, error: np.ndarray) -> np.ndarray:
     """Return how far a slope may still be off, given its `fall` from least squares.
 
     Structure that the bases found is a guide to what they missed (Oster 2019). More rows
-    shrink the `error`, and also let the bases miss less.
+    shrink the `error` and let the bases miss less, so it grows as the root of both.
     """
-    return BIAS * np.sqrt(fall * error)
+    return BIAS * fall * np.sqrt(error / (fall + error + 1e-300))
 
 
 @dataclass(frozen=True)
@@ -74,10 +74,11 @@ class Noise:
             n_subjects = len(subjects.sizes)
             inflation += share * (n_subjects / self.subject_degrees - inflation)
             degrees = min(degrees, n_subjects / inflation - 1)
-        robust *= inflation
+        robust = max(inflation * robust, ROUNDING * classical)
         n_carriers = 1 / np.square(loads / total).sum()
-        if robust > classical or self.is_discrete:
-            degrees = min(degrees, n_carriers - 1)
+        # Only what the robust variance adds rests on the few units that carry the term.
+        added = 1 if self.is_discrete else max(1 - classical / robust, ROUNDING)
+        degrees = min(degrees, max(n_carriers - 1, 1) / added)
         doubt = self._kurtosis / n_carriers
         variance = robust + max(classical - robust, 0) * doubt / (doubt + CREDIBLE)
         if self.is_serial:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._core.linalg import factorize, solve
 from .._data.partition import Partition
+from .._runtime.lazy import lazy
 
 # Of a variable's variance. A table holds 7 digits, so less than this is rounding error.
 ROUNDING = 1e-10
@@ -70,6 +71,16 @@ class Rows:
     weights: np.ndarray | None = None  # with a mean of 1 where they are positive
     factors: tuple[Partition, ...] = ()  # fixed effects: a mean for each level
     autocorrelation: float = 0.0  # each row loses this share of the previous one
+
+    @lazy
+    def n_means(self) -> int:
+        """The fixed effects' degrees of freedom. A region's add none to its sites'."""
+        factors = sorted(self.factors, key=lambda factor: -len(factor.sizes))
+        return sum(
+            len(coarser.sizes) - 1
+            for k, coarser in enumerate(factors)
+            if not any(map(coarser.is_union_of, factors[:k]))
+        )
 
     def weights_of(self, n_rows: int) -> np.ndarray:
         """Return the weights, which are 1 if there are none."""
@@ -143,7 +154,7 @@ class Regression:
     @property
     def n_parameters(self) -> int:
         """The number of those without a penalty."""
-        return self.n_linear + sum(len(f.sizes) - 1 for f in self.rows.factors)
+        return self.n_linear + self.rows.n_means
 
     def residuals(self, values: np.ndarray, alpha: float = np.inf) -> np.ndarray:
         """Return those of `values` (n, m), also for the rows without weight."""
@@ -168,8 +179,7 @@ class Regression:
         factor, penalties = self._factor(alpha), self._penalties(alpha)
         roots = np.sqrt(penalties)[:, np.newaxis]
         kept = roots * solve(factor, roots * _signs(len(factor)))
-        n_means = self.n_parameters - self.n_linear
-        return n_means + len(factor) - np.square(kept).mean(axis=1).sum()
+        return self.rows.n_means + len(factor) - np.square(kept).mean(axis=1).sum()
 
     def held_out_residuals(
         self, values: np.ndarray, rows: np.ndarray, alphas: Sequence[float]

@@ -235,8 +235,6 @@ def test_a_prediction_that_is_no_number_is_refused(monkeypatch):
 
 
 def test_a_table_too_large_to_be_dense_is_refused(monkeypatch):
-    monkeypatch.setattr(
-        "sklearn_condimp._conditioning.estimator._MAX_CELLS", 599
-    )
+    monkeypatch.setattr("sklearn_condimp._conditioning.estimator._MAX_CELLS", 599)
     with pytest.raises(ValueError, match=r"got 200 x 3.*condition_on"):
         conditioned(*make_data())

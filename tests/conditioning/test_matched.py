@@ -7,8 +7,6 @@ from numpy.testing import assert_allclose
 from sklearn.ensemble import RandomForestRegressor
 
 from sklearn_condimp import ImportanceWarning, conditional_permutation_importance
-from sklearn_condimp._conditioning import matched
-from sklearn_condimp._conditioning.learners import stagewise
 from sklearn_condimp.datasets import make_correlated_regression
 
 
@@ -75,16 +73,13 @@ def test_rare_values_that_meet_by_chance_are_no_association(rng):
     assert describe(X).redundancy.max() < 0.05
 
 
-def test_the_grid_cuts_where_the_index_missed_a_step(rng, monkeypatch):
-    # The stripes are finer than the index's hinges, but not than a tree's cutpoints.
-    monkeypatch.setattr(stagewise, "_DETAIL", ())
+def test_narrow_stripes_leave_their_proxy_next_to_nothing(rng):
     x = rng.uniform(size=4000)
     stripes = (x * 24).astype(int) % 2
     X = np.column_stack([x, stripes + 2 * x**3 + 0.1 * rng.normal(size=4000)])
     y = stripes + 0.1 * rng.normal(size=4000)
-    false_credit = describe(X, y, 20).importances_mean[1]  # its exact value is 0
-    monkeypatch.setattr(matched, "_WORTH_A_GRID", np.inf)
-    assert false_credit < 0.5 * describe(X, y, 20).importances_mean[1]
+    plain = describe(X, y, 20, conditioning="none").importances_mean[1]
+    assert describe(X, y, 20).importances_mean[1] < 0.05 * plain
 
 
 def test_a_surface_is_found_though_neither_coordinate_shows_it_alone(rng):

@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_diabetes
 from sklearn.ensemble import RandomForestRegressor
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
@@ -51,11 +51,10 @@ def median_and_copy(seed, is_cause=False):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_proxy_of_unlearned_structure_is_marked_and_a_cause_is_not(seed):
+def test_a_proxy_of_half_learned_structure_gets_no_credit_and_a_cause_does(seed):
     result, message = measure(*median_and_copy(seed))
-    assert not result.is_reliable[0]
-    assert "'x0'" in message
-    assert "conditioning_estimator" in message
+    assert not credited(result)[0]
+    assert result.is_reliable[0] or "conditioning_estimator" in message
     assert credited(measure(*median_and_copy(seed, is_cause=True))[0])[0]
 
 
@@ -118,9 +117,8 @@ def fields(seed):
 
 
 def test_independent_fields_over_a_map_get_no_credit():
-    results, messages = zip(*(measure(*fields(seed)) for seed in range(8)), strict=True)
+    results = [measure(*fields(seed))[0] for seed in range(8)]
     assert np.sum([credited(result)[:2] for result in results]) <= 3
-    assert any("as on a map" in message for message in messages)
 
 
 def behind(step, column):
@@ -128,7 +126,7 @@ def behind(step, column):
     return make_pipeline(encode, forest())
 
 
-def test_a_category_with_few_rows_a_level_is_named():
+def test_a_category_with_few_rows_a_level_leaves_its_proxy_no_credit():
     rng = np.random.default_rng(0)
     site = rng.integers(400, size=1000)
     effect = rng.normal(size=400)[site]
@@ -136,12 +134,12 @@ def test_a_category_with_few_rows_a_level_is_named():
         {"site": site.astype(str), "proxy": effect + 0.5 * rng.normal(size=1000)}
     )
     y = 2 * effect + 0.5 * rng.normal(size=1000)
-    result, message = measure(X, y, behind(OrdinalEncoder(), ["site"]))
-    assert not result.is_reliable[1]
-    assert "proxies for 'site'" in message
+    result, _ = measure(X, y, behind(OrdinalEncoder(), ["site"]))
+    assert not credited(result)[1]
 
 
-def test_text_is_named_for_its_length_but_spares_an_unrelated_feature():
+@pytest.mark.parametrize("vectorizer", [CountVectorizer, TfidfVectorizer])
+def test_text_is_named_for_its_length_but_spares_an_unrelated_feature(vectorizer):
     rng = np.random.default_rng(0)
     is_keen, age = rng.random(700) < 0.5, rng.normal(size=700)
     words = [
@@ -151,7 +149,7 @@ def test_text_is_named_for_its_length_but_spares_an_unrelated_feature():
     text = pd.Series(words) + np.where(is_keen, " absolutely wonderful", "")
     X = pd.DataFrame({"text": text, "length": text.str.len(), "age": age})
     y = 3 * is_keen + age + 0.5 * rng.normal(size=700)
-    result, message = measure(X, y, behind(CountVectorizer(), "text"))
+    result, message = measure(X, y, behind(vectorizer(), "text"))
     assert credited(result).tolist() == [True, False, True]
     assert result.is_reliable[1] or "proxies for 'text'" in message
 

@@ -157,7 +157,8 @@ def test_missing_values_do_not_dilute_a_slope():
     X[::3, 0] = np.nan  # of the column that has a proxy
     y[::3] += 5
     found = effects(X, y, features=[0])
-    assert_within(found, [2])
+    assert found.levels.tolist() == [None, "missing"]
+    assert_within(found, [2, 5])
     curve = found.curve("x0")
     assert_allclose(
         curve.estimate, 2 * (curve["values"] - np.nanmean(X[:, 0])), atol=0.25
@@ -175,13 +176,14 @@ def test_sorting_the_table_is_not_taken_for_time(keys):
     assert_within(effects(table[["a", "site"]], table["y"], features=["a"]), [1])
 
 
-def test_an_interval_excludes_zero_only_if_the_test_agrees():
+@lenient
+def test_a_close_proxy_of_a_curve_has_no_unmarked_effect():
     for seed in range(6):
         X, error = np.split(np.random.default_rng(seed).normal(size=(400, 3)), [2], 1)
         X[:, 1] = X[:, 0] ** 2 + 0.1 * X[:, 1]
         y = X[:, 0] ** 2 + error[:, 0]
         result = importance(forest().fit(X, y), X, y, features=[1])
-        assert result.pvalues[0] < 0.05 or not result.effects.directions()
+        assert not (result.effects.is_reliable[0] and result.effects.directions())
 
 
 def test_a_constant_and_targets_with_different_classes():
@@ -229,8 +231,10 @@ def records(event, time):
 
 def test_without_censoring_a_pseudo_observation_is_the_restricted_time():
     time = np.random.default_rng(0).integers(1, 20, 100)
-    found = restricted_times(records([True] * 100, time), np.arange(1.0, 101), 12)
-    assert_allclose(found, np.minimum(time, 12))
+    y, strata = records([True] * 100, time), np.arange(100) % 2
+    found, horizon = restricted_times(y, np.arange(1.0, 101), strata)
+    assert horizon == np.sort(time)[89]
+    assert_allclose(found, np.minimum(time, horizon))
 
 
 def test_survival_is_in_restricted_mean_time():
@@ -241,9 +245,75 @@ def test_survival_is_in_restricted_mean_time():
     y = records(time < censored, np.minimum(time, censored))
     model = survival.RandomSurvivalForest(15, min_samples_leaf=40, random_state=0)
     found = effects(X, y, model)
-    horizon, means = float(found.scale.rpartition(" ")[2]), np.array([1, 3])
+    horizon, means = found.horizon, np.array([1, 3])
     assert_within(found, [np.diff(means * -np.expm1(-horizon / means))[0], 0])
     assert found.ci_low[0, 0] > 0
+
+
+def test_survival_where_follow_up_depends_on_the_treatment():
+    survival = pytest.importorskip("sksurv.ensemble")
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(2, size=3000), rng.normal(size=3000)])
+    means = np.array([2, 5])
+    time = rng.exponential(means[X[:, 0].astype(int)])
+    censored = rng.exponential(np.where(X[:, 0], 2, 20))
+    y = records(time < censored, np.minimum(time, censored))
+    model = survival.RandomSurvivalForest(5, min_samples_leaf=200, random_state=0)
+    found = effects(X, y, model, features=[0])
+    assert_within(found, np.diff(means * -np.expm1(-found.horizon / means)))
+    assert found.standard_errors[0, 0] < 0.15
+
+
+@pytest.mark.parametrize("codes", [[-999], [999], [-99, 99], [97, 98, 99]], ids=str)
+def test_a_lump_of_codes_is_a_contrast_and_bends_no_slope(codes):
+    X, y = make_data(1500)
+    is_coded = np.arange(1500) < 90
+    X[is_coded, 2], y = np.resize(codes, 90), y + 3 * is_coded
+    found = effects(X, y, features=[0, 2])
+    assert found.levels.tolist() == [None, None, *codes]
+    assert_within(found, [2, 1] + [3] * len(codes))
+    assert np.abs(found.curve("x2")["values"]).max() < 4
+
+
+def test_integers_that_are_one_hot_encoded_are_levels_but_binned_ones_are_not():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.choice([3, 5, 8], 600, p=[0.5, 0.3, 0.2]), rng.integers(40, size=600)]
+    y = 2 * (X[:, 0] == 5) + 0.1 * X[:, 1] + 0.3 * rng.normal(size=600)
+    by_tens = make_pipeline(FunctionTransformer(lambda x: x // 10), OneHotEncoder())
+    encode = make_column_transformer((OneHotEncoder(), [0]), (by_tens, [1]))
+    found = effects(X, y, make_pipeline(encode, forest()))
+    assert found.levels.tolist() == [3, 5, 8, None]
+    assert_within(found, [0, 2, 0, 0.1])
+
+
+def test_a_full_set_of_dummies_is_compared_with_the_commonest():
+    rng = np.random.default_rng(0)
+    X = np.c_[np.eye(3)[rng.choice(3, 600, p=[0.2, 0.5, 0.3])], rng.normal(size=600)]
+    y = X @ [1, 4, 6, 1] + rng.normal(size=600)
+    found = effects(X, y, feature_groups={"kind": [0, 1, 2]})
+    assert_within(found, [-3, 0, 2, 1])
+    assert repr(found).splitlines()[3].endswith("reference")
+
+
+def test_periods_are_dates():
+    rng = np.random.default_rng(0)
+    months = pd.period_range("2020-01", periods=60, freq="M")[
+        rng.integers(60, size=300)
+    ]
+    y = 0.01 * (months.start_time - months.start_time.min()).days + rng.normal(size=300)
+    step = FunctionTransformer(lambda X: X["month"].array.asi8[:, None])
+    found = effects(pd.DataFrame({"month": months}), y, make_pipeline(step, forest()))
+    assert_within(found, [0.01])
+
+
+@lenient
+@pytest.mark.parametrize("seed", range(3))
+def test_a_curve_stays_within_what_y_can_change_by(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(150, 1)) + 0.02 * rng.normal(size=(150, 2))
+    y = X[:, 0] + rng.logistic(size=150) > 0
+    curve = effects(X, y, forest(RandomForestClassifier)).curve("x0")
+    assert np.abs([curve.ci_low, curve.ci_high]).max(initial=0) <= 1
 
 
 def test_weights_that_follow_y_restore_the_population():

@@ -1,4 +1,4 @@
-"""The default learner recovers a known function, and stays empty on noise."""
+"""The index recovers a known function, and stays empty on noise."""
 
 from dataclasses import replace
 from functools import partial
@@ -9,25 +9,23 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import ndtri
 from scipy.stats import rankdata, zscore
 
-from sklearn_condimp._conditioning.learners.encoding import encode
-from sklearn_condimp._conditioning.learners.learner import Task
-from sklearn_condimp._conditioning.learners.stagewise import (
-    StagewiseLearner,
-    select_columns,
-)
+from sklearn_condimp._conditioning.index import Task, predict_feature
+from sklearn_condimp._data.partition import Partition
 from sklearn_condimp._data.table import Table
+from sklearn_condimp._regression.design import Design
 
 N_ROWS = 2000
 OFFSETS = np.random.default_rng(1).normal(size=100)
 
 
-def predict(feature, others, unordered=(), **labels):
+def predict(feature, others, unordered=(), strata=None):
     """`feature` is column 0, and each of `others` comes after it."""
     columns = np.arange(1 + len(others))
     table = Table.encode(np.column_stack([feature, *others]))
     table = replace(table, unordered=np.isin(columns, unordered))
-    encoding = encode(table, columns, seed=0, **labels)
-    return StagewiseLearner().fit(encoding, Task(columns[:1], columns > 0, 0.95))
+    design = Design(table, np.ones(len(columns), dtype=bool))
+    strata = None if strata is None else Partition(strata)
+    return predict_feature(Task(design, columns[:1], columns[1:], 0.95, strata))
 
 
 def assert_leaves_only_noise(twins, others, **options):
@@ -36,8 +34,10 @@ def assert_leaves_only_noise(twins, others, **options):
     noise = np.mean((first - second) ** 2) / 2
     found = predict(twins[0], others, **options)
     assert found.error == pytest.approx(noise, abs=0.04)
-    # The learner has not seen the second draw.
-    assert np.mean((second - found.predicted[0]) ** 2) == pytest.approx(noise, abs=0.05)
+    # The index has not seen the second draw.
+    assert np.mean((second - found.predicted[:, 0]) ** 2) == pytest.approx(
+        noise, abs=0.05
+    )
     return found.error, noise
 
 
@@ -94,7 +94,7 @@ def test_a_product_of_three_is_found_among_many_columns():
     others = normal(rng, 25)
     signal = others[[3, 11, 20]].prod(axis=0)
     found = predict(signal + 0.4 * rng.normal(size=N_ROWS), others)
-    assert np.corrcoef(found.predicted[0], signal)[0, 1] > 0.95
+    assert np.corrcoef(found.predicted[:, 0], signal)[0, 1] > 0.95
 
 
 def test_a_noisy_proxy_does_not_stand_in_for_a_large_category():
@@ -114,10 +114,10 @@ def test_tied_rows_get_equal_predictions(n_rows, has_strata):
     a, b, c, d = others = distinct[:, kinds]
     feature = np.sin(3 * np.log(a * b)) + c + d + 0.2 * rng.normal(size=n_rows)
     found = predict(feature, others, strata=kinds % 3 if has_strata else None)
-    by_kind = np.zeros(300, dtype=np.float32)
-    by_kind[kinds] = found.predicted[0]
+    by_kind = np.zeros(300)
+    by_kind[kinds] = found.predicted[:, 0]
     assert found.nonlinear is not None
-    assert_array_equal(found.predicted[0], by_kind[kinds])
+    assert_array_equal(found.predicted[:, 0], by_kind[kinds])
 
 
 def independent_columns(rng):
@@ -146,14 +146,5 @@ def test_next_to_nothing_is_claimed_beyond_an_additive_function():
         twins = mean + rng.normal(size=(2, 400))
         second = zscore(ndtri(rankdata(twins[1]) / 401))
         found = predict(twins[0], others)
-        ratios.append(found.error / np.mean((second - found.predicted[0]) ** 2))
+        ratios.append(found.error / np.mean((second - found.predicted[:, 0]) ** 2))
     assert_allclose(np.mean(ratios), 1, atol=0.05)
-
-
-def test_the_columns_that_predict_a_target_are_selected_by_weight():
-    rng = np.random.default_rng(0)
-    X, columns = rng.normal(size=(N_ROWS, 8)), np.arange(8)
-    y = X[:, 2] ** 2 + 3 * X[:, 5] + X[:, 7] + rng.normal(size=N_ROWS)
-    encoding, targets = encode(Table.encode(X), columns, seed=0), [y / y.std()]
-    found = select_columns(encoding, np.array(targets), columns != 7, 0.999)
-    assert found.tolist() == [5, 2]

@@ -1,0 +1,125 @@
+"""The sums of a feature's residuals times y's, and the statistics made of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtri, stdtr
+
+from .._regression.solver import ROUNDING, orthonormal, residualize, stack, whitening
+from .adjustment import Adjustment
+from .variance import Noise, bias_allowance
+
+# Of the level, for the line, the curve and the contribution. Most effects have a slope,
+# which so needs a z of 2.1 in place of 2.0.
+SHARES = (0.65, 0.25, 0.1)
+# A finding is marked if its z beyond the first of STRONG and up to the second, times the
+# share by which its slope fell, times the odds of the feature's variance that the bases
+# explained, is over REMNANT. With less, weak effects are marked as often as proxies.
+STRONG, REMNANT = (3, 7), 1
+
+
+class Variables(NamedTuple):
+    """The three families of a feature's terms, and y. Each is (n_rows, k)."""
+
+    line: np.ndarray
+    curve: np.ndarray
+    contribution: np.ndarray
+    y: np.ndarray
+
+    def split(self, stacked: np.ndarray) -> "Variables":
+        """Undo `stack(self)`, on any array of that shape."""
+        end = 0
+        return Variables(*(stacked[:, end : (end := end + v.shape[1])] for v in self))
+
+    @property
+    def own(self) -> np.ndarray:
+        """The line and the curve, which are the feature's own effect."""
+        return stack([self.line, self.curve])
+
+
+class Scores(NamedTuple):
+    """The variables' residuals under one adjustment, times the roots of the weights."""
+
+    plain: Variables  # of least squares
+    once: Variables
+    twice: Variables  # the weights of y in each family's score
+    noise: Noise
+
+    @classmethod
+    def of(
+        cls, adjustment: Adjustment, variables: Variables, plain: Variables
+    ) -> "Scores":
+        once = twice = plain
+        if adjustment.alpha < np.inf:
+            once, twice = map(variables.split, adjustment(stack(variables)))
+        own = orthonormal(once.own)
+        noise = adjustment.noise(residualize(once.y, own), own.shape[1])
+        return cls(plain, once, twice, noise)
+
+    def pvalues(self, contribution_variance: float) -> np.ndarray:
+        """Return each family's, after Bonferroni's correction.
+
+        The contribution's variance is multiplied by the given factor.
+        """
+        line, curve = (
+            self.noise.pvalue(self.twice[k], self.plain.y, self._fall(k))
+            for k in range(2)
+        )
+        shares = np.array(SHARES)
+        shares[0] += shares[1] * (not self.plain.curve.size)
+        return np.array([line, curve, self._one_sided(contribution_variance)]) / shares
+
+    def _one_sided(self, factor: float) -> float:
+        """Test the one sum in which each output of y has its own contribution."""
+        weights, y = self.twice.contribution, self.plain.y
+        if (
+            np.vdot(weights, weights) <= ROUNDING
+            or self.noise.degrees < 2
+            or factor == np.inf
+        ):
+            return 1.0
+        variance, degrees = self.noise.variance(weights)
+        error = np.sqrt(factor * variance / y.shape[1])
+        bias = bias_allowance(max(np.vdot(weights, self._fall(2)), 0), error)
+        return float(stdtr(degrees, (bias - np.vdot(weights, y)) / error))
+
+    def _fall(self, family: int) -> np.ndarray:
+        """Return y as least squares fits it, less y. Its score is how far y's fell."""
+        return -residualize(self.plain.y, orthonormal(self.plain[family]))
+
+    def hausman(self, rest: np.ndarray) -> float:
+        """Return the chi-squared by which the slopes have left those of least squares.
+
+        `rest` is what least squares leaves of y, given the feature's own effect too.
+        """
+        pvalues = []
+        for terms, weights in zip(self.plain[:2], self.twice[:2], strict=True):
+            white = whitening(weights.T @ terms, ROUNDING)
+            pvalues.append(self.noise.pvalue(terms - weights @ white @ white.T, rest))
+        return _chi_squared(min(pvalues))
+
+    def curvature(self, rest: np.ndarray, n_fitted: float) -> float:
+        """Return the chi-squared by which the bases fit `rest` better than any noise."""
+        left = max(np.vdot(self.noise.residuals, self.noise.residuals), ROUNDING**2)
+        excess = (np.vdot(rest, rest) / left - 1) * self.noise.degrees - n_fitted
+        return max(excess / np.sqrt(2 * max(n_fitted, 1)), 1) ** 2 - 1
+
+    def is_remnant(self, family: int, pvalue: float) -> bool:
+        """Tell whether a finding may be what the bases left of shared structure."""
+        sums, fall = (
+            self.twice[family].T @ v for v in (self.plain.y, self._fall(family))
+        )
+        z = np.sqrt(_chi_squared(pvalue))
+        # As a share of what is left, and beyond one standard error.
+        fell = max(np.vdot(sums, fall) / np.vdot(sums, sums) - 1 / z, 0)
+        # Of the feature's variance after least squares, beyond what fitting noise takes.
+        before, after = (
+            np.square(v[family] @ sums).sum() for v in (self.plain, self.once)
+        )
+        kept = after / before * self.noise.n_rows / self.noise.degrees
+        excess = np.clip(z, *STRONG) - STRONG[0]
+        return bool(excess * fell * (1 - kept) > REMNANT * kept)
+
+
+def _chi_squared(pvalue: float) -> float:
+    return float(chdtri(1, max(pvalue, 1e-300)))

@@ -1,0 +1,63 @@
+"""The regression against its definition as one matrix."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from sklearn_condimp._data.partition import Partition
+from sklearn_condimp._regression.solver import Regression, Rows
+
+N_ROWS = 60
+
+
+def problem(seed, is_weighted, n_levels):
+    """A regression, and its terms as one matrix with their penalties and weights."""
+    rng = np.random.default_rng(seed)
+    linear, bases = rng.normal(size=(N_ROWS, 3)), rng.normal(size=(N_ROWS, 9))
+    weights = rng.integers(4, size=N_ROWS) if is_weighted else np.ones(N_ROWS)
+    levels = np.arange(N_ROWS) % n_levels
+    rows = Rows(1.0 * weights if is_weighted else None, (Partition(levels),))
+    fit = Regression.linear([linear], N_ROWS, rows).with_bases(bases[:, :4].copy())
+    terms = np.c_[np.eye(n_levels)[levels], linear, bases]
+    is_basis = np.arange(terms.shape[1]) >= n_levels + 3
+    return fit.with_bases(bases[:, 4:].copy()), terms, is_basis, weights
+
+
+def residual_maker(terms, penalties, weights):
+    weighted = terms.T * weights
+    return np.eye(N_ROWS) - terms @ np.linalg.solve(
+        weighted @ terms + np.diag(penalties), weighted
+    )
+
+
+@settings(max_examples=30, derandomize=True, deadline=None, database=None)
+@given(st.integers(0, 999), st.booleans(), st.integers(1, 4), st.floats(0.1, 100))
+def test_residuals_are_those_of_the_matrix(seed, is_weighted, n_levels, alpha):
+    fit, terms, is_basis, weights = problem(seed, is_weighted, n_levels)
+    values = np.random.default_rng([seed, 1]).normal(size=(N_ROWS, 2))
+    M = residual_maker(terms, alpha * is_basis, weights)
+    assert_allclose(fit.residuals(values, alpha), M @ values, atol=1e-7)
+    assert_allclose(
+        fit.residuals_twice(values, alpha), [M @ values, M @ M @ values], atol=1e-7
+    )
+    assert N_ROWS - fit.n_effective(alpha) == pytest.approx(np.trace(M @ M))
+    plain = residual_maker(terms[:, ~is_basis], 0 * is_basis[~is_basis], weights)
+    assert_allclose(fit.residuals(values), plain @ values, atol=1e-7)
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_held_out_rows_take_no_part_in_their_fit(is_weighted):
+    fit, terms, is_basis, weights = problem(0, is_weighted, 1)
+    values, rows = np.random.default_rng(1).normal(size=(N_ROWS, 1)), np.arange(12)
+    M = residual_maker(terms, 2 * is_basis, weights * (np.arange(N_ROWS) >= 12))
+    (found,) = fit.held_out_residuals(values, rows, [2])
+    assert_allclose(found, (M @ values)[rows], atol=1e-7)
+
+
+def test_a_copied_term_and_nested_factors_cost_no_degree_of_freedom():
+    x, sites = np.random.default_rng(0).normal(size=N_ROWS), np.arange(N_ROWS) // 5
+    rows = Rows(factors=(Partition(sites // 3), Partition(sites)))
+    fit = Regression.linear([x, x], N_ROWS, rows)
+    assert fit.n_effective(np.inf) == pytest.approx(12 + 1, abs=1e-3)
