@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
+from scipy.special import ndtr
 from sklearn.ensemble import (
     HistGradientBoostingRegressor,
     RandomForestClassifier,
@@ -92,6 +93,59 @@ def added(*designs):
 
     tables = [one.explained for one in reversed(designs)]
     return Design(draw, reduce(np.add.outer, tables).ravel())
+
+
+def exponentiated(design):
+    """The same with lognormal columns, which tell as much and keep their shares."""
+
+    def draw(rng, n_rows):
+        X, mean = design.draw(rng, n_rows)
+        return np.exp(X), mean
+
+    return Design(draw, design.explained)
+
+
+def lognormal_cause():
+    """A straight line in a lognormal column, so that y has a long tail too."""
+
+    def draw(rng, n_rows):
+        x = rng.lognormal(size=n_rows)
+        return x[:, None], x
+
+    return Design(draw, np.array([0, np.e * (np.e - 1)]))
+
+
+def spvim(rng, n_rows, n_features=200):
+    """Williamson and Feng's (2020) steps in three normal columns, which have proxies.
+
+    Return X, y and the exact Shapley fractions, which come from quadrature.
+    """
+    cuts = np.array([-4, -2, 0, 2, 4])
+    # For each cause: its height between the cuts, and its proxies' correlations.
+    causes = {
+        0: ([-1, -1, -1, 1, 1, 1], {10: 0.7}),
+        2: ([-6, -4, -2, 0, 2, 4], {11: 0.3, 12: 0.3}),
+        4: ([-1, 1, -1, 1, -1, 1], {13: 0.05}),
+    }
+    nodes, weights = np.polynomial.hermite_e.hermegauss(80)
+    covariance, values = np.eye(n_features), np.zeros(n_features)
+    for j, (heights, proxies) in causes.items():
+        covariance[j, list(proxies)] = covariance[list(proxies), j] = [
+            *proxies.values()
+        ]
+        masses = np.diff(ndtr(np.r_[-np.inf, cuts, np.inf]))
+        explained = []
+        for known in all_subsets(1 + len(proxies)):
+            r2 = known[1:] @ np.square([*proxies.values()])
+            beyond = ndtr((r2**0.5 * nodes[:, None] - cuts) / (1 - r2) ** 0.5)
+            law = (
+                (heights, masses) if known[0] else (beyond @ np.diff(heights), weights)
+            )
+            explained.append(np.cov(law[0], aweights=law[1], ddof=0))
+        values[[j, *proxies]] = signed_gains_by_size(-np.array(explained)).mean(axis=1)
+    X = rng.multivariate_normal(0 * values, covariance, n_rows, method="cholesky")
+    mean = sum(np.take(h, cuts.searchsorted(X[:, j])) for j, (h, _) in causes.items())
+    return X, mean + rng.normal(size=n_rows), values / values.sum()
 
 
 def chain(n_features, correlation):
@@ -233,25 +287,27 @@ def real():
         print(f"{name:11}{X.shape!s:9}", *(f"{gap:9.3f}" for gap in gaps), flush=True)
 
 
-def coverage():
+def coverage(n_draws=30):
     """How often the 95% interval holds the exact fraction of the forest's true R²."""
     designs = {
-        "two causes": (added(LINEAR["two causes"], UNUSED), 20),
-        "step and wave": (NONLINEAR["step and wave"], 20),
-        "product": (NONLINEAR["product"], 20),
-        "12 features": (wide(0), 12),
+        "two causes": added(LINEAR["two causes"], UNUSED),
+        "step and wave": NONLINEAR["step and wave"],
+        "product": NONLINEAR["product"],
+        "12 features": wide(0),
+        "12, lognormal": exponentiated(wide(0)),
+        "lognormal lines": added(*[lognormal_cause()] * 3, CAUSE),
     }
     print("design           method        all features   the worst one")
-    for name, (design, n_draws) in designs.items():
+    for k, (name, design) in enumerate(designs.items()):
         covered = {method: [] for method in METHODS}
         for draw in range(n_draws):
-            rng = np.random.default_rng([2, draw])
+            rng = np.random.default_rng([2, k, draw])
             X, y = design.sample(rng, 600)
             forest = RandomForestRegressor(random_state=draw).fit(X, y)
             r2 = forest.score(*design.sample(rng, 10_000))
             for method, hits in covered.items():
                 result = relative_importance(
-                    forest, X, y, method=method, random_state=0
+                    forest, X, y, method=method, random_state=draw
                 )
                 low, high = result.confidence_interval()
                 truth = r2 * exact_fractions(design.explained, method)
@@ -307,6 +363,18 @@ def speed():
         print(f"{'classifier':12}{method:14}{cost}", flush=True)
 
 
+def many():
+    """SPVIM's design, with 2,000 rows and 200 columns: the cost and the errors."""
+    print("draw    fits   largest error   sum over the 193 of noise")
+    for draw in range(3):
+        X, y, exact = spvim(np.random.default_rng([5, draw]), 2000)
+        forest, fit = timed(RandomForestRegressor(random_state=draw).fit, X, y)
+        result, seconds = timed(relative_importance, forest, X, y, random_state=draw)
+        errors = fractions(result) - exact
+        cells = f"{abs(errors).max():16.3f}{errors[exact == 0].sum():16.3f}"
+        print(f"{draw:4}{seconds / fit:8.1f}{cells}", flush=True)
+
+
 def peers():
     """Shapley shares beside SAGE's marginal values and refitting, in fits and error."""
     import sage
@@ -345,7 +413,7 @@ def peers():
 
 
 def main():
-    parts = [accuracy, boosting, real, coverage, copies, speed, peers]
+    parts = [accuracy, boosting, real, coverage, copies, speed, many, peers]
     by_name = {part.__name__: part for part in parts}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(by_name)}")

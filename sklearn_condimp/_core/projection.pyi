@@ -13,6 +13,7 @@ class Projector:
         judged: np.ndarray,
         values: np.ndarray,
         weights: np.ndarray,
+        min_split: int,
     ) -> None: ...
     def add_predictions(
         self,
@@ -21,8 +22,10 @@ class Projector:
         trend: np.ndarray,
         penalties: np.ndarray,
         n_tree_cuts: int,
-        n_cuts: int,
-        min_split: int,
         seed: int,
         out: np.ndarray,
     ) -> None: ...
+
+def squared_errors(
+    sums: np.ndarray, counts: np.ndarray, y: np.ndarray
+) -> np.ndarray: ...

@@ -11,19 +11,18 @@ from .._models.response import offers
 from .._models.tasks import task_of
 from .._runtime.findings import Finding
 
-# A subset must fit one integer. The proportional value's screen grows with the square.
-_MAX_FEATURES = {"shapley": 60, "proportional": 30}
 _MIN_UNITS = 10  # with fewer, two thirds of them teach nothing about the others
 # Of the model's R², at this confidence. With less, the part that the projection misses
 # could reorder the shares.
 _MIN_REPRODUCED, _CONFIDENCE = 0.8, 0.95
 # Of the variance of its predictions, which hold no noise and so allow a finer check.
 _MAX_MISSED = 0.1
+_MAX_POOLED = 0.05  # of the total. Less hardly moves the other shares.
 _INSTEAD = "Use conditional_permutation_importance, which takes other losses."
 
 
 def choose_scoring(estimator: Any, y: Any) -> str:
-    """The squared error of what the model predicts, which must be a mean of y."""
+    """Name the squared error of what the model predicts, which must be a mean of y."""
     estimator = check_estimator(estimator, None, oob=False)
     task = task_of(estimator)
     if task == "classifier":
@@ -44,14 +43,7 @@ def choose_scoring(estimator: Any, y: Any) -> str:
     return "neg_mean_squared_error"
 
 
-def check_size(study: Study, method: str) -> None:
-    n_features, limit = len(study.folds[0].model.visible), _MAX_FEATURES[method]
-    if n_features > limit:
-        raise ValueError(
-            f"method={method!r} compares subsets of the features, so it takes at most "
-            f"{limit} features or groups, got {n_features}. Join related columns with "
-            "feature_groups, or fit the model on fewer."
-        )
+def check_size(study: Study) -> None:
     subjects = study.subjects
     n_units = len(study.weights if subjects is None else np.unique(subjects))
     if n_units < _MIN_UNITS:
@@ -79,8 +71,9 @@ def check_explains(r2: float, projected: float, score_name: str) -> None:
 def shortfall(
     r2: np.ndarray, projected: np.ndarray, missed: float, score_name: str
 ) -> list[Finding]:
-    """Both arrays are draws, for all features. `missed` is a part of the predictions.
+    """Warn if the projection on all features clearly explains less than the model.
 
+    Both arrays are draws. `missed` is the part of the predictions that it misses.
     To miss much does no harm if it costs no R²: that was noise that the model learned.
     """
     needed = r2 if missed > _MAX_MISSED else _MIN_REPRODUCED * r2
@@ -91,5 +84,17 @@ def shortfall(
         f"only {projected[0]:.3g} could be reproduced. The shares are of that part, "
         "scaled up, and may slight interactions. Pass more rows, or join the features "
         "that act together with feature_groups."
+    )
+    return [Finding(message)]
+
+
+def crowding(pooled: np.ndarray, n_pooled: int) -> list[Finding]:
+    """Warn if the weak features matter together. `pooled` is their fraction's draws."""
+    if np.mean(pooled > _MAX_POOLED) < _CONFIDENCE:
+        return []
+    message = (
+        f"The features are too many to compare one by one, so the {n_pooled} weakest "
+        f"were taken as one. Together they get {pooled[0]:.0%} of the total, which is "
+        "divided among them only roughly. Join related columns with feature_groups."
     )
     return [Finding(message)]

@@ -15,20 +15,27 @@ from ..linear._subsets import count_features
 
 # Up to here all subsets are evaluated. Sampling would take about as many.
 MAX_EXACT = 10
+# In standard errors: the least gain that keeps a feature where some must make room.
+CLEAR = 2.0
 _N_REPLICATES = 499  # puts a dozen beyond each end of a 95% interval
 # More units are resampled in this many random batches, which bounds time and memory.
 _MAX_BATCHES = 1000
 
 
 def bootstrap_weights(n_units: int, rng: np.random.Generator) -> np.ndarray:
-    """(n_units, n_draws), of mean 1 and variance 1. Unlike counts, none is ever 0."""
+    """Return Bayesian bootstrap weights (n_units, n_draws), which are never 0."""
     return np.column_stack(
         [np.ones(n_units), rng.exponential(size=(n_units, _N_REPLICATES))]
     )
 
 
+def standard_errors(draws: np.ndarray) -> np.ndarray:
+    """Return the standard deviation of the replicates."""
+    return draws[..., 1:].std(axis=-1)
+
+
 def best_within(table: np.ndarray, by_draw: bool = False) -> np.ndarray:
-    """A table of all subsets, in which each ignores the features that only harm it.
+    """Let each subset of a table (n_subsets, n_draws) ignore features that harm it.
 
     Noise dilutes the cuts, and would else get a share below 0. Unless `by_draw`, the
     estimate makes the choice for the replicates too, or no interval could hold 0.
@@ -49,7 +56,39 @@ class Bootstrap:
         self._weights = bootstrap_weights(self._batches.max() + 1, rng)
 
     def total(self, losses: np.ndarray) -> np.ndarray:
+        """Return the draws of the sum of the rows' `losses`."""
         return np.bincount(self._batches, losses) @ self._weights
+
+
+def pool_weak_features(
+    r2: Callable[[np.ndarray], np.ndarray],
+    n_features: int,
+    max_players: int,
+    n_jobs: int | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Join the features that explain nothing clear into one player, the last.
+
+    A feature plays alone if it clearly adds to those found so far: first to none, so
+    that proxies are found, and then to all of them, until a round finds no more.
+    Return each feature's player, and its fraction (n_features, n_draws) of that
+    player's value. The pool is divided by what its features explain alone.
+    """
+    features, rounds = np.arange(n_features), []
+    is_found, n_new = np.zeros(n_features, dtype=bool), 1
+    while n_new:
+        others = features[~is_found]
+        masks = [is_found | (features == j) for j in others]
+        gains = np.zeros((n_features, 1 + _N_REPLICATES))
+        gains[others] = np.array(in_threads(r2, masks, n_jobs)) - r2(is_found)
+        rounds.append(gains)
+        clear = features[gains[:, 0] > CLEAR * standard_errors(gains)]
+        best = clear[np.argsort(-gains[clear, 0], kind="stable")]
+        n_new = len(best := best[: max_players - 1 - is_found.sum()])
+        is_found[best] = True
+    fractions = np.ones_like(rounds[0])
+    alone = rounds[0][~is_found].clip(1e-300)
+    fractions[~is_found] = alone / alone.sum(axis=0)
+    return np.where(is_found, np.cumsum(is_found) - 1, is_found.sum()), fractions
 
 
 class Game:
@@ -100,7 +139,7 @@ class Game:
         return values.reshape(*np.shape(subsets), len(self._empty))
 
     def unique_fractions(self, shares: np.ndarray) -> np.ndarray:
-        """Of the best subset's value, what the best one without each feature lacks.
+        """Return the fraction of the best subset's value that needs each feature.
 
         The full set would not do: all its noise features lower its value. Where the
         subsets are too many to list, the `shares` guide a search.

@@ -8,6 +8,7 @@ from .._data.containers import take_rows
 from .._data.features import FeatureGroups, list_names
 from .._data.target import Target
 from .._diagnostics.diagnose import check_rows
+from .._diagnostics.units import extreme_units
 from .._holdout.choose import held_out, out_of_bag
 from .._holdout.study import Study
 from .._inputs.checks import check_data, check_estimator
@@ -15,21 +16,31 @@ from .._inputs.options import Options, draw_seed
 from .._method import with_auto_groups
 from .._runtime.findings import warn_of
 from .._runtime.parallel import one_blas_thread
-from .checks import check_explains, check_size, choose_scoring, shortfall
-from .copies import Copies
-from .game import Bootstrap, Game
-from .members import held_out_members, out_of_bag_members, visible_table
-from .profiles import predict, with_profiles
-from .projection import Projection
-from .proportional import proportional_values
+from .checks import check_explains, check_size, choose_scoring, crowding, shortfall
+from .game import Bootstrap, Game, pool_weak_features
+from .members import (
+    held_out_members,
+    out_of_bag_members,
+    predict,
+    prior_correction,
+    visible_table,
+    with_odds,
+    with_profiles,
+)
+from .projection import Copies, Projection
 from .result import ShareResult
-from .shapley import shapley_values
+from .values import proportional_values, shapley_values
 
 _METHODS = {"shapley": shapley_values, "proportional": proportional_values}
-# Trees to project. With the fewest, a row still has about nine. Where there are few
-# subsets, or rows that are seldom out-of-bag, more are worth their time.
-_MIN_MEMBERS, _MAX_MEMBERS = 24, 96
-_PROJECTIONS = 6144  # trees times subsets: the fewest trees from eight features on
+# A subset must fit one integer. The proportional value's screen grows with the square.
+_MAX_PLAYERS = {"shapley": 60, "proportional": 30}
+# Trees to project. With the fewest, over nine rows in ten have the two that show
+# their variance. Up to four times as many are worth their time on few subsets.
+_MIN_MEMBERS, _MAX_MEMBERS = 12, 96
+_FEW_SUBSETS = 64  # so the most trees serve six features, and the fewest eight
+# Trees times rows. The trees' noise averages out over the rows, so from 5,000 rows on
+# fewer trees do as well.
+_MEMBER_ROWS = 480_000
 _HELD_OUT = "pass held-out rows with oob=False"
 _NO_LOSS = (
     "Shares are of the squared error alone, so for loss= or a scorer call "
@@ -54,7 +65,8 @@ def relative_importance(
     """Divide a fitted model's held-out R² among its features.
 
     What correlated features explain together is shared out, so the shares add up to
-    the R², or to a classifier's Brier skill. See :doc:`/shares`.
+    the R², or to a classifier's Brier skill. Probabilities that class weights have
+    shifted are first calibrated. See :doc:`/shares`.
 
     Parameters
     ----------
@@ -70,9 +82,10 @@ def relative_importance(
     y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         The target. Of several, the mean R² is divided.
     method : {"shapley", "proportional"}, default="shapley"
-        "shapley" generalises LMG: a proxy gets a part of what it stands in for. It
-        takes at most 60 features or groups. "proportional" generalises PMVD: a pure
-        proxy gets 0. It takes at most 30. Beyond 10, subsets are sampled.
+        "shapley" generalises LMG: a proxy gets a part of what it stands in for.
+        "proportional" generalises PMVD: a pure proxy gets 0. Beyond 10 features or
+        groups, subsets are sampled. Beyond 60, or 30 for "proportional", those that
+        explain nothing clear are taken as one.
     feature_groups : dict, "auto" or None, default=None
         ``{name: [features]}``. A group is known or unknown as a whole, and gets one
         share. "auto" joins near-copies: see :doc:`/clusters`.
@@ -103,7 +116,8 @@ def relative_importance(
     Warns
     -----
     ImportanceWarning
-        If the model has seen the rows, or they are too few to reproduce it from.
+        If the model has seen the rows, if they are too few to reproduce it from, or
+        if a column's units are too small for the trees to split on.
 
     See Also
     --------
@@ -140,27 +154,25 @@ def relative_importance(
     study = _make_study(
         estimator, X, y, options, oob, sample_weight=sample_weight, groups=groups
     )
-    check_size(study, method)
-    warn_of(study.findings)
+    check_size(study)
+    warn_of(study.findings + extreme_units(study))
     rng = np.random.default_rng(study.seed)
-    score_name = "Brier skill" if study.target.classes else "R²"
-    with one_blas_thread():
-        game, r2, missed = _make_game(study, rng)
-        total = game(game.full)
-        check_explains(r2[0], total[0], score_name)
-        warn_of(shortfall(r2, total, missed, score_name))
-        values = _METHODS[method](game, rng)
-        unique_fractions = game.unique_fractions(values[:, 0])
-        game.expect(0)
-
-    # Of a weak signal, a replicate may explain nothing, and then has no proportions.
-    values = np.where(values.sum(axis=0) > 0, values, values[:, :1])
-    # The projection on all features scores near the model, but not the same.
     visible = study.folds[0].model.visible
-    shares = np.zeros((len(study.features), len(r2)))
-    shares[visible] = r2 * values / values.sum(axis=0)
-    unique = np.zeros(len(study.features))
-    unique[visible] = r2[0] * unique_fractions
+    with one_blas_thread():
+        value = _ValueFunction(study, rng)
+        r2, score_name = value.model_r2, value.score_name
+        total = value(np.ones(len(visible), dtype=bool))
+        total -= value(np.zeros(len(visible), dtype=bool))
+        check_explains(r2[0], total[0], score_name)
+        # Out-of-bag predictions come from other trees for each row, so they hold noise.
+        missed = 0.0 if study.is_out_of_bag else value.projection.missed()
+        warn_of(shortfall(r2, total, missed, score_name))
+        shares = np.zeros((len(study.features), len(r2)))
+        unique = np.zeros(len(study.features))
+        shares[visible], unique[visible], n_subsets = _divide(value, method, study, rng)
+
+    # The projection on all features scores near the model, but not the same.
+    shares, unique = r2 * shares, r2[0] * unique
     return ShareResult(
         feature_names=np.array(study.features.names, dtype=object),
         importances_mean=shares[:, 0].copy(),
@@ -168,7 +180,7 @@ def relative_importance(
         method=method,
         r2=float(r2[0]),
         score_name=score_name,
-        n_subsets=game.n_evaluated,
+        n_subsets=n_subsets,
         bootstrap_importances=shares[:, 1:].copy(),
     )
 
@@ -176,7 +188,7 @@ def relative_importance(
 def _make_study(
     estimator: Any, X: Any, y: Any, options: Options, oob: bool, **rows: Any
 ) -> Study:
-    """As `study_model`, with advice that suits a function without cv= or loss=."""
+    """Act as `study_model`, with advice that suits a function without cv= or loss=."""
     model = check_estimator(estimator, options.scoring, oob)
     data = check_data(estimator, X, y, options, **rows)
     seed = draw_seed(options.random_state)
@@ -192,64 +204,124 @@ def _make_study(
     return with_auto_groups(check_rows([study]))[0]
 
 
-def _make_game(
-    study: Study, rng: np.random.Generator
-) -> tuple[Game, np.ndarray, float]:
-    """v(S) over the visible features, and the draws of the model's own R².
+class _ValueFunction:
+    """v(S): a call maps a mask of the visible features to the draws of their R²."""
 
-    With them, the part of the predictions that the projection is known to miss.
+    def __init__(self, study: Study, rng: np.random.Generator) -> None:
+        target, weights = study.loss.target, study.weights / study.weights.max()
+        is_predicted = study.coverage > 0
+        judged_weights = weights * is_predicted
+        units = np.arange(len(weights)) if study.subjects is None else study.subjects
+        units = np.unique(units, return_inverse=True)[1]
+        table, feature_of = visible_table(study)
+        self.copies = Copies(table, feature_of)
+        if study.is_out_of_bag:
+            members, predictions = out_of_bag_members(study, table, _n_members(study))
+        else:
+            # A copy, since a step with copy=False would write into the caller's table.
+            X = take_rows(study.folds[0].model.inputs.X, np.arange(len(units)))
+            predictions = predict(study, X)
+            table, feature_of = with_profiles(
+                study, table, feature_of, predictions, rng
+            )
+            members = held_out_members(
+                table, predictions, units, _n_members(study), rng
+            )
+
+        columns, centre, scale = _standard_units(target, judged_weights)
+        self.score_name, odds = "R²", None
+        if target.classes:
+            odds = prior_correction(predictions, target, judged_weights, units)
+            self.score_name = (
+                "Brier skill" if odds is None else "calibrated Brier skill"
+            )
+
+        def standard(values: np.ndarray) -> np.ndarray:
+            if odds is not None:
+                values = with_odds(values, odds, target.n_classes)
+            return (values[:, columns] - centre) / scale
+
+        y = (target.values[:, columns] - centre) / scale
+        predictions = standard(predictions)
+        members = [m._replace(values=standard(m.values)) for m in members]
+        self.projection = Projection(
+            table,
+            feature_of,
+            members,
+            y,
+            predictions,
+            is_predicted,
+            weights,
+            units.max() + 1,
+            study.seed,
+        )
+        self._bootstrap, squares = Bootstrap(units, rng), (y**2).sum(axis=1)
+        total, errors = self._bootstrap.total, ((predictions - y) ** 2).sum(axis=1)
+        # The few trees that are projected may leave out rows that the forest judges.
+        self._null = total(self.projection.weights * squares)
+        self.model_r2 = 1 - total(judged_weights * errors) / total(
+            judged_weights * squares
+        )
+
+    def __call__(self, known: np.ndarray) -> np.ndarray:
+        losses = self.projection.losses(self.copies.implied(known))
+        return 1 - self._bootstrap.total(losses) / self._null
+
+    def resolution(self) -> float:
+        """Return the largest gap between two values that may be due to chance."""
+        return self.projection.resolution() / self._null[0]
+
+
+def _n_members(study: Study) -> int:
+    """Return the number of trees to project."""
+    if study.is_out_of_bag and study.is_uneven:
+        return _MAX_MEMBERS  # some rows are seldom out-of-bag
+    most = min(max(_MEMBER_ROWS // len(study.weights), 4 * _MIN_MEMBERS), _MAX_MEMBERS)
+    affordable = most * _FEW_SUBSETS >> len(study.folds[0].model.visible)
+    return min(max(affordable, most // 4), most)
+
+
+def _divide(
+    value: _ValueFunction, method: str, study: Study, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """Divide the total among the visible features.
+
+    Return their fractions (n_features, n_draws), their unique fractions (n_features,),
+    and the number of subsets from which those come.
     """
-    model, target = study.folds[0].model, study.loss.target
-    table, feature_of = visible_table(study)
-    copies, n_columns = Copies(table, feature_of), len(feature_of)
-    units = np.arange(len(study.weights)) if study.subjects is None else study.subjects
-    units = np.unique(units, return_inverse=True)[1]
-    n_members = min(max(_PROJECTIONS >> len(model.visible), _MIN_MEMBERS), _MAX_MEMBERS)
-    if study.is_out_of_bag:
-        n_members = _MAX_MEMBERS if study.is_uneven else n_members
-        members, predictions = out_of_bag_members(study, table, n_members)
-    else:
-        # A copy, since a step with copy=False would write into the caller's table.
-        predictions = predict(study, take_rows(model.inputs.X, np.arange(len(units))))
-        table, feature_of = with_profiles(study, table, feature_of, predictions, rng)
-        members = held_out_members(table, predictions, units, n_members, rng)
-
-    weights = study.weights / study.weights.max()
-    judged_weights = weights * (study.coverage > 0)
-    columns, centre, scale = _standard_units(target, judged_weights)
-    y = (target.values[:, columns] - centre) / scale
-    predictions = (predictions[:, columns] - centre) / scale
-    members = [
-        member._replace(values=(member.values[:, columns] - centre) / scale)
-        for member in members
-    ]
-    n_profiles = len(feature_of) - n_columns
-    projection = Projection(
-        table, feature_of, n_profiles, members, y, weights, study.seed
+    originals, options = value.copies.originals, study.options
+    n_features, limit = len(originals), _MAX_PLAYERS[method]
+    player_of, parts = np.arange(n_features), np.ones((n_features, 1))
+    if n_features > limit:
+        player_of, parts = pool_weak_features(value, n_features, limit, options.n_jobs)
+    # A copy of a pooled feature is a player in its own right.
+    first = np.unique(player_of, return_index=True)[1]
+    is_alone = np.bincount(player_of)[player_of] == 1
+    originals = np.where(
+        is_alone & is_alone[originals], player_of[originals], player_of
     )
-    bootstrap, squares = Bootstrap(units, rng), (y**2).sum(axis=1)
-    # The few trees that are projected may leave out rows that the whole forest judges.
-    null = bootstrap.total(projection.weights * squares)
     game = Game(
-        lambda known: (
-            1 - bootstrap.total(projection.losses(copies.implied(known))) / null
-        ),
-        len(model.visible),
-        study.options.n_jobs,
-        study.options.verbose,
-        lambda: projection.resolution() / null[0],
-        copies.originals,
+        lambda known: value(known[player_of]),
+        len(first),
+        options.n_jobs,
+        options.verbose,
+        value.resolution,
+        originals[first],
     )
-    lost = bootstrap.total(judged_weights * ((predictions - y) ** 2).sum(axis=1))
-    r2 = 1 - lost / bootstrap.total(judged_weights * squares)
-    # Out-of-bag predictions come from other trees for each row, so they hold noise.
-    return game, r2, 0.0 if study.is_out_of_bag else projection.missed(predictions)
+    values = _METHODS[method](game, rng)
+    unique = game.unique_fractions(values[:, 0])
+    game.expect(0)
+    # Of a weak signal, a replicate may explain nothing, and then has no proportions.
+    values = np.where(values.sum(axis=0) > 0, values, values[:, :1])
+    fractions = (values / values.sum(axis=0))[player_of] * parts
+    warn_of(crowding(fractions[~is_alone].sum(axis=0), np.count_nonzero(~is_alone)))
+    return fractions, unique[player_of] * parts[:, 0], game.n_evaluated
 
 
 def _standard_units(
     target: Target, weights: np.ndarray
 ) -> tuple[slice, np.ndarray, np.ndarray]:
-    """The columns of y that are needed, with a centre and a scale for each.
+    """Return the columns of y that are needed, with a centre and a scale for each.
 
     Every output gets the same sum of squares, so the joint R² is the mean of theirs.
     """

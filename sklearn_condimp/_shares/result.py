@@ -32,7 +32,8 @@ class ShareResult(Report):
     r2 : float
         The model's R² on out-of-bag or held-out rows, or a classifier's Brier skill.
     score_name : str
-        "R²" or "Brier skill".
+        "R²" or "Brier skill". It is "calibrated Brier skill" if the probabilities had
+        to be shifted to the classes' frequencies, as after a fit with class weights.
     n_subsets : int
         How many subsets of the features were evaluated.
     bootstrap_importances : ndarray of shape (n_features, n_resamples)

@@ -1,41 +1,51 @@
-"""A ridge regression on any subset of the features, for each projected tree.
+"""A regression on any subset of the features, for each projected tree.
 
 Cell means are flat, so they miss a part of every slope, and the more so the more
 features are known. That would shift shares from features that act jointly to those
 that act alone. So the cells average only what this trend leaves.
+
+The trend is a ridge regression on lines, curves and products, plus a random effect for
+the levels of each feature that has many.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.stats import rankdata
+from scipy.linalg.lapack import dpotrs
+from scipy.special import chdtrc, ndtr
 
+from .._core.linalg import factorize, gram
 from .._core.records import Nodes
-from .._data.table import Table
+from .._data.partition import Partition
+from .._regression.design import Column, Design
+from .._regression.solver import (
+    DETERMINED,
+    Regression,
+    Rows,
+    orthonormal,
+    residualize,
+    stack,
+    standardize,
+)
 
-# The trend is solved for each tree and subset, at the cube of this.
-_MAX_TERMS, _MAX_PRODUCTS = 128, 32
+# Of lines and of curves, and half as many products. The trend is solved for each tree
+# and subset, at the cube of their number.
+_MAX_TERMS = 64
+# The false discovery rate among curves and levels. They are chosen on all rows, so a
+# false one flatters the out-of-bag error of its feature.
+_FDR = 0.05
 # A product's t-value must pass this. Few of thousands do by chance, so choosing them on
 # all rows does not flatter the out-of-bag error.
 _MIN_T = 4.0
-# Cosines of a column's ranks follow steps and waves. Each needs rows to pay its way,
-# unless their squared t-values sum to this, as they do by chance once in a thousand.
-_MAX_COSINES, _ROWS_PER_COSINE, _MIN_CHI2 = 5, 75, 20.5
-# In standard deviations. A normal column loses nothing, and an outlier its leverage.
-_CLIP = 4.0
-# In rows. It settles collinear terms, and tames a trend on few rows.
-_RIDGE = 2.0
-# The scale of a number's other terms. Being less likely than a line, they shrink more.
-_CURVE = 0.3
-# A column of so few values may hold an OrdinalEncoder's codes, which follow no curve.
-# Each gets a term, if there are enough rows to learn it from.
-_MAX_CODES, _ROWS_PER_CODE = 20, 30
-# A feature with more indicators than this can fit the noise of the unknown features,
-# and its profile may leave them nothing to do. So each subset takes the best penalty
-# for them, in units of their sum of squares, by the errors of a few trees.
-_MAX_FREE_LEVELS, _LEVEL_PENALTIES, _N_TRIAL_TREES = 5, (0, 0.3, 1.5, 1000), 3
+# Cosines of a column's ranks follow steps and waves. Lower ones are nearly its line and
+# its bend, and the cells follow finer detail.
+_FREQUENCIES = np.arange(3, 9)
+# Of the normal scores. Plain ranks, at 1, crowd the tails, where a wave goes on.
+_STRETCH = 1.5
+_RIDGE = 2.0  # in rows. It settles collinear terms, and tames a trend on few rows.
+_FEW_LEVELS = 5  # unshrunk means of more would fit the noise of the unknown features
+_N_SWEEPS = 2  # of backfitting. The cells take up what is left.
 
 
 class Member(NamedTuple):
@@ -47,188 +57,294 @@ class Member(NamedTuple):
     judged: np.ndarray  # int32
 
 
+class _Terms(NamedTuple):
+    """Terms that enter together."""
+
+    values: np.ndarray  # (n_rows, n_terms), standardized
+    features: tuple[int, int]  # those that they need, which differ only for a product
+    penalty: float = 0.0  # in units of a term's sum of squares
+
+
 class Trend:
-    """`weights` are those of the rows as donors."""
+    """The regressions of the `members`' values, with the rows' `weights` as donors.
+
+    `factors` holds the levels of the features that have many.
+    """
 
     def __init__(
         self,
-        table: Table,
+        design: Design,
         feature_of: np.ndarray,
-        n_profiles: int,
+        factors: dict[int, Partition],
         members: Sequence[Member],
         weights: np.ndarray,
-        y: np.ndarray,
     ) -> None:
-        pooled = _Pooled(members, weights)
-        n_columns = len(feature_of) - n_profiles
-        n_free = len(y) // (_ROWS_PER_COSINE * n_columns)
-        terms, _ = _make_terms(table, feature_of, n_profiles, lambda _: n_free)
-        residuals = pooled.residuals(terms)
+        # Both have a column per member, which is 0 outside its donors.
+        shape = len(weights), len(members), members[0].values.shape[1]
+        self._weights = np.zeros((*shape[:2], 1), dtype=np.float32)
+        self._values = np.zeros(shape, dtype=np.float32)
+        for k, member in enumerate(members):
+            self._weights[member.donors, k, 0] = weights[member.donors]
+            self._values[member.donors, k] = member.values
+        self._is_judged = (self._weights == 0).swapaxes(0, 1).astype(np.float32, "C")
+        self._odds = 1 / self._is_judged.mean() - 1  # of being a donor
+        weighted = self._weights * self._values
+        self._means = weighted.sum(axis=0) / self._weights.sum(axis=0)
 
-        def n_cosines(cosines: np.ndarray) -> int:
-            t_values = _t_values(cosines, terms[:1], residuals)
-            return len(cosines) if np.sum(t_values**2) > _MIN_CHI2 else n_free
-
-        terms, features = _make_terms(table, feature_of, n_profiles, n_cosines)
-        first, second = _choose_products(terms, pooled.residuals(terms))
-        self._terms = np.vstack([terms, terms[first] * terms[second]])
-        # The two features that each term needs, which are the same but for a product.
-        self._needs = np.hstack([[features] * 2, features[np.array([first, second])]])
-        self._is_level = np.pad(_among_many_levels(terms, features), (0, len(first)))
-        self._trials = [
-            (m.judged, y[m.judged], weights[m.judged]) for m in members[:_N_TRIAL_TREES]
-        ]
-        grams, moments = [], []
-        for member in members:
-            terms = self._terms[:, member.donors].astype(np.float64)
-            weighted = terms * weights[member.donors]
-            grams.append(weighted @ terms.T)
-            moments.append(weighted @ member.values)
-        self._grams = np.array(grams) + _RIDGE * np.eye(len(self._terms))
-        self._moments = np.array(moments)
-
-    def predict(self, known: np.ndarray, strength: float) -> Iterator[np.ndarray]:
-        """Each tree's trend (n_rows, n_outputs) in the `known` features."""
-        is_usable = np.append(known & (strength > 0), True)
-        used = np.flatnonzero(is_usable[self._needs].all(axis=0))
-        grams, terms = self._grams[:, used[:, None], used], self._terms[used].T
-        moments, levels = self._moments[:, used], np.diag(self._is_level[used])
-
-        def solve(penalty: float, n_trees: int | None = None) -> np.ndarray:
-            penalized = grams[:n_trees] * (1 + penalty * levels)
-            return np.linalg.solve(penalized, moments[:n_trees]).astype(np.float32)
-
-        def error(penalty: float) -> float:
-            trials = zip(solve(penalty, _N_TRIAL_TREES), self._trials, strict=True)
-            return sum(
-                np.sum(weights @ ((terms @ slopes)[rows] - y) ** 2)
-                for slopes, (rows, y, weights) in trials
-            )
-
-        slopes = solve(min(_LEVEL_PENALTIES, key=error) if levels.any() else 0)
-        # The intercept stays whole: the cells' means are shrunk towards the trend.
-        slopes[:, 1:] *= strength
-        return (terms @ each for each in slopes)
-
-
-def _among_many_levels(terms: np.ndarray, features: np.ndarray) -> np.ndarray:
-    """A mask of the indicators of the features that have many."""
-    is_indicator = np.array([np.isin(t, [t.min(), t.max()]).all() for t in terms])
-    counts = np.bincount(features + 1, is_indicator)[features + 1]
-    return is_indicator & (counts > _MAX_FREE_LEVELS)
-
-
-class _Pooled:
-    """All the trees' donors as one sample, on which the terms are chosen."""
-
-    def __init__(self, members: Sequence[Member], as_donor: np.ndarray) -> None:
-        self._weights = np.zeros(len(as_donor))
-        self._totals = np.zeros((len(as_donor), members[0].values.shape[1]))
-        for _, donors, values, _ in members:
-            self._weights[donors] += as_donor[donors] / len(members)
-            self._totals[donors] += as_donor[donors, None] * values / len(members)
-
-    def residuals(self, terms: np.ndarray) -> np.ndarray:
-        """(n_rows, n_outputs): what a regression on `terms` leaves, times a weight."""
-        gram = (terms * self._weights) @ terms.T + _RIDGE * np.eye(len(terms))
-        fitted = terms.T @ np.linalg.solve(gram, terms @ self._totals)
-        return self._totals - self._weights[:, None] * fitted
-
-
-def _t_values(left: np.ndarray, right: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-    """For each product of a `left` and a `right` term, the largest over the outputs."""
-    t_values = np.zeros((len(left), len(right)))
-    for column in residuals.T:
-        errors = np.sqrt((left * column) ** 2 @ right.T**2)
-        scores = np.abs((left * column) @ right.T)
-        t_values = np.maximum(t_values, scores / np.maximum(errors, 1e-300))
-    return t_values
-
-
-def _choose_products(
-    terms: np.ndarray, residuals: np.ndarray
-) -> tuple[np.ndarray, ...]:
-    """The pairs of terms whose product follows what the additive trend leaves.
-
-    Each is tested alone, so that a copy or a proxy gets the products of its original.
-    """
-    t_values = _t_values(terms, terms, residuals)
-    first, second = np.nonzero(np.triu(t_values > _MIN_T))
-    best = np.argsort(-t_values[first, second], kind="stable")[:_MAX_PRODUCTS]
-    return first[best], second[best]
-
-
-def _make_terms(
-    table: Table,
-    feature_of: np.ndarray,
-    n_profiles: int,
-    n_cosines: Callable[[np.ndarray], int],
-) -> tuple[np.ndarray, np.ndarray]:
-    """The terms (n_terms, n_rows) and the feature of each. The intercept's is -1.
-
-    `n_cosines` says how many of a column's cosines to keep.
-    """
-    values = table.values
-    values = values.tocsc() if sparse.issparse(values) else values
-    by_feature = []
-    for feature in np.unique(feature_of):
-        columns = np.flatnonzero(feature_of == feature)
-        if sparse.issparse(values):
-            columns = columns[
-                np.argsort(-np.diff(values.indptr)[columns], kind="stable")
-            ]
-        by_feature.append(
-            (
-                feature,
-                _feature_terms(values, table.unordered, columns, n_profiles, n_cosines),
-            )
+        # The terms are chosen on all the members' donors as one sample.
+        pooled = self._weights.mean(axis=1, dtype=np.float64)
+        blocks, features = _choose_terms(
+            design,
+            feature_of,
+            factors,
+            weighted.mean(axis=1) / pooled.clip(1e-300),
+            Rows(pooled[:, 0] / pooled.mean()),
         )
-    terms, features = [np.ones(values.shape[0], dtype=np.float32)], [-1]
-    # In turns, so that a feature of many levels leaves room for the others.
-    while by_feature and len(terms) < _MAX_TERMS:
-        feature, source = by_feature.pop(0)
-        if (term := next(source, None)) is not None:
-            terms.append(term.astype(np.float32))
-            features.append(feature)
-            by_feature.append((feature, source))
-    return np.array(terms), np.array(features)
+        self._factors = {j: _RandomEffect(factors[j], self._weights) for j in features}
+        terms = stack([block.values for block in blocks])
+        sizes = [block.values.shape[1] for block in blocks]
+        self._needs = np.repeat([block.features for block in blocks], sizes, axis=0)
+        penalties = np.repeat([block.penalty for block in blocks], sizes)
+        self._terms = terms.T.astype(np.float32)
+        self._moments = self._terms @ weighted.reshape(len(weights), -1)
+        self._grams = []
+        for member in members:
+            rows = Rows(weights[member.donors])
+            products = gram(np.asfortranarray(rows.scale(terms[member.donors])))
+            ridge = _RIDGE + penalties * products.diagonal()
+            self._grams.append(products + np.diag(ridge))
+
+    def predict(self, known: np.ndarray, strength: float) -> np.ndarray:
+        """Return each member's trend in the `known` features, a mask.
+
+        It has shape (n_members, n_rows, n_outputs). `strength` scales its departures
+        from the member's mean.
+        """
+        is_known = np.append(known & (strength > 0), True)
+        used = np.flatnonzero(is_known[self._needs].all(axis=1))
+        terms, moments = self._terms[used], self._moments[used]
+        choleskys = [products.T[np.ix_(used, used)].T for products in self._grams]
+        for matrix in choleskys:
+            factorize(matrix)
+
+        def fit(moments: np.ndarray) -> np.ndarray:
+            pairs = zip(choleskys, np.hsplit(moments, len(choleskys)), strict=True)
+            slopes = np.hstack([dpotrs(*pair, lower=True)[0] for pair in pairs])
+            return (terms.T @ slopes.astype(np.float32)).reshape(self._values.shape)
+
+        trend = fit(moments)
+        if factors := [f for feature, f in self._factors.items() if is_known[feature]]:
+            effects = [np.zeros_like(trend) for _ in factors]
+            for _ in range(_N_SWEEPS):
+                residuals = self._values - trend
+                for k, factor in enumerate(factors):
+                    residuals += effects[k]
+                    effects[k] = factor.fit(residuals)
+                    residuals -= effects[k]
+                trend = sum(effects[1:], effects[0])
+                taken = terms @ (self._weights * trend).reshape(len(trend), -1)
+                trend = trend + fit(moments - taken)
+        trend *= np.float32(strength)
+        trend += (1 - strength) * self._means
+        return np.ascontiguousarray(trend.swapaxes(0, 1))
+
+    def variance(self, trends: np.ndarray) -> np.ndarray:
+        """Return each row's sampling variance of the mean of `predict`'s `trends`.
+
+        It is the delete-d jackknife over the members that judge the row, summed over
+        the outputs.
+        """
+        counts = self._is_judged.sum(axis=0)
+        means = (trends * self._is_judged).sum(axis=0) / counts.clip(1)
+        squares = (np.square(trends - means) * self._is_judged).sum(axis=0)
+        return self._odds * (squares / (counts - 1).clip(1)).sum(axis=1)
 
 
-def _feature_terms(
-    values: Any,
-    unordered: np.ndarray,
-    columns: np.ndarray,
-    n_profiles: int,
-    n_cosines: Callable[[np.ndarray], int],
-) -> Iterator[np.ndarray]:
-    for j in columns:
-        column = values[:, [j]].toarray() if sparse.issparse(values) else values[:, j]
-        column = column.ravel().astype(np.float64)
-        is_gap = ~np.isfinite(column)
-        levels, counts = np.unique(column[~is_gap], return_counts=True)
-        if len(levels) > 1 and not unordered[j]:
-            line = _standardize(np.where(is_gap, column[~is_gap].mean(), column))
-            line = _standardize(line.clip(-_CLIP, _CLIP))
-            yield line
-            if j < n_profiles:  # it has the model's shape already
-                continue
-            if len(levels) > 2:
-                # Like a square near the mean, but straight in the tails.
-                yield _CURVE * _standardize(np.hypot(1, line))
-            if len(levels) > _MAX_CODES:
-                angles = np.pi * (rankdata(line) - 0.5) / len(line)
-                # The first cosine would be nearly the line, and the second the curve.
-                waves = np.cos(np.outer(3 + np.arange(_MAX_COSINES), angles))
-                cosines = np.array([_standardize(wave) for wave in waves])
-                yield from _CURVE * cosines[: n_cosines(cosines)]
-        may_be_codes = 3 < len(levels) <= min(_MAX_CODES, len(column) / _ROWS_PER_CODE)
-        if unordered[j] or may_be_codes:
-            order = np.argsort(-counts, kind="stable")
-            for level in levels[order[counts[order] > 1]]:
-                yield (1 if unordered[j] else _CURVE) * _standardize(column == level)
-        if len(levels) and is_gap.any():
-            yield _standardize(is_gap)
+class _RandomEffect:
+    """The shrunk means of a factor's levels. `weights` are (n_rows, n_members, 1)."""
+
+    def __init__(self, factor: Partition, weights: np.ndarray) -> None:
+        self._factor, self._weights = factor, weights
+        self._sizes = factor.sums(weights[:, :, 0])[:, :, np.newaxis]
+        self._n_levels = np.count_nonzero(self._sizes)
+        self._degrees = max(np.count_nonzero(weights) - self._n_levels, 1)
+
+    def fit(self, values: np.ndarray) -> np.ndarray:
+        """Return the fitted `values`, which are (n_rows, n_members, n_outputs).
+
+        The variances within and between the levels come from a one-way ANOVA.
+        """
+        sizes, weighted = self._sizes, (self._weights * values).reshape(len(values), -1)
+        totals = self._factor.sums(weighted).reshape(-1, *values.shape[1:])
+        between = np.sum(totals**2 / sizes.clip(1e-300))
+        noise = max(float(np.vdot(weighted, values)) - between, 0) / self._degrees
+        signal = max(between - self._n_levels * noise, 0) / sizes.sum()
+        means = signal * totals / (signal * sizes + noise).clip(1e-300)
+        return means.astype(np.float32).take(self._factor.labels, axis=0)
 
 
-def _standardize(term: np.ndarray) -> np.ndarray:
-    return (term - term.mean()) / (term.std() or 1)
+def without_unlearned_levels(
+    member: Member,
+    factors: Iterable[Partition],
+    predictions: np.ndarray,
+    weights: np.ndarray,
+) -> Member:
+    """Take from a tree's values the effects of levels that the model has not learned.
+
+    A deep tree holds the y of its bag, and so the mean of every level, though on new
+    rows the forest may show little of it. `predictions` (n_rows, n_outputs) are the
+    model's on new rows, where `weights` are positive.
+    """
+    excess, as_donor = np.zeros_like(predictions), np.zeros((len(weights), 1, 1))
+    excess[member.donors] = member.values - predictions[member.donors]
+    as_donor[member.donors, 0, 0] = weights[member.donors]
+    left = excess[:, np.newaxis]
+    for factor in factors if as_donor.any() else ():
+        left = left - _RandomEffect(factor, as_donor).fit(left)
+    return member._replace(values=member.values - (excess - left[:, 0])[member.donors])
+
+
+def _choose_terms(
+    design: Design,
+    feature_of: np.ndarray,
+    factors: dict[int, Partition],
+    y: np.ndarray,
+    rows: Rows,
+) -> tuple[list[_Terms], list[int]]:
+    """Return the terms and the keys of `factors` that explain `y` (n_rows, n_outputs).
+
+    Each candidate is tested alone, so that a proxy gets the terms of its original. The
+    first term is the constant, whose feature is -1.
+    """
+
+    def residuals(blocks: list[_Terms]) -> np.ndarray:
+        terms = [block.values for block in blocks[1:]]
+        return rows.scale(Regression.linear(terms, design.n_rows, rows).residuals(y))
+
+    def lines(j: int) -> np.ndarray:
+        return design[j].ranked
+
+    features = feature_of.tolist()
+    n_dummies = [
+        0 if c.is_number else c.n_levels - 1
+        for c in (design[j] for j in range(len(features)))
+    ]
+    # The random effect stands for a category's dummies, whoever made them.
+    replaced = {j for j in factors if (feature_of == j) @ n_dummies >= _FEW_LEVELS}
+    columns = [
+        j
+        for j, feature in enumerate(features)
+        if design[j].is_number or (n_dummies[j] and feature not in replaced)
+    ]
+    blocks = [_Terms(np.ones((design.n_rows, 1)), (-1, -1))]
+    kept = columns
+    if sum(lines(j).shape[1] for j in columns) > _MAX_TERMS:
+        centred = residuals(blocks)
+        tests = [_test(orthonormal(lines(j)).T @ centred, centred) for j in columns]
+        kept = [columns[k] for k in _discoveries(tests, _MAX_TERMS)]
+    blocks += [_Terms(lines(j), (features[j],) * 2) for j in kept]
+
+    left = residuals(blocks)
+    bases = [(j, f) for j in columns if design[j].is_number for f in (_bends, _waves)]
+    tests = [_test(basis(design[j]).T @ left, left) for j, basis in bases]
+    for k in _discoveries(tests, _MAX_TERMS):
+        j, basis = bases[k]
+        # Empirical Bayes: F, less 1, is the signal's variance over the noise's.
+        penalty = 1 / (tests[k].ratio - 1)
+        blocks.append(
+            _Terms(standardize(basis(design[j])), (features[j],) * 2, penalty)
+        )
+
+    # A bend may matter in a product alone, as the spread of another feature's effect.
+    bends = [
+        _Terms(standardize(design[j].scores[:, np.newaxis] ** 2), (features[j],) * 2)
+        for j in kept
+        if design[j].is_number
+    ]
+    blocks += _products(blocks + bends, rows.scale(residuals(blocks)))
+
+    left = residuals(blocks)
+    tests = [_test((f.sums(left).T / f.sizes**0.5).T, left) for f in factors.values()]
+    clear = _discoveries(tests, np.inf)
+    return blocks, [j for k, j in enumerate(factors) if k in clear or j in replaced]
+
+
+def find_factors(
+    design: Design, feature_of: np.ndarray, n_units: int
+) -> dict[int, Partition]:
+    """Return the levels of each feature that has many, with two units each on average.
+
+    A level is a distinct row of the feature's columns, so any encoding gives the same.
+    A unit is a subject, or a row with its copies.
+    """
+    factors = {}
+    for feature in np.unique(feature_of).tolist():
+        labels = np.zeros(design.n_rows, dtype=np.int64)
+        for j in np.flatnonzero(feature_of == feature).tolist():
+            pairs = labels * design.n_rows + design[j].ranks
+            labels = np.unique(pairs, return_inverse=True)[1]
+            if labels.max() >= n_units / 2:
+                break
+        if _FEW_LEVELS <= labels.max() < n_units / 2:
+            factors[feature] = Partition(labels)
+    return factors
+
+
+def _bends(column: Column) -> np.ndarray:
+    """Return an orthonormal basis for a parabola and for the column's own scale."""
+    return _beyond(column.ranked, stack([column.scores**2, column.linear]))
+
+
+def _waves(column: Column) -> np.ndarray:
+    """Return an orthonormal basis for the cosines of the column's ranks."""
+    angles = np.pi * ndtr(column.scores / _STRETCH)
+    cosines = np.cos(np.outer(angles, _FREQUENCIES))
+    return _beyond(stack([column.ranked, column.scores**2]), cosines)
+
+
+def _beyond(earlier: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """Return an orthonormal basis for what `terms` add to the `earlier` ones."""
+    least = DETERMINED * len(terms)
+    basis = orthonormal(standardize(earlier), least)
+    return orthonormal(residualize(standardize(terms), basis), least)
+
+
+class _Test(NamedTuple):
+    ratio: float  # F: about 1 by chance
+    pvalue: float
+    n_terms: int
+
+
+def _test(coordinates: np.ndarray, residuals: np.ndarray) -> _Test:
+    """Test the residuals' coordinates (n_terms, n_outputs) in an orthonormal basis."""
+    variance = np.mean(residuals**2)
+    if not (coordinates.size and variance):
+        return _Test(0.0, 1.0, len(coordinates))
+    ratio, size = np.mean(coordinates**2) / variance, coordinates.size
+    return _Test(ratio, chdtrc(size, ratio * size), len(coordinates))
+
+
+def _discoveries(tests: list[_Test], max_terms: float) -> list[int]:
+    """Return the places of the tests that Benjamini and Hochberg's rule rejects."""
+    order = sorted(range(len(tests)), key=lambda k: (tests[k].pvalue, -tests[k].ratio))
+    while order and tests[order[-1]].pvalue > _FDR * len(order) / len(tests):
+        order.pop()
+    n_terms = np.cumsum([tests[k].n_terms for k in order])
+    return order[: np.count_nonzero(n_terms <= max_terms)]
+
+
+def _products(blocks: list[_Terms], residuals: np.ndarray) -> list[_Terms]:
+    """Return the products of two terms that follow `residuals` (n_rows, n_outputs)."""
+    terms = stack([block.values for block in blocks])
+    features = [block.features[0] for block in blocks for _ in block.values.T]
+    t_values = np.zeros((len(features), len(features)))
+    for column in residuals.T:
+        weighted = terms.T * column
+        errors = np.sqrt(weighted**2 @ terms**2).clip(1e-300)
+        t_values = np.maximum(t_values, np.abs(weighted @ terms) / errors)
+    first, second = np.nonzero(np.triu(t_values > _MIN_T))
+    best = np.argsort(-t_values[first, second], kind="stable")[: _MAX_TERMS // 2]
+    return [
+        _Terms(terms[:, [i]] * terms[:, [j]], (features[i], features[j]))
+        for i, j in zip(first[best], second[best], strict=True)
+    ]

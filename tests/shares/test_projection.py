@@ -1,5 +1,7 @@
 """The kernel, on tables whose cells are known whatever cuts it draws."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,37 +9,39 @@ from scipy import sparse
 from sklearn.tree import DecisionTreeRegressor
 
 from sklearn_condimp._core.matrix import Matrix
-from sklearn_condimp._core.projection import Projector
+from sklearn_condimp._core.projection import Projector, squared_errors
 from sklearn_condimp._models.trees import Tree
 
 N_ROWS = 900
 DONORS, JUDGED = np.split(np.arange(N_ROWS, dtype=np.int32), [600])
 
 
-def project(X, y, known, weights, penalty, trend=0, unordered=False, **effort):
+def project(X, y, known, weights, penalty, trend=0, unordered=False, n_tree_cuts=2):
     dense = X.toarray() if sparse.issparse(X) else X
     tree = DecisionTreeRegressor(random_state=0).fit(dense[DONORS], y[DONORS])
     projector = Projector(
-        Matrix(X),
+        Matrix(sparse.csr_array(X.T) if sparse.issparse(X) else X.T.copy()),
         np.full(X.shape[1], unordered, dtype=np.uint8),
         Tree(tree, []).nodes,
         DONORS,
         JUDGED,
         y[DONORS].astype(np.float32),
         weights[DONORS].astype(np.float32),
+        min_split=2,
     )
-    out = np.zeros((*y.shape, 1))
+    out = np.zeros((*y.shape, 2, 1), dtype=np.float32)
     projector.add_predictions(
         np.isin(range(X.shape[1]), known).astype(np.uint8),
         np.array(known, dtype=np.int32),
         np.zeros(y.shape, dtype=np.float32) + np.float32(trend),
         np.array([penalty], dtype=float),
-        **{"n_tree_cuts": 2, "n_cuts": 4, "min_split": 2} | effort,
+        n_tree_cuts,
         seed=0,
         out=out,
     )
+    assert_allclose(out[:, :, 1], out[:, :, 0] ** 2, rtol=1e-6)
     assert not out[DONORS].any()
-    return out[JUDGED, :, 0]
+    return out[JUDGED, :, 0, 0]
 
 
 @pytest.fixture
@@ -84,3 +88,22 @@ def test_the_cuts_of_the_tree_find_a_step_among_many_columns():
         for n in (4, 0)
     )
     assert guided < 0.1 < blind
+
+
+def test_the_error_of_endless_trees_is_the_mean_product_of_two_trees_errors():
+    rng = np.random.default_rng(1)
+    predictions, y = rng.normal(size=(4, 5, 2, 3)), rng.normal(size=(5, 2))
+    pairs = combinations(predictions - y[:, :, None], 2)
+    expected = np.mean([a * b for a, b in pairs], axis=0).sum(axis=1)
+    sums = np.stack([predictions, predictions**2], axis=3).sum(axis=0)
+    found = squared_errors(sums.astype(np.float32), np.full(5, 4, np.intp), y)
+    assert_allclose(found, expected, atol=1e-5)
+
+
+def test_a_split_of_the_tree_sends_gaps_to_the_side_that_it_chose():
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(N_ROWS, 50)).astype(np.float32)
+    X[rng.random(N_ROWS) < 0.3, 7] = np.nan
+    for y in 1.0 * (X[:, 7:8] > 0), 1.0 * (X[:, 7:8] < 0):
+        found = project(X, y, list(range(50)), np.ones(N_ROWS), 0.3, n_tree_cuts=4)
+        assert np.mean((found - y[JUDGED]) ** 2) < 0.1 * y.var()

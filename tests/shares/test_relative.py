@@ -8,7 +8,20 @@ import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from shares import CAUSE, LINEAR, NONLINEAR, UNUSED, added, exact_fractions, fractions
+from scipy.optimize import brentq
+from scipy.special import expit, logit
+from shares import (
+    CAUSE,
+    LINEAR,
+    NONLINEAR,
+    UNUSED,
+    added,
+    all_subsets,
+    exact_fractions,
+    exponentiated,
+    fractions,
+    spvim,
+)
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.decomposition import PCA
@@ -21,7 +34,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import r2_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 from sklearn_condimp import ImportanceWarning, linear, relative_importance
@@ -32,7 +45,7 @@ PROXY = LINEAR["cause and proxy"]
 
 @pytest.fixture(autouse=True)
 def fewest_trees(monkeypatch):
-    monkeypatch.setattr(relative, "_PROJECTIONS", 0)
+    monkeypatch.setattr(relative, "_FEW_SUBSETS", 0)
 
 
 @pytest.fixture
@@ -50,6 +63,17 @@ def shares(model, X, y, **options):
 
 def lmg(X, y, **options):
     return fractions(linear.relative_importance(X, y, **options))
+
+
+def model_fractions(model, sample, n_rows=1000, n_draws=16):
+    """By the definition. Of independent columns, E[f | X_S] is a mean over draws."""
+    X, y = sample(n_rows)
+    others, explained = [sample(n_rows)[0] for _ in range(n_draws)], []
+    for known in all_subsets(X.shape[1]):
+        draws = np.array([model.predict(np.where(known, X, Z)) for Z in others])
+        errors = (draws.mean(axis=0) - y) ** 2 - draws.var(axis=0, ddof=1) / n_draws
+        explained.append(-errors.mean())
+    return exact_fractions(np.array(explained) - explained[0], "shapley")
 
 
 @pytest.fixture(scope="module")
@@ -162,9 +186,13 @@ def test_codes_of_levels_need_no_order(rng):
     X = np.column_stack([rng.integers(12, size=600), rng.normal(size=(600, 2))])
     parts = np.column_stack([2 * (X[:, 0] % 2), X[:, 1:]])
     y = parts @ [1, 1, 0] + 0.5 * rng.normal(size=600)
-    assert_allclose(
-        fractions(shares(forest().fit(X, y), X, y)), lmg(parts, y), atol=0.02
-    )
+    model = forest(oob_score=True).fit(X, y)
+    # The forest learns only a part of the codes' effect, and so explains less with it.
+    learned = LinearRegression().fit(parts, model.oob_prediction_).coef_
+    true = LinearRegression().fit(parts, y).coef_
+    explained = lmg(parts, y) * (1 - (1 - learned / true) ** 2) * [1, 1, 0]
+    expected = explained / explained.sum()
+    assert_allclose(fractions(shares(model, X, y)), expected, atol=0.02)
 
 
 def test_a_pipeline_that_mixes_columns_is_judged_by_the_raw_ones(fitted):
@@ -231,7 +259,7 @@ def test_repeated_rows_neither_credit_noise_nor_narrow_the_intervals(rng, oob):
 
 @pytest.mark.parametrize("method", ["shapley", "proportional"])
 def test_threads_change_nothing_where_subsets_are_sampled(rng, method, monkeypatch):
-    monkeypatch.setattr(relative, "_MIN_MEMBERS", 3)
+    monkeypatch.setattr(relative, "_MAX_MEMBERS", 24)
     X, y = added(*[CAUSE] * 11).sample(rng, 300)
     model = LinearRegression().fit(X, y)
     one, two = (shares(model, X, y, oob=False, method=method, n_jobs=n) for n in (1, 2))
@@ -375,8 +403,6 @@ def test_it_warns_of_training_rows(fitted):
 @pytest.mark.parametrize(
     ("shape", "options", "message"),
     [
-        ((99, 61), {}, "at most 60 .* feature_groups"),
-        ((99, 31), {"method": "proportional"}, "at most 30 .* feature_groups"),
         ((99, 2), {"method": "lmg"}, "must be one of"),
         ((9, 2), {}, "at least 10"),
         ((99, 2), {"groups": np.arange(99) % 4}, "at least 10"),
@@ -407,3 +433,129 @@ def test_a_survival_model_is_refused(fitted):
     model = ensemble.RandomSurvivalForest(2, max_depth=2).fit(X, times)
     with pytest.raises(TypeError, match="no R²"):
         shares(model, X, times)
+
+
+@pytest.mark.parametrize(
+    ("seed", "encoder"),
+    [
+        (0, "passthrough"),
+        (1, OrdinalEncoder()),
+        (2, OneHotEncoder(sparse_output=False)),
+    ],
+)
+def test_a_number_keeps_its_share_beside_levels_that_the_forest_half_learns(
+    seed, encoder
+):
+    rng = np.random.default_rng([1, seed])
+    effects = rng.normal(size=120)
+
+    def sample(n_rows):
+        X = np.column_stack(
+            [rng.integers(120, size=n_rows), rng.normal(size=(n_rows, 2))]
+        )
+        return X, effects[X[:, 0].astype(int)] + X[:, 1] + rng.normal(0, 0.5, n_rows)
+
+    X, y = sample(1200)
+    encode = make_column_transformer((encoder, [0]), remainder="passthrough")
+    model = make_pipeline(encode, forest(n_estimators=60)).fit(X, y)
+    expected = model_fractions(model, sample)
+    # Both sides rest on about 1,000 rows, which give each an error of 0.03.
+    assert_allclose(fractions(shares(model, X, y)), expected, atol=0.1)
+
+
+def test_a_fine_shape_is_not_charged_for_its_terms():
+    """Where the strong cause is unknown, each fitted term costs 2% of the wave."""
+    errors = []
+    for seed in range(12):
+        rng = np.random.default_rng([2, seed])
+        X = rng.normal(size=(400, 3))
+        parts = X * [1, 1, 0]
+        parts[:, 1] = 0.5 * np.sin(3 * X[:, 1])
+        y = parts.sum(axis=1) + 0.2 * rng.normal(size=400)
+        found = fractions(shares(forest().fit(X, y), X, y, random_state=seed))
+        errors.append(found[1] / lmg(parts[:, :2], y)[1] - 1)
+    assert abs(np.mean(errors)) < 0.1
+
+
+def test_intervals_cover_with_skewed_features():
+    design, hits = exponentiated(added(NONLINEAR["product"], CAUSE)), []
+    exact = exact_fractions(design.explained, "shapley")
+    for seed in range(20):
+        rng = np.random.default_rng([3, seed])
+        X, y = design.sample(rng, 400)
+        model = forest(n_estimators=60).fit(X, y)
+        truth = exact * model.score(*design.sample(rng, 5000))
+        low, high = shares(model, X, y, random_state=seed).confidence_interval()
+        hits.append((low <= truth) & (truth <= high))
+    assert np.mean(hits) >= 0.85  # two standard errors below 90%, of 100 intervals
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_class_weights_change_no_share_of_a_logistic_model(n_classes):
+    """In a logistic model, they move the intercepts alone (Prentice and Pyke 1979)."""
+    rng = np.random.default_rng([4, n_classes])
+    X = rng.normal(size=(9000, 3))
+    logits = np.column_stack([0 * X[:, 0], X @ [1.5, 1, 0] - 3.5, X[:, 1] - 2])
+    y = (logits + rng.gumbel(size=logits.shape))[:, :n_classes].argmax(axis=1)
+    plain, balanced = (
+        shares(
+            LogisticRegression(class_weight=weights).fit(X[2000:], y[2000:]),
+            X[:2000],
+            y[:2000],
+            oob=False,
+        )
+        for weights in (None, "balanced")
+    )
+    assert plain.score_name == "Brier skill"
+    assert balanced.score_name == "calibrated Brier skill"
+    assert_allclose(balanced.importances_mean, plain.importances_mean, atol=0.01)
+
+
+def test_a_balanced_forest_is_calibrated_out_of_bag():
+    rng = np.random.default_rng(5)
+    X = rng.normal(size=(3000, 3))
+    y = rng.random(3000) < expit(2 * X[:, 0] - 3.5)
+    model = forest(
+        RandomForestClassifier, class_weight="balanced_subsample", min_samples_leaf=50
+    )
+    result = shares(model.set_params(oob_score=True).fit(X, y), X, y)
+    logits = logit(model.oob_decision_function_[:, 1])
+    shift = brentq(lambda shift: np.mean(expit(logits + shift) - y), -9, 9)
+    assert r2_score(y, expit(logits)) < 0
+    assert result.r2 == pytest.approx(r2_score(y, expit(logits + shift)))
+    assert_allclose(fractions(result), [1, 0, 0], atol=0.05)
+
+
+def test_it_warns_of_a_column_too_small_to_split_on():
+    X, y = added(CAUSE, UNUSED).sample(np.random.default_rng(6), 200)
+    X[:, 1] *= 1e-9
+    with pytest.warns(ImportanceWarning, match="x1.* vary too little"):
+        shares(forest().fit(X, y), X, y)
+
+
+def test_a_few_causes_and_their_proxies_are_found_among_200_columns():
+    X, y, exact = spvim(np.random.default_rng(7), 1500)
+    result = shares(forest(n_estimators=24, max_features=1 / 3).fit(X, y), X, y)
+    assert_allclose(fractions(result), exact, atol=0.04)
+    assert fractions(result)[exact == 0].sum() < 0.02
+    assert result.importances_mean.sum() == pytest.approx(result.r2)
+
+
+def test_a_cause_that_shows_only_in_company_leaves_the_pool():
+    rng = np.random.default_rng(8)
+    X = rng.normal(size=(600, 40))
+    X[:, 0] += X[:, 39]
+    y = X[:, 0] - X[:, 39] + 0.5 * rng.normal(size=600)
+    model = LinearRegression().fit(X[:300], y[:300])
+    result = shares(model, X[300:], y[300:], oob=False, method="proportional")
+    expected = lmg(X[300:, [0, 39]], y[300:], method="pmvd")
+    assert_allclose(fractions(result)[[0, 39]], expected, atol=0.03)
+
+
+def test_it_warns_where_the_pooled_features_matter(monkeypatch):
+    monkeypatch.setitem(relative._MAX_PLAYERS, "shapley", 3)
+    X = np.random.default_rng(9).normal(size=(500, 6))
+    y = X @ [3, 3, 1, 1, 1, 1]
+    with pytest.warns(ImportanceWarning, match="the 4 weakest"):
+        result = shares(LinearRegression().fit(X, y), X, y, oob=False)
+    assert_allclose(fractions(result), lmg(X, y), atol=0.02)

@@ -8,8 +8,7 @@ from numpy.testing import assert_allclose
 from shares import CAUSE, LINEAR, UNUSED, added, chain, exact_fractions, quadratic
 
 from sklearn_condimp._shares.game import Game, bootstrap_weights
-from sklearn_condimp._shares.proportional import proportional_values
-from sklearn_condimp._shares.shapley import shapley_values
+from sklearn_condimp._shares.values import proportional_values, shapley_values
 
 N_DRAWS = bootstrap_weights(1, np.random.default_rng(0)).shape[1]
 BLOCK = quadratic(chain(4, 0.6), [1, 0.7, -0.8, 1.2])
