@@ -98,7 +98,7 @@ cdef inline uint64_t left_bits(
 
 
 cdef inline Cut cut_at(int32_t column, float threshold, bint gaps_low) noexcept nogil:
-    """Part the values up to a threshold from the rest. The side without gaps is left."""
+    """Cut at a threshold. The side without the gaps is the left one."""
     if gaps_low:
         return Cut(column, nextafterf(threshold, INFINITY), INFINITY)
     return Cut(column, -INFINITY, threshold)

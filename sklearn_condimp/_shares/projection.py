@@ -4,13 +4,11 @@ import hashlib
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse
 
 from .._core.matrix import Matrix
 from .._core.projection import Projector, squared_errors
 from .._data.table import Table, kernel_layout
-from .._regression.design import Design
-from .trend import Member, Trend, find_factors, without_unlearned_levels
+from .trend import Member, Trend, each_column, find_factors, without_unlearned_levels
 
 # In rows: from cells that count in full to the trend alone. Each subset takes the best.
 _PENALTIES = np.array([0.3, 1, 3, 10, 30, 100, 300, 1e4])
@@ -56,15 +54,14 @@ class Projection:
         # A row in most bags, for its weight or its copies, must not count twice.
         as_donor = weights / (1 + len(members) - self._n_judged)
         as_donor = (as_donor / as_donor.mean()).astype(np.float32)
-        design = Design(table, np.ones(len(feature_of), dtype=bool))
-        factors = find_factors(design, feature_of, n_units)
+        factors = find_factors(table, feature_of, n_units)
         members = [
             without_unlearned_levels(
                 member, factors.values(), predictions, as_donor * is_predicted
             )
             for member in members
         ]
-        self._trend = Trend(design, feature_of, factors, members, as_donor)
+        self._trend = Trend(table, feature_of, factors, members, as_donor)
         X = Matrix(kernel_layout(table.values.T))
         self._projectors = [
             Projector(
@@ -147,11 +144,8 @@ class Copies:
     """
 
     def __init__(self, table: Table, feature_of: np.ndarray) -> None:
-        is_sparse = sparse.issparse(table.values)
-        values = table.values.tocsc() if is_sparse else table.values
         self._orders = [set[bytes]() for _ in range(feature_of.max() + 1)]
-        for j, feature in enumerate(feature_of):
-            column = values[:, [j]].toarray().ravel() if is_sparse else values[:, j]
+        for feature, column in zip(feature_of, each_column(table), strict=True):
             self._orders[feature] |= _order(column)
         # For each feature, the first that tells the same.
         self.originals = np.array([self._orders.index(each) for each in self._orders])

@@ -8,16 +8,18 @@ The trend is a ridge regression on lines, curves and products, plus a random eff
 the levels of each feature that has many.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg.lapack import dpotrs
 from scipy.special import chdtrc, ndtr
 
 from .._core.linalg import factorize, gram
 from .._core.records import Nodes
 from .._data.partition import Partition
+from .._data.table import Table
 from .._regression.design import Column, Design
 from .._regression.solver import (
     DETERMINED,
@@ -32,6 +34,7 @@ from .._regression.solver import (
 # Of lines and of curves, and half as many products. The trend is solved for each tree
 # and subset, at the cube of their number.
 _MAX_TERMS = 64
+_MAX_COLUMNS = 256  # of one feature. Of a text's words, the rarer seldom earn a term.
 # The false discovery rate among curves and levels. They are chosen on all rows, so a
 # false one flatters the out-of-bag error of its feature.
 _FDR = 0.05
@@ -73,7 +76,7 @@ class Trend:
 
     def __init__(
         self,
-        design: Design,
+        table: Table,
         feature_of: np.ndarray,
         factors: dict[int, Partition],
         members: Sequence[Member],
@@ -94,8 +97,7 @@ class Trend:
         # The terms are chosen on all the members' donors as one sample.
         pooled = self._weights.mean(axis=1, dtype=np.float64)
         blocks, features = _choose_terms(
-            design,
-            feature_of,
+            *_candidates(table, feature_of),
             factors,
             weighted.mean(axis=1) / pooled.clip(1e-300),
             Rows(pooled[:, 0] / pooled.mean()),
@@ -204,6 +206,15 @@ def without_unlearned_levels(
     return member._replace(values=member.values - (excess - left[:, 0])[member.donors])
 
 
+def _candidates(table: Table, feature_of: np.ndarray) -> tuple[Design, np.ndarray]:
+    """Encode each feature's densest columns, and return their features too."""
+    order = np.argsort(-(table.values != 0).sum(axis=0), kind="stable")
+    by_feature = [order[feature_of[order] == j] for j in np.unique(feature_of)]
+    kept = np.concatenate([columns[:_MAX_COLUMNS] for columns in by_feature])
+    table = Table(table.values[:, kept], table.unordered[kept], table.is_float[kept])
+    return Design(table, np.ones(len(kept), dtype=bool)), feature_of[kept]
+
+
 def _choose_terms(
     design: Design,
     feature_of: np.ndarray,
@@ -269,25 +280,31 @@ def _choose_terms(
     return blocks, [j for k, j in enumerate(factors) if k in clear or j in replaced]
 
 
+def each_column(table: Table) -> Iterator[np.ndarray]:
+    """Iterate over the columns of a dense or sparse table as vectors."""
+    if not sparse.issparse(table.values):
+        return iter(table.values.T)
+    cells = table.values.tocsc()
+    return (cells[:, [j]].toarray().ravel() for j in range(cells.shape[1]))
+
+
 def find_factors(
-    design: Design, feature_of: np.ndarray, n_units: int
+    table: Table, feature_of: np.ndarray, n_units: int
 ) -> dict[int, Partition]:
     """Return the levels of each feature that has many, with two units each on average.
 
     A level is a distinct row of the feature's columns, so any encoding gives the same.
     A unit is a subject, or a row with its copies.
     """
-    factors = {}
-    for feature in np.unique(feature_of).tolist():
-        labels = np.zeros(design.n_rows, dtype=np.int64)
-        for j in np.flatnonzero(feature_of == feature).tolist():
-            pairs = labels * design.n_rows + design[j].ranks
-            labels = np.unique(pairs, return_inverse=True)[1]
-            if labels.max() >= n_units / 2:
-                break
-        if _FEW_LEVELS <= labels.max() < n_units / 2:
-            factors[feature] = Partition(labels)
-    return factors
+    n_rows = table.values.shape[0]
+    labels = dict.fromkeys(feature_of.tolist(), np.zeros(n_rows, dtype=np.int64))
+    for feature, column in zip(feature_of.tolist(), each_column(table), strict=True):
+        if feature in labels:
+            pairs = labels[feature] * n_rows + np.unique(column, return_inverse=True)[1]
+            labels[feature] = np.unique(pairs, return_inverse=True)[1]
+            if labels[feature].max() >= n_units / 2:
+                del labels[feature]
+    return {j: Partition(of) for j, of in labels.items() if of.max() >= _FEW_LEVELS}
 
 
 def _bends(column: Column) -> np.ndarray:

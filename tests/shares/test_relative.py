@@ -559,3 +559,12 @@ def test_it_warns_where_the_pooled_features_matter(monkeypatch):
     with pytest.warns(ImportanceWarning, match="the 4 weakest"):
         result = shares(LinearRegression().fit(X, y), X, y, oob=False)
     assert_allclose(fractions(result), lmg(X, y), atol=0.02)
+
+
+def test_infinite_values_that_the_model_takes():
+    X, y = added(CAUSE, CAUSE).sample(np.random.default_rng(10), 800)
+    parts = np.column_stack([X[:, 0].clip(-1.5, 1.5), X[:, 1]])
+    y += parts[:, 0] - X[:, 0]
+    X[:, 0] = np.where(abs(X[:, 0]) > 1.5, np.inf * X[:, 0], X[:, 0])
+    model = Formula(lambda x, z: x.clip(-1.5, 1.5) + z).fit(X, y)
+    assert_allclose(fractions(shares(model, X, y, oob=False)), lmg(parts, y), atol=0.02)
