@@ -314,7 +314,7 @@ def _divide(
     # Of a weak signal, a replicate may explain nothing, and then has no proportions.
     values = np.where(values.sum(axis=0) > 0, values, values[:, :1])
     fractions = (values / values.sum(axis=0))[player_of] * parts
-    warn_of(crowding(fractions[~is_alone].sum(axis=0), np.count_nonzero(~is_alone)))
+    warn_of(crowding(fractions[~is_alone].sum(axis=0), int(np.sum(~is_alone))))
     return fractions, unique[player_of] * parts[:, 0], game.n_evaluated
 
 

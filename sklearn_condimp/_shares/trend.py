@@ -168,8 +168,8 @@ class _RandomEffect:
     def __init__(self, factor: Partition, weights: np.ndarray) -> None:
         self._factor, self._weights = factor, weights
         self._sizes = factor.sums(weights[:, :, 0])[:, :, np.newaxis]
-        self._n_levels = np.count_nonzero(self._sizes)
-        self._degrees = max(np.count_nonzero(weights) - self._n_levels, 1)
+        self._n_levels = int(np.count_nonzero(self._sizes))
+        self._degrees = max(int(np.count_nonzero(weights) - self._n_levels), 1)
 
     def fit(self, values: np.ndarray) -> np.ndarray:
         """Return the fitted `values`, which are (n_rows, n_members, n_outputs).
@@ -178,7 +178,7 @@ class _RandomEffect:
         """
         sizes, weighted = self._sizes, (self._weights * values).reshape(len(values), -1)
         totals = self._factor.sums(weighted).reshape(-1, *values.shape[1:])
-        between = np.sum(totals**2 / sizes.clip(1e-300))
+        between = float(np.sum(totals**2 / sizes.clip(1e-300)))
         noise = max(float(np.vdot(weighted, values)) - between, 0) / self._degrees
         signal = max(between - self._n_levels * noise, 0) / sizes.sum()
         means = signal * totals / (signal * sizes + noise).clip(1e-300)
