@@ -218,6 +218,7 @@ def _add_bases(
     if not (is_clear.any() or len(linear.columns)):
         return linear
 
+    n_centres = min(N_CENTRES, most_centres(targets, training))
     # The linear fit is one term, but the leading columns' slopes may change beside bases.
     fit = Regression.linear([linear.predicted], design.n_rows, rows).with_bases(
         TALL
@@ -233,7 +234,7 @@ def _add_bases(
             columns,
             trees.relevance(),
             local,
-            min(N_CENTRES, most_centres(targets, training)),
+            (n_centres, 2 * n_centres),
             training,
         ),
     )
@@ -243,7 +244,12 @@ def _add_bases(
     best = int(errors.sum(axis=1).argmin())
     before = np.square(residuals[held_out]).sum(axis=1)
     units = subjects and Partition(subjects.labels[held_out])
-    if not is_clear_gain(before, errors[best], units, _WORTH_BASES):
+    z = _WORTH_BASES if len(linear.columns) else ndtri(DEFAULT_THRESHOLD)
+    # Rows that lack a rare value gain from any fit, but hold none of the variance.
+    least = _NEGLIGIBLE * np.square(residuals[order]).sum(axis=1).mean()
+    if (before - errors[best]).mean() < least or not is_clear_gain(
+        before, errors[best], units, z
+    ):
         return replace(linear, local=local)
     curved = residuals - fit.residuals(residuals, PENALTIES[best])
     ranking = np.argsort(-trees.relevance()[: len(leading)], kind="stable")
@@ -320,10 +326,11 @@ def _predict_shape(
     if not parts or not stack(parts).size:
         return None
     targets = standardize(stack(parts))
-    allowed = leading_columns(task.design, targets, targets[:, :0], task.allowed)[
-        :_N_SHAPING
-    ]
-    task = replace(task, allowed=allowed, threshold=task.threshold or DEFAULT_THRESHOLD)
+    leading = leading_columns(task.design, targets, targets[:, :0], task.allowed)
+    # They were chosen among all, so each must pass the bar that it would among all.
+    share = len(leading := leading[:_N_SHAPING]) / max(len(task.allowed), 1)
+    threshold = (task.threshold or DEFAULT_THRESHOLD) ** share
+    task = replace(task, allowed=leading, threshold=threshold)
     fit = predict(task, targets, is_linear=True)
     return fit if fit.error < 1 - _NEGLIGIBLE / targets.shape[1] else None
 

@@ -12,7 +12,7 @@ from .._data.partition import Partition
 from .._data.table import Table
 from .._models.space import Space
 from .._models.trees import Tree
-from .._regression.design import Design
+from .._regression.design import MAX_LEVELS, Design
 from .._regression.solver import DETERMINED
 from .._runtime.lazy import lazy
 from .index import Index, Prediction, Task
@@ -95,7 +95,11 @@ class Conditioning:
     def is_determined(self) -> bool:
         """A feature that the others determine tells nothing beyond them."""
         mean = self.mean
-        return mean is not None and mean.error < DETERMINED and mean.present is None
+        if mean is None or mean.error >= DETERMINED or mean.present is not None:
+            return False
+        # Local bases can learn any trait of a few dozen units by heart.
+        is_by_heart = mean.nonlinear is not None and len(mean.local) > 0
+        return not is_by_heart or len(np.unique(mean.targets.round(5))) <= MAX_LEVELS
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,6 @@ import numpy as np
 from scipy.linalg.cython_lapack cimport dpotrf, dpotrs
 
 
-def gram(terms):
-    return np.asfortranarray(terms.T @ terms)
-
-
 def factorize(double[::1, :] matrix):
     """Overwrite the lower triangle of a symmetric matrix with its Cholesky factor."""
     cdef int k = matrix.shape[0], failed = 0

@@ -11,7 +11,7 @@ import numpy as np
 from .._data.partition import Partition
 from .._regression.bases import LEAF_HEIGHT, TALL, Trees, gaussians, most_centres
 from .._regression.design import Design, encode_column
-from .._regression.screening import leading_columns, local_first
+from .._regression.screening import has_weak_predictors, leading_columns, local_first
 from .._regression.solver import (
     ROUNDING,
     Regression,
@@ -41,12 +41,11 @@ SMALL, LARGE = (8, 6, 32), (12, 12, 64)
 # The evidence of shared structure is a chi-squared, taken at the PILOT penalty. Beyond
 # ENLARGE, which chance seldom reaches, the large bases are added.
 PILOT, ENLARGE = 3, 8
+CURVED = 3  # an evidence that y is curved, of two standard errors
 # The penalty is SCALE over that evidence: less loses real effects, and more credits
 # proxies. At the top of its range, only the tall bases are still fitted.
 SCALE, PENALTY_RANGE = 25, (0.1, 200)
-N_CELLS = (
-    36  # of a map or a line. Fewer give a noisy variance, and more miss a pattern.
-)
+N_CELLS = 36  # of a map. Fewer give a noisy variance, and more miss a pattern.
 WILD = 2  # times the largest ordinary residual
 _N_CLIPS = 5  # rounds of Huber's iteration, by which the fit has settled
 MAX_OUTPUTS = 16  # principal components of y; the variance of more sums is too noisy
@@ -122,7 +121,12 @@ def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
 
     # 5. The p-value, and the mark.
     pvalue = min(float(pvalues.min()), 1.0)
-    is_marked = pvalue < NOTABLE and scores.is_remnant(int(pvalues.argmin()), pvalue)
+    # The contribution is curved itself, so its residuals say least of what was missed.
+    family = int((pvalues[:2] if min(pvalues[:2]) < NOTABLE else pvalues).argmin())
+    is_marked = pvalue < NOTABLE and (
+        scores.is_remnant(family, pvalues[family])
+        or has_weak_predictors(sample.design, scores.plain.line, sample.given)
+    )
     return Evidence(pvalue, is_serial, is_marked, fits)
 
 
@@ -207,10 +211,14 @@ def _add_bases(
         slopes = np.linalg.lstsq(residuals.own, residuals.y, rcond=ROUNDING**0.5)[0]
         return variables.y - variables.own @ slopes
 
-    both, size = (
-        stack([sample.ranked, less_own_effect(scores.plain)]),
-        sample.ranked.shape[1],
-    )
+    def sizes(n_centres: int) -> tuple[int, int]:
+        """A code of many sites needs a Gaussian for each."""
+        n_centres = min(n_centres, most)
+        is_code = len(local) == 1 and design[local[0]].n_levels <= 2 * n_centres
+        return n_centres, (1 + is_code) * n_centres
+
+    both = stack([sample.ranked, less_own_effect(scores.plain)])
+    size = sample.ranked.shape[1]
     residuals = fit.residuals(both)
     leading = local_first(leading_columns(design, both, residuals, sample.given), local)
     if not len(leading):
@@ -227,7 +235,7 @@ def _add_bases(
     bases += [LEAF_HEIGHT * np.square(column.scores) for column in index]
     # Only y's clear cuts are kept here, so that noise does not make y look curved.
     bases += [for_x.terms(LEAF_HEIGHT), for_y.terms(TALL * for_y.is_clear)]
-    bases += gaussians(design, columns, relevance, local, min(SMALL[2], most), order)
+    bases += gaussians(design, columns, relevance, local, sizes(SMALL[2]), order)
     adjustment = small = replace(
         linear, regression=fit.with_bases(stack(bases)), alpha=PILOT
     )
@@ -241,16 +249,16 @@ def _add_bases(
         )
         relevance += for_x.relevance() + for_y.relevance()
         bases = [for_x.terms(LEAF_HEIGHT), for_y.terms(LEAF_HEIGHT)]
-        bases += gaussians(
-            design, columns, relevance, local, min(LARGE[2], most), order
-        )
+        bases += gaussians(design, columns, relevance, local, sizes(LARGE[2]), order)
         adjustment = replace(
             small, regression=small.regression.with_bases(stack(bases))
         )
     adjustment = replace(adjustment, alpha=_penalty(evidence))
+    # Where y is not seen to be curved, a slope that the bases move may have been right.
+    if curvature < CURVED:
+        return adjustment, linear
     if curvature >= min(evidence, ENLARGE):
         return adjustment, adjustment
-    # Where y is not seen to be curved, a slope that the bases move may have been right.
     return adjustment, replace(small, alpha=_penalty(curvature))
 
 

@@ -12,7 +12,7 @@ from .variance import bias_allowance
 LEVEL = 0.95  # of intervals and bands
 # Of a slope's fall from least squares: the least by which its interval is extended. The
 # test allows for less in large tables, where it would else miss most weak effects.
-EXTENSION = 1 / 3
+EXTENSION = 0.5
 # Standard errors. A slope that has moved by more, and by more than is left of it, was
 # mostly confounding, of which the bases may have missed as much again.
 _FAR_MOVED = 4

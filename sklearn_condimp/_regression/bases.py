@@ -17,9 +17,9 @@ CLEAR_GAIN = 14
 # The heights of the bases, whose squares weigh them against the one penalty. Those that
 # are few and known to matter are tall, and so hardly shrunk. A leaf is one of hundreds.
 TALL, LEAF_HEIGHT, GAUSSIAN_HEIGHT = 2.5, 0.2, 3
-# Of a Gaussian, in squared gaps between centres: in many columns, and in one or two.
+# Of a Gaussian, in squared gaps between centres: in many columns, and per local column.
 # Wider ones blur clusters and sites, and narrower ones make steps of a smooth surface.
-WIDTHS = 0.5, 1
+WIDTH, LOCAL_WIDTH = 0.5, 1
 # A flag tells too little of a surface to fit many Gaussians, and so do few rows.
 _CENTRES_PER_VALUE, _ROWS_PER_GAUSSIAN = 4, 6
 _ROWS_PER_CENTRE = 8  # among which the centres are placed
@@ -95,7 +95,7 @@ def gaussians(
     columns: list[Column],
     relevance: np.ndarray,
     local: np.ndarray,
-    n_centres: int,
+    sizes: tuple[int, int],
     sample: np.ndarray,
 ) -> list[np.ndarray]:
     """Return radial bases in the trees' columns, and finer ones in the `local` columns."""
@@ -105,12 +105,10 @@ def gaussians(
     spaces = [scores * np.sqrt(stretch / stretch.sum())]
     if len(local):
         spaces.append(stack([design[j].ranks for j in local]) / design.n_rows)
-    # A code of many sites needs a centre for each.
-    is_code = len(local) == 1 and design[local[0]].n_levels <= 2 * n_centres
-    sizes = n_centres, (1 + is_code) * n_centres
+    widths = WIDTH, LOCAL_WIDTH * len(local)
     return [
         _gaussians(points, sample[: _ROWS_PER_CENTRE * size], size, width)
-        for points, size, width in zip(spaces, sizes, WIDTHS, strict=False)
+        for points, size, width in zip(spaces, sizes, widths, strict=False)
     ]
 
 

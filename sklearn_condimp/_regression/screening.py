@@ -14,10 +14,8 @@ MAX_TERMS = 512  # of least squares, whose time grows with their cube
 MAX_FITTED = 0.7  # terms per row. More would leave too few degrees of freedom.
 _N_ROUNDS = 4  # of selection. Later ones seldom find more.
 N_LEADING = 20  # columns that the bases see; each costs a pass per tree
-_N_PAIRED, _PAIRED_ROWS = (
-    32,
-    2048,
-)  # the search of pairs then costs as much as the trees
+# Columns and rows, with which the search of pairs costs as much as the trees.
+_N_PAIRED, _PAIRED_ROWS = 32, 2048
 _ROWS_PER_CELL = 10  # with fewer, the cells' means are mostly noise
 
 
@@ -90,6 +88,23 @@ def _excess_chi_squared(
     # The robust statistic has a ceiling, so the plain one still sets the order.
     excess[passing] *= by_column > critical[passing]
     return excess
+
+
+def has_weak_predictors(
+    design: Design, residuals: np.ndarray, columns: np.ndarray
+) -> bool:
+    """Tell whether more `columns` than can be fitted predict `residuals` (n, k) together.
+
+    This is the global test of Goeman et al. (2006), calibrated by random signs.
+    """
+    if fits_all(design, columns):
+        return False
+    signs = np.ones((design.n_rows, 17))
+    signs[design.order, 1:] = np.random.default_rng(0).choice([-1, 1], (len(signs), 16))
+    is_given = np.repeat(np.isin(np.arange(len(design.sizes)), columns), design.sizes)
+    sums = design.ranked.T @ (residuals[:, :1] * signs)
+    observed, *by_chance = np.square(sums[is_given]).sum(axis=0)
+    return bool(observed > np.mean(by_chance) + 2 * np.std(by_chance))
 
 
 def leading_columns(

@@ -179,7 +179,9 @@ class Regression:
         factor, penalties = self._factor(alpha), self._penalties(alpha)
         roots = np.sqrt(penalties)[:, np.newaxis]
         kept = roots * solve(factor, roots * _signs(len(factor)))
-        return self.rows.n_means + len(factor) - np.square(kept).mean(axis=1).sum()
+        # Fixed effects leave nothing of the constant's own column.
+        n_means = self.rows.n_means + bool(self.rows.factors)
+        return n_means + len(factor) - np.square(kept).mean(axis=1).sum()
 
     def held_out_residuals(
         self, values: np.ndarray, rows: np.ndarray, alphas: Sequence[float]

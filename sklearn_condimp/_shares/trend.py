@@ -13,10 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg.lapack import dpotrs
 from scipy.special import chdtrc, ndtr
 
-from .._core.linalg import factorize, gram
+from .._core.linalg import factorize, solve
 from .._core.records import Nodes
 from .._data.partition import Partition
 from .._data.table import Table
@@ -112,7 +111,8 @@ class Trend:
         self._grams = []
         for member in members:
             rows = Rows(weights[member.donors])
-            products = gram(np.asfortranarray(rows.scale(terms[member.donors])))
+            scaled = rows.scale(terms[member.donors])
+            products = np.asfortranarray(scaled.T @ scaled)
             ridge = _RIDGE + penalties * products.diagonal()
             self._grams.append(products + np.diag(ridge))
 
@@ -131,7 +131,7 @@ class Trend:
 
         def fit(moments: np.ndarray) -> np.ndarray:
             pairs = zip(choleskys, np.hsplit(moments, len(choleskys)), strict=True)
-            slopes = np.hstack([dpotrs(*pair, lower=True)[0] for pair in pairs])
+            slopes = np.hstack([solve(*pair) for pair in pairs])
             return (terms.T @ slopes.astype(np.float32)).reshape(self._values.shape)
 
         trend = fit(moments)

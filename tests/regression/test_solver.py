@@ -18,7 +18,8 @@ def problem(seed, is_weighted, n_levels):
     linear, bases = rng.normal(size=(N_ROWS, 3)), rng.normal(size=(N_ROWS, 9))
     weights = rng.integers(4, size=N_ROWS) if is_weighted else np.ones(N_ROWS)
     levels = np.arange(N_ROWS) % n_levels
-    rows = Rows(1.0 * weights if is_weighted else None, (Partition(levels),))
+    factors = (Partition(levels),) if n_levels > 1 else ()
+    rows = Rows(1.0 * weights if is_weighted else None, factors)
     fit = Regression.linear([linear], N_ROWS, rows).with_bases(bases[:, :4].copy())
     terms = np.c_[np.eye(n_levels)[levels], linear, bases]
     is_basis = np.arange(terms.shape[1]) >= n_levels + 3
