@@ -2,7 +2,7 @@
 
     python benchmarks/effects.py [slopes | curves | linear | cost] [--tuning]
 
-Needs the `test` extra. Case k of a table is drawn with seed k. See `learned.py`.
+Needs the `test` extra. Every case has its own seed. See `learned.py`.
 """
 
 import argparse

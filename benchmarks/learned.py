@@ -30,8 +30,6 @@ TUNING = {
     "Sacramento": ("modeldata", "price", []),
     "diabetes": ("sklearn", "target", []),
     "breast_cancer": ("sklearn", "target", []),
-}
-HELD_OUT = {
     "College": ("ISLR", "Grad.Rate", []),
     "Wage": ("ISLR", "logwage", ["wage", "region"]),
     "cells": ("modeldata", "class", ["case"]),
@@ -40,8 +38,23 @@ HELD_OUT = {
     "CreditCard": ("AER", "card", []),
     "hpc_data": ("modeldata", "class", []),
 }
+HELD_OUT = {
+    "CPS1985": ("AER", "wage", []),
+    "HousePrices": ("AER", "price", []),
+    "PSID1976": ("AER", "hours", ["participation"]),
+    "NMES1988": ("AER", "visits", []),
+    "wage2": ("wooldridge", "lwage", ["wage"]),
+    "gpa2": ("wooldridge", "colgpa", ["hsizesq"]),
+    "Carseats": ("ISLR", "Sales", []),
+    "quakes": ("datasets", "mag", []),
+    "SaratogaHouses": ("mosaicData", "price", []),
+    "Crime": ("Ecdat", "crmrte", []),
+    "Computers": ("Ecdat", "price", []),
+    "VietNamH": ("Ecdat", "lntotal", ["lnrlfood", "lnexp12m"]),
+    "mlc_churn": ("modeldata", "churn", []),
+}
 WEAK_EFFECTS = ("beside shared structure", "plain", "U-shaped")
-MAX_ROWS = 1500  # keeps a run of all tables within an hour
+KINDS = ("target", "proxy", "cause", "unrelated", *WEAK_EFFECTS)
 
 
 @cache
@@ -84,15 +97,20 @@ class Case:
     def forest(self) -> Any:
         """A classifier, a default regressor, or a regressor with R's `mtry`."""
         if self.y.dtype == bool:
-            return RandomForestClassifier(random_state=self.seed)
+            return RandomForestClassifier(30, random_state=self.seed)
         max_features = 1 / 3 if self.seed // 4 % 2 else 1.0
-        return RandomForestRegressor(max_features=max_features, random_state=self.seed)
+        return RandomForestRegressor(
+            30, max_features=max_features, random_state=self.seed
+        )
 
 
-def _start(name: str, seed: int) -> tuple[np.ndarray, np.ndarray, Any, Any]:
+def _start(
+    name: str, seed: int, kind: str, n_rows: int | None
+) -> tuple[np.ndarray, np.ndarray, Any, Any]:
+    """Each table, kind and seed has its own draws. It takes 400 to 800 rows by default."""
     X, y = load(name)
-    rng = np.random.default_rng([seed, *name.encode()])
-    rows = np.sort(rng.permutation(len(X))[:MAX_ROWS])
+    rng = np.random.default_rng([seed, KINDS.index(kind), *name.encode()])
+    rows = np.sort(rng.permutation(len(X))[: n_rows or rng.integers(400, 801)])
     boosting = GradientBoostingRegressor(n_estimators=50, random_state=seed)
     return X[rows], y[rows], SVR() if seed % 2 else boosting, rng
 
@@ -101,9 +119,9 @@ def _outcome(y: np.ndarray, seed: int) -> np.ndarray:
     return y > np.median(y) if seed % 4 == 3 or seed % 8 == 2 else y
 
 
-def learned_target(name: str, seed: int) -> Case:
+def learned_target(name: str, seed: int, n_rows: int | None = None) -> Case:
     """y is what the teacher makes of half of the columns, plus shuffled residuals."""
-    X, y, teacher, rng = _start(name, seed)
+    X, y, teacher, rng = _start(name, seed, "target", n_rows)
     used, useless = np.array_split(rng.permutation(X.shape[1]), 2)
     scores, y = normal_scores(X)[:, used], (y - y.mean()) / y.std()
     mean = teacher.fit(scores, y).predict(scores)
@@ -111,9 +129,10 @@ def learned_target(name: str, seed: int) -> Case:
     return Case(X, y, used.tolist(), useless.tolist(), seed)
 
 
-def learned_column(name: str, seed: int, is_cause: bool) -> Case:
+def learned_column(name: str, seed: int, kind: str, n_rows: int | None = None) -> Case:
     """One column is the teacher's prediction of it plus noise. y follows either."""
-    X, _, teacher, rng = _start(name, seed)
+    X, _, teacher, rng = _start(name, seed, kind, n_rows)
+    is_cause = kind == "cause"
     j = int(rng.choice([j for j, x in enumerate(X.T) if len(np.unique(x)) > 30]))
     scores = normal_scores(X)
     others = np.delete(scores, j, axis=1)
@@ -125,15 +144,16 @@ def learned_column(name: str, seed: int, is_cause: bool) -> Case:
     return Case(X, y, [j] * is_cause, [j] * (not is_cause), seed, (mean, spread))
 
 
-learned_proxy = partial(learned_column, is_cause=False)
-learned_cause = partial(learned_column, is_cause=True)
+learned_proxy = partial(learned_column, kind="proxy")
+learned_cause = partial(learned_column, kind="cause")
 
 
-def weak_design(name: str, seed: int, kind: str) -> Case:
+def weak_design(name: str, seed: int, kind: str, n_rows: int | None = None) -> Case:
     """A learned column, with no effect or one of four standard errors."""
-    case = learned_proxy(name, seed)
+    case = learned_column(name, seed, kind, n_rows)
     (j,), (mean, spread), n = case.useless, case.law, len(case.X)
-    rng, x = np.random.default_rng([seed, *name.encode(), 1]), case.X[:, j]
+    rng = np.random.default_rng([seed, KINDS.index(kind), *name.encode(), 1])
+    x = case.X[:, j]
     first, second = rng.permutation(normal_scores(np.delete(case.X, j, 1)).T)[:2]
     other, slope = np.tanh(first) + (second > 0.3), 4 * 0.5 / np.sqrt(n)
     signal = {

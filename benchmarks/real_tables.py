@@ -2,8 +2,8 @@
 
     python benchmarks/real_tables.py [targets | columns | effects | peers] [--tuning]
 
-Needs the `test` extra; `peers` adds hidimstat's CFI if that is installed. Case k of a
-table is drawn with seed k. See `learned.py` for the designs.
+Needs the `test` extra; `peers` adds hidimstat's CFI if that is installed. Every case
+has its own seed. See `learned.py` for the designs.
 """
 
 import argparse
@@ -112,10 +112,14 @@ def peers(case: Case) -> pd.DataFrame:
 
 
 def run(
-    method: Callable, makers: list[Callable], tables: list[str], n_cases: int
+    method: Callable,
+    makers: list[Callable],
+    tables: list[str],
+    n_cases: int,
+    n_rows: int | None,
 ) -> None:
     def one(make: Callable, name: str, seed: int) -> pd.DataFrame:
-        return method(make(name, seed)).assign(table=name)
+        return method(make(name, seed, n_rows=n_rows)).assign(table=name)
 
     table = pd.concat(
         Parallel(-1)(
@@ -139,21 +143,29 @@ def main() -> None:
     )
     parser.add_argument("--tuning", action="store_true", help="the tables tuned on")
     parser.add_argument("--cases", type=int, default=16, help="per table")
+    parser.add_argument("--rows", type=int, help="of the tables that have so many")
     args = parser.parse_args()
     tables = list(learned.TUNING if args.tuning else learned.HELD_OUT)
+    tables = [t for t in tables if len(learned.load(t)[1]) >= (args.rows or 0)]
     targets = [learned.learned_target]
     columns = [learned.learned_proxy, learned.learned_cause]
     for name, makers in {"targets": targets, "columns": columns}.items():
         if args.part in (None, name):
             print(f"Learned {name}")
-            run(ours, makers, tables, args.cases)
+            run(ours, makers, tables, args.cases, args.rows)
         if args.part in (None, "peers"):
             print(f"Learned {name}, beside the peers")
-            run(peers, makers, tables, args.cases // 2)
+            run(peers, makers, tables, args.cases // 2, args.rows)
     for kind in ("unrelated", *learned.WEAK_EFFECTS):
         if args.part in (None, "effects"):
             print(f"A learned column, {kind}")
-            run(ours, [partial(learned.weak_design, kind=kind)], tables, args.cases)
+            run(
+                ours,
+                [partial(learned.weak_design, kind=kind)],
+                tables,
+                args.cases,
+                args.rows,
+            )
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
     python benchmarks/significance.py [part]
 
-Needs the `test` extra. None of these tables had a part in tuning the test.
+Needs the `test` extra.
 """
 
 import argparse
@@ -167,7 +167,7 @@ def _under_seeds(name: str) -> np.ndarray:
 
 
 def seeds() -> None:
-    names = [*SMALL, *learned.HELD_OUT]
+    names = [*SMALL, *learned.TUNING]
     pvalues = np.hstack(Parallel(-1)(map(delayed(_under_seeds), names)))
     first, second = np.hstack(list(itertools.permutations(pvalues, 2)))
     moved = second[first < 0.01] > 0.1

@@ -17,13 +17,11 @@ from timing import Shape, hidimstat_cfi, medians, ours, peak_bytes, time_in_r
 # As in `learned`.
 TABLES = {
     **learned.TUNING,
-    **learned.HELD_OUT,
     "Caravan": ("ISLR", "Purchase", []),
     "Hitters": ("ISLR", "Salary", []),
     "OJ": ("ISLR", "Purchase", []),
     "attrition": ("modeldata", "Attrition", []),
 }
-PROFILED = [*learned.TUNING, "Caravan", "Hitters"]  # the others are held out
 
 
 def load(name: str, n_rows: int = 5000) -> Shape:
@@ -64,7 +62,6 @@ def beside_fit() -> None:
     table = pd.DataFrame(rows).T.sort_values("fits")
     subsets = {
         "all": table,
-        "held out": table.drop(PROFILED),
         "fit under 0.2 s": table[table["fit seconds"] < 0.2],
         "fit over 0.2 s": table[table["fit seconds"] >= 0.2],
         "call over 0.3 s": table[table["seconds"] > 0.3],

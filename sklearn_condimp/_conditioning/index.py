@@ -27,6 +27,8 @@ from .._regression.screening import (
 from .._regression.solver import DETERMINED, Regression, Rows, stack, standardize
 
 N_TREES, N_CENTRES = 8, 80  # twice as many of either hardly lower the error
+# Times N_CENTRES and the share that local cells explain. A mild bend needs few of them.
+_LOCAL_CENTRES = 4
 TRAINING_SHARE = 0.8  # of the units. The others choose among the penalties.
 PENALTIES = (16, 3, 0.5)
 _WORTH_BASES = 0.5  # standard errors. A stricter bar loses as much as a laxer overfits.
@@ -199,7 +201,7 @@ def _add_bases(
     training, held_out = order[:n_train], order[n_train:]
     known = rows.weigh(linear.targets), rows.weigh(residuals)
     leading = leading_columns(design, *known, task.allowed)
-    local = local_columns(design, leading, *(values[:, 0] for values in known))
+    local, share = local_columns(design, leading, *(values[:, 0] for values in known))
     leading = local_first(leading, local)
     if n_train < 2 * MIN_LEAF or not len(leading):
         return linear
@@ -234,7 +236,7 @@ def _add_bases(
             columns,
             trees.relevance(),
             local,
-            (n_centres, 2 * n_centres),
+            (n_centres, int(n_centres * min(_LOCAL_CENTRES * share, 2)) + 2),
             training,
         ),
     )

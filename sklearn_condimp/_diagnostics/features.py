@@ -73,9 +73,9 @@ def _caveats(
     opaque = list_names(names[j] for j in opaque_features(context))
     messages = {
         Caveat.STRUCTURE: "They may be mere proxies: they and y follow a pattern in "
-        "other columns, as on a map or a calendar, of which some may have been "
-        "missed. If you know the pattern, add it as a column, pass it as "
-        "strata, or pass a conditioning_estimator that can fit it.",
+        "other columns, as on a map or a calendar, from which the test cannot part "
+        "them. If you know the pattern, add it as a column, pass it as strata or "
+        "groups, or pass a conditioning_estimator that can fit it.",
         Caveat.ORDER: "They and y both resemble their neighbouring rows, as in a time "
         "series, and the effect does not show between neighbours. Judge the model on "
         "later rows, with cv=TimeSeriesSplit(), or pass batches of rows as groups.",

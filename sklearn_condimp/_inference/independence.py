@@ -46,6 +46,7 @@ CURVED = 3  # an evidence that y is curved, of two standard errors
 # proxies. At the top of its range, only the tall bases are still fitted.
 SCALE, PENALTY_RANGE = 25, (0.1, 200)
 N_CELLS = 36  # of a map. Fewer give a noisy variance, and more miss a pattern.
+ABSORBED = 10  # odds, at which the standard error has more than tripled
 WILD = 2  # times the largest ordinary residual
 _N_CLIPS = 5  # rounds of Huber's iteration, by which the fit has settled
 MAX_OUTPUTS = 16  # principal components of y; the variance of more sums is too noisy
@@ -77,7 +78,7 @@ class Sample:
 class Evidence:
     pvalue: float = 1.0
     is_serial: bool = False  # the feature and y both depend on earlier rows
-    may_be_proxy: bool = False  # structure that was missed could explain the finding
+    may_be_proxy: bool = False  # the regression cannot tell it from shared structure
     fits: Fits | None = None  # None if nothing is left of the feature or of y
 
 
@@ -90,7 +91,8 @@ def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
     scores = Scores.of(adjustment, variables, plain)
     # Two rows' products each hold the other's y, which may double their variance.
     factor = 1.0 + sample.is_cross_fitted
-    pvalues, for_slopes = scores.pvalues(factor), adjustment
+    pvalues = at_first = scores.pvalues(factor)
+    for_slopes = adjustment
 
     # 2. The bases, unless neither the feature nor its index goes with what is left of y.
     if len(sample.given) and (
@@ -127,6 +129,10 @@ def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
         scores.is_remnant(family, pvalues[family])
         or has_weak_predictors(sample.design, scores.plain.line, sample.given)
     )
+    # Or the bases left next to nothing of the feature, and did not refute its slope.
+    if at_first[0] < NOTABLE**2 and pvalue >= NOTABLE:
+        odds = scores.odds(0, np.ones(plain.line.shape[1]))
+        is_marked = odds > ABSORBED and adjustment.alpha > _penalty(ENLARGE)
     return Evidence(pvalue, is_serial, is_marked, fits)
 
 

@@ -112,13 +112,19 @@ class Scores(NamedTuple):
         z = np.sqrt(_chi_squared(pvalue))
         # As a share of what is left, and beyond one standard error.
         fell = max(np.vdot(sums, fall) / np.vdot(sums, sums) - 1 / z, 0)
-        # Of the feature's variance after least squares, beyond what fitting noise takes.
-        before, after = (
-            np.square(v[family] @ sums).sum() for v in (self.plain, self.once)
-        )
-        kept = after / before * self.noise.n_rows / self.noise.degrees
         excess = np.clip(z, *STRONG) - STRONG[0]
-        return bool(excess * fell * (1 - kept) > REMNANT * kept)
+        return bool(excess * fell * self.odds(family, sums) > REMNANT)
+
+    def odds(self, family: int, direction: np.ndarray) -> float:
+        """Return what the bases took of a sum of the family's terms, over what is left.
+
+        What they would take of any noise counts as left.
+        """
+        before, after = (
+            np.square(v[family] @ direction).sum() for v in (self.plain, self.once)
+        )
+        kept = max(after / before * self.noise.n_rows / self.noise.degrees, ROUNDING)
+        return (1 - kept) / kept
 
 
 def _chi_squared(pvalue: float) -> float:

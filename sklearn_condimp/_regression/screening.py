@@ -133,14 +133,15 @@ def local_first(columns: np.ndarray, local: np.ndarray) -> np.ndarray:
 
 def local_columns(
     design: Design, columns: np.ndarray, target: np.ndarray, residual: np.ndarray
-) -> np.ndarray:
+) -> tuple[np.ndarray, float]:
     """Return the column or the pair whose cells explain most, if that is significant.
 
     A map, a season or an exclusive or shows in no single cut, so no tree would find it.
+    The second result is the share of the residual that the cells explain.
     """
     rows = design.sample[:_PAIRED_ROWS]
     if not len(columns) or (side := int(np.sqrt(len(rows) / _ROWS_PER_CELL))) < 2:
-        return columns[:0]
+        return columns[:0], 0
     cells = design.cells(columns, side**2, rows).astype(np.uint8)
     target, residual = standardize(stack([target[rows], residual[rows]])).T
     fitted = target - residual * np.mean(target * residual)
@@ -152,7 +153,8 @@ def local_columns(
     z = ((squares - degrees) / np.sqrt(degrees)).astype(np.float32)
     pair = np.unravel_index(z.argmax(), z.shape)
     is_clear = squares[pair] > chdtri(degrees[pair], (1 - DEFAULT_THRESHOLD) / z.size)
-    return columns[np.unique(pair)] if is_clear else columns[:0]
+    share = (squares[pair] - degrees[pair]) / len(rows)
+    return (columns[np.unique(pair)], share) if is_clear else (columns[:0], 0)
 
 
 def is_clear_gain(
