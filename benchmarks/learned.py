@@ -107,7 +107,7 @@ class Case:
 def _start(
     name: str, seed: int, kind: str, n_rows: int | None
 ) -> tuple[np.ndarray, np.ndarray, Any, Any]:
-    """Each table, kind and seed has its own draws. It takes 400 to 800 rows by default."""
+    """Each table, kind and seed has its own draws, by default of 400 to 800 rows."""
     X, y = load(name)
     rng = np.random.default_rng([seed, KINDS.index(kind), *name.encode()])
     rows = np.sort(rng.permutation(len(X))[: n_rows or rng.integers(400, 801)])

@@ -94,7 +94,7 @@ def partial_r2(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _bases(design: Design, j: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return orthonormal terms (k, len(rows)) of a column as a target and a predictor."""
+    """Return orthonormal terms (k, n) of a column as a target and a predictor."""
     column = design[j]
     terms = [column.ranked[rows]]
     if column.is_number and column.n_levels <= MAX_LEVELS:

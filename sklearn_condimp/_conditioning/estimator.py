@@ -93,7 +93,8 @@ def _as_numbers(design: Design, columns: np.ndarray, keeps_nan: bool) -> np.ndar
 
     Unless `keeps_nan`, NaN becomes the column's mean, and a flag comes last.
     """
-    parts, flags = [], []
+    parts: list[np.ndarray] = []
+    flags = []
     for j, values in zip(columns.tolist(), design.raw(columns).T, strict=True):
         is_missing = np.isnan(values)
         if design.table.unordered[j]:

@@ -55,7 +55,7 @@ class Task:
         return len(self.strata.sizes) if self.strata else 1
 
     def n_fitted(self, fit: Regression) -> int:
-        """Count a fit's parameters, less the strata's means, which no exchange crosses."""
+        """Count a fit's parameters, less the means of the strata."""
         return fit.n_parameters - self.n_strata + 1
 
     @property
@@ -114,7 +114,7 @@ def predict(
     raw: np.ndarray | None = None,
     is_linear: bool = False,
 ) -> Prediction:
-    """Fit `targets` on the rows that are `present`. `raw` is a number on its own scale."""
+    """Fit `targets` on the `present` rows. `raw` is a number on its own scale."""
     rows = Rows(None if present is None else 1.0 * present, task.factors)
     centred = Regression.linear([], task.design.n_rows, rows).residuals(targets)
     columns, fit, residuals = _fit_linear(task, targets, rows)
@@ -190,7 +190,7 @@ def _add_bases(
     rows: Rows,
     raw: np.ndarray | None,
 ) -> Prediction:
-    """Add bases to the linear fit, if they lower its error on units that they never saw."""
+    """Add bases to the linear fit, if they lower its error on held-out units."""
     design, subjects, residuals = task.design, task.design.subjects, linear.residuals
     order = design.order[rows.weights_of(design.n_rows)[design.order] > 0]
     n_train = int(TRAINING_SHARE * len(order))
@@ -221,7 +221,7 @@ def _add_bases(
         return linear
 
     n_centres = min(N_CENTRES, most_centres(targets, training))
-    # The linear fit is one term, but the leading columns' slopes may change beside bases.
+    # The linear fit is one term, but beside bases the leading slopes may change.
     fit = Regression.linear([linear.predicted], design.n_rows, rows).with_bases(
         TALL
         * stack(

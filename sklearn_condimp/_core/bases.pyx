@@ -100,7 +100,9 @@ cdef class Grower:
                 node = &self.nodes[k]
                 self.search(node, self.histogram(k))
                 self.nodes[2 * k] = self.add_up(k, node.column, 0, node.cut)
-                self.nodes[2 * k + 1] = self.add_up(k, node.column, node.cut + 1, NO_CUT)
+                self.nodes[2 * k + 1] = self.add_up(
+                    k, node.column, node.cut + 1, NO_CUT
+                )
             for i in range(bins.shape[0]):
                 node = &self.nodes[node_of[i]]
                 node_of[i] = 2 * node_of[i] + (bins[i, node.column] > node.cut)
@@ -234,8 +236,8 @@ def split_contrasts(
 def explained_by_cells(const uint8_t[::1, :] fine, int side, const double[:, :] fit):
     """Add a mean per cell to a linear fit, for each column and each two columns.
 
-    `fine` (n, p) holds the columns' cells, as codes under `side` squared. In a pair each
-    column has `side` cells. `fit` (n, 2) holds the fit's residuals and its prediction,
+    `fine` (n, p) holds the columns' cells, as codes under `side` squared. In a pair
+    each column has `side` cells. `fit` (n, 2) holds the fit's residuals and its prediction,
     standardized and uncorrelated. The prediction's slope is fitted anew, since it may
     have stood in for the cells. It returns the residuals' squares that are explained,
     and the numbers of cells with rows, as the lower triangles of two arrays (p, p).
@@ -285,12 +287,14 @@ def explained_by_cells(const uint8_t[::1, :] fine, int side, const double[:, :] 
     return np.asarray(squares), np.asarray(sizes)
 
 
-def choose_centres(const double[::1, :] points, const double[::1] luck, Py_ssize_t size):
+def choose_centres(
+    const double[::1, :] points, const double[::1] luck, Py_ssize_t size
+):
     """Spread up to `size` centres over `points` (n, d), by one round of k-means++.
 
     Each starts at the row whose squared distance from the earlier ones, times its
-    `luck`, is largest, and moves to the mean of its nearest rows. It returns the centres
-    (k, d), and the squared distance at which each started.
+    `luck`, is largest, and moves to the mean of its nearest rows. It returns the
+    centres (k, d), and the squared distance at which each started.
     """
     cdef Py_ssize_t n = points.shape[0], d = points.shape[1], i, j, at = 0, k = 0
     cdef double[:, ::1] centres = np.zeros((size, d))
@@ -320,4 +324,5 @@ def choose_centres(const double[::1, :] points, const double[::1] luck, Py_ssize
             counts[owner[i]] += 1
             for j in range(d):
                 centres[owner[i], j] += points[i, j]
-    return np.asarray(centres[:k]) / np.asarray(counts[:k])[:, None], np.asarray(gaps[:k])
+    means = np.asarray(centres[:k]) / np.asarray(counts[:k])[:, None]
+    return means, np.asarray(gaps[:k])

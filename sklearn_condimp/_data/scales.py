@@ -16,7 +16,8 @@ from .segments import labels_at
 _TIMES = date | timedelta | np.datetime64 | np.timedelta64
 _WILD = 10  # ranges of the central 98%. One lognormal value in a million lies beyond.
 # Repeated values at an end are codes, such as -999, if the gap before them is this many
-# times the others' range, and this many times their mean step. Few columns have more codes.
+# times the others' range, and this many times their mean step. Few columns have
+# more codes.
 _FAR_RANGES, _FAR_STEPS, _MAX_CODES = 1.5, 5, 3
 
 
@@ -24,7 +25,7 @@ class Scale(NamedTuple):
     values: np.ndarray  # float64, with NaN for a gap. Of a category: codes from 0.
     rows: np.ndarray | None = None  # of a category: a row of X for each code
     unit: str = ""  # if the values are not the cells themselves
-    # Of a number: the rows that are missing, and those of each code that counts as a gap.
+    # Of a number: the rows that are missing, and those of each code for a gap.
     gaps: Mapping[Hashable, np.ndarray] = MappingProxyType({})
 
     @property

@@ -42,7 +42,7 @@ class Times(NamedTuple):
 def restricted_times(
     y: np.ndarray, weights: np.ndarray, strata: np.ndarray
 ) -> tuple[np.ndarray, float]:
-    """Return pseudo-observations of the time survived up to a horizon, and that horizon.
+    """Return pseudo-observations of the time survived, and their horizon.
 
     They are taken within `strata` of rows that are censored alike (Andersen and Perme
     2010). The horizon is one up to which each of those is still followed.

@@ -1,15 +1,10 @@
 """Step 5, infer: standard errors, the test of conditional independence, and effects.
 
-`infer` runs them for a block of features, and `tester` shares them out among workers.
-The test's steps in ``doc/method.rst`` are:
+`infer` runs them for a block of features. A p-value comes from `independence`, which
+follows the steps in ``doc/method.rst`` on the arrays that `tester` gathers. It takes
+residuals by an `adjustment`, multiplies them into `scores`, and refers those to their
+`variance`. `series` is for rows in time, and `together` tests groups of features.
 
-- 1, the terms and covariates: `gather` and `covariates` make a `Sample` of arrays.
-- 2, least squares: `linear`, with `rows` for weights, fixed effects and series.
-- 3, ridge regression: `regression`.
-- 4, the score's p-value: `score`.
-- 5 to 7, the penalty, the bias bound and the families: `independence`, the entry.
-- 8, the flexible bases: `bases`.
-
-`neighbours` is for the marks, and `together` tests groups. `effects` puts `slopes` and
-`curves` into the user's units.
+`effects` puts the `slopes` and `curves` of the same regression into the user's units.
+`errors` gives the importances' standard errors, over the rows' `units`.
 """

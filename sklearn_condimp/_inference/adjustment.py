@@ -11,8 +11,8 @@ from .._regression.solver import Regression
 from .._runtime.lazy import lazy
 from .variance import Noise
 
-# Vectors of random signs, which measure the subjects' degrees of freedom to about 3%: as
-# many as give this many signs, within these bounds.
+# Vectors of random signs, which measure the subjects' degrees of freedom to about 3%:
+# as many as give this many signs, within these bounds.
 _N_SIGNS, _N_PROBES = 4096, (4, 64)
 
 
@@ -70,7 +70,8 @@ class Adjustment:
     @lazy
     def n_rows(self) -> int:
         """The number of those with weight."""
-        return np.count_nonzero(self.regression.rows.weights_of(self.design.n_rows))
+        weights = self.regression.rows.weights_of(self.design.n_rows)
+        return int(np.count_nonzero(weights))
 
     @lazy
     def degrees(self) -> float:
@@ -97,7 +98,7 @@ class Adjustment:
 
 
 class Fits(NamedTuple):
-    """The adjustment for a feature's slopes, and others that their intervals allow for."""
+    """The adjustment for a feature's slopes, and others for their intervals."""
 
     chosen: Adjustment
     flexible: Adjustment | None = None  # the test's, if that takes out more

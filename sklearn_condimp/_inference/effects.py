@@ -37,7 +37,7 @@ def most_terms(n_rows: int) -> int:
 
 
 class _Terms(NamedTuple):
-    """One column as regressors. The first ones are reported, one for each of `levels`."""
+    """One column as regressors. The first are reported, one for each of `levels`."""
 
     values: np.ndarray  # (n_rows, n_terms), standardized
     spreads: np.ndarray  # that the reported ones had

@@ -33,9 +33,9 @@ from .series import (
 )
 
 NOTABLE = 0.05  # a p-value that someone may act on, and so worth checking
-# Times the level. Beyond it bases would find nothing, unless confounding hides an effect.
+# Times the level. Beyond it, bases find only effects that confounding hides.
 PROMISING = 6
-# Trees for the feature, trees for y, and Gaussians: at first, and those that may be added.
+# Trees for the feature, trees for y, and Gaussians: at first, and in addition.
 # Twice as many lower a proxy's bias by little, and cost real effects as much.
 SMALL, LARGE = (8, 6, 32), (12, 12, 64)
 # The evidence of shared structure is a chi-squared, taken at the PILOT penalty. Beyond
@@ -94,7 +94,7 @@ def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
     pvalues = at_first = scores.pvalues(factor)
     for_slopes = adjustment
 
-    # 2. The bases, unless neither the feature nor its index goes with what is left of y.
+    # 2. The bases, if the feature or its index goes with what is left of y.
     if len(sample.given) and (
         pvalues.min() < PROMISING * level
         or scores.noise.pvalue(index, scores.noise.residuals) < NOTABLE
@@ -113,7 +113,7 @@ def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
         pvalues = scores.pvalues(factor)
         fits = fits._replace(chosen=replace(for_slopes, is_serial=True))
         if sample.time_ordered is not True:
-            # A guess must not move the slope, so the filter can only raise the p-values.
+            # A guess must not move the slope, so the filter can only raise p.
             filtered = _filtered(replace(adjustment, is_serial=True), plain)
             changes = variables.split(filtered.linear(stack(variables)))
             pvalues = np.maximum(
@@ -179,8 +179,8 @@ def _fit_least_squares(
 def _winsorize(y: np.ndarray, fit: Regression, line: np.ndarray) -> np.ndarray:
     """Clip the residuals that are far beyond all but the largest few.
 
-    So few are clipped that the mean hardly moves. Rows at y's median do not count, as a y
-    that is mostly 0 would make all its amounts look wild.
+    So few are clipped that the mean hardly moves. Rows at y's median do not count, as
+    a y that is mostly 0 would make all its amounts look wild.
     """
     is_counted = fit.rows.weights_of(len(y)) > 0
     y = y - np.median(y[is_counted], axis=0)
@@ -273,7 +273,7 @@ def _penalty(evidence: float) -> float:
 
 
 def _filtered(adjustment: Adjustment, plain: Variables) -> Adjustment:
-    """Return the same adjustment, on rows that have lost the errors' autocorrelation."""
+    """Return the same adjustment, on rows without the errors' autocorrelation."""
     fit, errors = adjustment.regression, residualize(plain.y, orthonormal(plain.line))
     rows = replace(fit.rows, autocorrelation=first_autocorrelation(errors))
     first, *bases = (block.copy("F") for block in fit.blocks)

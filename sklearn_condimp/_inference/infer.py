@@ -178,7 +178,11 @@ def _caveat(
 
 def opaque_features(context: Context) -> np.ndarray:
     """Return the IDs and texts: categories too large for dummies or fixed effects."""
-    design, categories = context.design, np.flatnonzero(context.table.unordered)
-    thin = [j for j in categories if design[j].factor and not design.factors(j[None])]
+    design, categories = (
+        context.design,
+        np.flatnonzero(context.table.unordered).tolist(),
+    )
+    large = [j for j in categories if design[j].factor]
+    thin = [j for j in large if not design.factors(np.array([j]))]
     features = np.unique(context.feature_of[thin])
     return features[context.visible[features]]

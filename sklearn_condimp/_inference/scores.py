@@ -12,9 +12,9 @@ from .variance import Noise, bias_allowance
 # Of the level, for the line, the curve and the contribution. Most effects have a slope,
 # which so needs a z of 2.1 in place of 2.0.
 SHARES = (0.65, 0.25, 0.1)
-# A finding is marked if its z beyond the first of STRONG and up to the second, times the
-# share by which its slope fell, times the odds of the feature's variance that the bases
-# explained, is over REMNANT. With less, weak effects are marked as often as proxies.
+# A finding is marked if its z beyond the first of STRONG and up to the second, times
+# the share by which its slope fell, times the odds of the feature's variance that the
+# bases explained, is over REMNANT. With less, as many weak effects as proxies are.
 STRONG, REMNANT = (3, 7), 1
 
 
@@ -80,7 +80,7 @@ class Scores(NamedTuple):
             return 1.0
         variance, degrees = self.noise.variance(weights)
         error = np.sqrt(factor * variance / y.shape[1])
-        bias = bias_allowance(max(np.vdot(weights, self._fall(2)), 0), error)
+        bias = bias_allowance(np.vdot(weights, self._fall(2)).clip(0), error)
         return float(stdtr(degrees, (bias - np.vdot(weights, y)) / error))
 
     def _fall(self, family: int) -> np.ndarray:
@@ -99,7 +99,7 @@ class Scores(NamedTuple):
         return _chi_squared(min(pvalues))
 
     def curvature(self, rest: np.ndarray, n_fitted: float) -> float:
-        """Return the chi-squared by which the bases fit `rest` better than any noise."""
+        """Return the chi-squared by which the bases fit `rest` better than noise."""
         left = max(np.vdot(self.noise.residuals, self.noise.residuals), ROUNDING**2)
         excess = (np.vdot(rest, rest) / left - 1) * self.noise.degrees - n_fitted
         return max(excess / np.sqrt(2 * max(n_fitted, 1)), 1) ** 2 - 1

@@ -20,7 +20,7 @@ def first_autocorrelation(values: np.ndarray) -> float:
 
 
 def bartlett_factor(weights: np.ndarray, residuals: np.ndarray) -> float:
-    """Return the factor by which a short memory raises the variance of `weights.T @ y`."""
+    """Return the factor by which a short memory raises a score's variance."""
     return max(1 + 2 * _autocorrelations(weights) @ _autocorrelations(residuals), 1)
 
 

@@ -114,7 +114,7 @@ class Tester:
         line, ranked, curve = _terms(own, design.n_rows)
         columns = given
         if not fits_all(design, given):
-            # Double selection (Belloni et al. 2014): those that predict the feature or y.
+            # Double selection (Belloni et al. 2014): the predictors of x and of y.
             of_x = select_columns(design, ranked, given, DEFAULT_THRESHOLD, rows)[0]
             columns = np.union1d(of_x, np.intersect1d(self._predictors, given))
         mean = conditioning.mean
@@ -140,7 +140,7 @@ class Tester:
 
     @lazy
     def _predictors(self) -> np.ndarray:
-        """The columns that predict y. A needless one costs little, a missed one much."""
+        """The columns that predict y. A needless one costs less than a missed one."""
         context = self.context
         scores = stack([encode_column(y).scores for y in self.y.T[:MAX_OUTPUTS]])
         visible = np.flatnonzero(context.visible[context.feature_of])
@@ -148,7 +148,7 @@ class Tester:
 
 
 def _terms(features: list[list[Column]], n_rows: int) -> tuple[np.ndarray, ...]:
-    """Return the linear, the ranked and the curved terms by which these features are tested."""
+    """Return these features' linear, ranked and curved terms."""
     columns, most = [c for feature in features for c in feature], most_terms(n_rows)
     columns = columns[:: -(-len(columns) // most)]
     line = stack([column.linear for column in columns])[:, :most]

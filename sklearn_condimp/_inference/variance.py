@@ -14,22 +14,22 @@ from .series import bartlett_factor
 # variance is under this. Where a few rows carry a term, it is often far too small.
 CREDIBLE = 0.05
 # Of a slope's fall from least squares, while that is within its error: the bias that is
-# allowed for. On laws learned from real tables, less credits over a tenth of the proxies.
+# allowed for. With less, over a tenth of the learned proxies are credited.
 BIAS = 0.75
 
 
 def bias_allowance(fall: np.ndarray, error: np.ndarray) -> np.ndarray:
     """Return how far a slope may still be off, given its `fall` from least squares.
 
-    Structure that the bases found is a guide to what they missed (Oster 2019). More rows
-    shrink the `error` and let the bases miss less, so it grows as the root of both.
+    Structure that the bases found is a guide to what they missed (Oster 2019). More
+    rows shrink the `error` and let the bases miss less, so it grows with both.
     """
     return BIAS * fall * np.sqrt(error / (fall + error + 1e-300))
 
 
 @dataclass(frozen=True)
 class Noise:
-    """What is known of y's errors. Arrays are (n, k), times the roots of the weights."""
+    """What is known of y's errors. Arrays are (n, k), times the weights' roots."""
 
     residuals: np.ndarray  # given the feature too
     degrees: float  # of freedom of the residuals
@@ -53,12 +53,12 @@ class Noise:
         (variance, degrees), n_sums = self.variance(weights), self._n_sums(weights)
         size = np.linalg.norm(sums := weights.T @ y)
         if fall is not None and size:
-            along = max(np.vdot(sums, weights.T @ fall) / size, 0)
-            size = max(size - bias_allowance(along, np.sqrt(variance / n_sums)), 0)
+            along = np.vdot(sums, weights.T @ fall).clip(0) / size
+            size = (size - bias_allowance(along, np.sqrt(variance / n_sums))).clip(0)
         return float(fdtrc(n_sums, degrees, size**2 / variance))
 
     def variance(self, weights: np.ndarray) -> tuple[float, float]:
-        """Return the summed variances of `weights.T @ y`, and their degrees of freedom."""
+        """Return the summed variances of `weights.T @ y`, and their degrees."""
         loads = np.einsum("ij,ij->i", weights, weights)
         total, degrees = loads.sum(), self.degrees
         classical = total * self._squares.sum() / degrees
@@ -108,7 +108,7 @@ class Noise:
 
     @lazy
     def _kurtosis(self) -> float:
-        """The squares' variance over their squared mean, and at least a normal law's."""
+        """The squares' variance over their squared mean, or a normal law's if more."""
         return max(
             self.n_rows * np.square(self._squares / self._squares.sum()).sum() - 1, 2
         )

@@ -127,7 +127,8 @@ def reached_inputs(steps: list[Any], n_inputs: int) -> np.ndarray:
 
 def one_hot_inputs(steps: list[Any], n_inputs: int) -> dict[int, np.ndarray]:
     """Return the categories of each input column that reaches a OneHotEncoder."""
-    sources, found = np.arange(n_inputs), {}
+    sources = np.arange(n_inputs)
+    found: dict = {}
     for step in steps:
         step = step.estimator if isinstance(step, FrozenEstimator) else step
         local = {}

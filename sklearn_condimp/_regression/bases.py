@@ -98,7 +98,7 @@ def gaussians(
     sizes: tuple[int, int],
     sample: np.ndarray,
 ) -> list[np.ndarray]:
-    """Return radial bases in the trees' columns, and finer ones in the `local` columns."""
+    """Return radial bases in the trees' columns, and finer ones in `local` columns."""
     # The root keeps the lesser columns in view, whose gains are mostly in interactions.
     stretch = np.sqrt(relevance + 1e-9)
     scores = stack([column.scores for column in columns])
@@ -115,7 +115,7 @@ def gaussians(
 def _gaussians(
     points: np.ndarray, sample: np.ndarray, size: int, width: float
 ) -> np.ndarray:
-    """Return exp(-distance² / width) for each centre, scaled to one sum in every row."""
+    """Return exp(-distance² / width) for each centre, with one sum in every row."""
     some = np.asfortranarray(points[sample])
     centres, gaps = choose_centres(some, _luck(len(sample)), size)
     width *= gaps[len(gaps) // 2 :].mean()

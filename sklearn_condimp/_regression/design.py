@@ -48,7 +48,7 @@ def encode_column(values: np.ndarray, unordered: bool = False) -> Column:
     )
     n_rows, n_known = len(values), np.count_nonzero(~np.isnan(distinct))
     below = np.cumsum(counts) - counts
-    # Least squares takes a code such as -999 as it takes NaN, or it would set the slope.
+    # A code such as -999 counts as NaN, or it would set the slope.
     is_gap = np.arange(len(counts)) >= n_known
     is_gap[:n_known] = find_codes(distinct[:n_known], counts[:n_known]) & (
         not unordered
@@ -75,7 +75,7 @@ def encode_column(values: np.ndarray, unordered: bool = False) -> Column:
     else:
         linear, ranked = raw[:, np.newaxis], scores[:, np.newaxis]
     bins = np.arange(len(counts)) if len(counts) <= N_BINS else below * N_BINS // n_rows
-    is_number = n_known > 2 and not unordered
+    is_number = bool(n_known > 2) and not unordered
     return Column(
         linear,
         ranked,
@@ -90,7 +90,7 @@ def encode_column(values: np.ndarray, unordered: bool = False) -> Column:
 
 
 class Design:
-    """`design[j]` is column j. Only the columns in the mask `usable` set the `order`."""
+    """`design[j]` is column j. Only those in the mask `usable` set the `order`."""
 
     def __init__(
         self, table: Table, usable: np.ndarray, subjects: Partition | None = None
@@ -121,8 +121,8 @@ class Design:
     def terms(self, columns: np.ndarray, ranked: bool) -> list[np.ndarray]:
         """Return the terms by which these columns predict another.
 
-        A large category has its score alone. Unless they are `ranked`, an amount that is
-        skewed has both its values and its score, which is much like its logarithm.
+        A large category has its score alone. Unless they are `ranked`, a skewed amount
+        has both its values and its score, which is much like its logarithm.
         """
         terms = []
         for column in map(self.__getitem__, columns.tolist()):
@@ -158,7 +158,7 @@ class Design:
 
     @lazy
     def ranked(self) -> Any:
-        """All columns' ranked `terms` as one matrix, which is sparse if the table is."""
+        """All ranked `terms` as one matrix, which is sparse if the table is."""
         if self.is_sparse:
             return _sparse_scores(self._cells)
         return stack(self.terms(np.arange(self.n_columns), True))

@@ -70,8 +70,8 @@ def _excess_chi_squared(
     degrees, at = np.unique(design.sizes[columns], return_inverse=True)
     critical = chdtri(degrees * residuals.shape[1], level)[at]
     excess = np.add.reduceat((squares / pooled).sum(axis=1), starts)[columns] - critical
-    # Two rare values that meet by chance correlate strongly, and so do two traits of few
-    # subjects. The robust variance sees both.
+    # Two rare values that meet by chance correlate strongly, and so do two traits of
+    # few subjects. The robust variance sees both.
     n_checked = min(np.count_nonzero(excess > 0), design.n_rows, MAX_TERMS)
     excess[(order := np.argsort(-excess, kind="stable"))[n_checked:]] = 0
     if not len(passing := order[:n_checked]):
@@ -93,7 +93,7 @@ def _excess_chi_squared(
 def has_weak_predictors(
     design: Design, residuals: np.ndarray, columns: np.ndarray
 ) -> bool:
-    """Tell whether more `columns` than can be fitted predict `residuals` (n, k) together.
+    """Tell whether more `columns` than can be fitted jointly predict `residuals`.
 
     This is the global test of Goeman et al. (2006), calibrated by random signs.
     """
@@ -110,7 +110,7 @@ def has_weak_predictors(
 def leading_columns(
     design: Design, targets: np.ndarray, residuals: np.ndarray, allowed: np.ndarray
 ) -> np.ndarray:
-    """Return the `allowed` columns that go most with `targets` (n, k), in a line or a curve.
+    """Return the `allowed` columns that go most with `targets` (n, k), even if bent.
 
     `residuals` are what a linear fit leaves of those.
     """

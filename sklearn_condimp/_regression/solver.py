@@ -113,7 +113,7 @@ class Regression:
     """Weighted least squares on some `blocks` of terms, and on the rows' fixed effects.
 
     The first `n_linear` terms are a constant and standardized variables. The others are
-    bases, whose squared slopes are penalized by `alpha`. An infinite one leaves them out.
+    bases, whose squared slopes are penalized by `alpha`. Infinity leaves them out.
     """
 
     rows: Rows

@@ -61,7 +61,7 @@ class _Cover:
         return bool((self._unexplained(gone) <= self.limit).all())
 
     def _unexplained(self, gone: set[int]) -> np.ndarray:
-        """Return a share per term of the feature: a group may have one copied column."""
+        """Return a share per term, as only one of a group's columns may be copied."""
         design, is_given = self.context.design, list(self.given - gone)
         columns = np.flatnonzero(np.isin(self.context.feature_of, is_given))
         fit = Regression.linear(

@@ -1,4 +1,4 @@
-"""The test and the slopes reduce to the textbook, and ignore how a table is arranged."""
+"""The test and the slopes reduce to the textbook, and ignore a table's arrangement."""
 
 import json
 import os
