@@ -175,7 +175,7 @@ def tests(only: str, n_sets: int) -> None:
         rates = f"{false.mean():8.3f} {true.mean():6.2f}"
         print(f"{name:24} {len(false):15} {rates}", flush=True)
 
-    for name in (name for name in learned.TUNING if only in name):
+    for name in (name for name in learned.COMMON if only in name):
         runs = [flag_once(name, seed) for seed in range(n_sets)]
         show(name, runs)
         everything += runs

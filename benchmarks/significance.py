@@ -167,7 +167,7 @@ def _under_seeds(name: str) -> np.ndarray:
 
 
 def seeds() -> None:
-    names = [*SMALL, *learned.TUNING]
+    names = [*SMALL, *learned.COMMON]
     pvalues = np.hstack(Parallel(-1)(map(delayed(_under_seeds), names)))
     first, second = np.hstack(list(itertools.permutations(pvalues, 2)))
     moved = second[first < 0.01] > 0.1

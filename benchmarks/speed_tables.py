@@ -16,7 +16,7 @@ from timing import Shape, hidimstat_cfi, medians, ours, peak_bytes, time_in_r
 
 # As in `learned`.
 TABLES = {
-    **learned.TUNING,
+    **learned.COMMON,
     "Caravan": ("ISLR", "Purchase", []),
     "Hitters": ("ISLR", "Salary", []),
     "OJ": ("ISLR", "Purchase", []),

@@ -64,11 +64,11 @@ class Context:
 
     @lazy
     def subject_partition(self) -> Partition | None:
-        return None if self.subjects is None else Partition(self.subjects)
+        return None if self.subjects is None else Partition.of(self.subjects)
 
     @lazy
     def strata_partition(self) -> Partition | None:
-        return None if self.strata is None else Partition(self.strata)
+        return None if self.strata is None else Partition.of(self.strata)
 
     @property
     def strata_factors(self) -> tuple[Partition, ...]:

@@ -237,10 +237,11 @@ def explained_by_cells(const uint8_t[::1, :] fine, int side, const double[:, :] 
     """Add a mean per cell to a linear fit, for each column and each two columns.
 
     `fine` (n, p) holds the columns' cells, as codes under `side` squared. In a pair
-    each column has `side` cells. `fit` (n, 2) holds the fit's residuals and its prediction,
-    standardized and uncorrelated. The prediction's slope is fitted anew, since it may
-    have stood in for the cells. It returns the residuals' squares that are explained,
-    and the numbers of cells with rows, as the lower triangles of two arrays (p, p).
+    each column has `side` cells. `fit` (n, 2) holds the fit's residuals and its
+    prediction, standardized and uncorrelated. The prediction's slope is fitted anew,
+    since it may have stood in for the cells. It returns the residuals' squares that are
+    explained, and the numbers of cells with rows, as the lower triangles of two arrays
+    (p, p).
     """
     cdef Py_ssize_t n = fine.shape[0], p = fine.shape[1], j, k, i
     cdef const uint8_t[::1, :] coarse = np.asfortranarray(np.asarray(fine) // side)

@@ -13,6 +13,11 @@ class Partition:
         self.labels = np.asarray(labels, dtype=np.intp)
         self.sizes = np.bincount(self.labels)
 
+    @classmethod
+    def of(cls, labels: np.ndarray) -> "Partition":
+        """Number any labels anew, so that no set is empty."""
+        return cls(np.unique(labels, return_inverse=True)[1])
+
     @lazy
     def _indicators(self) -> sparse.csc_array:
         n_rows = len(self.labels)

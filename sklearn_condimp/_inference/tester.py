@@ -13,10 +13,11 @@ from .._holdout.study import Study
 from .._regression.design import Column, encode_column
 from .._regression.screening import (
     DEFAULT_THRESHOLD,
+    MAX_TERMS,
     fits_all,
     select_columns,
 )
-from .._regression.solver import Rows, stack
+from .._regression.solver import Rows, stack, standardize
 from .._runtime.lazy import lazy
 from .._runtime.parallel import deal, in_order, one_blas_thread, workers_for
 from .effects import EffectFitter, most_terms
@@ -150,16 +151,28 @@ class Tester:
 def _terms(features: list[list[Column]], n_rows: int) -> tuple[np.ndarray, ...]:
     """Return these features' linear, ranked and curved terms."""
     columns, most = [c for feature in features for c in feature], most_terms(n_rows)
-    columns = columns[:: -(-len(columns) // most)]
-    line = stack([column.linear for column in columns])[:, :most]
-    ranked = stack([column.ranked for column in columns])[:, :most]
-    curve = [line[:, :0]]
+    columns = columns[:: -(-len(columns) // MAX_TERMS)]
+    curve = []
     for column, *others in features:
         if column.is_number and not others:
             curve.append(np.square(column.scores))
             if column.is_skewed:
                 curve.append(column.scores)
-    return line, ranked, stack(curve)[:, :most]
+    lines = [column.linear for column in columns]
+    return (
+        _at_most(most, lines),
+        _at_most(most, [column.ranked for column in columns]),
+        _at_most(most, [stack([term]) for term in curve] or [lines[0][:, :0]]),
+    )
+
+
+def _at_most(most: int, blocks: list[np.ndarray]) -> np.ndarray:
+    """Take the blocks' terms in turns, or the principal components of their first."""
+    if len(blocks) > most:
+        first = stack([block[:, 0] for block in blocks])
+        return standardize(first @ np.linalg.eigh(first.T @ first)[1][:, -most:])
+    turns = np.concatenate([np.arange(block.shape[1]) for block in blocks])
+    return stack(blocks)[:, np.sort(np.argsort(turns, kind="stable")[:most])]
 
 
 @one_blas_thread()

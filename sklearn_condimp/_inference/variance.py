@@ -14,8 +14,9 @@ from .series import bartlett_factor
 # variance is under this. Where a few rows carry a term, it is often far too small.
 CREDIBLE = 0.05
 # Of a slope's fall from least squares, while that is within its error: the bias that is
-# allowed for. With less, over a tenth of the learned proxies are credited.
-BIAS = 0.75
+# allowed for. At 0.75 a third more proxies are credited, and at 1.2 too few weak
+# effects.
+BIAS = 1
 
 
 def bias_allowance(fall: np.ndarray, error: np.ndarray) -> np.ndarray:

@@ -76,10 +76,12 @@ class Rows:
     def n_means(self) -> int:
         """The fixed effects' degrees of freedom. A region's add none to its sites'."""
         factors = sorted(self.factors, key=lambda factor: -len(factor.sizes))
-        return sum(
-            len(coarser.sizes) - 1
-            for k, coarser in enumerate(factors)
-            if not any(map(coarser.is_union_of, factors[:k]))
+        return int(
+            sum(
+                np.count_nonzero(coarser.sums(self.weights_of(len(coarser.labels)))) - 1
+                for k, coarser in enumerate(factors)
+                if not any(map(coarser.is_union_of, factors[:k]))
+            )
         )
 
     def weights_of(self, n_rows: int) -> np.ndarray:
@@ -89,6 +91,8 @@ class Rows:
     def filter(self, values: np.ndarray) -> np.ndarray:
         """Take out the autocorrelation as Prais and Winsten do, in place."""
         if self.autocorrelation:
+            # First, or each row would keep a share of the previous one's fixed effect.
+            self.demean(values)
             values[1:] -= self.autocorrelation * values[:-1]
             values[0] *= np.sqrt(1 - self.autocorrelation**2)
         return values

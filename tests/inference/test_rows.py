@@ -149,3 +149,50 @@ def test_an_effect_that_a_curve_hides_is_found():
     result = importance(forest, X, y, features=[0])
     assert result.pvalues[0] < 1e-6
     assert result.effects.ci_low[0, 0] < 0.5 < result.effects.ci_high[0, 0]
+
+
+def test_strata_that_interleave_in_a_series_are_taken_out():
+    n_found = 0
+    for rng in map(np.random.default_rng, range(5)):
+        strata = rng.integers(6, size=600)
+        means = 2 * rng.normal(size=6)[strata]
+        X = np.c_[means, 0 * means] + rng.normal(size=(600, 2))
+        y = means + lfilter([1], [1, -0.7], rng.normal(size=600))
+        n_found += by_line(X, y, strata=strata, time_ordered=True).pvalues[0] < 0.05
+    assert n_found <= 1
+
+
+@pytest.mark.parametrize("kind", ["groups", "strata"])
+def test_sets_without_weight_count_as_little_as_if_they_were_dropped(kind):
+    X, y = make_data(400)
+    labels, model = np.arange(400) // 4, LinearRegression().fit(X, y)
+    found, expected = (
+        importance(model, X[k:], y[k:], oob=False, **{kind: labels[k:]}, **more).effects
+        for k, more in [(0, {"sample_weight": 1.0 * (labels >= 70)}), (280, {})]
+    )
+    assert_allclose(found.estimates, expected.estimates, rtol=1e-6)
+    assert_allclose(found.standard_errors, expected.standard_errors, rtol=1e-6)
+
+
+def test_strata_without_a_value_cost_its_slope_no_degree_of_freedom():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(800, 2))
+    y = X[:, 0] + 0.5 * rng.normal(size=800)
+    X[96:, 0] = np.nan
+    forest = RandomForestRegressor(20, random_state=0).fit(X, y)
+    effects = importance(forest, X, y, strata=np.arange(800) // 8).effects
+    assert effects.standard_errors[0, 0] == pytest.approx(0.5 / 84**0.5, rel=0.4)
+    assert effects.ci_low[0, 0] < 1 < effects.ci_high[0, 0]
+
+
+def test_a_large_group_is_tested_alike_in_any_order_of_its_members():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(160, 23))
+    y = 0.7 * X[:, 1] + rng.normal(size=160)
+    groups = {"feature_groups": {"most": list(range(22))}}
+    first, second = (
+        by_line(X[:, order], y, **groups).pvalues[0]
+        for order in (np.arange(23), np.r_[1, 0, 2:23])
+    )
+    assert first < 0.01
+    assert np.log(first) == pytest.approx(np.log(second), abs=2)
