@@ -7,6 +7,9 @@ from ._compare import compare_importances
 from ._estimator import ConditionalPermutationImportance
 from ._importance import conditional_permutation_importance
 from ._impurity import oob_impurity_importance
+from ._interactions.display import InteractionDisplay, PairDisplay
+from ._interactions.importance import interaction_importance
+from ._interactions.result import InteractionResult
 from ._migrations import register_old_modules
 from ._results.comparison import ImportanceComparison
 from ._results.effects import Effects
@@ -33,12 +36,16 @@ __all__ = [
     "ImportanceResult",
     "ImportanceWarning",
     "ImpurityResult",
+    "InteractionDisplay",
+    "InteractionResult",
+    "PairDisplay",
     "SelectionDisplay",
     "SelectionPath",
     "ShareResult",
     "cluster_importance",
     "compare_importances",
     "conditional_permutation_importance",
+    "interaction_importance",
     "make_importance_scorer",
     "make_score_func",
     "oob_impurity_importance",

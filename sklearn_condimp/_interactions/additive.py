@@ -1,0 +1,119 @@
+"""A sum of terms fitted to y: by least squares, or on the log-odds of a class."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from .._data.partition import Partition
+from .._inference.adjustment import Adjustment
+from .._inference.series import follows_recent_rows
+from .._regression.design import Design
+from .._regression.solver import Regression, Rows, stack
+from .._runtime.lazy import lazy
+from .terms import Blocks
+
+# A prior with a deviation of 2.5 in the log-odds. It keeps the fit finite where terms
+# separate the classes, and sets only the weights: scores and slopes have no penalty.
+_PRIOR_PRECISION = 0.16
+_LEAST_VARIANCE = 1e-4  # of a row's class; a surer row would only add rounding error
+_MAX_STEPS = 12  # of Newton's method, which mostly needs four to six
+_SETTLED = 0.01  # a step in standard deviations of the classes; the next is its square
+_LONGEST_STEP = 4  # in a row's log-odds. Longer ones may overshoot and never return.
+
+
+class Outcome(NamedTuple):
+    """A standardized number, or one class against another. Arrays are (n_rows,)."""
+
+    y: np.ndarray
+    weights: np.ndarray  # 0 in the rows of other classes
+    is_binary: bool
+    factors: tuple[Partition, ...] = ()  # fixed effects
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Weighted least squares of `working` on some blocks, without a penalty.
+
+    For a class, `working` and the weights linearize the logistic fit at `predictor`.
+    """
+
+    design: Design
+    outcome: Outcome
+    blocks: Blocks
+    regression: Regression
+    working: np.ndarray  # (n_rows, 1)
+    predictor: np.ndarray  # (n_rows,): the log-odds. It is unused for a number.
+
+    @classmethod
+    def of(
+        cls,
+        design: Design,
+        outcome: Outcome,
+        blocks: Blocks,
+        start: np.ndarray | None = None,
+    ) -> "Fit":
+        """Fit the blocks, for a class from the log-odds `start`."""
+        y, n_rows = outcome.y, design.n_rows
+        predictor = np.zeros(n_rows) if start is None else start
+        if not outcome.is_binary:
+            weights = outcome.weights if np.ptp(outcome.weights) else None
+            rows = Rows(weights, outcome.factors)
+            regression = Regression.linear(list(blocks.values()), n_rows, rows)
+            return cls(design, outcome, blocks, regression, y[:, np.newaxis], predictor)
+        terms, step = stack([np.ones(n_rows), *blocks.values()]), np.zeros(n_rows)
+        for _ in range(_MAX_STEPS):
+            predictor = predictor + step.clip(-_LONGEST_STEP, _LONGEST_STEP)
+            variances = _variances(predictor)
+            working = predictor + (y - expit(predictor)) / variances
+            weights = outcome.weights * variances
+            size = weights[weights > 0].mean()
+            regression = Regression(Rows(weights / size)).with_bases(terms)
+            left = regression.residuals(working, _PRIOR_PRECISION / size)[:, 0]
+            step = working - left - predictor
+            if np.mean(weights * step**2) < _SETTLED**2 * size:
+                break
+        regression = replace(regression, n_linear=terms.shape[1], _factors={})
+        return cls(
+            design, outcome, blocks, regression, working[:, np.newaxis], predictor
+        )
+
+    def plus(self, blocks: Blocks, refit: bool = False) -> "Fit":
+        """Add blocks. A class keeps its weights unless it is to be `refit`."""
+        if not (new := {k: v for k, v in blocks.items() if k not in self.blocks}):
+            return self
+        if refit and self.outcome.is_binary:
+            return self.of(self.design, self.outcome, self.blocks | new, self.predictor)
+        wider = self.regression.with_linear(list(new.values()))
+        return replace(self, blocks=self.blocks | new, regression=wider)
+
+    def only(self, blocks: Blocks) -> "Fit":
+        """Regress on these blocks instead, with the same weights."""
+        terms, rows = list(blocks.values()), self.regression.rows
+        regression = Regression.linear(terms, self.design.n_rows, rows)
+        return replace(self, blocks=blocks, regression=regression)
+
+    @property
+    def variances(self) -> np.ndarray:
+        """Each row's, by its chance of the class. For a number they are 1."""
+        if self.outcome.is_binary:
+            return _variances(self.predictor)
+        return np.ones(len(self.predictor))
+
+    @lazy
+    def residuals(self) -> np.ndarray:
+        """Those of `working` (n_rows, 1), times the roots of the weights."""
+        return self.regression.rows.scale(self.regression.residuals(self.working))
+
+    @lazy
+    def adjustment(self) -> Adjustment:
+        """The regression, with what is assumed of its errors."""
+        is_serial = not self.design.is_clustered and follows_recent_rows(self.residuals)
+        return Adjustment(
+            self.design, self.regression, np.inf, self.outcome.is_binary, is_serial
+        )
+
+
+def _variances(log_odds: np.ndarray) -> np.ndarray:
+    return np.maximum(expit(log_odds) * expit(-log_odds), _LEAST_VARIANCE)

@@ -1,0 +1,236 @@
+"""What `interaction_importance` returns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Bunch
+
+from .._data.features import list_names
+from .._inputs.options import check_share
+from .._results.base import REPR_ROWS, aligned, format_pvalue, number_format
+from .._runtime.extras import import_extra
+from .display import InteractionDisplay, PairDisplay
+
+
+def pair_name(first: str, second: str) -> str:
+    """Return a pair's name, in characters that any terminal can print."""
+    return f"{first} * {second}"
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class InteractionResult:
+    """Pairs of features, in the order given or else by importance.
+
+    Attributes
+    ----------
+    first, second : ndarray of shape (n_pairs,)
+        The names of each pair's features.
+    importances_mean : ndarray of shape (n_pairs,)
+        The loss that the model suffers without the pair's joint part.
+    importance_intervals : ndarray of shape (n_pairs, 2)
+        Their 95% intervals. NaN for a score that has no value per row.
+    estimates : ndarray of shape (n_pairs,)
+        The coefficient of the pair's product: by how much the slope of one feature
+        changes per unit of the other, or from one level of it to another.
+    estimate_intervals : ndarray of shape (n_pairs, 2)
+        Their 95% intervals, which do not allow for the search.
+    contrasts : ndarray of shape (n_pairs,)
+        The levels that the estimate compares, or "" for two numbers. Of several, it
+        is the clearest contrast with the commonest level.
+    scales : ndarray of shape (n_pairs,)
+        What the estimate is in: "y", or the log-odds of one class against another.
+    pvalues : ndarray of shape (n_pairs,)
+        For no interaction of any shape, given the other leading pairs. They are valid
+        for a pair that was named before the data were seen.
+    pvalues_adjusted : ndarray of shape (n_pairs,)
+        The same, adjusted for all ``n_candidates``.
+    is_reliable : ndarray of shape (n_pairs,)
+        False where the numbers may mislead.
+    reasons : ndarray of shape (n_pairs,)
+        Why a pair is marked, or "".
+    n_candidates : int
+        The pairs that were named, or else all that the search could have chosen.
+    scoring, label : str
+        The scoring as resolved, and what the importances measure.
+    curves : dict
+        By pair of names, the arrays behind :meth:`curve`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.ensemble import RandomForestRegressor
+    >>> from sklearn_condimp import interaction_importance
+    >>> X = np.random.default_rng(0).normal(size=(500, 3))
+    >>> y = 2 * X[:, 0] * X[:, 1] + X[:, 2] ** 2
+    >>> forest = RandomForestRegressor(30, random_state=0).fit(X, y)
+    >>> interaction_importance(forest, X, y, pairs=[(0, 1)]).estimates.round(2)
+    array([2.])
+    """
+
+    first: np.ndarray
+    second: np.ndarray
+    importances_mean: np.ndarray
+    importance_intervals: np.ndarray
+    estimates: np.ndarray
+    estimate_intervals: np.ndarray
+    contrasts: np.ndarray
+    scales: np.ndarray
+    pvalues: np.ndarray
+    pvalues_adjusted: np.ndarray
+    is_reliable: np.ndarray
+    reasons: np.ndarray
+    n_candidates: int
+    scoring: str
+    label: str
+    curves: dict[tuple[str, str], dict[str, Any]]
+
+    @property
+    def _names(self) -> list[str]:
+        return list(map(pair_name, self.first, self.second))
+
+    def significant(self, alpha: float = 0.05) -> list[tuple[str, str]]:
+        """List the pairs whose adjusted p-value is at most ``alpha``.
+
+        Parameters
+        ----------
+        alpha : float, default=0.05
+            The chance that any pair is wrongly listed.
+
+        Returns
+        -------
+        list of tuple
+            The names of each pair's features. See ``is_reliable`` for any marks.
+        """
+        check_share(alpha, "alpha")
+        kept = self.pvalues_adjusted <= alpha
+        return list(zip(self.first[kept], self.second[kept], strict=True))
+
+    def to_frame(self) -> Any:
+        """Make a table with a row per pair.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The attributes as columns, with the ends of each interval beside it.
+        """
+        return import_extra("pandas", "pandas").DataFrame(
+            {
+                "first": self.first,
+                "second": self.second,
+                "importance": self.importances_mean,
+                "ci_low": self.importance_intervals[:, 0],
+                "ci_high": self.importance_intervals[:, 1],
+                "estimate": self.estimates,
+                "estimate_low": self.estimate_intervals[:, 0],
+                "estimate_high": self.estimate_intervals[:, 1],
+                "contrast": self.contrasts,
+                "scale": self.scales,
+                "pvalue": self.pvalues,
+                "pvalue_adjusted": self.pvalues_adjusted,
+                "is_reliable": self.is_reliable,
+                "reason": self.reasons,
+            }
+        )
+
+    def curve(self, feature: str, by: str) -> Bunch:
+        """Give the effect of one feature at a few values of the other.
+
+        Parameters
+        ----------
+        feature, by : str
+            The names of one of the pairs, in either order.
+
+        Returns
+        -------
+        Bunch
+            ``values`` of ``feature``, and the values of ``by`` that they are ``at``.
+            ``estimate``, ``ci_low`` and ``ci_high`` have the shape
+            (len(at), len(values)). They are both features' effect together, from its
+            mean over the rows, and NaN where no rows lie. ``scale`` is what they are in.
+        """
+        if not (isinstance(feature, str) and isinstance(by, str)) or (
+            (feature, by) not in self.curves
+        ):
+            raise ValueError(
+                f"The result has no pair of {feature!r} and {by!r}. Use the names in one "
+                f"of {list_names(self._names)}, or compute it with pairs=."
+            )
+        curve = self.curves[feature, by]
+        estimate, low, high = curve["band"].copy()
+        return Bunch(
+            values=np.array(curve["values"]),
+            at=np.array(curve["at"]),
+            estimate=estimate,
+            ci_low=low,
+            ci_high=high,
+            scale=curve["scale"],
+            unit=curve["unit"],
+            at_unit=self.curves[by, feature]["unit"],
+        )
+
+    def plot(self, *, ax: Any = None) -> InteractionDisplay:
+        """Draw the leading pairs' importances, with their intervals.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes or None, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        InteractionDisplay
+            The display, already drawn.
+        """
+        return InteractionDisplay(self).plot(ax=ax)
+
+    def plot_pair(self, feature: str, by: str, *, ax: Any = None) -> PairDisplay:
+        """Draw the effect of one feature at a few values of the other, with bands.
+
+        Parameters
+        ----------
+        feature, by : str
+            The feature along the axis, and the one whose values get a curve each.
+        ax : matplotlib Axes or None, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        PairDisplay
+            The display, already drawn.
+        """
+        return PairDisplay(self.curve(feature, by), feature, by).plot(ax=ax)
+
+    def __repr__(self) -> str:
+        rows = np.argsort(-self.importances_mean, kind="stable")[:REPR_ROWS]
+        style, names = number_format(self.importances_mean), self._names
+        scales = list(dict.fromkeys(self.scales))
+        notes = [
+            (self.contrasts[k], self.scales[k] * (len(scales) > 1), self.reasons[k])
+            for k in rows
+        ]
+        cells = {
+            "": [names[k] for k in rows],
+            "importance": [format(self.importances_mean[k], style) for k in rows],
+            "95% interval": [
+                "" if np.isnan(low) else f"{low:{style}} to {high:{style}}"
+                for low, high in self.importance_intervals[rows]
+            ],
+            "estimate": [
+                "" if np.isnan(value) else format(value, number_format(value))
+                for value in self.estimates[rows]
+            ],
+            "adjusted p": [format_pvalue(p) for p in self.pvalues_adjusted[rows]],
+            "note": ["; ".join(filter(None, note)) for note in notes],
+        }
+        lines = [
+            f"InteractionResult: {len(self.significant())} of {self.n_candidates} pairs "
+            f"significant, scoring={self.scoring!r}",
+            *aligned({title: texts for title, texts in cells.items() if any(texts)}),
+        ]
+        if len(names) > len(rows):
+            lines.append(f"... and {len(names) - len(rows)} more: see to_frame()")
+        if scales != ["y"]:
+            scale = scales[0] if len(scales) == 1 else "log-odds"
+            lines.append(f"Interactions and estimates are in the {scale}.")
+        return "\n".join(lines)
