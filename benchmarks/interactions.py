@@ -96,14 +96,17 @@ def cases(tables: Any, noise: str, n_cases: int) -> Iterator[Case]:
 # Each method gives a score per pair, and the pairs that it finds, if it has a test.
 
 
-def ours(case: Case, forest: Any) -> tuple[dict, list | None]:
+def ours(case: Case, forest: Any, by_importance: bool = False) -> tuple[dict, Any]:
+    """It ranks the pairs as its table does, or else by their importances alone."""
     result = interaction_importance(forest, case.X, case.y)
     pairs = [
         (int(a[1:]), int(b[1:]))
         for a, b in zip(result.first, result.second, strict=True)
     ]
     found = [p for p, v in zip(pairs, result.pvalues_adjusted, strict=True) if v < 0.05]
-    return dict(zip(pairs, result.importances_mean, strict=True)), found
+    if by_importance:
+        return dict(zip(pairs, result.importances_mean, strict=True)), None
+    return {pair: -place for place, pair in enumerate(pairs)}, found
 
 
 def t_test(case: Case, forest: Any) -> tuple[dict, list | None]:
@@ -226,6 +229,7 @@ if __name__ == "__main__":
     else:
         methods: dict = {"interaction_importance": ours, "t test": t_test}
         if arguments.part == "peers":
+            methods["importance alone"] = lambda *both: ours(*both, by_importance=True)
             methods["H2"] = lambda *both: h_squared(*both, normalized=True)
             methods["H2, unnormalized"] = lambda *both: h_squared(*both, False)
             if importlib.util.find_spec("shap"):

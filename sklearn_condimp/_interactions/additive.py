@@ -8,9 +8,9 @@ from scipy.special import expit
 
 from .._data.partition import Partition
 from .._inference.adjustment import Adjustment
-from .._inference.series import follows_recent_rows
+from .._inference.series import follows_recent_rows, is_sort_key
 from .._regression.design import Design
-from .._regression.solver import Regression, Rows, stack
+from .._regression.solver import ROUNDING, Regression, Rows, orthonormal, stack
 from .._runtime.lazy import lazy
 from .terms import Blocks
 
@@ -18,6 +18,8 @@ from .terms import Blocks
 # separate the classes, and sets only the weights: scores and slopes have no penalty.
 _PRIOR_PRECISION = 0.16
 _LEAST_VARIANCE = 1e-4  # of a row's class; a surer row would only add rounding error
+# The rows' summed variances, per term. At even odds it is about one row for each.
+_LEAST_INFORMATION = 0.25
 _MAX_STEPS = 12  # of Newton's method, which mostly needs four to six
 _SETTLED = 0.01  # a step in standard deviations of the classes; the next is its square
 _LONGEST_STEP = 4  # in a row's log-odds. Longer ones may overshoot and never return.
@@ -101,15 +103,34 @@ class Fit:
             return _variances(self.predictor)
         return np.ones(len(self.predictor))
 
+    @property
+    def is_separated(self) -> bool:
+        """Whether the classes overlap too little for their log-odds to be known."""
+        information = self.variances[self.outcome.weights > 0].sum()
+        return self.outcome.is_binary and bool(
+            information < _LEAST_INFORMATION * self.regression.n_linear
+        )
+
     @lazy
     def residuals(self) -> np.ndarray:
         """Those of `working` (n_rows, 1), times the roots of the weights."""
         return self.regression.rows.scale(self.regression.residuals(self.working))
 
     @lazy
+    def leverages(self) -> np.ndarray:
+        """Each row's share in its own fitted value, apart from any fixed effects."""
+        terms = self.regression.rows.scale(stack(self.regression.blocks))
+        return np.square(orthonormal(terms, ROUNDING * len(terms))).sum(axis=1)
+
+    @lazy
     def adjustment(self) -> Adjustment:
         """The regression, with what is assumed of its errors."""
-        is_serial = not self.design.is_clustered and follows_recent_rows(self.residuals)
+        # The residuals of a table that is sorted by y follow each other too.
+        is_serial = (
+            not self.design.is_clustered
+            and follows_recent_rows(self.residuals)
+            and not is_sort_key(self.outcome.y[self.outcome.weights > 0])
+        )
         return Adjustment(
             self.design, self.regression, np.inf, self.outcome.is_binary, is_serial
         )

@@ -32,7 +32,7 @@ class InteractionDisplay:
     Parameters
     ----------
     result : InteractionResult
-        The pairs. The 20 most important are drawn.
+        The pairs. The first 20 of the printed table are drawn.
 
     Attributes
     ----------
@@ -59,7 +59,8 @@ class InteractionDisplay:
             This display.
         """
         result = self.result
-        rows = np.argsort(-result.importances_mean, kind="stable")[:_MAX_PAIRS]
+        order = np.lexsort([-result.importances_mean, result.pvalues_adjusted])
+        rows = order[:_MAX_PAIRS]
         ax, places = _axes(ax, 1.4 + 0.3 * len(rows)), np.arange(len(rows))
         is_found, is_marked = (
             result.pvalues_adjusted[rows] <= NOTABLE,

@@ -8,7 +8,7 @@ from scipy.special import stdtrit
 from .._inference.adjustment import Fits
 from .._inference.slopes import LEVEL, fit_slopes
 from .._regression.solver import DETERMINED, ROUNDING, residualize, stack, whitening
-from .additive import Fit
+from .search import Verdict
 from .terms import Pair, PairTerms, Side, joint_terms
 
 _SHOWN = 0.1, 0.5, 0.9  # the quantiles of a number at which the other's curve is drawn
@@ -25,12 +25,12 @@ class Contrast(NamedTuple):
     levels: tuple[str, str] = ("", "")  # what is compared, in a category
 
 
-def contrast(terms: PairTerms, pair: Pair, null: Fit, unit: float) -> Contrast:
+def contrast(terms: PairTerms, pair: Pair, verdict: Verdict, unit: float) -> Contrast:
     """Estimate the product of the pair's lines, or the clearest of their products."""
     first, second = (terms.sides[j] for j in pair)
-    product = terms.tested(pair)[0]
+    product, null = terms.tested(pair)[0], verdict.null
     # The weights of a class are taken at the estimate, and not at no interaction.
-    if null.outcome.is_binary:
+    if null.outcome.is_binary and not verdict.is_weak:
         null = null.plus({("joint", pair): product}, refit=True).only(null.blocks)
     slopes = fit_slopes(Fits(null.adjustment), product, null.working)
     clarity = np.abs(slopes.estimates / np.maximum(slopes.errors, ROUNDING))[:, 0]
@@ -45,15 +45,15 @@ def contrast(terms: PairTerms, pair: Pair, null: Fit, unit: float) -> Contrast:
     return Contrast(numbers * unit / first.spread / second.spread, (one, other))
 
 
-def curves(terms: PairTerms, pair: Pair, null: Fit, unit: float) -> list[dict]:
+def curves(terms: PairTerms, pair: Pair, verdict: Verdict, unit: float) -> list[dict]:
     """Return the pair's whole effect along each of its features, at values of the other.
 
     Each has the `values` along the axis, the other's values `at`, and the `band`
     (3, len(at), len(values)): the estimate and its ends, or NaN where no rows lie.
     """
     sides = [terms.sides[j] for j in pair]
-    joint = stack(terms.tested(pair))
-    fit = null.plus({("joint", pair): joint}, refit=True)
+    joint, null = stack(terms.tested(pair)), verdict.null
+    fit = null if verdict.is_weak else null.plus({("joint", pair): joint}, refit=True)
     keys = [
         [k for k in null.blocks if k[0] in ("main", "steps") and k[1][0] == j]
         for j in pair

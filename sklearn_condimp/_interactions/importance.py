@@ -1,6 +1,7 @@
 """The pairs of features that interact, and how much a fitted model relies on each."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple
 
@@ -9,8 +10,10 @@ from numpy.typing import ArrayLike
 
 from .._data.dataset import Dataset
 from .._data.features import Key, check_positions, list_names
+from .._diagnostics.fit import worse_than_constant
 from .._holdout.context import make_context
 from .._holdout.study import Study
+from .._inference.estimates import Estimates
 from .._inference.independence import NOTABLE
 from .._inference.units import Units
 from .._inputs.checks import check_data, check_estimator
@@ -128,13 +131,18 @@ def interaction_importance(
     named = _read_pairs(pairs, check_data(estimator, X, y, options, **rows))
     (study,) = study_model(estimator, X, y, [options], oob=oob, **rows)
     _check_study(study)
+    predictions, nothing = Predictions.of(study), np.zeros(1)
+    judged = Estimates({}, nothing, predictions.mean, predictions.counts, nothing, None)
+    study = replace(study, findings=study.findings + worse_than_constant(study, judged))
     with one_blas_thread():
-        result = _measure(study, named)
+        result = _measure(study, predictions, named)
     warn_of(study.findings)
     return result
 
 
-def _measure(study: Study, named: list[Pair] | None) -> InteractionResult:
+def _measure(
+    study: Study, predictions: Predictions, named: list[Pair] | None
+) -> InteractionResult:
     """Search the table for each outcome, and then judge the pairs one by one."""
     context, names, loss = make_context(study), study.features.names, study.loss
     assert isinstance(loss, Loss)
@@ -154,7 +162,6 @@ def _measure(study: Study, named: list[Pair] | None) -> InteractionResult:
             "levels hardly repeat, has no interaction to estimate. Leave it out."
         )
     searches = [Search.of(terms, task.outcome) for task in tasks]
-    predictions = Predictions.of(study)
     surrogates = [
         Surrogate.of(search, predictions, study.weights, task.classes)
         for search, task in zip(searches, tasks, strict=True)
@@ -167,6 +174,8 @@ def _measure(study: Study, named: list[Pair] | None) -> InteractionResult:
     weights = loss.row_weights(study.weights * (predictions.counts > 0))
     units = Units(weights / weights.sum(), context.subject_partition)
     doubts = [one.reason for one in study.findings if one.unreliable is ...]
+    if any(search.additive.is_separated for search in searches):
+        doubts.append("the classes hardly overlap, so the log-odds are unknown")
     progress = Progress(len(pairs), study.options.verbose)
 
     def judge(ordered: Pair) -> dict[str, Any]:
@@ -193,11 +202,16 @@ def _measure(study: Study, named: list[Pair] | None) -> InteractionResult:
             one.classes[0] if one.classes else 0: surrogate.joint_part(pair)
             for one, surrogate in zip(tasks, surrogates, strict=True)
         }
-        numbers, levels = contrast(terms, pair, verdict.null, task.unit)
-        drawn = curves(terms, pair, verdict.null, task.unit)
+        numbers, levels = contrast(terms, pair, verdict, task.unit)
+        drawn = curves(terms, pair, verdict, task.unit)
+        rise = importance(study, predictions, parts, units)
+        if (
+            pvalue > NOTABLE
+        ):  # as for one feature, the interval does not overrule the test
+            rise[1] = np.minimum(rise[1], 0)
         progress.advance(1)
         return {
-            "importance": importance(study, predictions, parts, units),
+            "importance": rise,
             "estimate": numbers * (np.nan if verdict.is_determined else 1),
             "contrast": ", ".join(
                 filter(None, levels[:: 1 if pair == ordered else -1])
@@ -215,7 +229,8 @@ def _measure(study: Study, named: list[Pair] | None) -> InteractionResult:
     found = in_threads(judge, pairs, workers_for(study.options.n_jobs, len(weights)))
     order = np.arange(len(pairs))
     if not named:
-        order = np.argsort([-one["importance"][0] for one in found], kind="stable")
+        keys = [(-one["importance"][0], one["adjusted"]) for one in found]
+        order = np.lexsort(np.transpose(keys))
 
     def gathered(key: str, dtype: type = float) -> np.ndarray:
         return np.array([found[k][key] for k in order], dtype=dtype)
@@ -236,7 +251,6 @@ def _measure(study: Study, named: list[Pair] | None) -> InteractionResult:
         reasons=gathered("reason", object),
         n_candidates=len(named) if named else terms.n_possible,
         scoring=loss.name,
-        label=loss.label,
         curves={key: curve for one in found for key, curve in one["curves"].items()},
     )
 
@@ -262,7 +276,9 @@ def _tasks(study: Study, factors: tuple) -> tuple[list[_Task], int]:
         if not np.ptp(values):
             raise ValueError("y is constant, so nothing acts on it. Pass other rows.")
         outcome = Outcome(standardize(values[:, 0]), weights, False, factors)
-        return [_Task(outcome, None, float(spread(values)[0]), "y")], len(values)
+        name = getattr(study.data.y, "name", None)
+        scale = name if name and isinstance(name, str) else "y"
+        return [_Task(outcome, None, float(spread(values)[0]), scale)], len(values)
     counts, labels = values.sum(axis=0), target.classes[0]
     present = np.flatnonzero(counts >= _MIN_CLASS).tolist()
     if len(present) < 2:

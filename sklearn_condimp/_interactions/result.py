@@ -8,6 +8,7 @@ from sklearn.utils import Bunch
 
 from .._data.features import list_names
 from .._inputs.options import check_share
+from .._losses import LOSSES
 from .._results.base import REPR_ROWS, aligned, format_pvalue, number_format
 from .._runtime.extras import import_extra
 from .display import InteractionDisplay, PairDisplay
@@ -20,7 +21,7 @@ def pair_name(first: str, second: str) -> str:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class InteractionResult:
-    """Pairs of features, in the order given or else by importance.
+    """Pairs of features, in the order given, or else by adjusted p-value and importance.
 
     Attributes
     ----------
@@ -29,7 +30,8 @@ class InteractionResult:
     importances_mean : ndarray of shape (n_pairs,)
         The loss that the model suffers without the pair's joint part.
     importance_intervals : ndarray of shape (n_pairs, 2)
-        Their 95% intervals. NaN for a score that has no value per row.
+        Their 95% intervals, stretched down to 0 unless the p-value is under 0.05. They
+        are NaN for a score that has no value per row.
     estimates : ndarray of shape (n_pairs,)
         The coefficient of the pair's product: by how much the slope of one feature
         changes per unit of the other, or from one level of it to another.
@@ -39,7 +41,7 @@ class InteractionResult:
         The levels that the estimate compares, or "" for two numbers. Of several, it
         is the clearest contrast with the commonest level.
     scales : ndarray of shape (n_pairs,)
-        What the estimate is in: "y", or the log-odds of one class against another.
+        What the estimate is in: y, or the log-odds of one class against another.
     pvalues : ndarray of shape (n_pairs,)
         For no interaction of any shape, given the other leading pairs. They are valid
         for a pair that was named before the data were seen.
@@ -51,8 +53,8 @@ class InteractionResult:
         Why a pair is marked, or "".
     n_candidates : int
         The pairs that were named, or else all that the search could have chosen.
-    scoring, label : str
-        The scoring as resolved, and what the importances measure.
+    scoring : str
+        The scoring as resolved.
     curves : dict
         By pair of names, the arrays behind :meth:`curve`.
 
@@ -82,8 +84,14 @@ class InteractionResult:
     reasons: np.ndarray
     n_candidates: int
     scoring: str
-    label: str
     curves: dict[tuple[str, str], dict[str, Any]]
+
+    @property
+    def label(self) -> str:
+        """What the importances measure, as on a plot's axis."""
+        if loss := LOSSES.get(self.scoring):
+            return loss.label
+        return f"Decrease in {self.scoring}"
 
     @property
     def _names(self) -> list[str]:
@@ -202,7 +210,7 @@ class InteractionResult:
         return PairDisplay(self.curve(feature, by), feature, by).plot(ax=ax)
 
     def __repr__(self) -> str:
-        rows = np.argsort(-self.importances_mean, kind="stable")[:REPR_ROWS]
+        rows = np.lexsort([-self.importances_mean, self.pvalues_adjusted])[:REPR_ROWS]
         style, names = number_format(self.importances_mean), self._names
         scales = list(dict.fromkeys(self.scales))
         notes = [
@@ -230,7 +238,7 @@ class InteractionResult:
         ]
         if len(names) > len(rows):
             lines.append(f"... and {len(names) - len(rows)} more: see to_frame()")
-        if scales != ["y"]:
+        if scales[0].startswith("log-odds of "):
             scale = scales[0] if len(scales) == 1 else "log-odds"
             lines.append(f"Interactions and estimates are in the {scale}.")
         return "\n".join(lines)

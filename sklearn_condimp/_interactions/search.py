@@ -8,10 +8,13 @@ import numpy as np
 from scipy.special import chdtrc, ndtri
 
 from .._inference.independence import NOTABLE
+from .._inference.series import first_autocorrelation, follows_recent_rows
 from .._regression.bases import Trees
 from .._regression.solver import (
     DETERMINED,
     ROUNDING,
+    Regression,
+    Rows,
     orthonormal,
     residualize,
     stack,
@@ -24,11 +27,14 @@ from .terms import Blocks, Pair, PairTerms
 SHARES = 0.6, 0.4
 MAX_LEADING = 8  # pairs in the regression; each has up to 49 terms
 _MAX_FITTED = 0.5  # terms per row, beyond which no further pair is kept
-# The number of pairs that chance alone would keep. A needless one costs little power,
-# while a missed one gets its neighbours credited.
-_KEPT_BY_CHANCE = 0.5
+# The number of pairs that chance alone would make rivals. A needless one costs little
+# power, while a missed one gets its neighbours credited.
+_RIVALS_BY_CHANCE = 0.5
 _N_RIVALS = 3  # a pair that could stand in for another is screened about as high
 _N_STEP_TREES = 4  # in one column. They place its few clear steps, if it has any.
+_MAX_LEVERAGE = (
+    0.99  # beyond it a row is fitted exactly, and tells nothing of its error
+)
 _BATCH_CELLS = 2**22  # of the terms that are adjusted at once: 32 MB
 
 
@@ -45,7 +51,7 @@ class Screen:
 
     factors: np.ndarray  # (n_rows, k): every feature's line and tested shape
     # Per pair and family: its cells in the factors' products, and their whitening.
-    families: dict[Pair, list[tuple[slice, slice, np.ndarray]]]
+    families: dict[Pair, dict[int, tuple[slice, slice, np.ndarray]]]
 
     @classmethod
     def of(cls, terms: PairTerms, fit: Fit) -> "Screen":
@@ -54,7 +60,7 @@ class Screen:
         for j in terms.screened:
             factors += (own := [terms.sides[j].line, terms.sides[j].tested_shape])
             places[j] = [slice(end, end := end + part.shape[1]) for part in own]
-        families: dict[Pair, list] = {}
+        families: dict[Pair, dict] = {}
         waiting: list[tuple[Pair, int, np.ndarray]] = []
         pairs = list(combinations(terms.screened, 2))
         for pair in pairs:
@@ -68,23 +74,28 @@ class Screen:
                 )
                 if white.size:
                     family = places[a][k], places[b][k], white
-                    families.setdefault((a, b), []).append(family)
+                    families.setdefault((a, b), {})[k] = family
             waiting = []
         return cls(stack(factors), families)
 
-    def ranking(self, fit: Fit) -> dict[Pair, float]:
-        """Return each pair's evidence in the fit's residuals, as a z, from the highest."""
+    def ranking(self, fit: Fit) -> dict[Pair, tuple[float, int]]:
+        """Return each pair's highest z in the fit's residuals, and its family, in order."""
         variance = np.square(fit.residuals).sum() / max(fit.adjustment.degrees, 1)
         weighted = fit.regression.rows.scale(fit.residuals)
         sums = (self.factors * weighted).T @ self.factors / np.sqrt(variance + ROUNDING)
         found = {
             pair: max(
-                _as_z(np.square(sums[a, b].ravel() @ white).sum(), white.shape[1])
-                for a, b, white in families
+                (_as_z(np.square(sums[a, b].ravel() @ white).sum(), white.shape[1]), k)
+                for k, (a, b, white) in families.items()
             )
             for pair, families in self.families.items()
         }
-        return dict(sorted(found.items(), key=lambda item: -item[1]))
+        return dict(sorted(found.items(), key=lambda item: -item[1][0]))
+
+    def critical(self, n_by_chance: float) -> float:
+        """Return the z that so many pairs would pass if none interacted."""
+        level = min(n_by_chance / max(len(self.families), 1), NOTABLE)
+        return float(-ndtri(level / 2 / len(SHARES)))
 
 
 def _as_z(squares: float, degrees: int) -> float:
@@ -103,6 +114,11 @@ class Verdict(NamedTuple):
     is_determined: bool  # nothing is left of its terms
     null: Fit  # of all else
 
+    @property
+    def is_weak(self) -> bool:
+        """Whether the pair would hardly move a class's weights, which saves a refit."""
+        return self.pvalue > NOTABLE
+
 
 @dataclass(frozen=True)
 class Search:
@@ -113,7 +129,6 @@ class Search:
     additive: Fit
     leading: list[Pair]
     full: Fit  # with the leading pairs
-    least: float  # the z that makes a pair a leading one
 
     @classmethod
     def of(cls, terms: PairTerms, outcome: Outcome) -> "Search":
@@ -121,18 +136,18 @@ class Search:
         additive = Fit.of(terms.design, outcome, terms.main)
         additive = full = additive.plus(_steps(terms, additive), refit=True)
         screen, leading = Screen.of(terms, additive), []
-        level = min(_KEPT_BY_CHANCE / max(len(screen.families), 1), NOTABLE)
-        least = -ndtri(level / 2 / len(SHARES))
+        # Pairs that were kept by chance would take noise out of the others' errors.
+        least = screen.critical(NOTABLE)
         while len(leading) < MAX_LEADING:
             ranking = screen.ranking(full)
             best = next((pair for pair in ranking if pair not in leading), None)
             adjustment = full.adjustment
             is_full = adjustment.degrees < (1 - _MAX_FITTED) * adjustment.n_rows
-            if best is None or ranking[best] < least or (is_full and leading):
+            if best is None or ranking[best][0] < least or (is_full and leading):
                 break
             leading.append(best)
             full = full.plus(terms.blocks([best]), refit=True)
-        return cls(terms, screen, additive, leading, full, least)
+        return cls(terms, screen, additive, leading, full)
 
     def others(self, pair: Pair) -> Blocks:
         """Return the terms that a pair is adjusted for, beyond the main effects."""
@@ -152,13 +167,14 @@ class Search:
         if pvalue > NOTABLE:
             return verdict
         # The search keeps the strongest of similar pairs, which need not be the true one.
+        least = self.screen.critical(_RIVALS_BY_CHANCE)
         rivals = [
-            other
-            for other, z in self.screen.ranking(null).items()
-            if z > self.least and other != pair and other not in self.leading
+            (other, family)
+            for other, (z, family) in self.screen.ranking(null).items()
+            if z > least and other != pair and other not in self.leading
         ]
-        for rival in rivals[:_N_RIVALS]:
-            block: Blocks = {("joint", rival): stack(self.terms.tested(rival))}
+        for rival, family in rivals[:_N_RIVALS]:
+            block: Blocks = {("joint", rival): self.terms.tested(rival)[family]}
             given = _pvalue(null.plus(block | self.terms.margins(rival)), families)
             if (given := 1.0 if given is None else given) > verdict.against_rival:
                 verdict = verdict._replace(against_rival=given, rival=rival)
@@ -183,22 +199,53 @@ def _pvalue(null: Fit, families: list[np.ndarray]) -> float | None:
     pvalues, shares = [], []
     for terms, share in zip(families, SHARES, strict=False):
         left = null.adjustment.linear(terms)
-        if not (weights := left @ free_directions(null, terms, left)).size:
-            continue
-        rest = residualize(null.residuals, orthonormal(weights))
-        noise = null.adjustment.noise(rest, weights.shape[1])
-        # What is left of a y without noise may be rounding error, which follows the terms.
-        is_exact = np.square(null.residuals).mean() < ROUNDING
-        pvalue = 1.0 if is_exact else noise.pvalue(weights, null.residuals)
-        if null.outcome.is_binary:
-            # The residuals of a rare class understate a variance that its chances give.
-            own = null.outcome.weights
-            size = np.mean(null.variances[own > 0] * own[own > 0])
-            expected = np.sqrt(own / size)[:, np.newaxis]
-            noise = replace(noise, residuals=expected, subjects=None, is_serial=False)
-            variance = noise.variance(weights)[0] / weights.shape[1]
-            squares = np.square(weights.T @ null.residuals).sum() / variance
-            pvalue = max(pvalue, chdtrc(weights.shape[1], squares))
-        pvalues.append(pvalue / share)
-        shares.append(share)
+        if (weights := left @ free_directions(null, terms, left)).size:
+            pvalues.append(_score_test(null, weights) / share)
+            shares.append(share)
     return min(min(pvalues) * sum(shares), 1.0) if pvalues else None
+
+
+def _score_test(null: Fit, weights: np.ndarray) -> float:
+    """Test that y's residuals do not go with the orthonormal `weights` (n_rows, k)."""
+    y, size = null.residuals, weights.shape[1]
+    # What is left of a y without noise is rounding error, which may follow any term.
+    if np.square(y).mean() < ROUNDING:
+        return 1.0
+    noise = null.adjustment.noise(residualize(y, weights), size)
+    pvalue = noise.pvalue(weights, y)
+    if null.outcome.is_binary:
+        # The residuals of a rare class understate a variance that its chances give.
+        own = null.outcome.weights
+        expected = np.sqrt(own / np.mean((null.variances * own)[own > 0]))
+        known = replace(noise, residuals=expected[:, np.newaxis], subjects=None)
+        variance = replace(known, is_serial=False).variance(weights)[0] / size
+        pvalue = max(pvalue, chdtrc(size, np.square(weights.T @ y).sum() / variance))
+    if pvalue < NOTABLE:
+        # A product rests on the outer rows, whose errors the splines and the product
+        # itself have largely fitted. This is MacKinnon and White's HC2.
+        leverages = np.minimum(
+            null.leverages + np.square(weights).sum(1), _MAX_LEVERAGE
+        )
+        factors = np.sqrt(noise.degrees / noise.n_rows / (1 - leverages))
+        noise = replace(noise, residuals=noise.residuals * factors[:, np.newaxis])
+        pvalue = max(pvalue, noise.pvalue(weights, y))
+    if pvalue < NOTABLE and noise.is_serial and follows_recent_rows(weights):
+        pvalue = max(pvalue, _filtered_test(null, weights))
+    return float(pvalue)
+
+
+def _filtered_test(null: Fit, weights: np.ndarray) -> float:
+    """Test rows without their autocorrelation, as series that wander need."""
+    errors = residualize(null.residuals, weights)
+    rows = Rows(autocorrelation=first_autocorrelation(errors))
+    terms = null.regression.rows.scale(stack(null.regression.blocks))
+    adjustment = replace(
+        null.adjustment, regression=Regression(rows).with_linear([terms])
+    )
+    weights, y = (
+        orthonormal(adjustment.linear(weights)),
+        adjustment.linear(null.residuals),
+    )
+    return adjustment.noise(residualize(y, weights), weights.shape[1]).pvalue(
+        weights, y
+    )

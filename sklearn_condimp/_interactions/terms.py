@@ -107,6 +107,7 @@ class PairTerms:
             lines = select_columns(design, y, given, DEFAULT_THRESHOLD, Rows())[0]
         linear = Regression.linear(design.terms(lines, False), design.n_rows, Rows())
         allowed = given[given < len(data.features)]
+        allowed = allowed[[design[j].n_levels > 1 for j in allowed.tolist()]]
         leading = leading_columns(design, y, linear.residuals(y), allowed).tolist()
         sides = {
             j: side
