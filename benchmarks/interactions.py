@@ -59,7 +59,7 @@ def standardized(values: np.ndarray) -> np.ndarray:
 
 
 def make_case(table: str, noise: str, is_planted: bool, number: int) -> Case:
-    """Curves in a random number and the three that go most with it, and maybe a product.
+    """Curves in a random number and the three most like it, and maybe a product.
 
     The curves have four times the noise's variance, and the product a quarter of it.
     For classes, their deviations in the log-odds are 1.5 and 1.

@@ -126,10 +126,12 @@ class Fit:
     def adjustment(self) -> Adjustment:
         """The regression, with what is assumed of its errors."""
         # The residuals of a table that is sorted by y follow each other too.
+        y = self.outcome.y[self.outcome.weights > 0]
+        is_sorted = min(np.diff(y).max(), -np.diff(y).min()) <= 0 or is_sort_key(y)
         is_serial = (
             not self.design.is_clustered
             and follows_recent_rows(self.residuals)
-            and not is_sort_key(self.outcome.y[self.outcome.weights > 0])
+            and not is_sorted
         )
         return Adjustment(
             self.design, self.regression, np.inf, self.outcome.is_binary, is_serial

@@ -27,7 +27,7 @@ def _literal(legend: Any) -> None:
 
 
 class InteractionDisplay:
-    """The importances of the leading pairs, as :meth:`InteractionResult.plot` draws them.
+    """The leading pairs' importances, as :meth:`InteractionResult.plot` draws them.
 
     Parameters
     ----------
@@ -122,10 +122,10 @@ class PairDisplay:
         curve, values = self.curve, self.curve["values"]
         if not len(shown := np.flatnonzero(np.isfinite(curve.estimate).any(axis=1))):
             raise ValueError(
-                f"The other features determine {self.feature!r} or {self.by!r}, so their "
-                "effect cannot be drawn. Fit the model without the redundant features."
+                f"The other features determine {self.feature!r} or {self.by!r}, so "
+                "their effect cannot be drawn. Fit the model without redundant ones."
             )
-        ax, lines = _axes(ax, 4), []
+        ax, lines = _axes(ax, 4), list[Any]()
         is_levels = values.dtype.kind == "U" or len(values) == 2
         for k, shift in zip(
             shown, np.linspace(-0.5, 0.5, len(shown) + 2)[1:], strict=False

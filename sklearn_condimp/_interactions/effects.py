@@ -46,7 +46,7 @@ def contrast(terms: PairTerms, pair: Pair, verdict: Verdict, unit: float) -> Con
 
 
 def curves(terms: PairTerms, pair: Pair, verdict: Verdict, unit: float) -> list[dict]:
-    """Return the pair's whole effect along each of its features, at values of the other.
+    """Return the pair's whole effect along each feature, at values of the other.
 
     Each has the `values` along the axis, the other's values `at`, and the `band`
     (3, len(at), len(values)): the estimate and its ends, or NaN where no rows lie.
@@ -77,13 +77,12 @@ def curves(terms: PairTerms, pair: Pair, verdict: Verdict, unit: float) -> list[
         # Every term of a feature is known at its own rows, so those stand for values.
         rows = [np.tile(points, len(shown)), np.repeat(shown, len(points))]
         rows = rows[::-1] if along else rows
-        taken = (
+        one, another = (
             s._replace(line=s.line[r], shape=s.shape[r])
             for s, r in zip(sides, rows, strict=True)
         )
-        wanted = stack(
-            [mains[0][rows[0]], mains[1][rows[1]], *joint_terms(*taken, True)]
-        )  # type: ignore[call-arg]
+        products = joint_terms(one, another, tested=True)
+        wanted = stack([mains[0][rows[0]], mains[1][rows[1]], *products])
         wanted -= centre
         # A value is known if it lies in the directions that the other features leave.
         missed = np.square(wanted - wanted @ white @ white.T @ gram).sum(axis=1)
@@ -109,7 +108,7 @@ def curves(terms: PairTerms, pair: Pair, verdict: Verdict, unit: float) -> list[
 
 
 def _rows_at(side: Side, shares: np.ndarray, most: int) -> np.ndarray:
-    """Return a row for each level, for each of few values, or else for each quantile."""
+    """Return a row for each level, each of few values, or else each quantile."""
     distinct, rows = np.unique(side.values, return_index=True)
     rows = rows[~np.isnan(distinct)]
     if side.levels or len(rows) <= most:

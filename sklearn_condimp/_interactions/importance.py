@@ -183,8 +183,8 @@ def _measure(
         verdicts = [search.test(pair) for search in searches]
         k = min(range(len(tasks)), key=lambda k: verdicts[k].pvalue)
         verdict, task = verdicts[k], tasks[k]
-        # Bonferroni's bound shows that the pair or one like it acts. That it is this one
-        # takes a further test against each rival, which all have to pass at one level.
+        # Bonferroni's bound shows that the pair or one like it acts. That it is this
+        # one takes a test against each rival. All must pass, so they share no level.
         pvalue = min(len(tasks) * verdict.against_rival, 1)
         screened = (
             len(tasks) * verdict.pvalue * (len(named) if named else terms.n_possible)
@@ -299,19 +299,19 @@ def _tasks(study: Study, factors: tuple) -> tuple[list[_Task], int]:
 
 
 def _check_model(model: Any) -> bool:
-    """Refuse a model whose effects add up on no known scale. Return if it classifies."""
+    """Refuse a model without a scale for effects, and tell if it classifies."""
     if (task := task_of(model)) not in ("regressor", "classifier"):
         raise ValueError(
-            "interaction_importance needs a regressor or a classifier, as only there is "
-            "it known on which scale effects add up. For survival times, fit a "
+            "interaction_importance needs a regressor or a classifier, as only there "
+            "is it known on which scale effects add up. For survival times, fit a "
             "classifier of the event by a fixed time."
         )
     if task == "classifier" and not (
         offers(model, "probabilities") and gives_probabilities(model)
     ):
         raise ValueError(
-            "A classifier's interactions are in the log-odds, which need predict_proba. "
-            "Wrap the model in CalibratedClassifierCV."
+            "A classifier's interactions are in the log-odds, which need "
+            "predict_proba. Wrap the model in CalibratedClassifierCV."
         )
     return task == "classifier"
 
@@ -326,8 +326,8 @@ def _check_study(study: Study) -> None:
         )
     if not isinstance(study.loss, Loss):
         raise ValueError(
-            "This scorer reads X or the model, so it cannot judge predictions without a "
-            "pair's joint part. Use a scorer made with sklearn.metrics.make_scorer."
+            "This scorer reads X or the model, so it cannot judge predictions without "
+            "a pair's joint part. Use a scorer made with sklearn.metrics.make_scorer."
         )
     if (n_rows := len(study.weights)) < _MIN_ROWS:
         raise ValueError(
@@ -344,7 +344,7 @@ def _check_study(study: Study) -> None:
 
 
 def _read_pairs(pairs: Any, data: Dataset) -> list[Pair] | None:
-    """Return the positions of the pairs that the user has named, in the user's order."""
+    """Return the positions of the pairs that the user has named, in their order."""
     if pairs is None:
         return None
     form = "pairs must be a list of pairs of features, such as [('age', 'sex')]"
@@ -354,7 +354,7 @@ def _read_pairs(pairs: Any, data: Dataset) -> list[Pair] | None:
         raise ValueError("pairs is empty. Name at least one, or pass None to search.")
     if len(pairs) > MAX_PAIRS:
         raise ValueError(
-            f"pairs takes at most {MAX_PAIRS} pairs. Name fewer, or pass None to search."
+            f"pairs takes at most {MAX_PAIRS} pairs. Name fewer, or None to search."
         )
     found: list[Pair] = []
     for pair in pairs:
@@ -365,8 +365,8 @@ def _read_pairs(pairs: Any, data: Dataset) -> list[Pair] | None:
         names = data.features.names
         if a == b:
             raise ValueError(
-                f"pairs pairs {names[a]!r} with itself. Name two features: the curve of "
-                "one is in conditional_permutation_importance(...).effects."
+                f"pairs pairs {names[a]!r} with itself. Name two features: the curve "
+                "of one is in conditional_permutation_importance(...).effects."
             )
         if (a, b) in found or (b, a) in found:
             raise ValueError(

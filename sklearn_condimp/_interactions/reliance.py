@@ -58,7 +58,7 @@ class Predictions:
         rows, values = map(np.concatenate, zip(*parts, strict=True))
         counts = np.bincount(rows, minlength=n_rows)
         mean = np.column_stack([np.bincount(rows, v, n_rows) for v in values.T])
-        mean /= np.maximum(counts, 1)[:, np.newaxis]
+        mean = mean / np.maximum(counts, 1)[:, np.newaxis]
         mean[counts == 0] = values.mean(axis=0)
         if fold.link:
             step = _NUDGE * spread(mean)
@@ -93,7 +93,7 @@ class Surrogate:
         weights: np.ndarray,
         classes: tuple[int, int] | None,
     ) -> "Surrogate":
-        """`classes` are the outputs whose log-odds are taken: one, and its reference."""
+        """`classes` are the outputs of the log-odds: a class, and its reference."""
         rows, values, mean = predictions.rows, predictions.values, predictions.mean
         weights = weights * (predictions.counts > 0)
         weights, unit = weights / weights[weights > 0].mean(), 1.0
@@ -128,8 +128,8 @@ class Surrogate:
         # A row gets the slopes of the trees that never saw it, which its y cannot move.
         sums = predictions.by_part(np.ones(len(predictions.rows))).T @ slopes
         part = (basis * sums).sum(axis=1)
-        # With a row's own error the slopes fit the model's noise, and without it they add
-        # as much. Half of its share in the whole model's slopes does neither, on average.
+        # With a row's own error the slopes fit the model's noise, and without it they
+        # add as much. Half its share in the whole model's slopes does neither.
         own = np.square(basis).sum(axis=1) * self.errors.sum(axis=0)
         part -= own * (1 - predictions.counts / len(slopes) / 2)
         return self.unit * part / np.maximum(predictions.counts, 1)
@@ -138,14 +138,14 @@ class Surrogate:
 def importance(
     study: Study, predictions: Predictions, parts: dict[int, np.ndarray], units: Units
 ) -> np.ndarray:
-    """Return the rise in loss without the joint `parts` of some outputs, and its interval."""
+    """Return the rise in loss without some outputs' joint `parts`, and its interval."""
     loss, without = study.loss, predictions.mean.copy()
     assert isinstance(loss, Loss)
     for k, part in parts.items():
         if loss.target.classes:
             without[:, k] *= np.exp(-part.clip(-_MAX_LOG_ODDS, _MAX_LOG_ODDS))
         else:
-            # A loss need not be defined beyond what the model predicts and what y holds.
+            # A loss of amounts, such as a deviance, is undefined below 0.
             both = np.append(without, loss.target.values)
             floor = without.min() if both.min() >= 0 else -np.inf
             without[:, k] = np.maximum(without[:, k] - part, floor)

@@ -21,7 +21,7 @@ def pair_name(first: str, second: str) -> str:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class InteractionResult:
-    """Pairs of features, in the order given, or else by adjusted p-value and importance.
+    """Pairs of features, in the order given or else by p-value and importance.
 
     Attributes
     ----------
@@ -155,14 +155,14 @@ class InteractionResult:
             ``values`` of ``feature``, and the values of ``by`` that they are ``at``.
             ``estimate``, ``ci_low`` and ``ci_high`` have the shape
             (len(at), len(values)). They are both features' effect together, from its
-            mean over the rows, and NaN where no rows lie. ``scale`` is what they are in.
+            mean over the rows, and NaN where no rows lie. They are in ``scale``.
         """
         if not (isinstance(feature, str) and isinstance(by, str)) or (
             (feature, by) not in self.curves
         ):
             raise ValueError(
-                f"The result has no pair of {feature!r} and {by!r}. Use the names in one "
-                f"of {list_names(self._names)}, or compute it with pairs=."
+                f"The result has no pair of {feature!r} and {by!r}. Use the names in "
+                f"one of {list_names(self._names)}, or compute it with pairs=."
             )
         curve = self.curves[feature, by]
         estimate, low, high = curve["band"].copy()
@@ -232,8 +232,8 @@ class InteractionResult:
             "note": ["; ".join(filter(None, note)) for note in notes],
         }
         lines = [
-            f"InteractionResult: {len(self.significant())} of {self.n_candidates} pairs "
-            f"significant, scoring={self.scoring!r}",
+            f"InteractionResult: {len(self.significant())} of {self.n_candidates} "
+            f"pairs significant, scoring={self.scoring!r}",
             *aligned({title: texts for title, texts in cells.items() if any(texts)}),
         ]
         if len(names) > len(rows):

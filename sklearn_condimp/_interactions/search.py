@@ -1,4 +1,4 @@
-"""Screen all pairs, keep the leading ones in the regression, and test each given those."""
+"""Screen all pairs, keep the leading ones in the regression, and test each pair."""
 
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -39,7 +39,7 @@ _BATCH_CELLS = 2**22  # of the terms that are adjusted at once: 32 MB
 
 
 def free_directions(fit: Fit, terms: np.ndarray, left: np.ndarray) -> np.ndarray:
-    """Return the whitening of `left`, the terms' residuals, without what is determined."""
+    """Return the whitening of the terms' residuals `left`, where any are left."""
     terms = fit.regression.rows.scale(terms)
     white = whitening(terms.T @ terms, ROUNDING * len(terms))
     return white @ whitening(white.T @ (left.T @ left) @ white, DETERMINED)
@@ -79,7 +79,7 @@ class Screen:
         return cls(stack(factors), families)
 
     def ranking(self, fit: Fit) -> dict[Pair, tuple[float, int]]:
-        """Return each pair's highest z in the fit's residuals, and its family, in order."""
+        """Rank the pairs by their highest z in the residuals, with its family."""
         variance = np.square(fit.residuals).sum() / max(fit.adjustment.degrees, 1)
         weighted = fit.regression.rows.scale(fit.residuals)
         sums = (self.factors * weighted).T @ self.factors / np.sqrt(variance + ROUNDING)
@@ -135,7 +135,7 @@ class Search:
         """Add the strongest pair to the regression, for as long as one stands out."""
         additive = Fit.of(terms.design, outcome, terms.main)
         additive = full = additive.plus(_steps(terms, additive), refit=True)
-        screen, leading = Screen.of(terms, additive), []
+        screen, leading = Screen.of(terms, additive), list[Pair]()
         # Pairs that were kept by chance would take noise out of the others' errors.
         least = screen.critical(NOTABLE)
         while len(leading) < MAX_LEADING:
@@ -166,7 +166,7 @@ class Search:
         verdict = Verdict(pvalue, pvalue, None, False, null)
         if pvalue > NOTABLE:
             return verdict
-        # The search keeps the strongest of similar pairs, which need not be the true one.
+        # The strongest of similar pairs, which is kept, need not be the true one.
         least = self.screen.critical(_RIVALS_BY_CHANCE)
         rivals = [
             (other, family)
@@ -195,7 +195,7 @@ def _steps(terms: PairTerms, fit: Fit) -> Blocks:
 
 
 def _pvalue(null: Fit, families: list[np.ndarray]) -> float | None:
-    """Test each family by its score. It is None if the fit determines all their terms."""
+    """Test each family by its score. It is None if the fit determines them all."""
     pvalues, shares = [], []
     for terms, share in zip(families, SHARES, strict=False):
         left = null.adjustment.linear(terms)

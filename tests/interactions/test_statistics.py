@@ -1,7 +1,5 @@
 """The numbers, against known laws and against statsmodels."""
 
-import signal
-
 import numpy as np
 import pandas as pd
 import pytest
