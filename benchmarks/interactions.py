@@ -58,12 +58,14 @@ def standardized(values: np.ndarray) -> np.ndarray:
     return (values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-12)
 
 
-def make_case(table: str, noise: str, is_planted: bool, number: int) -> Case:
+def make_case(table: str, noise: str, size: float, number: int) -> Case:
     """Curves in a random number and the three most like it, and maybe a product.
 
     The curves have four times the noise's variance, and the product a quarter of it.
-    For classes, their deviations in the log-odds are 1.5 and 1.
+    For classes, their deviations in the log-odds are 1.5 and 1. `size` multiplies the
+    product.
     """
+    is_planted = size > 0
     seed = zlib.crc32(repr((table, noise, is_planted, number)).encode())
     rng = np.random.default_rng(seed)
     X = rng.permutation(learned.load(table)[0])[:MAX_ROWS]
@@ -74,7 +76,7 @@ def make_case(table: str, noise: str, is_planted: bool, number: int) -> Case:
     parts = [CURVES[rng.integers(len(CURVES))](x[:, j], z[:, j]) for j in curved]
     signal = standardized(standardized(np.transpose(parts)).sum(axis=1))
     second = int(rng.choice(np.delete(np.arange(X.shape[1]), first)))
-    product = is_planted * standardized(x[:, first] * x[:, second])
+    product = size * standardized(x[:, first] * x[:, second])
     if noise == "classes":
         y = 1.5 * signal + product + rng.logistic(size=len(X)) > 0
     else:
@@ -86,11 +88,10 @@ def make_case(table: str, noise: str, is_planted: bool, number: int) -> Case:
     return Case(X, y, pair if is_planted else None, seed)
 
 
-def cases(tables: Any, noise: str, n_cases: int) -> Iterator[Case]:
+def cases(tables: Any, noise: str, n_cases: int, size: float) -> Iterator[Case]:
     for table in tables:
         for number in range(n_cases):
-            for is_planted in False, True:
-                yield make_case(table, noise, is_planted, number)
+            yield from (make_case(table, noise, one, number) for one in (0, size))
 
 
 # Each method gives a score per pair, and the pairs that it finds, if it has a test.
@@ -221,7 +222,8 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=["rates", "peers", "known", "speed"])
     parser.add_argument("--tuning", action="store_true")
     parser.add_argument("--noise", choices=NOISES, default="normal")
-    parser.add_argument("--cases", type=int, default=10, help="of each kind, per table")
+    parser.add_argument("--cases", type=int, default=15, help="per kind and table")
+    parser.add_argument("--size", type=float, default=1, help="of the product")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", ImportanceWarning)
     if arguments.part in ("known", "speed"):
@@ -235,5 +237,5 @@ if __name__ == "__main__":
             if importlib.util.find_spec("shap"):
                 methods["SHAP"] = shap_values
         tables = learned.TUNING if arguments.tuning else learned.HELD_OUT
-        found = compare(methods, cases(tables, arguments.noise, arguments.cases))
+        found = compare(methods, cases(tables, arguments.noise, arguments.cases, arguments.size))
         print(found.to_string())

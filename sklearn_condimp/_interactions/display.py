@@ -80,6 +80,7 @@ class InteractionDisplay:
         ax.set_yticks(places, [wrap(name, _NAME_WIDTH) for name in names], **LITERAL)
         ax.set_ylim(len(rows) - 0.5, -0.5)
         ax.set_xlabel(f"{result.label}\nwithout the joint part", **LITERAL)
+        ax.locator_params("x", nbins=5)  # small losses have long labels
         ax.legend()
         self.ax_, self.figure_ = ax, ax.figure
         return self

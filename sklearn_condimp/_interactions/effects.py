@@ -98,8 +98,8 @@ def curves(terms: PairTerms, pair: Pair, verdict: Verdict, unit: float) -> list[
             )
         found.append(
             {
-                "values": side.levels or side.values[points],
-                "at": other.levels or other.values[shown],
+                "values": _labels(side, points),
+                "at": _labels(other, shown),
                 "band": unit * band.reshape(3, len(shown), len(points)),
                 "unit": side.unit,
             }
@@ -107,11 +107,19 @@ def curves(terms: PairTerms, pair: Pair, verdict: Verdict, unit: float) -> list[
     return found
 
 
+def _labels(side: Side, rows: np.ndarray) -> np.ndarray:
+    """Return the numbers or the levels in these rows."""
+    values = side.values[rows]
+    return np.array(side.levels)[values.astype(np.intp)] if side.levels else values
+
+
 def _rows_at(side: Side, shares: np.ndarray, most: int) -> np.ndarray:
     """Return a row for each level, each of few values, or else each quantile."""
     distinct, rows = np.unique(side.values, return_index=True)
     rows = rows[~np.isnan(distinct)]
-    if side.levels or len(rows) <= most:
+    if side.levels:
+        return rows[list(side.sorted_levels)]
+    if len(rows) <= most:
         return rows
     at = np.unique(np.nanquantile(side.values, shares, method="nearest"))
     if len(at) < 2:  # one value fills the column, so the others set the quantiles

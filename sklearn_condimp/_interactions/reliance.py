@@ -57,8 +57,8 @@ class Predictions:
             parts = [(judged, respond(model.estimator, X, target, kind))]  # type: ignore[arg-type]
         rows, values = map(np.concatenate, zip(*parts, strict=True))
         counts = np.bincount(rows, minlength=n_rows)
-        mean = np.column_stack([np.bincount(rows, v, n_rows) for v in values.T])
-        mean = mean / np.maximum(counts, 1)[:, np.newaxis]
+        sums = np.column_stack([np.bincount(rows, v, n_rows) for v in values.T])
+        mean = sums / np.maximum(counts, 1)[:, np.newaxis]
         mean[counts == 0] = values.mean(axis=0)
         if fold.link:
             step = _NUDGE * spread(mean)

@@ -50,6 +50,7 @@ class Side(NamedTuple):
     shape: np.ndarray  # (n_rows, m): polynomials in the ranks, or the dummies
     spread: float = 1.0
     unit: str = ""
+    sorted_levels: tuple[int, ...] = ()  # their positions, in the category's own order
 
     @property
     def tested_shape(self) -> np.ndarray:
@@ -181,12 +182,14 @@ def _read_side(data: Dataset, design: Design, j: int, n_rows: int) -> Side | Non
         order = np.argsort(-np.bincount(codes), kind="stable")
         most = int(np.clip(n_rows // _ROWS_PER_CELL, 3, _MAX_LEVELS))
         levels = list(map(str, level_names(data.X, j, scale.rows[order[:most]])))
+        places = order[:most].copy()
         if len(order) > most:
-            levels[-1] = "all others"
+            levels[-1], places[-1] = "all others", len(order)
         codes = np.minimum(np.argsort(order), most - 1)[codes]
         dummies = 1.0 * (codes[:, np.newaxis] == np.arange(1, len(levels)))
         dummies -= dummies.mean(axis=0)
-        return Side(1.0 * codes, levels, dummies, dummies)
+        shown = tuple(np.argsort(places).tolist())
+        return Side(1.0 * codes, levels, dummies, dummies, sorted_levels=shown)
     known = scale.values[is_known := ~np.isnan(scale.values)]
     degree = int(np.clip(np.sqrt(n_rows / _ROWS_PER_CELL), 2, _SURFACE_DEGREE))
     degree = min(degree, len(np.unique(known)) - 1)

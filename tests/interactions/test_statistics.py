@@ -288,3 +288,7 @@ def test_sex_by_class_on_the_titanic():
     result = interaction_importance(model, X, y)
     assert result.significant()[0] == ("sex", "passengerClass")
     assert result.contrasts[0].startswith("female vs male, ")
+    curve = result.curve("passengerClass", "sex")
+    assert curve["values"].tolist() == ["1st", "2nd", "3rd"]
+    assert curve.at.tolist() == ["female", "male"]
+    assert (curve.estimate[0] > curve.estimate[1]).all()
