@@ -27,6 +27,8 @@ from .._regression.screening import (
 from .._regression.solver import DETERMINED, Regression, Rows, stack, standardize
 
 N_TREES, N_CENTRES = 8, 80  # twice as many of either hardly lower the error
+# Times N_CENTRES and the share that local cells explain. A mild bend needs few of them.
+_LOCAL_CENTRES = 4
 TRAINING_SHARE = 0.8  # of the units. The others choose among the penalties.
 PENALTIES = (16, 3, 0.5)
 _WORTH_BASES = 0.5  # standard errors. A stricter bar loses as much as a laxer overfits.
@@ -53,7 +55,7 @@ class Task:
         return len(self.strata.sizes) if self.strata else 1
 
     def n_fitted(self, fit: Regression) -> int:
-        """Count a fit's parameters, less the strata's means, which no exchange crosses."""
+        """Count a fit's parameters, less the means of the strata."""
         return fit.n_parameters - self.n_strata + 1
 
     @property
@@ -112,7 +114,7 @@ def predict(
     raw: np.ndarray | None = None,
     is_linear: bool = False,
 ) -> Prediction:
-    """Fit `targets` on the rows that are `present`. `raw` is a number on its own scale."""
+    """Fit `targets` on the `present` rows. `raw` is a number on its own scale."""
     rows = Rows(None if present is None else 1.0 * present, task.factors)
     centred = Regression.linear([], task.design.n_rows, rows).residuals(targets)
     columns, fit, residuals = _fit_linear(task, targets, rows)
@@ -188,7 +190,7 @@ def _add_bases(
     rows: Rows,
     raw: np.ndarray | None,
 ) -> Prediction:
-    """Add bases to the linear fit, if they lower its error on units that they never saw."""
+    """Add bases to the linear fit, if they lower its error on held-out units."""
     design, subjects, residuals = task.design, task.design.subjects, linear.residuals
     order = design.order[rows.weights_of(design.n_rows)[design.order] > 0]
     n_train = int(TRAINING_SHARE * len(order))
@@ -199,7 +201,7 @@ def _add_bases(
     training, held_out = order[:n_train], order[n_train:]
     known = rows.weigh(linear.targets), rows.weigh(residuals)
     leading = leading_columns(design, *known, task.allowed)
-    local = local_columns(design, leading, *(values[:, 0] for values in known))
+    local, share = local_columns(design, leading, *(values[:, 0] for values in known))
     leading = local_first(leading, local)
     if n_train < 2 * MIN_LEAF or not len(leading):
         return linear
@@ -218,7 +220,8 @@ def _add_bases(
     if not (is_clear.any() or len(linear.columns)):
         return linear
 
-    # The linear fit is one term, but the leading columns' slopes may change beside bases.
+    n_centres = min(N_CENTRES, most_centres(targets, training))
+    # The linear fit is one term, but beside bases the leading slopes may change.
     fit = Regression.linear([linear.predicted], design.n_rows, rows).with_bases(
         TALL
         * stack(
@@ -233,7 +236,7 @@ def _add_bases(
             columns,
             trees.relevance(),
             local,
-            min(N_CENTRES, most_centres(targets, training)),
+            (n_centres, int(n_centres * min(_LOCAL_CENTRES * share, 2)) + 2),
             training,
         ),
     )
@@ -243,7 +246,12 @@ def _add_bases(
     best = int(errors.sum(axis=1).argmin())
     before = np.square(residuals[held_out]).sum(axis=1)
     units = subjects and Partition(subjects.labels[held_out])
-    if not is_clear_gain(before, errors[best], units, _WORTH_BASES):
+    z = _WORTH_BASES if len(linear.columns) else ndtri(DEFAULT_THRESHOLD)
+    # Rows that lack a rare value gain from any fit, but hold none of the variance.
+    least = _NEGLIGIBLE * np.square(residuals[order]).sum(axis=1).mean()
+    if (before - errors[best]).mean() < least or not is_clear_gain(
+        before, errors[best], units, z
+    ):
         return replace(linear, local=local)
     curved = residuals - fit.residuals(residuals, PENALTIES[best])
     ranking = np.argsort(-trees.relevance()[: len(leading)], kind="stable")
@@ -320,10 +328,11 @@ def _predict_shape(
     if not parts or not stack(parts).size:
         return None
     targets = standardize(stack(parts))
-    allowed = leading_columns(task.design, targets, targets[:, :0], task.allowed)[
-        :_N_SHAPING
-    ]
-    task = replace(task, allowed=allowed, threshold=task.threshold or DEFAULT_THRESHOLD)
+    leading = leading_columns(task.design, targets, targets[:, :0], task.allowed)
+    # They were chosen among all, so each must pass the bar that it would among all.
+    share = len(leading := leading[:_N_SHAPING]) / max(len(task.allowed), 1)
+    threshold = (task.threshold or DEFAULT_THRESHOLD) ** share
+    task = replace(task, allowed=leading, threshold=threshold)
     fit = predict(task, targets, is_linear=True)
     return fit if fit.error < 1 - _NEGLIGIBLE / targets.shape[1] else None
 

@@ -11,7 +11,7 @@ import numpy as np
 from .._data.partition import Partition
 from .._regression.bases import LEAF_HEIGHT, TALL, Trees, gaussians, most_centres
 from .._regression.design import Design, encode_column
-from .._regression.screening import leading_columns, local_first
+from .._regression.screening import has_weak_predictors, leading_columns, local_first
 from .._regression.solver import (
     ROUNDING,
     Regression,
@@ -33,20 +33,20 @@ from .series import (
 )
 
 NOTABLE = 0.05  # a p-value that someone may act on, and so worth checking
-# Times the level. Beyond it bases would find nothing, unless confounding hides an effect.
+# Times the level. Beyond it, bases find only effects that confounding hides.
 PROMISING = 6
-# Trees for the feature, trees for y, and Gaussians: at first, and those that may be added.
+# Trees for the feature, trees for y, and Gaussians: at first, and in addition.
 # Twice as many lower a proxy's bias by little, and cost real effects as much.
 SMALL, LARGE = (8, 6, 32), (12, 12, 64)
 # The evidence of shared structure is a chi-squared, taken at the PILOT penalty. Beyond
 # ENLARGE, which chance seldom reaches, the large bases are added.
 PILOT, ENLARGE = 3, 8
+CURVED = 3  # an evidence that y is curved, of two standard errors
 # The penalty is SCALE over that evidence: less loses real effects, and more credits
 # proxies. At the top of its range, only the tall bases are still fitted.
 SCALE, PENALTY_RANGE = 25, (0.1, 200)
-N_CELLS = (
-    36  # of a map or a line. Fewer give a noisy variance, and more miss a pattern.
-)
+N_CELLS = 36  # of a map. Fewer give a noisy variance, and more miss a pattern.
+ABSORBED = 10  # odds, at which the standard error has more than tripled
 WILD = 2  # times the largest ordinary residual
 _N_CLIPS = 5  # rounds of Huber's iteration, by which the fit has settled
 MAX_OUTPUTS = 16  # principal components of y; the variance of more sums is too noisy
@@ -78,7 +78,7 @@ class Sample:
 class Evidence:
     pvalue: float = 1.0
     is_serial: bool = False  # the feature and y both depend on earlier rows
-    may_be_proxy: bool = False  # structure that was missed could explain the finding
+    may_be_proxy: bool = False  # the regression cannot tell it from shared structure
     fits: Fits | None = None  # None if nothing is left of the feature or of y
 
 
@@ -91,9 +91,10 @@ def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
     scores = Scores.of(adjustment, variables, plain)
     # Two rows' products each hold the other's y, which may double their variance.
     factor = 1.0 + sample.is_cross_fitted
-    pvalues, for_slopes = scores.pvalues(factor), adjustment
+    pvalues = at_first = scores.pvalues(factor)
+    for_slopes = adjustment
 
-    # 2. The bases, unless neither the feature nor its index goes with what is left of y.
+    # 2. The bases, if the feature or its index goes with what is left of y.
     if len(sample.given) and (
         pvalues.min() < PROMISING * level
         or scores.noise.pvalue(index, scores.noise.residuals) < NOTABLE
@@ -112,7 +113,7 @@ def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
         pvalues = scores.pvalues(factor)
         fits = fits._replace(chosen=replace(for_slopes, is_serial=True))
         if sample.time_ordered is not True:
-            # A guess must not move the slope, so the filter can only raise the p-values.
+            # A guess must not move the slope, so the filter can only raise p.
             filtered = _filtered(replace(adjustment, is_serial=True), plain)
             changes = variables.split(filtered.linear(stack(variables)))
             pvalues = np.maximum(
@@ -122,7 +123,16 @@ def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
 
     # 5. The p-value, and the mark.
     pvalue = min(float(pvalues.min()), 1.0)
-    is_marked = pvalue < NOTABLE and scores.is_remnant(int(pvalues.argmin()), pvalue)
+    # The contribution is curved itself, so its residuals say least of what was missed.
+    family = int((pvalues[:2] if min(pvalues[:2]) < NOTABLE else pvalues).argmin())
+    is_marked = pvalue < NOTABLE and (
+        scores.is_remnant(family, pvalues[family])
+        or has_weak_predictors(sample.design, scores.plain.line, sample.given)
+    )
+    # Or the bases left next to nothing of the feature, and did not refute its slope.
+    if at_first[0] < NOTABLE**2 and pvalue >= NOTABLE:
+        odds = scores.odds(0, np.ones(plain.line.shape[1]))
+        is_marked = odds > ABSORBED and adjustment.alpha > _penalty(ENLARGE)
     return Evidence(pvalue, is_serial, is_marked, fits)
 
 
@@ -169,8 +179,8 @@ def _fit_least_squares(
 def _winsorize(y: np.ndarray, fit: Regression, line: np.ndarray) -> np.ndarray:
     """Clip the residuals that are far beyond all but the largest few.
 
-    So few are clipped that the mean hardly moves. Rows at y's median do not count, as a y
-    that is mostly 0 would make all its amounts look wild.
+    So few are clipped that the mean hardly moves. Rows at y's median do not count, as
+    a y that is mostly 0 would make all its amounts look wild.
     """
     is_counted = fit.rows.weights_of(len(y)) > 0
     y = y - np.median(y[is_counted], axis=0)
@@ -207,10 +217,14 @@ def _add_bases(
         slopes = np.linalg.lstsq(residuals.own, residuals.y, rcond=ROUNDING**0.5)[0]
         return variables.y - variables.own @ slopes
 
-    both, size = (
-        stack([sample.ranked, less_own_effect(scores.plain)]),
-        sample.ranked.shape[1],
-    )
+    def sizes(n_centres: int) -> tuple[int, int]:
+        """A code of many sites needs a Gaussian for each."""
+        n_centres = min(n_centres, most)
+        is_code = len(local) == 1 and design[local[0]].n_levels <= 2 * n_centres
+        return n_centres, (1 + is_code) * n_centres
+
+    both = stack([sample.ranked, less_own_effect(scores.plain)])
+    size = sample.ranked.shape[1]
     residuals = fit.residuals(both)
     leading = local_first(leading_columns(design, both, residuals, sample.given), local)
     if not len(leading):
@@ -227,7 +241,7 @@ def _add_bases(
     bases += [LEAF_HEIGHT * np.square(column.scores) for column in index]
     # Only y's clear cuts are kept here, so that noise does not make y look curved.
     bases += [for_x.terms(LEAF_HEIGHT), for_y.terms(TALL * for_y.is_clear)]
-    bases += gaussians(design, columns, relevance, local, min(SMALL[2], most), order)
+    bases += gaussians(design, columns, relevance, local, sizes(SMALL[2]), order)
     adjustment = small = replace(
         linear, regression=fit.with_bases(stack(bases)), alpha=PILOT
     )
@@ -241,16 +255,16 @@ def _add_bases(
         )
         relevance += for_x.relevance() + for_y.relevance()
         bases = [for_x.terms(LEAF_HEIGHT), for_y.terms(LEAF_HEIGHT)]
-        bases += gaussians(
-            design, columns, relevance, local, min(LARGE[2], most), order
-        )
+        bases += gaussians(design, columns, relevance, local, sizes(LARGE[2]), order)
         adjustment = replace(
             small, regression=small.regression.with_bases(stack(bases))
         )
     adjustment = replace(adjustment, alpha=_penalty(evidence))
+    # Where y is not seen to be curved, a slope that the bases move may have been right.
+    if curvature < CURVED:
+        return adjustment, linear
     if curvature >= min(evidence, ENLARGE):
         return adjustment, adjustment
-    # Where y is not seen to be curved, a slope that the bases move may have been right.
     return adjustment, replace(small, alpha=_penalty(curvature))
 
 
@@ -259,7 +273,7 @@ def _penalty(evidence: float) -> float:
 
 
 def _filtered(adjustment: Adjustment, plain: Variables) -> Adjustment:
-    """Return the same adjustment, on rows that have lost the errors' autocorrelation."""
+    """Return the same adjustment, on rows without the errors' autocorrelation."""
     fit, errors = adjustment.regression, residualize(plain.y, orthonormal(plain.line))
     rows = replace(fit.rows, autocorrelation=first_autocorrelation(errors))
     first, *bases = (block.copy("F") for block in fit.blocks)

@@ -14,10 +14,8 @@ MAX_TERMS = 512  # of least squares, whose time grows with their cube
 MAX_FITTED = 0.7  # terms per row. More would leave too few degrees of freedom.
 _N_ROUNDS = 4  # of selection. Later ones seldom find more.
 N_LEADING = 20  # columns that the bases see; each costs a pass per tree
-_N_PAIRED, _PAIRED_ROWS = (
-    32,
-    2048,
-)  # the search of pairs then costs as much as the trees
+# Columns and rows, with which the search of pairs costs as much as the trees.
+_N_PAIRED, _PAIRED_ROWS = 32, 2048
 _ROWS_PER_CELL = 10  # with fewer, the cells' means are mostly noise
 
 
@@ -72,8 +70,8 @@ def _excess_chi_squared(
     degrees, at = np.unique(design.sizes[columns], return_inverse=True)
     critical = chdtri(degrees * residuals.shape[1], level)[at]
     excess = np.add.reduceat((squares / pooled).sum(axis=1), starts)[columns] - critical
-    # Two rare values that meet by chance correlate strongly, and so do two traits of few
-    # subjects. The robust variance sees both.
+    # Two rare values that meet by chance correlate strongly, and so do two traits of
+    # few subjects. The robust variance sees both.
     n_checked = min(np.count_nonzero(excess > 0), design.n_rows, MAX_TERMS)
     excess[(order := np.argsort(-excess, kind="stable"))[n_checked:]] = 0
     if not len(passing := order[:n_checked]):
@@ -92,10 +90,27 @@ def _excess_chi_squared(
     return excess
 
 
+def has_weak_predictors(
+    design: Design, residuals: np.ndarray, columns: np.ndarray
+) -> bool:
+    """Tell whether more `columns` than can be fitted jointly predict `residuals`.
+
+    This is the global test of Goeman et al. (2006), calibrated by random signs.
+    """
+    if fits_all(design, columns):
+        return False
+    signs = np.ones((design.n_rows, 17))
+    signs[design.order, 1:] = np.random.default_rng(0).choice([-1, 1], (len(signs), 16))
+    is_given = np.repeat(np.isin(np.arange(len(design.sizes)), columns), design.sizes)
+    sums = design.ranked.T @ (residuals[:, :1] * signs)
+    observed, *by_chance = np.square(sums[is_given]).sum(axis=0)
+    return bool(observed > np.mean(by_chance) + 2 * np.std(by_chance))
+
+
 def leading_columns(
     design: Design, targets: np.ndarray, residuals: np.ndarray, allowed: np.ndarray
 ) -> np.ndarray:
-    """Return the `allowed` columns that go most with `targets` (n, k), in a line or a curve.
+    """Return the `allowed` columns that go most with `targets` (n, k), even if bent.
 
     `residuals` are what a linear fit leaves of those.
     """
@@ -118,14 +133,15 @@ def local_first(columns: np.ndarray, local: np.ndarray) -> np.ndarray:
 
 def local_columns(
     design: Design, columns: np.ndarray, target: np.ndarray, residual: np.ndarray
-) -> np.ndarray:
+) -> tuple[np.ndarray, float]:
     """Return the column or the pair whose cells explain most, if that is significant.
 
     A map, a season or an exclusive or shows in no single cut, so no tree would find it.
+    The second result is the share of the residual that the cells explain.
     """
     rows = design.sample[:_PAIRED_ROWS]
     if not len(columns) or (side := int(np.sqrt(len(rows) / _ROWS_PER_CELL))) < 2:
-        return columns[:0]
+        return columns[:0], 0
     cells = design.cells(columns, side**2, rows).astype(np.uint8)
     target, residual = standardize(stack([target[rows], residual[rows]])).T
     fitted = target - residual * np.mean(target * residual)
@@ -137,7 +153,8 @@ def local_columns(
     z = ((squares - degrees) / np.sqrt(degrees)).astype(np.float32)
     pair = np.unravel_index(z.argmax(), z.shape)
     is_clear = squares[pair] > chdtri(degrees[pair], (1 - DEFAULT_THRESHOLD) / z.size)
-    return columns[np.unique(pair)] if is_clear else columns[:0]
+    share = (squares[pair] - degrees[pair]) / len(rows)
+    return (columns[np.unique(pair)], share) if is_clear else (columns[:0], 0)
 
 
 def is_clear_gain(
