@@ -45,8 +45,13 @@ def _solve(residuals: Residuals, size: int, least: float) -> tuple:
     return slopes, twice[:, :size] @ white @ white.T, terms, y - terms @ slopes, white
 
 
-def fit_slopes(fits: Fits, terms: np.ndarray, y: np.ndarray) -> Slopes:
-    """Regress y (n, n_outputs) on all the standardized `terms` (n, k) at once."""
+def fit_slopes(
+    fits: Fits, terms: np.ndarray, y: np.ndarray, sums: np.ndarray | None = None
+) -> Slopes:
+    """Regress y (n, n_outputs) on all the standardized `terms` (n, k) at once.
+
+    With `sums` (m, k), it returns those weighted sums of the slopes in their place.
+    """
     both, size, adjustment = stack([terms, y]), terms.shape[1], fits.chosen
     plain, y = np.hsplit(linear := adjustment.linear(both), [size])
     least = ROUNDING * len(y) + DETERMINED * np.square(plain).sum(axis=0).min()
