@@ -222,7 +222,7 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=["rates", "peers", "known", "speed"])
     parser.add_argument("--tuning", action="store_true")
     parser.add_argument("--noise", choices=NOISES, default="normal")
-    parser.add_argument("--cases", type=int, default=15, help="per kind and table")
+    parser.add_argument("--cases", type=int, default=8, help="per kind and table")
     parser.add_argument("--size", type=float, default=1, help="of the product")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", ImportanceWarning)
