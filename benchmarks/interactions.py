@@ -1,8 +1,9 @@
 """False findings, power and time of `interaction_importance`, and of its peers.
 
-    python benchmarks/interactions.py [rates | peers | known | speed] [--tuning]
+    python benchmarks/interactions.py [rates | peers | known | speed | segments]
 
 `rates` and `peers` simulate y on the columns of real tables; `--noise` sets its law.
+`segments` gives the level and the power of `heterogeneity_pvalues`.
 Needs the `test` extra; `peers` adds SHAP interaction values if shap is installed.
 """
 
@@ -22,10 +23,15 @@ from scipy import stats
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder, SplineTransformer
 
-from sklearn_condimp import ImportanceWarning, interaction_importance
+from sklearn_condimp import (
+    ImportanceWarning,
+    conditional_permutation_importance,
+    interaction_importance,
+)
 
 MAX_ROWS, MAX_COLUMNS = 1000, 10  # H² predicts a grid for every pair
 NOISES = ("normal", "uneven", "classes")
@@ -217,16 +223,92 @@ def speed() -> None:
         print(f"{forest}: {call:.1f} s, {call / fit:.1f} fits")
 
 
+SEGMENT_DESIGNS = (
+    "two segments",
+    "ten segments of 40",
+    "uneven noise",
+    "neighbour's slope differs",
+    "neighbour curved and shifted",
+    "subjects in both",
+    "category",
+    "own curve, shifted",
+    "classes, other base rate",
+)
+
+
+def segment_case(design: str, gap: float, number: int) -> tuple[float, float]:
+    """Return x0's p-value, and that of the F test of its product with the segments.
+
+    There are 400 rows and four features that correlate at 0.7. The slope of x0 is
+    larger by `gap` in every other segment.
+    """
+    rng = np.random.default_rng(zlib.crc32(repr((design, gap, number)).encode()))
+    labels = np.arange(400) % (10 if design.startswith("ten") else 2)
+    X = rng.multivariate_normal(np.zeros(4), 0.7 + 0.3 * np.eye(4), 400)
+    odd, noise, groups = labels % 2, rng.normal(size=400), None
+    if design.endswith("shifted"):
+        X += odd[:, np.newaxis]
+    elif design == "subjects in both":
+        X = X[groups := np.arange(400) // 8] + 0.3 * rng.normal(size=X.shape)
+        noise += rng.normal(size=50)[groups]
+    elif design == "uneven noise":
+        noise = rng.standard_t(5, 400) * np.exp(X[:, 0] * (odd + 1) / 3) / 2
+    elif design == "category":
+        X[:, 0] = np.digitize(X[:, 0], [-0.7, 0, 0.7])
+    y = (1 + gap * odd) * X[:, 0] + X[:, 1] + odd + noise
+    y += {
+        "neighbour's slope differs": odd * X[:, 1],
+        "neighbour curved and shifted": X[:, 1] ** 2,
+        "own curve, shifted": X[:, 0] ** 2 / 2,
+    }.get(design, 0)
+    if design.startswith("classes"):
+        y = 1.0 * (y + 2 * odd > 0)
+    table = pd.DataFrame(X).astype({0: "category" if design == "category" else float})
+    result = conditional_permutation_importance(
+        LinearRegression().fit(table, y),
+        table,
+        y,
+        oob=False,
+        features=[0],
+        segments=labels,
+        groups=groups,
+        n_repeats=1,
+        random_state=0,
+    )
+    null = np.c_[X, dummies := np.eye(labels.max() + 1)[labels]]
+    without, given = (
+        np.linalg.lstsq(terms, y, rcond=None)[1][0]
+        for terms in (null, np.c_[null, dummies[:, 1:] * X[:, :1]])
+    )
+    degrees = labels.max(), 400 - null.shape[1] - labels.max()
+    ratio = (without / given - 1) * degrees[1] / degrees[0]
+    return result.heterogeneity_pvalues[0], stats.f.sf(ratio, *degrees)
+
+
+def segments(n_cases: int) -> None:
+    print("Share under 0.05: ours; the product's F test. Equal slopes, and 0.5 apart.")
+    for design in SEGMENT_DESIGNS:
+        rates = [
+            np.mean([np.less(segment_case(design, gap, k), 0.05) for k in range(n)], 0)
+            for gap, n in [(0, n_cases), (0.5, n_cases // 2)]
+        ]
+        print(f"{design:30}", *(f"{a:6.1%}; {b:6.1%}   " for a, b in rates), flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["rates", "peers", "known", "speed"])
+    parser.add_argument(
+        "part", choices=["rates", "peers", "known", "speed", "segments"]
+    )
     parser.add_argument("--tuning", action="store_true")
     parser.add_argument("--noise", choices=NOISES, default="normal")
     parser.add_argument("--cases", type=int, default=8, help="per kind and table")
     parser.add_argument("--size", type=float, default=1, help="of the product")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", ImportanceWarning)
-    if arguments.part in ("known", "speed"):
+    if arguments.part == "segments":
+        segments(25 * arguments.cases)
+    elif arguments.part in ("known", "speed"):
         {"known": known, "speed": speed}[arguments.part]()
     else:
         methods: dict = {"interaction_importance": ours, "t test": t_test}
@@ -237,5 +319,7 @@ if __name__ == "__main__":
             if importlib.util.find_spec("shap"):
                 methods["SHAP"] = shap_values
         tables = learned.TUNING if arguments.tuning else learned.HELD_OUT
-        found = compare(methods, cases(tables, arguments.noise, arguments.cases, arguments.size))
+        found = compare(
+            methods, cases(tables, arguments.noise, arguments.cases, arguments.size)
+        )
         print(found.to_string())

@@ -31,7 +31,8 @@ _ADDED: dict[str, Callable[[State], State]] = {
     "Effects": lambda state: {
         "horizon": float(state["scale"].rpartition(" ")[2])
         if state["scale"].startswith("mean survival time up to ")
-        else None
+        else None,
+        "contrasts": None,
     },
     "ImportanceDisplay": lambda state: {
         "pvalues": None,
@@ -54,6 +55,7 @@ _ADDED: dict[str, Callable[[State], State]] = {
         "n_rows": 0,
         "feature_groups": {},
         "segments": None,
+        "heterogeneity_pvalues": None,
         "row_importances": None,
     },
     "RestoreColumns": lambda state: {"sample": None},

@@ -69,6 +69,8 @@ def assert_same_result(first, second, rtol=0.0):
             for name in a:
                 size = np.abs(a[name]["band"]).max()
                 assert_allclose(a[name]["band"], b[name]["band"], 0, rtol * size)
+        elif field.name == "contrasts":
+            assert list(a) == list(b)
         elif field.name in ("outputs", "scale"):
             continue  # the names that y was given
         elif field.name == "baseline_score":

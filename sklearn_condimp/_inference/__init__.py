@@ -5,6 +5,7 @@ follows the steps in ``doc/method.rst`` on the arrays that `tester` gathers. It 
 residuals by an `adjustment`, multiplies them into `scores`, and refers those to their
 `variance`. `series` is for rows in time, and `together` tests groups of features.
 
-`effects` puts the `slopes` and `curves` of the same regression into the user's units.
+`effects` puts the `slopes` and `curves` of the same regression into the user's units,
+and `segments` does so within each segment, and compares them.
 `errors` gives the importances' standard errors, over the rows' `units`.
 """

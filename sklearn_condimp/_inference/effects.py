@@ -1,8 +1,8 @@
 """The effect of each of a feature's columns, in the user's own units."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -24,7 +24,7 @@ from .estimates import Effect
 from .independence import Sample, independence_test
 from .slopes import Slopes, fit_slopes
 
-_MIN_ROWS = 5  # for a constant, a slope and an error
+MIN_ROWS = 5  # for a constant, a slope and an error
 # Of the rows that are censored alike: within so many sets little of it goes with the
 # features, and each has the rows for a Kaplan-Meier curve.
 _N_STRATA, _MIN_STRATUM = 5, 40
@@ -57,10 +57,31 @@ class EffectFitter:
     context: Context  # this and the next two are of the rows with weight
     target: Target
     weights: np.ndarray
+    # These are set for a segment, whose effects must be comparable with the whole's.
+    given_outcome: _Outcome | None = None
+    references: Mapping[int, Hashable] = field(default_factory=dict)  # by column
+
+    def within(
+        self, rows: np.ndarray, context: Context, references: Mapping[int, Hashable]
+    ) -> "EffectFitter":
+        """Return a fitter for some of the `rows` with weight, which `context` has."""
+        weights = np.zeros(len(self.data.weights))
+        weights[self.data.rows[rows]] = self.weights[rows]
+        values, spreads = _standardized(self.outcome.values[rows])
+        return replace(
+            self,
+            data=replace(self.data, weights=weights),
+            context=context,
+            weights=self.weights[rows],
+            given_outcome=_Outcome(values, spreads * self.outcome.spreads),
+            references=references,
+        )
 
     @lazy
     def outcome(self) -> _Outcome:
         """y, or for survival the pseudo-observations of the time survived."""
+        if self.given_outcome is not None:
+            return self.given_outcome
         target, context = self.target, self.context
         if not target.is_survival:
             return _Outcome(*_standardized(target.values[:, target.outputs]))
@@ -93,23 +114,27 @@ class EffectFitter:
             return effects
         values = np.array([scale.values for scale in scales.values()])
         is_complete = ~np.isnan(values).any(axis=0)
-        if is_complete.sum() < _MIN_ROWS:
+        if is_complete.sum() < MIN_ROWS:
             return effects | dict.fromkeys(
                 scales, Effect(reason="too few rows have values")
             )
         if sample is None or fits is None:
             return effects | dict.fromkeys(scales, Effect(reason=_DETERMINED))
+        reference: Any = None
         if np.isin(values, [0, 1]).all() and (values.sum(axis=0) == 1).all():
             # A full set of dummies is one category, whose commonest is the reference.
-            del scales[reference := list(scales)[values.sum(axis=1).argmax()]]
-            effects[reference] = Effect(
-                numbers=np.zeros((4, 1, len(self.outcome.spreads)))
-            )
+            reference = self.references.get(next(iter(scales)))
+            if reference not in scales:
+                reference = list(scales)[values.sum(axis=1).argmax()]
+            del scales[reference]
+            zeros = np.zeros((4, 1, len(self.outcome.spreads)))
+            effects[reference] = Effect(numbers=zeros, reference=reference)
 
         columns = {j: self._expand(j, scale) for j, scale in scales.items()}
         terms = stack([column.values for column in columns.values()])
         owners = np.repeat(list(columns), [c.values.shape[1] for c in columns.values()])
-        slopes = fit_slopes(fits, terms, self.outcome.values)
+        by_subject = self.given_outcome is not None and self.context.has_groups
+        slopes = fit_slopes(fits, terms, self.outcome.values, by_subject)
         if not is_complete.all():
             # Filled gaps would bend the others' slopes, and through those the column's.
             weights = self.weights * is_complete / self.weights[is_complete].mean()
@@ -117,20 +142,18 @@ class EffectFitter:
             fits = independence_test(replace(sample, line=terms, rows=rows)).fits
             if fits is None:
                 return effects | dict.fromkeys(scales, Effect(reason=_DETERMINED))
-            among_complete = fit_slopes(fits, terms, self.outcome.values)
+            among_complete = fit_slopes(fits, terms, self.outcome.values, by_subject)
             varies = np.ptp(terms[is_complete], axis=0)[:, np.newaxis] > 0
             slopes = Slopes(
                 *map(np.where, [varies] * len(slopes), among_complete, slopes)
             )
         for j, column in columns.items():
-            own = np.flatnonzero(owners == j)
-            effects[j] = self._in_units(column, slopes.take(own[: len(column.levels)]))
-            if (
-                column.reference is None
-                and not np.isnan(slopes.estimates[own[0]]).any()
-            ):
+            own = np.flatnonzero(owners == j)[: len(column.levels)]
+            units = self.outcome.spreads / column.spreads[:, np.newaxis]
+            effects[j], bias = _effect(column, slopes.take(own, units), reference)
+            if column.reference is None and not np.isnan(bias[0]).any():
                 nuisance = np.delete(terms, own[0], axis=1)
-                bias = slopes.bias[own[0]] / column.spreads[0]
+                bias = bias[0] / self.outcome.spreads
                 effects[j] = self._with_curve(
                     effects[j], fits.chosen, scales[j], nuisance, bias
                 )
@@ -149,9 +172,7 @@ class EffectFitter:
         if scale.rows is None:
             # At the mean, so that a gap's contrast is with a row of the mean value.
             mean = np.average(values[is_known], weights=self.weights[is_known])
-            gaps = {
-                k: rows for k, rows in scale.gaps.items() if rows.sum() >= _MIN_ROWS
-            }
+            gaps = {k: rows for k, rows in scale.gaps.items() if rows.sum() >= MIN_ROWS}
             others = ~is_known & ~np.any([*gaps.values(), is_known], axis=0)
             parts = [
                 np.where(is_known, values, mean),
@@ -164,22 +185,13 @@ class EffectFitter:
         common = np.sort(order[: most_terms(len(values))])
         levels = level_names(self.data.X, j, scale.rows[common])
         at = common.tolist().index(order[0])
+        if j in self.references and self.references[j] in levels:
+            at = levels.index(self.references[j])
         # Rarer levels share a term, or they would count to the reference.
         dummies = [values == code for code in np.delete(common, at)]
         terms, spreads = _standardized(stack([*dummies, ~np.isin(values, common)]))
         reference = at, levels.pop(at)
         return _Terms(terms, spreads[:-1], levels, reference)
-
-    def _in_units(self, column: _Terms, slopes: Slopes) -> Effect:
-        numbers = (
-            np.array(slopes[:4]) * self.outcome.spreads / column.spreads[:, np.newaxis]
-        )
-        levels = list(column.levels)
-        if column.reference is not None:
-            levels.insert(*column.reference)
-            numbers = np.insert(numbers, column.reference[0], 0, axis=1)
-        reason = _DETERMINED if np.isnan(numbers).any() else ""
-        return Effect(levels, numbers, reason, bool(slopes.is_unsettled.any()))
 
     def _with_curve(
         self,
@@ -205,6 +217,27 @@ class EffectFitter:
             deciles=np.quantile(x[~np.isnan(x)], np.arange(1, 10) / 10),
             unit=scale.unit,
         )
+
+
+def _effect(
+    column: _Terms, slopes: Slopes, reference: Hashable
+) -> tuple[Effect, np.ndarray]:
+    """Return a column's effect, and the bias that each of its slopes may have."""
+    levels = list(column.levels)
+    if column.reference is not None:
+        at, reference = column.reference
+        levels.insert(at, reference)
+        slopes = slopes.with_reference(at)
+    found = slopes.intervals()
+    effect = Effect(
+        levels,
+        numbers := np.array(found[:4]),
+        _DETERMINED if np.isnan(numbers).any() else "",
+        bool(found.is_unsettled.any()),
+        slopes=slopes,
+        reference=reference,
+    )
+    return effect, found.bias
 
 
 def _standardized(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,6 +10,7 @@ import numpy as np
 from .._conditioning.sampler import Conditioning
 from .._data.segments import Segments
 from .._losses import AnyLoss
+from .slopes import Slopes
 
 
 class Caveat(Enum):
@@ -32,6 +33,9 @@ class Effect(NamedTuple):
     curve: np.ndarray | None = None  # (3, n_outputs, n_values): with the band's ends
     deciles: np.ndarray | None = None
     unit: str = ""
+    slopes: Slopes | None = None  # from which the numbers were made
+    # A category's reference level, or for one of a set of dummies the reference column.
+    reference: Hashable = None
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ class Estimate:
     n_exchanged: int = 0  # rows that took part
     by_row: np.ndarray | float = 0.0  # on request: each judged row's importance
     effects: dict[int, Effect] = field(default_factory=dict)  # by column
+    segment_effects: list[dict[int, Effect]] = field(default_factory=list)
+    heterogeneity: float = np.nan  # the p-value for equal slopes in all segments
 
     @property
     def permuted_fraction(self) -> float:

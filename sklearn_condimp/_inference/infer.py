@@ -11,10 +11,11 @@ from .._evaluation.per_tree import Changes
 from .._holdout.study import Study
 from .._inputs.request import Request
 from .._losses import Loss
-from .._runtime.parallel import one_blas_thread
+from .._runtime.parallel import in_threads, one_blas_thread, workers_for
 from .errors import StandardErrors, refit_inflation
 from .estimates import Caveat, Estimate, Estimates
 from .independence import NOTABLE, Evidence
+from .segments import SegmentEffects
 from .tester import Answer, Question, Tester
 from .units import Units
 
@@ -40,6 +41,18 @@ def infer(
     answers = {}
     if errors and request.needs_tests:
         answers = _test(study, tester, sampler, conditionings, sums, has_effects)
+    by_segment = {}
+    if has_effects and evaluation.segments:
+        wholes = {slot: answer.effects for slot, answer in answers.items()}
+        fitter = SegmentEffects.of(tester, evaluation.segments, wholes.values())
+        found = in_threads(
+            lambda slot: fitter.compare(
+                int(sampler.features[slot]), conditionings[slot], wholes[slot]
+            ),
+            list(wholes),
+            workers_for(study.options.n_jobs, len(weights)),
+        )
+        by_segment = dict(zip(wholes, found, strict=True))
 
     def estimate(slot: int) -> Estimate:
         feature, conditioning = int(sampler.features[slot]), conditionings[slot]
@@ -58,12 +71,15 @@ def infer(
         )
         spreads = np.array([one.errors[slot] for one in errors])
         spreads *= refit_inflation(study, changes, slot, spreads[0])
+        segment_effects, heterogeneity = by_segment.get(slot, ([], np.nan))
         return replace(
             found,
             errors=evaluation.unit * spreads,
             pvalues=np.maximum(evidence.pvalue, [0, *segments]),
             caveat=_caveat(tester, feature, conditioning, evidence, is_striking),
             effects=effects,
+            segment_effects=segment_effects,
+            heterogeneity=heterogeneity,
         )
 
     return Estimates(

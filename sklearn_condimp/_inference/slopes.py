@@ -7,7 +7,7 @@ from scipy.special import stdtrit
 
 from .._regression.solver import DETERMINED, ROUNDING, stack, whitening
 from .adjustment import Fits, Residuals
-from .variance import bias_allowance
+from .variance import Noise, bias_allowance
 
 LEVEL = 0.95  # of intervals and bands
 # Of a slope's fall from least squares: the least by which its interval is extended. The
@@ -16,9 +16,10 @@ EXTENSION = 0.5
 # Standard errors. A slope that has moved by more, and by more than is left of it, was
 # mostly confounding, of which the bases may have missed as much again.
 _FAR_MOVED = 4
+_EXACT = 1e9  # degrees of freedom, of a reference level's 0
 
 
-class Slopes(NamedTuple):
+class Intervals(NamedTuple):
     """Each is (n_terms, n_outputs), and NaN for a term that others determine."""
 
     estimates: np.ndarray
@@ -28,8 +29,51 @@ class Slopes(NamedTuple):
     bias: np.ndarray  # that they may still have, in size
     is_unsettled: np.ndarray
 
-    def take(self, terms: np.ndarray) -> "Slopes":
-        return Slopes(*(values[terms] for values in self))
+
+class Slopes(NamedTuple):
+    """All that intervals are made of. Arrays end in the axes (n_terms, n_outputs)."""
+
+    # (4, ...): under the chosen, the flexible and the filtered fit, and least squares.
+    by_fit: np.ndarray
+    errors: np.ndarray  # of sampling alone
+    degrees: np.ndarray
+    correlations: np.ndarray  # (n_terms, ...)
+    # (n_subjects or 0, ...): what each subject adds to a slope, in standard errors.
+    influence: np.ndarray
+
+    def take(self, terms: np.ndarray, units: np.ndarray) -> "Slopes":
+        """Return these terms' slopes, multiplied by `units` (len(terms), n_outputs)."""
+        by_fit, errors, degrees, rest, influence = (v[..., terms, :] for v in self)
+        return Slopes(by_fit * units, errors * units, degrees, rest[terms], influence)
+
+    def with_reference(self, at: int) -> "Slopes":
+        """Insert the level that the others are compared with."""
+        by_fit, errors, degrees, rest, influence = (
+            np.insert(values, at, fill, axis=-2)
+            for values, fill in zip(self, [0, 0, _EXACT, 0, 0], strict=True)
+        )
+        return Slopes(by_fit, errors, degrees, np.insert(rest, at, 0, 0), influence)
+
+    def intervals(self, reference: int | None = None) -> Intervals:
+        """Return those of the slopes, or of their differences from the `reference`."""
+        by_fit, errors, degrees = self[:3]
+        if reference is not None:
+            by_fit, own = by_fit - by_fit[:, [reference]], errors[reference]
+            shared = 2 * self.correlations[reference] * errors * own
+            errors = np.sqrt((errors**2 + own**2 - shared).clip(0))
+            errors[reference] = 0 * own
+            degrees = np.minimum(degrees, degrees[reference])
+        slopes, flexible, filtered, plain = by_fit
+        # Series that wander escape Bartlett's factor, but not the filter.
+        errors = np.hypot(errors, slopes - filtered)
+        margins = errors * stdtrit(degrees, (1 + LEVEL) / 2)
+        # Structure that was missed would move a slope on, as the found one did.
+        size = np.abs(fall := plain - flexible)
+        bias = np.maximum(bias_allowance(size, errors), EXTENSION * size)
+        ends = [slopes, flexible - np.sign(fall) * bias, flexible]
+        low, high = np.min(ends, axis=0) - margins, np.max(ends, axis=0) + margins
+        is_unsettled = size > np.maximum(_FAR_MOVED * errors, np.abs(flexible))
+        return Intervals(slopes, errors, low, high, np.ptp(ends, axis=0), is_unsettled)
 
 
 def _solve(residuals: Residuals, size: int, least: float) -> tuple:
@@ -46,11 +90,11 @@ def _solve(residuals: Residuals, size: int, least: float) -> tuple:
 
 
 def fit_slopes(
-    fits: Fits, terms: np.ndarray, y: np.ndarray, sums: np.ndarray | None = None
+    fits: Fits, terms: np.ndarray, y: np.ndarray, by_subject: bool = False
 ) -> Slopes:
     """Regress y (n, n_outputs) on all the standardized `terms` (n, k) at once.
 
-    With `sums` (m, k), it returns those weighted sums of the slopes in their place.
+    The subjects' influence is kept only if `by_subject` asks for it.
     """
     both, size, adjustment = stack([terms, y]), terms.shape[1], fits.chosen
     plain, y = np.hsplit(linear := adjustment.linear(both), [size])
@@ -68,20 +112,43 @@ def fit_slopes(
     is_known = np.square(estimable).sum(axis=1) > 1 - DETERMINED**0.5
     is_known &= adjustment.degrees - white.shape[1] >= 1
     errors, degrees = np.full((2, *slopes.shape), np.nan)
+    correlations = np.zeros((size, *slopes.shape))
+    subjects = adjustment.design.subjects if by_subject else None
+    influence = np.zeros((len(subjects.sizes) if subjects else 0, *slopes.shape))
+    classical = _cosines(weights) if size > 1 else np.ones((1, 1))
     for k in range(y.shape[1]):
         noise = adjustment.noise(residuals[:, [k]], white.shape[1])
         for j in np.flatnonzero(is_known):
             variance, degrees[j, k] = noise.variance(weights[:, [j]])
             errors[j, k] = np.sqrt(variance)
+        if size > 1 or subjects:
+            parts, excess = _influence(noise, weights, errors[:, k])
+            # What an error has beyond the sandwich's comes from the classical formula.
+            correlations[..., k] = parts.T @ parts + classical * np.outer(
+                excess, excess
+            )
+            influence[..., k] = parts[: len(influence)]
     slopes[~is_known] = np.nan
-    # Series that wander escape Bartlett's factor, but not the filter.
-    errors = np.hypot(errors, slopes - filtered)
-    margins = errors * stdtrit(degrees, (1 + LEVEL) / 2)
-    # Structure that was missed would move a slope on, the way that the found one did.
-    fall = np.linalg.lstsq(plain, y, rcond=ROUNDING**0.5)[0] - flexible
-    bias = np.maximum(bias_allowance(np.abs(fall), errors), EXTENSION * np.abs(fall))
-    ends = [slopes, flexible - np.sign(fall) * bias, flexible]
-    low, high = np.min(ends, axis=0) - margins, np.max(ends, axis=0) + margins
-    bias = np.ptp(ends, axis=0)
-    is_unsettled = np.abs(fall) > np.maximum(_FAR_MOVED * errors, np.abs(flexible))
-    return Slopes(slopes, errors, low, high, bias, is_unsettled)
+    plain = np.linalg.lstsq(plain, y, rcond=ROUNDING**0.5)[0]
+    by_fit = np.array([slopes, flexible, filtered, plain])
+    return Slopes(by_fit, errors, degrees, correlations, influence)
+
+
+def _influence(
+    noise: Noise, weights: np.ndarray, errors: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return what each unit adds to each slope, and the rest, in standard `errors`."""
+    parts = weights * noise.residuals
+    parts = noise.subjects.sums(parts) if noise.subjects else parts
+    if np.isnan(errors).all():
+        return 0 * parts, errors
+    shares = np.fmin(noise.robust_variances(weights) / errors**2, 1)
+    parts *= np.sqrt(shares / np.einsum("ij,ij->j", parts, parts).clip(1e-300))
+    return parts, np.sqrt(1 - shares)
+
+
+def _cosines(values: np.ndarray) -> np.ndarray:
+    """Return those of the angles between the columns."""
+    products = values.T @ values
+    norms = np.sqrt(products.diagonal()).clip(1e-150)
+    return products / np.outer(norms, norms)

@@ -32,7 +32,7 @@ def contrast(terms: PairTerms, pair: Pair, verdict: Verdict, unit: float) -> Con
     # The weights of a class are taken at the estimate, and not at no interaction.
     if null.outcome.is_binary and not verdict.is_weak:
         null = null.plus({("joint", pair): product}, refit=True).only(null.blocks)
-    slopes = fit_slopes(Fits(null.adjustment), product, null.working)
+    slopes = fit_slopes(Fits(null.adjustment), product, null.working).intervals()
     clarity = np.abs(slopes.estimates / np.maximum(slopes.errors, ROUNDING))[:, 0]
     best = int(np.nan_to_num(clarity, nan=-1).argmax())
     numbers = np.array([slopes.estimates, slopes.low, slopes.high])[:, best, 0]

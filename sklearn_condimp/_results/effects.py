@@ -1,6 +1,6 @@
 """Slopes, contrasts and curves, as the user gets them."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from .._data.features import list_names
+from .._inference.slopes import Slopes
 from .._migrations import upgraded
 from .._runtime.extras import import_extra
 from .base import REPR_ROWS, aligned, number_format
@@ -49,6 +50,9 @@ class Effects:
         For survival, the time up to which the mean time survived is taken.
     curves : dict
         By name, the arrays behind :meth:`curve`.
+    contrasts : dict or None
+        By a category's name, the arrays behind ``reference`` in :meth:`to_frame`. None
+        in a result that release 0.3.0 stored.
 
     Examples
     --------
@@ -74,12 +78,20 @@ class Effects:
     scale: str
     horizon: float | None
     curves: dict[str, dict[str, Any]]
+    contrasts: dict[str, dict[str, np.ndarray]] | None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(upgraded(Effects, state))
 
-    def to_frame(self) -> Any:
+    def to_frame(self, reference: Mapping[str, Hashable] | None = None) -> Any:
         """Make a table with a row per entry and output.
+
+        Parameters
+        ----------
+        reference : dict or None, default=None
+            For some categories, the level to compare the others with, such as
+            ``{"arm": "placebo"}``. The errors and intervals are those of the new
+            differences.
 
         Returns
         -------
@@ -88,6 +100,16 @@ class Effects:
             ``standard_error``, ``ci_low``, ``ci_high``, ``is_reliable`` and ``reason``.
         """
         pandas, n_outputs = import_extra("pandas", "pandas"), len(self.outputs)
+        numbers = np.array(
+            [self.estimates, self.standard_errors, self.ci_low, self.ci_high]
+        )
+        if not isinstance(reference, Mapping | None):
+            raise TypeError(
+                "reference must be a dict of a level by column name, such as "
+                f"{{'arm': 'placebo'}}, got {reference!r}."
+            )
+        for feature, level in (reference or {}).items():
+            numbers[:, self._entries(feature)] = self._against(feature, level)
         return pandas.DataFrame(
             {
                 "feature": self.features.repeat(n_outputs),
@@ -96,14 +118,52 @@ class Effects:
                 "output": pandas.Series(
                     self.outputs * len(self.features), dtype=object
                 ),
-                "estimate": self.estimates.ravel(),
-                "standard_error": self.standard_errors.ravel(),
-                "ci_low": self.ci_low.ravel(),
-                "ci_high": self.ci_high.ravel(),
+                "estimate": numbers[0].ravel(),
+                "standard_error": numbers[1].ravel(),
+                "ci_low": numbers[2].ravel(),
+                "ci_high": numbers[3].ravel(),
                 "is_reliable": self.is_reliable.repeat(n_outputs),
                 "reason": self.reasons.repeat(n_outputs),
             }
         )
+
+    def _entries(self, feature: str) -> np.ndarray:
+        """Return the positions of a column's entries."""
+        if not len(entries := np.flatnonzero(self.features == feature)):
+            raise ValueError(
+                f"There is no column {feature!r}. Use one of "
+                f"{list_names(dict.fromkeys(self.features))}."
+            )
+        return entries
+
+    def _against(self, feature: str, level: Hashable) -> tuple[np.ndarray, ...]:
+        """Return the estimates, errors and intervals' ends against another level."""
+        entries = self._entries(feature)
+        levels = self.levels[entries].tolist()
+        if levels[0] is None:
+            why = (
+                self.reasons[entries[0]]
+                if np.isnan(self.estimates[entries]).all()
+                else ""
+            )
+            remedy = "if its numbers are codes, give it a text or category dtype"
+            raise ValueError(f"{feature!r} has no levels to compare: {why or remedy}.")
+        if level not in levels:
+            raise ValueError(
+                f"{feature!r} has no estimate for a level {level!r}. Use one of "
+                f"{levels}."
+            )
+        if self.contrasts is None:
+            raise ValueError(
+                "This result was stored by an earlier release, which did not keep what "
+                "the errors of other contrasts need. Compute it again."
+            )
+        if np.isnan(self.estimates[entries[at := levels.index(level)]]).any():
+            raise ValueError(
+                f"{level!r} cannot be the reference of {feature!r}, as "
+                f"{self.reasons[entries[at]]}. Choose another level."
+            )
+        return Slopes(**self.contrasts[feature]).intervals(at)[:4]
 
     def curve(self, feature: str, output: Hashable = None) -> Bunch:
         """Give a numeric column's curve, where it varies given the others.
@@ -122,13 +182,7 @@ class Effects:
             95% band, ``ci_low`` and ``ci_high``. The rows' mean effect is 0. A column
             whose slope is NaN has no values.
         """
-        entries = np.flatnonzero(self.features == feature)
-        if not len(entries):
-            raise ValueError(
-                f"There is no column {feature!r}. Use one of "
-                f"{list_names(dict.fromkeys(self.features))}."
-            )
-        if self.levels[entries[0]] is not None:
+        if self.levels[self._entries(feature)[0]] is not None:
             raise ValueError(
                 f"{feature!r} is a category, so it has no curve. See to_frame()."
             )

@@ -63,8 +63,8 @@ class ImportanceResult(Report):
         Features that stand in for one another: none is significant alone, but they are
         together (p < 0.01). :func:`cluster_importance` measures such groups.
     effects : Effects or None
-        Which way each column acts, and by how much. None for a segment, under a rule
-        other than ``"matched"``, and where there are no p-values.
+        Which way each column acts, and by how much. None under a rule other than
+        ``"matched"``, and where there are no p-values.
     baseline_score : float
         The score with nothing exchanged: for ``aggregate="tree"``, the trees' mean. It
         is NaN for a segment, if the scoring compares rows.
@@ -79,6 +79,10 @@ class ImportanceResult(Report):
         The settings, as resolved. A ``loss`` named f is the scoring ``"neg_f"``.
     segments : dict or None
         If ``segments`` was given, an ImportanceResult for each label.
+    heterogeneity_pvalues : ndarray of shape (n_features,) or None
+        If ``segments`` was given, tests that the feature's slope, or each of its
+        contrasts, is the same in all segments: see :ref:`segment-effects`. NaN if fewer
+        than two segments have an estimate.
     row_importances : ndarray of shape (n_features, n_samples) or None
         With ``per_row=True``, the loss that each row gains. It is NaN for a row that
         was never judged. The others' weighted mean is `importances_mean`.
@@ -116,6 +120,7 @@ class ImportanceResult(Report):
     conditioning: str
     aggregate: str
     segments: "dict[Hashable, ImportanceResult] | None" = None
+    heterogeneity_pvalues: np.ndarray | None = None
     row_importances: np.ndarray | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -216,6 +221,7 @@ class ImportanceResult(Report):
     def _columns(self) -> dict[str, Any]:
         low, high = self.confidence_interval(_LEVEL)
         best, worst = self.rank_intervals(_LEVEL)
+        differs = self.heterogeneity_pvalues
         partners = {
             a: [b for b in group if b != a] for group in self.together for a in group
         }
@@ -234,7 +240,7 @@ class ImportanceResult(Report):
             "rank_best": best,
             "rank_worst": worst,
             "matters_with": [partners.get(name, []) for name in self.feature_names],
-        }
+        } | ({} if differs is None else {"heterogeneity_pvalue": differs})
 
     def _printed_columns(self) -> dict[str, Any]:
         low, high = self.confidence_interval(_LEVEL)

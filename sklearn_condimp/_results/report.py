@@ -28,15 +28,21 @@ def report(
     whole = replace(
         whole, together=[[names[j] for j in one.features] for one in estimates.together]
     )
-    if request.wants_effects(study.options) and estimates.degrees[0]:
-        whole = replace(whole, effects=_effects(study, estimates, reasons))
+    has_effects = request.wants_effects(study.options) and estimates.degrees[0]
+    if has_effects:
+        whole = replace(whole, effects=_effects(study, estimates, 0, reasons))
     if request.segments:
         codes = request.segments.codes[study.data.rows]
         segments = {
             label: _result(study, estimates, 1 + k, reasons, is_judged & (codes == k))
             for k, label in enumerate(request.segments.labels)
         }
-        whole = replace(whole, segments=segments)
+        if has_effects:
+            for k, (label, one) in enumerate(segments.items(), 1):
+                effects = _effects(study, estimates, k, reasons)
+                segments[label] = replace(one, effects=effects)
+        pvalues = np.array([one.heterogeneity for one in estimates.by_feature.values()])
+        whole = replace(whole, segments=segments, heterogeneity_pvalues=pvalues)
     if request.per_row:
         by_row = np.full((len(estimates.by_feature), len(study.data.weights)), np.nan)
         for row, estimate in zip(by_row, estimates.by_feature.values(), strict=True):
@@ -83,15 +89,18 @@ def _result(
     )
 
 
-def _effects(study: Study, estimates: Estimates, marks: np.ndarray) -> Effects:
+def _effects(study: Study, estimates: Estimates, k: int, marks: np.ndarray) -> Effects:
+    """Of all rows if `k` is 0, and else of a segment."""
     features, (outputs, scale) = study.features, _outputs(study, estimates.horizon)
     unused = Effect(reason="the model does not use it")
     by_column = {
-        j: one.effects.get(j, unused)
+        j: [one.effects, *one.segment_effects][k].get(j, unused)
+        if one.effects
+        else unused
         for feature, one in estimates.by_feature.items()
         for j in features.columns[feature]
     }
-    entries, numbers, curves = [], [], {}
+    entries, numbers, curves, contrasts = [], [], {}, {}
     for j, effect in sorted(by_column.items()):
         name, mark = features.column_names[j], marks[features.of_column[j]]
         mark = mark or _UNSETTLED * effect.is_unsettled
@@ -106,6 +115,8 @@ def _effects(study: Study, estimates: Estimates, marks: np.ndarray) -> Effects:
                     effect.reason if np.isnan(estimate).any() else mark,
                 )
             )
+        if effect.slopes is not None and effect.levels[0] is not None:
+            contrasts[name] = effect.slopes._asdict()
         if effect.curve is not None:
             curves[name] = {
                 "values": effect.values,
@@ -130,6 +141,7 @@ def _effects(study: Study, estimates: Estimates, marks: np.ndarray) -> Effects:
         scale=scale,
         horizon=estimates.horizon,
         curves=curves,
+        contrasts=contrasts,
     )
 
 

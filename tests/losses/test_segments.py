@@ -92,7 +92,7 @@ def test_rows_average_to_the_total_which_they_leave_alone(
     assert_allclose(
         np.nanmean(result.row_importances, 1), plain.importances_mean, atol=1e-12
     )
-    vars(result).update(segments=None, row_importances=None)
+    vars(result).update(segments=None, heterogeneity_pvalues=None, row_importances=None)
     assert_same_result(result, plain)
 
 
