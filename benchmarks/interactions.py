@@ -237,5 +237,7 @@ if __name__ == "__main__":
             if importlib.util.find_spec("shap"):
                 methods["SHAP"] = shap_values
         tables = learned.TUNING if arguments.tuning else learned.HELD_OUT
-        found = compare(methods, cases(tables, arguments.noise, arguments.cases, arguments.size))
+        found = compare(
+            methods, cases(tables, arguments.noise, arguments.cases, arguments.size)
+        )
         print(found.to_string())

@@ -21,8 +21,11 @@ from sklearn.ensemble import (
 from sklearn.metrics import r2_score
 
 from sklearn_condimp import linear, relative_importance
-from sklearn_condimp.linear._pmvd import proportional_value
-from sklearn_condimp.linear._subsets import count_features, signed_gains_by_size
+from sklearn_condimp.linear._subsets import (
+    count_features,
+    proportional_value,
+    signed_gains_by_size,
+)
 
 METHODS = {"shapley": "lmg", "proportional": "pmvd"}
 NOISE = 0.5  # of the signal's standard deviation, so that the best R² is 0.8

@@ -1,11 +1,9 @@
 """Conditional permutation importance for scikit-learn's random forests."""
 
-from ._clusters.display import ClusterDisplay
 from ._clusters.importance import cluster_importance
-from ._clusters.result import ClusterResult
-from ._compare import compare_importances
+from ._clusters.result import ClusterDisplay, ClusterResult
 from ._estimator import ConditionalPermutationImportance
-from ._importance import conditional_permutation_importance
+from ._importance import compare_importances, conditional_permutation_importance
 from ._impurity import oob_impurity_importance
 from ._interactions.display import InteractionDisplay, PairDisplay
 from ._interactions.importance import interaction_importance

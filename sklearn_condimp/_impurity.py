@@ -8,13 +8,12 @@ from ._core.subtrees import sum_subtrees
 from ._data.target import Target
 from ._diagnostics.diagnose import check_rows
 from ._holdout.choose import out_of_bag
-from ._holdout.folds import Fold
-from ._inputs.checks import check_data
+from ._holdout.study import Fold
+from ._inputs.checks import check_data, check_model
 from ._inputs.options import Options
-from ._models.checks import check_model
 from ._models.trees import Tree
 from ._results.importance import ImpurityResult
-from ._runtime.findings import warn_of
+from ._runtime.exceptions import warn_of
 
 
 def oob_impurity_importance(

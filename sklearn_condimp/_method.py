@@ -17,20 +17,17 @@ from ._diagnostics.diagnose import check_rows, diagnose
 from ._evaluation.evaluate import Evaluation, evaluate
 from ._holdout.choose import held_out, out_of_bag
 from ._holdout.context import is_same, make_context
-from ._holdout.regroup import regroup
-from ._holdout.study import Study
+from ._holdout.study import Study, regroup
 from ._inference.estimates import Estimates
 from ._inference.infer import infer
 from ._inference.tester import Tester
 from ._inference.together import with_joint_tests
 from ._inputs.checks import check_data, check_estimator
-from ._inputs.options import Options, draw_seed
-from ._inputs.request import Request
+from ._inputs.options import Options, Request, draw_seed
 from ._results.importance import ImportanceResult
 from ._results.report import report
-from ._runtime.findings import Finding
-from ._runtime.parallel import one_blas_thread
-from ._runtime.progress import Progress
+from ._runtime.exceptions import Finding
+from ._runtime.parallel import Progress, one_blas_thread
 
 _BLOCK_CELLS = 2**23  # features x rows x sums per row, at once: 64 MB a worker
 _MAX_IDLE_FEATURES = 1000  # with more features, those that no tree uses are skipped

@@ -15,9 +15,11 @@ State = dict[str, Any]
 
 # Each module that a released pickle names, and where its classes are today.
 _MOVED = {
+    "_clusters.display": "_clusters.result",
     "_display": "_results.plots.display",
     "_display.display": "_results.plots.display",
     "_exceptions": "_runtime.exceptions",
+    "_models.requests": "_models.routing",
     "_restore": "_models.restore",
     "_result": "_results.importance",
 }

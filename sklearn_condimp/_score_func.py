@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator
 
 from ._data.features import column_names, group_columns
 from ._estimator import ConditionalPermutationImportance
+from ._inputs.checks import check_estimator_type
 from ._inputs.options import Options
-from ._models.checks import check_estimator_type
 
 _NOT_OPTIONS = ("estimator", "n_features_to_select", "always_keep", "alpha")
 

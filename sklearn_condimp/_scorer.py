@@ -9,19 +9,16 @@ from sklearn.metrics import check_scoring
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from ._data.containers import copy_table
+from ._data.dataset import read_weights
 from ._data.features import is_auto
-from ._data.target import read_weights
 from ._importance import conditional_permutation_importance
-from ._inputs.options import Options, name_scorers
-from ._inputs.request import Request
+from ._inputs.options import Options, Request, name_scorers
 from ._losses import resolve_loss
 from ._losses.rankings import Concordance
 from ._method import measure, study_model
-from ._models.response import respond
-from ._models.routing import declines_weights
-from ._models.scoring import call_scorer
-from ._models.target import read_target
-from ._runtime.findings import warn_of
+from ._models.response import read_target, respond
+from ._models.routing import call_scorer, declines_weights
+from ._runtime.exceptions import warn_of
 
 _SET_BY_THE_FOLD = (
     "estimator",

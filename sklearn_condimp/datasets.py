@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import block_diag
 from sklearn.utils import check_random_state, check_scalar
 
-from ._runtime.extras import import_extra
+from ._runtime.exceptions import import_extra
 
 __all__ = [
     "make_correlated_regression",

@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import squareform
 
+from .._conditioning.dependence import dependence
 from .._conditioning.sampler import Context
 from .._data.features import FeatureGroups, Groups, join
 from .._estimator.checks import check_has_pvalues
 from .._estimator.training import Training
 from .._holdout.context import make_context
-from .._holdout.regroup import regroup
-from .._holdout.study import Study
-from .._inputs.options import Options, check_share
-from .._inputs.request import Request
+from .._holdout.study import Study, regroup
+from .._inputs.options import Options, Request, check_share
 from .._losses import LossFunction
 from .._method import Measurement, measure, study_model
 from .._results.importance import ImportanceResult
-from .._runtime.findings import Finding, warn_of
-from .linkage import children, leaves, make_linkage, read_linkage
-from .result import ClusterResult
+from .._runtime.exceptions import Finding, warn_of
+from .result import ClusterResult, children, leaves
 
 _NAME = "cluster_importance"
 
@@ -247,3 +247,47 @@ def _measure_groups(
     joined = regroup(study, features)
     context = make_context(joined).with_design_of(context)
     return measure([joined], Request(np.sort(positions)), context)[0], positions
+
+
+def make_linkage(context: Context) -> np.ndarray:
+    """Ward's linkage on the root of 1 less the dependence of two features.
+
+    Average linkage adds features to one cluster one by one, and each link of such a
+    chain is a large cluster to measure.
+    """
+    n_features = len(context.visible)
+    if n_features < 2:
+        return np.empty((0, 4))
+    distances = squareform(dependence(context), checks=False)
+    np.subtract(1, distances, out=distances)
+    np.sqrt(distances.clip(0, out=distances), out=distances)
+    return hierarchy.linkage(distances, "ward")
+
+
+def read_linkage(linkage: ArrayLike, n_features: int) -> np.ndarray:
+    """A checked copy of the user's."""
+    remedy = (
+        f"Pass what scipy.cluster.hierarchy.linkage returns for the {n_features} "
+        "features, such as linkage(X.T, 'average', 'correlation'). A group counts as "
+        "one feature."
+    )
+    try:
+        matrix = np.array(linkage, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise TypeError(
+            f"linkage must be a matrix, got {linkage!r}. {remedy}"
+        ) from None
+    if matrix.shape != (n_features - 1, 4):
+        raise ValueError(
+            f"linkage must have the shape {(n_features - 1, 4)}, got {matrix.shape}. "
+            f"{remedy}"
+        )
+    children = matrix[:, :2]
+    if not (
+        np.array_equal(np.sort(children, axis=None), np.arange(children.size))
+        and (n_features + np.arange(len(matrix)) > children.T).all()
+        and np.isfinite(matrix).all()
+        and (matrix >= 0).all()
+    ):
+        raise ValueError(f"linkage does not describe a tree. {remedy}")
+    return matrix

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
-from .._data.partition import Partition
+from .._data.dataset import Partition
 from .._regression.design import Design
 from .._regression.solver import stack
 from .index import Prediction, Task

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.special import ndtri
 
-from .._data.partition import Partition
+from .._data.dataset import Partition
 from .._regression.bases import (
     LEAF_HEIGHT,
     MIN_LEAF,

@@ -10,7 +10,7 @@ from .._core.greedy_grid import GreedyGrid
 from .._core.matrix import Matrix
 from .._core.records import Search
 from .._data.table import quantiles
-from .._models.space import Space, cutpoints_at
+from .._models.inputs import Space, cutpoints_at
 from .._models.trees import Tree
 from .._regression.screening import DEFAULT_THRESHOLD
 from .._runtime.parallel import deal, in_order, one_blas_thread, workers_for

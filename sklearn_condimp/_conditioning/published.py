@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 from .._core.exchange import Grid
 from .._core.full_grid import FullGrid
 from .._core.matrix import Matrix
-from .._models.space import Space
+from .._models.inputs import Space
 from .._models.trees import Tree
 from .._regression.screening import DEFAULT_THRESHOLD
 from .._runtime.parallel import one_blas_thread

@@ -8,13 +8,13 @@ import numpy as np
 from .._core.exchange import Grid
 from .._core.matrix import Matrix
 from .._core.records import Orderings
-from .._data.partition import Partition
+from .._data.dataset import Partition
 from .._data.table import Table
-from .._models.space import Space
+from .._models.inputs import Space
 from .._models.trees import Tree
 from .._regression.design import MAX_LEVELS, Design
 from .._regression.solver import DETERMINED
-from .._runtime.lazy import lazy
+from .._runtime.parallel import lazy
 from .index import Index, Prediction, Task
 from .ordering import pack_orderings
 

@@ -4,7 +4,7 @@ Tables are recognized by their attributes and classes, so no library is imported
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -240,3 +240,24 @@ def _replace_sparse(
     row = np.concatenate([original.row[stays], donated.row[comes]])
     column = np.concatenate([original.col[stays], donated.col[comes]])
     return type(X)((data, (row, column)), shape=original.shape)
+
+
+def labels_at(column: Any, rows: np.ndarray) -> list[Hashable]:
+    """Plain Python values, and None for the missing ones."""
+    return [_plain(cell) for cell in _cells(column, rows)]
+
+
+def _cells(column: Any, rows: np.ndarray) -> list[Any]:
+    """Without a detour through floats, which integers with a gap would take."""
+    if hasattr(column, "to_pylist"):
+        return column.take(rows).to_pylist()
+    if hasattr(column, "to_list"):
+        return getattr(column, "iloc", column)[rows].to_list()
+    return list(np.ravel(column)[rows])
+
+
+def _plain(cell: Any) -> Hashable:
+    if isinstance(cell, np.generic) and cell.dtype.kind not in "mM":
+        cell = cell.item()
+    is_itself = cell == cell  # pandas' NA gives NA
+    return cell if isinstance(is_itself, bool | np.bool_) and is_itself else None

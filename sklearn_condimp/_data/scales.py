@@ -10,8 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from .columns import Kind, read_column
-from .containers import Container, get_column, take_cells
-from .segments import labels_at
+from .containers import Container, get_column, labels_at, take_cells
 
 _TIMES = date | timedelta | np.datetime64 | np.timedelta64
 _WILD = 10  # ranges of the central 98%. One lognormal value in a million lies beyond.

@@ -7,18 +7,27 @@ import numpy as np
 from .._conditioning.sampler import Context
 from .._holdout.study import Study
 from .._inference.estimates import Estimates
-from .._inputs.request import Request
+from .._inputs.options import Request
 from .._models.pipeline import supervised_steps
-from .._runtime.findings import Finding
-from .features import MIN_PERMUTED_FRACTION, check_features
-from .fit import worse_than_constant
-from .folds import narrow_folds, shared_subjects
-from .interpolation import interpolated_rows
-from .redundancy import fixed_by_strata, hidden_copies
-from .rows import check_coverage, lost_classes, rare_classes, supervision
-from .scores import undefined_segments, untested
-from .seen import training_rows
-from .units import extreme_units
+from .._runtime.exceptions import Finding
+from .features import (
+    MIN_PERMUTED_FRACTION,
+    check_features,
+    fixed_by_strata,
+    hidden_copies,
+    undefined_segments,
+    untested,
+)
+from .fit import extreme_units, worse_than_constant
+from .leakage import interpolated_rows, training_rows
+from .rows import (
+    check_coverage,
+    lost_classes,
+    narrow_folds,
+    rare_classes,
+    shared_subjects,
+    supervision,
+)
 
 
 def check_rows(studies: list[Study]) -> list[Study]:

@@ -1,15 +1,25 @@
-"""Checks of how each feature was conditioned."""
+"""Checks of each feature's estimates: its conditioning, its copies and its NaNs."""
+
+from collections.abc import Hashable
+
+import numpy as np
 
 from .._conditioning.sampler import Context
-from .._data.features import list_names
-from .._inference.estimates import Caveat, Estimate
+from .._data.features import join, list_names
+from .._holdout.study import Study
+from .._inference.estimates import Caveat, Estimate, Estimates
 from .._inference.infer import opaque_features
-from .._runtime.findings import Finding
+from .._losses import AnyLoss, ScorerLoss
+from .._regression.solver import stack
+from .._runtime.exceptions import Finding
 
 MIN_PERMUTED_FRACTION = 0.5  # the importance falls in proportion
 # A feature that others determine does add nothing to them, however far its donors.
 _MAX_REDUNDANCY = 0.99
 _MAX_MISMATCH = 0.4  # beyond what chance does to the importance of a small table
+
+_DETERMINED = 0.999  # leaves nothing but rounding error
+_PASTED_COLUMNS = 24  # more would bury the message
 
 
 def check_features(
@@ -92,4 +102,89 @@ def _caveats(
             caveat.value,
         )
         for caveat, features in by_cause.items()
+    ]
+
+
+def hidden_copies(study: Study, estimates: Estimates) -> list[Finding]:
+    """Looser groups are usual among correlated features. The result names those."""
+    features = study.features
+    groups = [one.features for one in estimates.together if one.are_copies]
+    if not groups:
+        return []
+    # The user's own groups are in it too, as it replaces their argument.
+    pasted = join(features, groups).groups
+    is_short = sum(map(len, pasted.values())) <= _PASTED_COLUMNS
+    names = list_names(features.names[j] for group in groups for j in group)
+    message = (
+        f"The features {names} are all but determined by one another (copies, totals, "
+        "one-hot columns or an ID), so their own importances hide that they matter "
+        "together. Use cluster_importance, or measure them jointly with "
+        f"feature_groups={pasted if is_short else 'auto'!r}"
+    )
+    return [Finding(message)]
+
+
+def fixed_by_strata(
+    study: Study, estimates: Estimates, context: Context
+) -> list[Finding]:
+    if (strata := context.strata_partition) is None:
+        return []
+    fixed = []
+    for j, estimate in estimates.by_feature.items():
+        if estimate.conditioning.redundancy > _DETERMINED and context.used[j]:
+            values = stack(context.design.terms(context.columns_of[j], ranked=True))
+            if np.var(values - strata.means(values)) < 1 - _DETERMINED:
+                fixed.append(study.features.names[j])
+    message = (
+        f"The features {list_names(fixed)} are all but determined by the strata, so "
+        "each scores about 0 however much it matters. Use coarser strata."
+    )
+    return [Finding(message)] if fixed else []
+
+
+def untested(loss: AnyLoss, estimates: Estimates, units: str) -> list[Finding]:
+    """`units` is the word for what the standard errors count: rows or groups."""
+    if loss.target.is_opaque:
+        cause = "as the model is no classifier, regressor or survival model."
+    elif isinstance(loss, ScorerLoss):
+        cause = (
+            "as it depends on more than y and the predictions: on X, the model or the "
+            "order of the rows. For a test, pass loss=, or a scorer of predictions "
+            "alone."
+        )
+    elif loss.is_resampled and _lacks_errors(estimates, 0):
+        cause = f"as it fails when some rows are left out. Use more {units}."
+        return [Finding(f"The scorer {loss.name} gives no standard errors, {cause}")]
+    else:
+        return []
+    return [Finding(f"The scorer {loss.name} gives no errors or p-values, {cause}")]
+
+
+def _lacks_errors(estimates: Estimates, k: int) -> bool:
+    errors = [estimate.errors[k] for estimate in estimates.by_feature.values()]
+    return not estimates.degrees[k] or bool(np.isnan(errors).any())
+
+
+def undefined_segments(
+    loss: AnyLoss, labels: list[Hashable], estimates: Estimates, units: str
+) -> list[Finding]:
+    undefined, few = [], []
+    for k, label in enumerate(labels, 1):
+        if any(np.isnan(one.parts[k]).any() for one in estimates.by_feature.values()):
+            undefined.append(label)
+        elif _lacks_errors(estimates, k) and not isinstance(loss, ScorerLoss):
+            few.append(label)
+    causes = [
+        (
+            undefined,
+            "have NaN for importances: none of their rows was judged, or the scoring "
+            "is undefined on them, as one that compares classes is within a class. "
+            "Merge them, or use a loss per row, such as 'neg_brier_score'.",
+        ),
+        (few, f"have too few {units} for a p-value. Merge them with others."),
+    ]
+    return [
+        Finding(f"For {loss.name}, the segments {list_names(labels)} {cause}")
+        for labels, cause in causes
+        if labels
     ]

@@ -1,12 +1,14 @@
-"""Checks of the rows that a model is judged on."""
+"""Checks of the rows and the folds that a model is judged on."""
 
 import numpy as np
 
 from .._data.features import list_names
+from .._data.table import Table
 from .._data.target import Target
-from .._holdout.study import Study
+from .._holdout.splits import Splits, is_forward
+from .._holdout.study import Fold, Study, is_narrow
 from .._models.bags import OutOfBagError
-from .._runtime.findings import Finding
+from .._runtime.exceptions import Finding
 
 _SELDOM_OUT_OF_BAG = 0.1  # of the rate of the class that is out-of-bag most often
 _MIN_JUDGED = 2 / 3  # of a class's rows, or of all: fewer are no fair sample of them
@@ -105,3 +107,54 @@ def supervision(steps: set[str], remedy: str) -> list[Finding]:
         f"credit. Instead, {remedy}."
     )
     return [Finding(message, ..., "a step learned from y")] if steps else []
+
+
+def shared_subjects(splits: Splits, subjects: np.ndarray | None) -> list[Finding]:
+    if subjects is None or not any(
+        np.isin(subjects[test], subjects[train]).any() for train, test in splits
+    ):
+        return []
+    remedy = (
+        "To judge on new subjects, end each fold's training rows where a group ends"
+        if is_forward(splits)
+        else "Use cv=GroupKFold(5), for one"
+    )
+    message = (
+        "cv trains on some of the groups that it holds out, so a feature that merely "
+        f"identifies the subject gets credit. {remedy}."
+    )
+    return [Finding(message, ..., "the folds share groups")]
+
+
+def narrow_folds(
+    splits: Splits,
+    folds: list[Fold],
+    table: Table,
+    feature_of: np.ndarray,
+    names: list[str],
+    was_moved: np.ndarray,
+    has_groups: bool,
+) -> list[Finding]:
+    """Values are exchanged within a fold, so what differs between folds goes unseen."""
+    if not splits or folds[0].rows.borrows:
+        return []
+    features = np.unique(feature_of[is_narrow(folds, table)])
+    # The others are unused, or have a warning of their own.
+    features = features[was_moved[features]]
+    remedy = "Pass cv=5, which shuffles sorted rows."
+    if is_forward(splits):
+        remedy = (
+            "It says what they add within one fold's period. Use fewer, longer folds."
+        )
+    elif has_groups:
+        remedy = "Put more groups in a fold."
+    message = (
+        f"The features {list_names(names[j] for j in features)} vary little within the "
+        f"folds of cv, where values are exchanged, so their importance is too low. "
+        f"{remedy}"
+    )
+    return (
+        [Finding(message, features.tolist(), "it varies little within the folds")]
+        if len(features)
+        else []
+    )

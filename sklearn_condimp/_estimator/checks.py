@@ -14,23 +14,23 @@ from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 
 from .._data.dataset import Dataset
+from .._inputs.checks import check_estimator_type, check_predicts
 from .._inputs.options import Options
 from .._losses import AnyLoss, ScorerLoss, resolve_loss
 from .._models.bags import check_has_bags
-from .._models.checks import check_estimator_type, check_predicts
-from .._models.pipeline import (
+from .._models.estimators import (
     check_keeps_rows,
+    is_bagged,
     is_search,
+    is_settled,
     layers,
     resamplers,
+    task_of,
+    transforms_target,
     unwrap_template,
 )
-from .._models.refit import is_settled
+from .._models.response import read_target
 from .._models.routing import declines_weights
-from .._models.target import read_target
-from .._models.tasks import task_of
-from .._models.transformed import transforms_target
-from .._models.trees import is_bagged
 
 _BAG_PARAMETERS = ("bootstrap", "max_samples")
 USE_CV = "pass cv=5 to judge it on held-out rows"

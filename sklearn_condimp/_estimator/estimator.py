@@ -30,19 +30,15 @@ from .._data.features import (
     check_positions,
     is_auto,
 )
-from .._inputs.options import Options, check_share
-from .._inputs.request import Request
+from .._inputs.options import Options, Request, check_share
 from .._losses import LossFunction
 from .._method import measure
 from .._migrations import upgraded
-from .._models.pipeline import unwrap_template
-from .._models.routing import requested_fit_params
-from .._models.scoring import own_score
-from .._runtime.findings import warn_of
-from .._selection.elimination import eliminate
-from .._selection.goal import Goal, check_goal
-from .refits import Refits
-from .training import Training
+from .._models.estimators import unwrap_template
+from .._models.routing import own_score, requested_fit_params
+from .._runtime.exceptions import warn_of
+from .._selection.elimination import Goal, check_goal, eliminate
+from .training import Refits, Training
 
 
 def _delegated(method: str) -> Any:

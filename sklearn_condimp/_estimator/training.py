@@ -1,9 +1,9 @@
 """Steps 1 and 2 for a model that is yet to be fitted: on all rows, and per fold."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.base import clone
@@ -13,24 +13,25 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from .._data.containers import Container, as_rows, take_rows
 from .._data.dataset import Dataset
-from .._data.features import check_positions, column_names, group_columns
+from .._data.features import check_positions, column_names, group_columns, list_names
 from .._data.table import Table
 from .._diagnostics.diagnose import check_out_of_bag, check_rows
 from .._holdout.choose import cross_validated, out_of_bag, with_copies
 from .._holdout.splits import Splits, keep_together, make_splits
 from .._holdout.study import Study
+from .._inputs.checks import check_model
 from .._inputs.options import Options, draw_seed
 from .._method import with_auto_groups
 from .._models.bags import OutOfBagError
-from .._models.checks import check_model
-from .._models.fit_params import FitParams
-from .._models.pipeline import unwrap
-from .._models.refit import fit_clone, seeded
-from .._models.subset import Filling, Subset
-from .._models.target import read_target
+from .._models.estimators import seeded, unwrap
+from .._models.response import read_target
 from .checks import USE_CV, check_refittable, check_target, check_template
+from .fitting import FitParams, fit_clone
+from .subset import Filling, Subset, column_references, inner_widths, runs_unknown_code
 
 _N_FOLDS = 5  # as in scikit-learn
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -155,3 +156,92 @@ class Training:
             is_shuffled = self.subset and self.subset.filling is Filling.SHUFFLED
             study = out_of_bag(model, *shared, USE_CV, replays=not is_shuffled)
         return check_rows([study])[0]
+
+
+class Refits:
+    """`model` is the fit of `training`. Each `kept` holds positions of its features."""
+
+    def __init__(self, training: Training, model: Any) -> None:
+        self.training, self.model = training, model
+        classes = getattr(model, "classes_", None)
+        self.classes = classes.tolist() if isinstance(classes, np.ndarray) else []
+        self.is_fit_positional = self._refers_to_columns(training.fit_params.settings())
+        self.widths = self._widths(model)
+        self.fillings = list(Filling)
+        if self.is_fit_positional or self._refers_to_columns([training.template]):
+            self.fillings.remove(Filling.NOTHING)
+        # The latest round's model, which often is that of the selection.
+        self._latest: dict[bytes, Any] = {}
+
+    def study(self, kept: np.ndarray) -> Study:
+        def judge(training: Training) -> Study:
+            # Folds need no fit on all rows, unless it is to show shifted positions.
+            if training.splits and not self.widths:
+                return training.study(self.model)
+            study = training.study(model := self._fit(training))
+            self._latest = {kept.tobytes(): model}
+            return study
+
+        return self._on_features(kept, judge)
+
+    def fit(self, kept: np.ndarray) -> Any:
+        if kept.tobytes() in self._latest:
+            return self._latest[kept.tobytes()]
+        return self._on_features(kept, self._fit)
+
+    def _refers_to_columns(self, values: list[Any]) -> bool:
+        return any(list(column_references(value, self.classes)) for value in values)
+
+    def _widths(self, model: Any) -> list[Any]:
+        return inner_widths(model, self.classes, self.is_fit_positional)
+
+    def _fit(self, training: Training) -> Any:
+        model = training.fit()
+        assert training.subset
+        if self.widths and training.subset.filling is Filling.CONSTANTS:
+            is_wrapped = type(model) is not type(self.model)
+            if self._widths(model[-1] if is_wrapped else model[1:]) != self.widths:
+                raise ValueError("Constants have shifted the columns of a later step.")
+        return model
+
+    def _on_features(self, kept: np.ndarray, work: Callable[[Training], T]) -> T:
+        """Do `work` with the first filling of the dropped columns that the model takes.
+
+        Only trying can tell: a count may exceed the columns, or a step need a spread.
+        """
+        data, features = self.training.data, self.training.data.features
+        mask = np.isin(features.of_column, kept)
+        traps_nan = runs_unknown_code(self.training.template)
+        for filling in self.fillings:
+            subset = Subset(data.X, mask, filling, traps_nan)
+            training = replace(
+                self.training,
+                data=replace(
+                    data, X=subset.take(data.X), features=features.subset(kept)
+                ),
+                options=self._options(kept),
+                subset=subset,
+            )
+            try:
+                with subset.quietly():
+                    return work(training)
+            except Exception as error:  # one of another cause comes again in the end
+                failure = error
+        failure.add_note(
+            "n_features_to_select was refitting the model on just "
+            f"{list_names(features.names[j] for j in kept)}, with constants or "
+            "shuffled values in place of the others. If a step needs certain columns, "
+            "name them in always_keep."
+        )
+        raise failure
+
+    def _options(self, kept: np.ndarray) -> Options:
+        options, features = self.training.options, self.training.data.features
+        if not isinstance(options.condition_on, Mapping):
+            return options
+        forced = {
+            features.names[feature]: [features.names[j] for j in others if j in kept]
+            for feature, others in options.forced_sets(features).items()
+            if feature in kept
+        }
+        return replace(options, condition_on=forced)

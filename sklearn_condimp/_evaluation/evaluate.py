@@ -8,10 +8,9 @@ import numpy as np
 
 from .._conditioning.sampler import Sampler
 from .._core.records import Sums
-from .._data.segments import Segments
-from .._holdout.folds import Fold
-from .._holdout.study import Study
-from .._inputs.request import Request
+from .._data.dataset import Segments
+from .._holdout.study import Fold, Study
+from .._inputs.options import Request
 from .._losses import AnyLoss, Loss, attempt
 from .._losses.per_row import MeanSquaredError
 from .per_tree import Changes, TreePass, run_trees

@@ -16,11 +16,10 @@ from .._core.matrix import Matrix
 from .._core.records import Sums
 from .._core.walk import Walk
 from .._data.containers import Container, take_rows
-from .._data.segments import Segments
-from .._holdout.folds import Rows
+from .._data.dataset import Segments
+from .._holdout.study import Rows
 from .._losses import Loss
-from .._models.inputs import Inputs
-from .._models.space import Space
+from .._models.inputs import Inputs, Space
 from .._models.trees import Tree
 from .._runtime.parallel import in_order, workers_for
 

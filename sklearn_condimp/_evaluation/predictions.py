@@ -10,7 +10,7 @@ from sklearn.utils.parallel import delayed
 from .._core.exchange import Exchange
 from .._core.matrix import Matrix
 from .._data.containers import Container
-from .._holdout.folds import Fold
+from .._holdout.study import Fold
 from .._losses import AnyLoss, Loss, ScorerLoss, attempt
 from .._models.inputs import Inputs
 from .._models.response import Response, respond

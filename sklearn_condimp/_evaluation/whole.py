@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._core.records import Sums
-from .._data.segments import Segments
+from .._data.dataset import Segments
 from .._losses import AnyLoss, Loss, ScorerLoss, StoredScore, attempt
 from .per_tree import Changes
 from .predictions import Advance, DrawnDonors, Submodel, draw, predict, scores

@@ -8,8 +8,7 @@ import numpy as np
 
 from .._data.containers import take_rows
 from .._data.copies import find_copies
-from .._data.dataset import Dataset
-from .._data.partition import Partition
+from .._data.dataset import Dataset, Partition
 from .._data.table import Table
 from .._data.target import Target
 from .._inputs.options import Options
@@ -22,14 +21,12 @@ from .._models.bags import (
     check_training_data,
     with_bags,
 )
+from .._models.estimators import check_keeps_rows, is_bagged, transforms_target, unwrap
 from .._models.model import read_model
-from .._models.pipeline import check_keeps_rows, reached_inputs, unwrap
-from .._models.target import read_target
-from .._models.transformed import transforms_target, unwrap_transformed
-from .._models.trees import is_bagged
-from .folds import Fold, Rows, is_narrow
+from .._models.pipeline import reached_inputs
+from .._models.response import read_target, unwrap_transformed
 from .splits import Splits, is_forward
-from .study import Study
+from .study import Fold, Rows, Study, is_narrow
 
 # Among fewer rows even neighbours are far apart, which inflates the importance more
 # than donors that the tree was grown on deflate it.

@@ -18,9 +18,9 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.multiclass import type_of_target
 
 from .._data.copies import content_order
+from .._data.dataset import read_labels
 from .._data.table import Table
-from .._data.target import read_labels
-from .._models.refit import takes_groups
+from .._models.routing import takes_groups
 
 Splits = Sequence[tuple[np.ndarray, np.ndarray]]
 

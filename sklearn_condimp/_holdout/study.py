@@ -1,8 +1,10 @@
 """The models, the rows that judge them and the loss: all that steps 3 to 7 need."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy import sparse
+from scipy.special import fdtrc
 
 from .._data.dataset import Dataset
 from .._data.features import Features
@@ -10,14 +12,79 @@ from .._data.table import Table
 from .._data.target import Target
 from .._inputs.options import Options
 from .._losses import AnyLoss
-from .._runtime.findings import Finding
-from .._runtime.lazy import lazy
-from .folds import Fold
+from .._models.bags import out_of_bag
+from .._models.model import Model
+from .._models.trees import Link, Tree
+from .._runtime.exceptions import Finding
+from .._runtime.parallel import lazy
 from .splits import Splits
 
 # Of the rows. Weighing so few up moves an importance by less than its noise, and would
 # cost a second pass over the bags.
 _FEW_COPIES = 0.04
+
+_MIN_SPREAD_IN_FOLDS = 0.5  # of a column's variance; importances shrink with it
+_BY_CHANCE = 1e-5  # keeps a wide table with small folds silent
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows that a tree is judged on: `held_out`, or else its out-of-bag ones."""
+
+    held_out: np.ndarray | None
+    # Out-of-bag only: which of the training rows have weight, and so are in the table.
+    kept: np.ndarray
+    # Where heavy rows are rarely out-of-bag, the others are no fair sample of donors.
+    uneven: bool = False
+    borrows: bool = False  # whether all rows serve as donors, and not only the judged
+    copies: np.ndarray | None = None  # out-of-bag only: a label per training row
+
+    @property
+    def has_fixed_pool(self) -> bool:
+        return self.borrows or self.held_out is not None
+
+    def judged(self, tree: Tree) -> np.ndarray:
+        if self.held_out is not None:
+            return self.held_out
+        mask = out_of_bag(tree, len(self.kept), self.copies)
+        return np.flatnonzero(mask if self.kept.all() else mask[self.kept]).astype(
+            np.int32
+        )
+
+    def everyone(self) -> np.ndarray:
+        """The rows that any tree may be judged on."""
+        if self.held_out is not None:
+            return self.held_out
+        return np.arange(np.count_nonzero(self.kept), dtype=np.int32)
+
+    def pool(self, judged: np.ndarray) -> np.ndarray:
+        """The rows among which values are exchanged."""
+        if not self.borrows:
+            return judged
+        return np.arange(np.count_nonzero(self.kept), dtype=np.int32)
+
+
+@dataclass(frozen=True)
+class Fold:
+    model: Model
+    rows: Rows
+    link: Link | None = None  # from the model's predictions to those that are judged
+
+    def coverage(self, n_rows: int) -> np.ndarray:
+        """The number of trees that judge each row (for other models, 0 or 1)."""
+        counts = np.zeros(n_rows, dtype=np.int32)
+        if self.rows.held_out is not None:
+            counts[self.rows.held_out] = max(1, len(self.model.trees))
+        else:
+            for tree in self.model.trees:
+                counts[self.rows.judged(tree)] += 1
+        return counts
+
+    def n_judged(self) -> int:
+        """About how many rows one tree, or else the model, is judged on."""
+        if self.rows.held_out is not None:
+            return len(self.rows.held_out)
+        return len(self.rows.judged(self.model.trees[0]))
 
 
 @dataclass(frozen=True)
@@ -71,3 +138,53 @@ class Study:
     def judged_share(self) -> float:
         """Of the rows: those that judge one tree, or one fold's model."""
         return float(np.mean([f.n_judged() for f in self.folds])) / len(self.weights)
+
+
+def regroup(study: Study, features: Features) -> Study:
+    """The study with `features`, each of which is a union of its own."""
+    new_of_old = features.of_column[[columns[0] for columns in study.features.columns]]
+    folds = [
+        replace(fold, model=_regroup_model(fold.model, features, new_of_old))
+        for fold in study.folds
+    ]
+    return replace(study, data=replace(study.data, features=features), folds=folds)
+
+
+def _regroup_model(model: Model, features: Features, new_of_old: np.ndarray) -> Model:
+    inputs, booster = replace(model.inputs, columns=features.columns), model.booster
+    if booster:
+        feature_of = new_of_old[booster.feature_of]
+        booster = replace(booster, inputs=inputs, feature_of=feature_of)
+    return replace(
+        model,
+        inputs=inputs,
+        space=replace(model.space, feature_of=new_of_old[model.space.feature_of]),
+        visible=np.unique(new_of_old[model.visible]),
+        booster=booster,
+    )
+
+
+def is_narrow(folds: list[Fold], table: Table) -> np.ndarray:
+    """Per column, whether it varies little within the folds, by an F test."""
+    moments = []
+    for fold in folds:
+        values = table.values[fold.rows.held_out].astype(np.float64)
+        counts = np.full(values.shape[1], values.shape[0])
+        if sparse.issparse(values):
+            values = sparse.csr_array(values)
+        else:
+            counts = np.isfinite(values).sum(axis=0)
+            values[~np.isfinite(values)] = 0
+        moments.append((counts, values.sum(axis=0), (values**2).sum(axis=0)))
+    counts, sums, squares = np.array(moments).transpose(1, 0, 2)
+    n_rows, n_folds = counts.sum(axis=0), (counts > 0).sum(axis=0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        within = np.maximum(np.nansum(squares - sums**2 / counts, axis=0), 0)
+        total = squares.sum(axis=0) - sums.sum(axis=0) ** 2 / n_rows
+        variance = within / (n_rows - n_folds)
+        ratio = (total - within) / (n_folds - 1) / variance
+        return (
+            (total > 1e-13 * squares.sum(axis=0))
+            & (variance < _MIN_SPREAD_IN_FOLDS * total / (n_rows - 1))
+            & (fdtrc(n_folds - 1, n_rows - n_folds, ratio) < _BY_CHANCE)
+        )

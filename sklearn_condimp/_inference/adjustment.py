@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.partition import Partition
+from .._data.dataset import Partition
 from .._regression.design import Design
 from .._regression.solver import Regression
-from .._runtime.lazy import lazy
+from .._runtime.parallel import lazy
 from .variance import Noise
 
 # Vectors of random signs, which measure the subjects' degrees of freedom to about 3%:

@@ -12,12 +12,11 @@ from .._conditioning.index import predict
 from .._conditioning.sampler import Context
 from .._data.dataset import Dataset
 from .._data.scales import Scale, level_names, read_scale
-from .._data.survival import Times, restricted_times
-from .._data.target import Target
+from .._data.target import Target, Times, restricted_times
 from .._regression.design import MAX_DUMMIES
 from .._regression.screening import DEFAULT_THRESHOLD
 from .._regression.solver import spread, stack, standardize
-from .._runtime.lazy import lazy
+from .._runtime.parallel import lazy
 from .adjustment import Adjustment, Fits
 from .curves import fit_curve
 from .estimates import Effect

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._conditioning.sampler import Conditioning
-from .._data.segments import Segments
+from .._data.dataset import Segments
 from .._losses import AnyLoss
 
 

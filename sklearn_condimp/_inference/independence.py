@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._data.partition import Partition
+from .._data.dataset import Partition
 from .._regression.bases import LEAF_HEIGHT, TALL, Trees, gaussians, most_centres
 from .._regression.design import Design, encode_column
 from .._regression.screening import has_weak_predictors, leading_columns, local_first

@@ -9,7 +9,7 @@ from .._core.records import Sums
 from .._evaluation.evaluate import Evaluation
 from .._evaluation.per_tree import Changes
 from .._holdout.study import Study
-from .._inputs.request import Request
+from .._inputs.options import Request
 from .._losses import Loss
 from .._runtime.parallel import one_blas_thread
 from .errors import StandardErrors, refit_inflation

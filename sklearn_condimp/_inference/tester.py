@@ -18,8 +18,7 @@ from .._regression.screening import (
     select_columns,
 )
 from .._regression.solver import Rows, stack, standardize
-from .._runtime.lazy import lazy
-from .._runtime.parallel import deal, in_order, one_blas_thread, workers_for
+from .._runtime.parallel import deal, in_order, lazy, one_blas_thread, workers_for
 from .effects import EffectFitter, most_terms
 from .estimates import Effect
 from .independence import MAX_OUTPUTS, NOTABLE, Evidence, Sample, independence_test

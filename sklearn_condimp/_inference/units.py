@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtr
 
-from .._data.partition import Partition
-from .._runtime.lazy import lazy
+from .._data.dataset import Partition
+from .._runtime.parallel import lazy
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import fdtrc
 
-from .._data.partition import Partition
+from .._data.dataset import Partition
 from .._regression.solver import ROUNDING, orthonormal
-from .._runtime.lazy import lazy
+from .._runtime.parallel import lazy
 from .series import bartlett_factor
 
 # A robust variance under the classical one is believed as far as its own relative

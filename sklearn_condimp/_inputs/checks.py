@@ -1,17 +1,25 @@
-"""Check a fitted model, and the table against it."""
+"""Refuse a model that cannot be measured, or a table that is not its own."""
 
+from collections.abc import Hashable
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_scalar
+from sklearn.utils.validation import check_is_fitted
 
 from .._data.containers import as_rows
 from .._data.dataset import Dataset
-from .._data.features import check_positions, group_columns
+from .._data.features import (
+    check_positions,
+    column_labels,
+    column_names,
+    group_columns,
+    list_names,
+)
 from .._losses import is_sklearn_scorer
 from .._models.adapters import as_estimator
-from .._models.checks import check_model, check_scorable, input_names
+from .._models.estimators import is_identity, is_instance, task_of, unwrap
 from .options import Options
 
 
@@ -41,3 +49,87 @@ def check_data(
         estimator = as_estimator(estimator)
     features = group_columns(input_names(estimator, X), options.feature_groups)
     return Dataset.read(X, y, features, **rows)
+
+
+def check_estimator_type(estimator: Any) -> None:
+    if isinstance(estimator, type) or not hasattr(estimator, "__sklearn_tags__"):
+        raise TypeError(
+            f"estimator must be an instance of a scikit-learn estimator, got "
+            f"{estimator!r}. A model of your own can inherit from BaseEstimator."
+        )
+
+
+def check_predicts(final: Any) -> None:
+    if is_identity(final) or task_of(final) is None:
+        raise TypeError(
+            f"{type(final).__name__} is not supported: it predicts no target. Pass a "
+            "classifier or a regressor, such as a RandomForestRegressor. Or call "
+            "conditional_permutation_importance with oob=False and a scorer."
+        )
+
+
+def _check_fitted(final: Any) -> None:
+    # A loaded CatBoost model has none of the attributes that scikit-learn looks for.
+    if not (is_instance(final, "catboost", "CatBoost") and final.is_fitted()):
+        check_is_fitted(final)
+
+
+def check_model(estimator: Any) -> None:
+    """Refuse all but a fitted classifier or regressor."""
+    check_estimator_type(estimator)
+    final = unwrap(estimator)[1]
+    check_predicts(final)
+    _check_fitted(final)
+    if not hasattr(final, "predict"):
+        raise TypeError(
+            f"{type(final).__name__} cannot predict. Pass a model that can; a search "
+            "needs refit=True."
+        )
+
+
+def check_scorable(estimator: Any) -> None:
+    """With a scorer and held-out rows, any fitted object will do."""
+    if isinstance(estimator, type | str | None):
+        check_estimator_type(estimator)
+    if hasattr(estimator, "__sklearn_tags__"):
+        final = unwrap(estimator)[1]
+        if is_identity(final) or task_of(final):
+            check_model(estimator)
+        elif hasattr(final, "fit"):
+            check_is_fitted(final)
+
+
+def input_names(estimator: Any, X: Any) -> list[str]:
+    """The names of X's columns, which must be those that the model was fitted on."""
+    steps, final = unwrap(estimator)
+    # A Pipeline that starts with "passthrough" does not know its own input.
+    reader = estimator if hasattr(estimator, "n_features_in_") else [*steps, final][0]
+    n_expected = getattr(reader, "n_features_in_", X.shape[1])
+    if is_instance(reader, "catboost", "CatBoost"):
+        n_expected = len(reader.feature_names_)  # once loaded, it counts 0
+    if X.shape[1] != n_expected:
+        raise ValueError(
+            f"X has {X.shape[1]} features, but the model is expecting {n_expected} "
+            "features as input. Pass the columns that it was fitted on."
+        )
+    names = column_names(X, X.shape[1])
+    fitted = [str(name) for name in getattr(reader, "feature_names_in_", names)]
+    # Some versions of LightGBM make these up for an array.
+    if fitted in (names, [f"Column_{j}" for j in range(len(names))]):
+        return names
+    labels = column_labels(X)
+    if not labels:
+        return fitted
+    spelt = [_as_text(label) for label in labels]
+    # LightGBM stores an underscore for each space.
+    if fitted not in (spelt, [name.replace(" ", "_") for name in spelt]):
+        raise ValueError(
+            f"X has the feature names {list_names(spelt)}, but the model was fitted on "
+            f"{list_names(fitted)}. Pass the same columns in the same order."
+        )
+    return names
+
+
+def _as_text(label: Hashable) -> str:
+    """A label as boosters record it: a number as text, a MultiIndex's levels joined."""
+    return " ".join(map(str, label)) if isinstance(label, tuple) else str(label)

@@ -1,6 +1,6 @@
 """The options that the entry points share, with their defaults and their checks."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any
@@ -10,7 +10,8 @@ from sklearn.base import is_regressor
 from sklearn.metrics import get_scorer_names
 from sklearn.utils import check_random_state, check_scalar
 
-from .._data.features import FeatureGroups, Features, read_groups
+from .._data.dataset import Dataset, Segments
+from .._data.features import FeatureGroups, Features, Key, check_positions, read_groups
 from .._losses import LOSSES, LossFunction, is_sklearn_scorer
 
 PUBLISHED_RULES = ("permimp", "party")
@@ -244,3 +245,38 @@ def _check_forced_size(n_columns: int) -> None:
             f"condition_on takes at most {MAX_FORCED_COLUMNS} columns per feature, got "
             f"{n_columns}. Name fewer, or leave it None to choose them by association."
         )
+
+
+@dataclass(frozen=True)
+class Request:
+    features: np.ndarray | None = None  # ascending positions; None: all
+    segments: Segments | None = None  # over the rows as they were given
+    per_row: bool = False
+    needs_errors: bool = True  # if not, none is resampled for, and none is missed
+    needs_tests: bool = True  # if not, a p-value is that of the importance by its error
+    is_final: bool = False  # a user reads the result, so it has effects and joint tests
+    will_select: bool = False  # so one of any copies will be kept anyway
+
+    @classmethod
+    def read(
+        cls,
+        data: Dataset,
+        features: Sequence[Key] | None = None,
+        segments: Any = None,
+        per_row: bool = False,
+    ) -> "Request":
+        check_scalar(per_row, "per_row", (bool, np.bool_))
+        check_positions(data.X, {"features": features})
+        found = None if features is None else data.features.find(features, "features")
+        if found == []:
+            raise ValueError(
+                "features is empty. Name at least one, or pass None for all."
+            )
+        positions = None if found is None else np.array(found)
+        return cls(
+            positions, Segments.read(segments, data.X.shape[0]), per_row, is_final=True
+        )
+
+    def wants_effects(self, options: Options) -> bool:
+        """They need the learner's prediction of the feature."""
+        return self.is_final and options.conditioning == "matched"

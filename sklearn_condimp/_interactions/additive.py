@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from .._data.partition import Partition
+from .._data.dataset import Partition
 from .._inference.adjustment import Adjustment
 from .._inference.series import follows_recent_rows, is_sort_key
 from .._regression.design import Design
 from .._regression.solver import ROUNDING, Regression, Rows, orthonormal, stack
-from .._runtime.lazy import lazy
+from .._runtime.parallel import lazy
 from .terms import Blocks
 
 # A prior with a deviation of 2.5 in the log-odds. It keeps the fit finite where terms

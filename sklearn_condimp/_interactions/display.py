@@ -6,7 +6,7 @@ import numpy as np
 
 from .._inference.independence import NOTABLE
 from .._results.plots.layout import LITERAL, wrap
-from .._runtime.extras import import_extra
+from .._runtime.exceptions import import_extra
 
 _MAX_PAIRS = 20  # more would not fit a page
 _NAME_WIDTH = 40  # characters, beyond which a name would squeeze the panel

@@ -20,13 +20,12 @@ from .._inputs.checks import check_data, check_estimator
 from .._inputs.options import Options
 from .._losses import Loss
 from .._method import study_model
+from .._models.estimators import task_of
 from .._models.objectives import gives_probabilities
 from .._models.response import offers
-from .._models.tasks import task_of
 from .._regression.solver import spread, standardize
-from .._runtime.findings import warn_of
-from .._runtime.parallel import in_threads, one_blas_thread, workers_for
-from .._runtime.progress import Progress
+from .._runtime.exceptions import warn_of
+from .._runtime.parallel import Progress, in_threads, one_blas_thread, workers_for
 from .additive import Outcome
 from .effects import contrast, curves
 from .reliance import Predictions, Surrogate, importance

@@ -10,7 +10,7 @@ from .._data.features import list_names
 from .._inputs.options import check_share
 from .._losses import LOSSES
 from .._results.base import REPR_ROWS, aligned, format_pvalue, number_format
-from .._runtime.extras import import_extra
+from .._runtime.exceptions import import_extra
 from .display import InteractionDisplay, PairDisplay
 
 

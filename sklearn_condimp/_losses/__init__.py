@@ -9,8 +9,6 @@ from sklearn.metrics import get_scorer_names
 from .._data.target import Target
 from .._models.objectives import gives_probabilities
 from .._models.response import offers
-from .custom import LossFunction, StoredScore, UserLoss, stored_score
-from .identity import known_loss, sklearn_name
 from .loss import LOSSES, Loss
 from .per_row import (
     BalancedMisclassification,
@@ -19,9 +17,16 @@ from .per_row import (
     Misclassification,
 )
 from .rankings import Concordance
-from .reading import TakeRows, attempt, response_of
+from .recognition import TakeRows, attempt, known_loss, response_of, sklearn_name
 from .scale import censored_times, check_scale
-from .scorer import ScorerLoss, is_sklearn_scorer
+from .scorer import (
+    LossFunction,
+    ScorerLoss,
+    StoredScore,
+    UserLoss,
+    is_sklearn_scorer,
+    stored_score,
+)
 
 __all__ = [
     "LOSSES",

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._core.concordance import weight_before
-from .._data.survival import Times
-from .._data.target import Target
+from .._data.target import Target, Times
 from .loss import Loss
 
 _TIED_RISKS = 1e-8  # as in scikit-survival

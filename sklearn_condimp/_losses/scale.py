@@ -4,12 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .._data.survival import Times
-from .._data.target import Target
+from .._data.target import Target, Times
 from .._models.objectives import Objective, Scale, may_have_offset, objectives
 from .._models.response import respond
-from .identity import is_sklearn_metric
-from .reading import TakeRows, attempt
+from .recognition import TakeRows, attempt, is_sklearn_metric
 
 # Words in the names of the metrics that read a prediction's size, not just its rank.
 _OF_SIZES = ("brier", "d2_", "deviance", "error", "log_loss", "r2", "variance")

@@ -8,23 +8,27 @@ from scipy import sparse
 
 from .._core.matrix import Matrix
 from .._core.walk import Walk
-from .._data.containers import Container, stack_exchanges, take_rows
+from .._data.columns import Kind, read_column
+from .._data.containers import Container, get_column, stack_exchanges, take_rows
 from .._data.features import Features
-from .._data.table import Table, kernel_layout
+from .._data.table import Table, cast, kernel_layout, quantiles
 from .._data.target import Target
 from .adapters import read_ensemble
 from .booster import Booster, read_booster
-from .ensemble import TreeEnsemble
-from .inputs import Inputs, checked_rows
-from .missing import missing_codes
-from .pipeline import chain_sources, reached_inputs, unwrap
-from .resolution import blurred_columns
+from .estimators import is_bagged, is_plain_forest, unwrap
+from .inputs import Inputs, Space, affine_slopes, checked_rows
+from .pipeline import chain_sources, missing_codes, reached_inputs
 from .response import Response, offers, respond
-from .space import Space, affine_slopes
-from .trees import Tree, is_bagged, is_plain_forest
+from .trees import Tree, TreeEnsemble
 
 _CHECKED_ROWS = 256  # any rule that changes 2% of the predictions shows in these
 _WALKED_TREES = 8  # of a forest with categories, whose rules are private
+
+# The trees cast X to float32, and then split no neighbours that are closer than this.
+RESOLUTION = 1e-7
+# Of a column's spread. So much is lost by cutting an even column into 60 steps.
+_MAX_BLUR = 0.01
+_ARITHMETIC_ERROR = 1e-14  # of a number's size: 0.1 + 0.2 is meant to equal 0.3
 
 
 @dataclass(frozen=True)
@@ -203,3 +207,35 @@ def _is_average(model: Model, target: Target, response: Response | None) -> bool
         if not (np.abs(ours - theirs) <= tolerance).all():
             return False
     return True
+
+
+def blurred_columns(X: Container, seen: Table) -> np.ndarray:
+    """Return the positions of the columns of X that `seen`, the trees' view, blurs."""
+    if sparse.issparse(X):
+        return np.arange(0)
+    # Only a column whose values are on average about one step apart needs a sort.
+    cuts, n_rows = quantiles(seen.values), X.shape[0]
+    low, high = cuts[[len(cuts) // 4, -len(cuts) // 4]].astype(np.float64)
+    steps = np.maximum(np.finfo(np.float32).eps * np.abs(low), RESOLUTION)
+    is_wide = (high - low > n_rows * steps) | seen.unordered
+    columns = np.flatnonzero(~is_wide)
+    read = (read_column(get_column(X, j)) for j in columns.tolist())
+    return columns[
+        [one.kind is Kind.NUMBER and _is_blurred(one.values) for one in read]
+    ]
+
+
+def _is_blurred(values: np.ndarray) -> bool:
+    """Whether the runs of `values` that no split can part hide much of them."""
+    if not len(values):
+        return False
+    values = np.sort(values.astype(np.float64))
+    starts = np.append(True, np.diff(cast(values)) > RESOLUTION)
+    runs = np.cumsum(starts) - 1
+    offsets = values - values[starts][runs]
+    blur = np.std(offsets - (np.bincount(runs, offsets) / np.bincount(runs))[runs])
+    least = _ARITHMETIC_ERROR * np.abs(values).max()
+    # Between the quartiles, since a code such as 0 among timestamps is no spread.
+    spread = values[3 * len(values) // 4] - values[len(values) // 4]
+    spread = spread if spread > least else values[-1] - values[0]
+    return bool(spread > least and blur > _MAX_BLUR * spread)

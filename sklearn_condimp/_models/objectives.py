@@ -9,9 +9,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from .adapters import lightgbm, xgboost
-from .members import members
-from .pipeline import unwrap
-from .tasks import is_instance
+from .estimators import is_instance, members, unwrap
 
 
 class Scale(Enum):

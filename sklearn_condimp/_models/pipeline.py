@@ -1,10 +1,11 @@
-"""The steps of a model, and which input column each of their outputs comes from."""
+"""Trace the user's columns, and their codes for a gap, through a model's steps."""
 
-from collections import UserList
+from collections import UserList, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn import preprocessing
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.compose import ColumnTransformer
@@ -14,6 +15,15 @@ from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import get_tags
 
+from .._data.columns import is_missing
+from .._data.containers import Container
+from .._data.table import ABSENT, MissingCodes
+from .adapters import lightgbm, xgboost
+from .estimators import (
+    is_identity,
+    members,
+    unwrap,
+)
 from .restore import RestoreColumns
 
 # Matched by exact type: a subclass may do anything in `transform`.
@@ -27,80 +37,6 @@ _ONE_TO_ONE = (
     preprocessing.RobustScaler,
     preprocessing.StandardScaler,
 )
-
-
-def is_identity(step: Any) -> bool:
-    return step is None or (isinstance(step, str) and step == "passthrough")
-
-
-def is_search(estimator: Any) -> bool:
-    # A FrozenEstimator forwards every attribute, but searches no more.
-    return (
-        not isinstance(estimator, FrozenEstimator)
-        and hasattr(estimator, "refit")
-        and hasattr(estimator, "estimator")
-    )
-
-
-class Layer(NamedTuple):
-    """A wrapper or the predictor, with its fit's keyword prefix and the steps ahead."""
-
-    model: Any
-    prefix: str
-    steps: list[Any]
-
-
-def layers(estimator: Any, *, fitted: bool) -> Iterator[Layer]:
-    """Each Pipeline and search from the outside in, and last the predictor.
-
-    A `fitted` search leads to its best model, and any other to its template. Only a
-    `fitted` FrozenEstimator is entered, since a fit stops at it.
-    """
-    prefix = ""
-    steps: list[Any] = []
-    while True:
-        yield Layer(estimator, prefix, steps)
-        if isinstance(estimator, Pipeline):
-            *first, (name, estimator) = estimator.steps
-            steps = steps + [step for _, step in first if not is_identity(step)]
-            prefix += f"{name}__"
-        elif isinstance(estimator, FrozenEstimator) if fitted else is_search(estimator):
-            estimator = estimator.estimator
-        elif type(estimator).__module__ == "sksurv.metrics":
-            estimator = estimator.estimator  # it replaces `score`, and fits in place
-        elif fitted and hasattr(estimator, "best_estimator_"):
-            estimator = estimator.best_estimator_
-        else:
-            return
-
-
-def unwrap(estimator: Any) -> tuple[list[Any], Any]:
-    """The preprocessing steps of a fitted model, and the predictor they lead to."""
-    *_, last = layers(estimator, fitted=True)
-    # A resampler acts during the fit alone.
-    return [step for step in last.steps if hasattr(step, "transform")], last.model
-
-
-def unwrap_template(estimator: Any) -> tuple[list[Any], Any]:
-    """The steps, resamplers too, and the predictor that a clone would fit."""
-    *_, last = layers(estimator, fitted=False)
-    return last.steps, last.model
-
-
-def resamplers(estimator: Any) -> list[str]:
-    """The class names of the steps that change the rows in a fit, done or to come."""
-    *_, last = layers(estimator, fitted=True)
-    steps = last.steps + unwrap_template(last.model)[0]
-    return [type(step).__name__ for step in steps if hasattr(step, "fit_resample")]
-
-
-def check_keeps_rows(estimator: Any, remedy: str) -> None:
-    """Refuse to judge out-of-bag a model whose trees are grown on other rows than X."""
-    if names := resamplers(estimator):
-        raise ValueError(
-            f"The rows are resampled by {' and '.join(names)}, so the trees' "
-            f"out-of-bag rows are not rows of X. Instead, {remedy}."
-        )
 
 
 def chain_sources(steps: list[Any], n_inputs: int) -> np.ndarray | None:
@@ -290,3 +226,107 @@ def _is_supervised(step: BaseEstimator) -> bool:
     if isinstance(step, SelectorMixin):
         return not (isinstance(step, VarianceThreshold) or step.get_support().all())
     return is_regressor(step) or get_tags(step).target_tags.required
+
+
+def missing_codes(estimator: Any, X: Container) -> MissingCodes:
+    columns = np.arange(X.shape[1])
+    found: MissingCodes = defaultdict(lambda: np.zeros(len(columns), dtype=bool))
+    absent = ABSENT if sparse.issparse(X) else None
+    _visit_model(estimator, _Origins(np.array([columns, columns]), absent), found)
+    return dict(found)
+
+
+class _Origins(NamedTuple):
+    """What a step's input has kept of the user's table."""
+
+    # (2, n_columns): the user's column whose values are intact in each, and the one
+    # whose zeros are. -1 stands for none.
+    columns: np.ndarray
+    absent: object  # the user's cells that it leaves out; None if it is dense
+
+    def take(self, columns: Any) -> "_Origins":
+        return self._replace(columns=self.columns[:, columns])
+
+    def widened(self, reader: Any) -> "_Origins":
+        """With made-up columns after them, as in a chain or behind an unknown step."""
+        n_more = getattr(reader, "n_features_in_", 0) - self.columns.shape[1]
+        more = np.full((2, max(n_more, 0)), -1)
+        return self._replace(columns=np.hstack([self.columns, more]))
+
+    def note(self, code: object, found: MissingCodes) -> None:
+        if not is_missing(code):
+            columns = self.columns[int(code is ABSENT or code == 0)]
+            found[code][columns[columns >= 0]] = True
+
+
+def _visit_model(model: Any, origins: _Origins, found: MissingCodes) -> None:
+    steps, final = unwrap(model)
+    for step in steps:
+        origins = _visit_step(step, origins, found)
+    if xgboost.is_xgboost(final):
+        origins.note(getattr(final, "missing", None), found)
+        origins.note(origins.absent, found)
+    elif lightgbm.takes_zero_as_missing(final):
+        origins.note(0, found)
+    for member, columns in members(final):
+        _visit_model(member, origins.widened(final).take(columns), found)
+
+
+def _visit_step(step: Any, origins: _Origins, found: MissingCodes) -> _Origins:
+    """The origins of its output."""
+    if (origins.columns < 0).all():
+        return origins.take(slice(0))
+    if isinstance(step, FrozenEstimator):
+        return _visit_step(step.estimator, origins, found)
+    if isinstance(step, Pipeline):
+        for _, inner in step.steps:
+            origins = _visit_step(inner, origins, found)
+        return origins
+    origins = origins.widened(step)
+    if isinstance(step, ColumnTransformer | FeatureUnion):
+        return _visit_branches(step, origins, found)
+    # Other libraries use this name for options, such as "raise".
+    if any(base.__module__.startswith("sklearn.impute") for base in type(step).__mro__):
+        origins.note(step.missing_values, found)
+    if isinstance(step, RestoreColumns):
+        places = step.places(origins.columns.shape[1])
+        restored = np.full((2, len(places)), -1)
+        restored[:, places] = origins.columns
+        return origins._replace(columns=restored)
+    sources = step_sources(step, origins.columns.shape[1])
+    if sources is None or (sources >= origins.columns.shape[1]).any():
+        return origins.take(slice(0))
+    outputs = origins.take(sources)  # a copy
+    if not _keeps_values(step):
+        outputs.columns[: 1 if _keeps_zeros(step) else 2] = -1
+    return outputs
+
+
+def _visit_branches(step: Any, origins: _Origins, found: MissingCodes) -> _Origins:
+    if isinstance(step, FeatureUnion):
+        branches = [inner for _, inner in step.transformer_list if inner != "drop"]
+        parts = [_visit_step(inner, origins, found).columns for inner in branches]
+        # Behind a branch of unknown width, no position is known.
+        n_known = next((k for k, part in enumerate(parts) if not part.size), len(parts))
+        return origins._replace(columns=np.hstack([parts[0][:, :0], *parts[:n_known]]))
+    columns = np.full((2, max(at.stop for at in step.output_indices_.values())), -1)
+    for name, inner, selection in step.transformers_:
+        if (outputs := columns[:, step.output_indices_[name]]).size:
+            inputs = origins.take(selected_columns(step, selection))
+            traced = _visit_step(inner, inputs, found).columns
+            outputs[:] = traced if traced.shape == outputs.shape else -1
+    # A sparse output leaves out the zeros of a dense table.
+    return _Origins(columns, (origins.absent or 0) if step.sparse_output_ else None)
+
+
+def _keeps_values(step: Any) -> bool:
+    if type(step) is preprocessing.FunctionTransformer:
+        return step.func is None
+    return is_identity(step) or isinstance(step, SelectorMixin | SimpleImputer)
+
+
+def _keeps_zeros(step: Any) -> bool:
+    if type(step) is preprocessing.FunctionTransformer:
+        return step.func in (np.log1p, np.sqrt, np.cbrt, np.arcsinh)
+    centres = getattr(step, "with_mean", getattr(step, "with_centering", True))
+    return type(step) is preprocessing.MaxAbsScaler or not centres

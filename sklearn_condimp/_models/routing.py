@@ -1,9 +1,19 @@
-"""What the parts of a model have requested, under metadata routing."""
+"""Take weights and groups to the parts of a model, by metadata routing."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
+from inspect import signature
 from typing import Any
 
+from numpy.typing import ArrayLike
 from sklearn import config_context, get_config
+from sklearn.base import is_classifier
+from sklearn.dummy import DummyRegressor
+from sklearn.feature_selection import RFECV
+from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import check_scoring, get_scorer, get_scorer_names
+from sklearn.model_selection import TunedThresholdClassifierCV
+from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import (
     MetadataRequest,
     MetadataRouter,
@@ -11,11 +21,14 @@ from sklearn.utils.metadata_routing import (
     get_routing_for_object,
 )
 
-from .pipeline import unwrap_template
+from .._runtime.exceptions import warn
+from .estimators import is_search, layers, task_of, unwrap_template
 
 # Metadata is wanted, declined, wanted under another name, or not spoken of.
 Request = bool | str | None
 IN_A_FIT = ("fit", "transform", "score")  # a search scores as it fits
+
+Scorer = Callable[..., Any]
 
 
 def _consumers(routing: Any) -> Iterator[MetadataRequest]:
@@ -112,3 +125,215 @@ def has_own_requests(model: Any) -> bool:
         r for step in unwrap_template(model)[0] for r in weight_requests(step, IN_A_FIT)
     ]
     return True in ahead or whole.count(False) > ahead.count(False)
+
+
+def takes_groups(cv: Any) -> bool:
+    """scikit-learn's splitters warn of needless groups. Any other may need them."""
+    if isinstance(cv, str) or not hasattr(cv, "split"):
+        return False
+    is_foreign = not type(cv).split.__module__.startswith("sklearn.")
+    return is_foreign or bool(get_routing_for_object(cv).consumes("split", ["groups"]))
+
+
+def splits_by_group(model: Any) -> bool:
+    """Whether any part has a splitter that takes groups."""
+    return any(takes_groups(getattr(part, "cv", None)) for part, _ in _parts(model))
+
+
+def complete_requests(
+    model: Any, names: Collection[str], keeps: bool, is_asked: bool
+) -> bool:
+    """Let predictors and their scorers ask for weights, and splitters for groups.
+
+    It `keeps` the user's own requests, or else overrides them. False if a part that
+    needs one of `names` has no way to ask. If some part `is_asked` for weights by the
+    user, a predictor that takes none may go without.
+    """
+    is_whole, needs_groups = True, False
+    for part, predicts in list(_parts(model)):
+        if "groups" in names:
+            _ask(part, "fit", "groups", False, keeps)
+            if takes_groups(cv := getattr(part, "cv", None)):
+                is_whole &= _ask(cv, "split", "groups", True, keeps)
+                needs_groups = True
+        if "sample_weight" in names:
+            for method in IN_A_FIT:
+                can_ask = _ask(part, method, "sample_weight", predicts, keeps)
+                if method == "fit" and predicts and not can_ask:
+                    is_whole &= is_router(part) or (
+                        is_asked and not _takes_weights(part)
+                    )
+        _weigh_scoring(part, predicts, keeps)
+    if "sample_weight" in names:
+        is_whole &= None not in weight_requests(model, IN_A_FIT)
+    if not is_whole or (routing := routing_of(model)) is None:
+        return False
+    return not needs_groups or bool(routing.consumes("fit", ["groups"]))
+
+
+def request_keywords(model: Any, keywords: Collection[str]) -> bool:
+    """Have each `step__name` requested by that step. False if one has no way to ask."""
+    parts = {}
+    for layer, prefix, _ in layers(model, fitted=False):
+        parts[prefix] = layer  # a search gives way to the model that it holds
+        if isinstance(layer, Pipeline):
+            parts |= {f"{prefix}{name}__": step for name, step in layer.steps}
+    for keyword in keywords:
+        name = keyword.rpartition("__")[2]
+        part = parts.get(keyword.removesuffix(name))
+        if part is None or not _ask(part, "fit", name, keyword, keeps=False):
+            return False
+    return True
+
+
+def warn_unweighted(cause: str) -> None:
+    warn(
+        f"The search scores its candidates without sample_weight, as {cause}. Tune the "
+        "model first, and pass the best one."
+    )
+
+
+def _tries_candidates(part: Any) -> bool:
+    return is_search(part) and not isinstance(part, TunedThresholdClassifierCV)
+
+
+def _takes_weights(model: Any) -> bool:
+    taken = signature(model.fit).parameters.values()
+    return any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in taken)
+
+
+def _parts(value: Any, is_last: bool = True) -> Iterator[tuple[Any, bool]]:
+    """Each estimator that routing reaches, and whether it makes the prediction."""
+    if isinstance(value, Mapping | list | tuple):  # a search's grid may hold models
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _parts(item, is_last)
+    elif isinstance(value, FrozenEstimator | type):
+        return  # a clone shares these with the user's model
+    elif hasattr(value, "get_params") and hasattr(value, "fit"):
+        predicts = is_last and task_of(value) is not None
+        yield value, predicts
+        if isinstance(value, Pipeline):
+            yield from _parts(value.steps[:-1], False)
+            yield from _parts(value.steps[-1], is_last)
+        elif is_search(value) or is_router(value):
+            yield from _parts(value.get_params(deep=False), is_last)
+
+
+def _ask(part: Any, method: str, name: str, wanted: bool | str, keeps: bool) -> bool:
+    """Set the part's own request, unless it is to be kept. False if it has none."""
+    request = routing_of(part)
+    if isinstance(request, MetadataRouter):
+        request = next((r.router for key, r in request if key == "$self_request"), None)
+    if request is None or name not in (requests := getattr(request, method).requests):
+        return False
+    setter = getattr(part, f"set_{method}_request", None)
+    if setter and (requests[name] is None or not keeps):
+        setter(**{name: wanted})
+    return True
+
+
+def _weigh_scoring(part: Any, wanted: bool, keeps: bool) -> None:
+    scoring: Any = getattr(part, "scoring", None)
+
+    def weighted(given: Any) -> Any:
+        scorer = check_scoring(part.estimator, given)
+        is_declined = keeps and given is not None and declines_weights(scorer, "score")
+        return scorer if is_declined else WeightedScorer(scorer)
+
+    # Other models take a scorer apart, and so need one of scikit-learn's.
+    if not _tries_candidates(part):
+        if not is_router(part):
+            return
+        if isinstance(part, RFECV) and scoring is None:  # its default cannot ask
+            scoring = "accuracy" if is_classifier(part) else "r2"
+        # LogisticRegressionCV's default is a word that names no scorer.
+        scorer = get_scorer(scoring) if scoring in get_scorer_names() else scoring
+        is_kept = keeps and declines_weights(scorer, "score")
+        if hasattr(scorer, "set_score_request") and not is_kept:
+            part.scoring = scorer.set_score_request(sample_weight=wanted)
+    elif isinstance(scoring, Mapping):
+        part.scoring = {name: weighted(given) for name, given in scoring.items()}
+    elif isinstance(scoring, list | tuple | set):
+        part.scoring = {name: weighted(name) for name in scoring}
+    else:
+        part.scoring = weighted(scoring)
+
+
+class WeightedScorer:
+    """A search's scorer that asks for weights, which a name or a function cannot."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self.scorer = scorer
+
+    def __call__(
+        self, estimator: Any, X: Any, y: Any, sample_weight: Any = None
+    ) -> Any:
+        if sample_weight is not None:
+            # A search would turn the error into NaN for every candidate.
+            with suppress(TypeError, ValueError):
+                return call_scorer(self.scorer, estimator, X, y, sample_weight)
+        # Under routing, Pipeline.score fails if its last step takes no weights.
+        with config_context(enable_metadata_routing=False):
+            score = self.scorer(estimator, X, y)
+        if sample_weight is not None:
+            warn_unweighted(f"its scorer, {self.scorer!r}, takes none")
+        return score
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        request = MetadataRequest(owner=repr(self))
+        request.score.add_request(param="sample_weight", alias=True)
+        return request
+
+    def __repr__(self) -> str:
+        return repr(self.scorer)
+
+
+# What scoring=None resolves to: it calls the model's own `score`.
+_OwnScorer = type(check_scoring(DummyRegressor()))
+
+
+def call_scorer(
+    scorer: Scorer, estimator: Any, X: Any, y: Any, sample_weight: ArrayLike | None
+) -> Any:
+    """What `scorer` returns, with the weights or else a TypeError."""
+    if sample_weight is None:
+        return scorer(estimator, X, y)
+    if isinstance(scorer, _OwnScorer):
+        return own_score(estimator, X, y, sample_weight)
+    # From scikit-learn 1.11 its scorers take weights only while routing is on.
+    routed = hasattr(scorer, "set_score_request")
+    routed |= get_config()["enable_metadata_routing"]
+    try:
+        with config_context(enable_metadata_routing=routed):
+            return scorer(estimator, X, y, sample_weight=sample_weight)
+    except TypeError as error:
+        # No signature tells whether the metric behind a scorer takes weights.
+        scorer(estimator, X, y)  # raises if they are not the cause
+        name = getattr(scorer, "__name__", repr(scorer))
+        raise TypeError(
+            f"The scorer {name} takes no sample_weight, but the rows count unequally. "
+            "Give it that parameter."
+        ) from error
+
+
+def own_score(model: Any, X: Any, y: Any, sample_weight: ArrayLike | None) -> float:
+    """The model's `score`, which a search offers with weights only by routing."""
+    if sample_weight is None:
+        return model.score(X, y)
+    weighted = {"sample_weight": sample_weight}
+    for layer in layers(model, fitted=True):
+        if is_search(layer.model):
+            break
+    for step in layer.steps:
+        if hasattr(step, "transform"):
+            asks = asks_for_weights(step, "transform")
+            X = step.transform(X, **(weighted if asks else {}))
+    model = layer.model
+    if is_search(model) and hasattr(model, "scorer_"):  # a tuned threshold has none
+        scorer = model.scorer_[model.refit] if model.multimetric_ else model.scorer_
+        weights = None if declines_weights(scorer, "score") else sample_weight
+        return call_scorer(scorer, model.best_estimator_, X, y, weights)
+    if declines_weights(model, "score"):
+        return model.score(X, y)
+    with config_context(enable_metadata_routing=False):
+        return model.score(X, y, **weighted)

@@ -1,26 +1,23 @@
-"""scikit-learn's own trees: their nodes, values and bags."""
+"""What an adapter makes of a fitted model: its trees, and how they are combined."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn import ensemble
-from sklearn.tree import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.tree import BaseDecisionTree
 from sklearn.utils import check_array
 
 from .._core.records import Categories, Nodes
 from .._data.containers import Container
 from .._data.target import Target
-from .tasks import is_instance
-
-_FORESTS = (
-    ensemble.RandomForestClassifier,
-    ensemble.RandomForestRegressor,
-    ensemble.ExtraTreesClassifier,
-    ensemble.ExtraTreesRegressor,
+from .estimators import (
+    _is_forest,
+    is_bagged,
 )
-_BAGGING = (ensemble.BaggingClassifier, ensemble.BaggingRegressor)
-_TREES = (DecisionTreeClassifier, DecisionTreeRegressor)
+
+Link = Callable[[np.ndarray], np.ndarray]
+
 _MEAN_CRITERIA = (
     "squared_error",
     "friedman_mse",
@@ -105,28 +102,6 @@ class Tree:
         return self.estimator.tree_.apply(seen)
 
 
-def is_survival_forest(model: object) -> bool:
-    names = "RandomSurvivalForest", "ExtraSurvivalTrees"
-    return any(is_instance(model, "sksurv.ensemble", name) for name in names)
-
-
-def _is_forest(model: object) -> bool:
-    return isinstance(model, _FORESTS) or is_survival_forest(model)
-
-
-def is_plain_forest(model: Any) -> bool:
-    """Whether it is scikit-learn's own forest, with no method replaced."""
-    return type(model) in _FORESTS and not any(map(callable, vars(model).values()))
-
-
-def is_bagged(model: Any) -> bool:
-    """Whether the model's class is a plain average of trees, each on its own rows."""
-    return _is_forest(model) or any(
-        isinstance(model, bagging) and isinstance(model.estimator_, tree)
-        for bagging, tree in zip(_BAGGING, _TREES, strict=True)
-    )
-
-
 def read_trees(model: Any, classes: list[np.ndarray]) -> list[Tree]:
     """The trees of a bagged model, or else the model as a single tree."""
     if _is_forest(model):
@@ -146,3 +121,36 @@ def attach_bags(model: Any, trees: list[Tree]) -> list[Tree]:
             "batch only. Fit it in one go, or pass held-out rows with oob=False."
         )
     return [replace(tree, bag=bag) for tree, bag in zip(trees, bags, strict=True)]
+
+
+class UnreadableError(Exception):
+    """The model, or its input, has a part that the adapter has no rule for."""
+
+
+class Term(NamedTuple):
+    """One tree of a sum."""
+
+    nodes: Nodes
+    values: np.ndarray  # (n_nodes,): what a leaf adds, with any shrinkage
+    output: int  # the raw prediction that it adds to
+
+
+class Boosting(NamedTuple):
+    """The prediction is link(offset + the sum of the terms)."""
+
+    terms: list[Term]
+    offset: np.ndarray  # (n_outputs,)
+    link: Link
+    dtype: type[np.floating] = np.float64  # in which the model itself adds and predicts
+    absent: np.ndarray | float = 0.0  # per column: what a sparse matrix leaves out
+
+
+@dataclass(frozen=True)
+class TreeEnsemble:
+    """A claim about how a model predicts. It is checked before it is relied on."""
+
+    # From the last step's input to the numbers that the nodes compare, column for
+    # column: an array or a CSR matrix. It must not write into its argument.
+    encode: Callable[[Container], Container]
+    trees: list[Tree] = field(default_factory=list)  # scikit-learn's, as in a forest
+    boosting: Boosting | None = None

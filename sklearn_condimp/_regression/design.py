@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
 
-from .._data.partition import Partition
+from .._data.dataset import Partition
 from .._data.scales import find_codes
 from .._data.table import Table
-from .._runtime.lazy import lazy
+from .._runtime.parallel import lazy
 from .solver import stack, standardize
 
 MAX_DUMMIES = 48  # keeps a regression small; a larger category is a fixed effect

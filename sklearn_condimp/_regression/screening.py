@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from .._core.bases import explained_by_cells
-from .._data.partition import Partition
+from .._data.dataset import Partition
 from .design import Design
 from .solver import DETERMINED, Regression, Rows, stack, standardize
 

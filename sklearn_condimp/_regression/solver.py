@@ -7,8 +7,8 @@ from functools import lru_cache
 import numpy as np
 
 from .._core.linalg import factorize, solve
-from .._data.partition import Partition
-from .._runtime.lazy import lazy
+from .._data.dataset import Partition
+from .._runtime.parallel import lazy
 
 # Of a variable's variance. A table holds 7 digits, so less than this is rounding error.
 ROUNDING = 1e-10

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._runtime.extras import import_extra
+from .._runtime.exceptions import import_extra
 from .plots.display import ImportanceDisplay
 
 REPR_ROWS = 30  # about a screen

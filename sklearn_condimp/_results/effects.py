@@ -10,7 +10,7 @@ from sklearn.utils import Bunch
 
 from .._data.features import list_names
 from .._migrations import upgraded
-from .._runtime.extras import import_extra
+from .._runtime.exceptions import import_extra
 from .base import REPR_ROWS, aligned, number_format
 from .plots.effects import EffectsDisplay
 

@@ -8,8 +8,8 @@ import numpy as np
 from .._data.features import column_labels
 from .._holdout.study import Study
 from .._inference.estimates import Effect, Estimates
-from .._inputs.request import Request
-from .._runtime.findings import Finding
+from .._inputs.options import Request
+from .._runtime.exceptions import Finding
 from .effects import Effects
 from .importance import ImportanceResult
 

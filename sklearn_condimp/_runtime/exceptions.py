@@ -1,11 +1,14 @@
-"""The library's one kind of warning, and how it hides those that it provokes."""
+"""What the library tells its user: findings, warnings and missing extras."""
 
+import importlib
 import inspect
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import dataclass, field
+from types import EllipsisType, ModuleType
 from typing import Any
 
 
@@ -60,3 +63,27 @@ def ignoring_warnings(module: str | None = None) -> Iterator[None]:
         _is_quiet.reset(token)
         with suppress(ValueError):  # the user's code may have reset the filters
             filters.remove(entry)
+
+
+@dataclass(frozen=True)
+class Finding:
+    message: str  # the cause, what it concerns, and a remedy
+    # The features to mark, as their importance and p-value may be far off. ... is all.
+    unreliable: list[int] | EllipsisType = field(default_factory=list)
+    reason: str = "unreliable"  # the cause in a few words, for the table
+
+
+def warn_of(findings: Iterable[Finding]) -> None:
+    for message in dict.fromkeys(finding.message for finding in findings):
+        warn(message)
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import `module`, or say which extra provides it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"This needs {module.partition('.')[0]}, which comes with the '{extra}' "
+            f"extra: install sklearn_condimp[{extra}]."
+        ) from error

@@ -1,18 +1,22 @@
-"""joblib and BLAS threads, as the library uses them."""
+"""Work in threads: joblib, the limit on BLAS, progress and lock-free caching."""
 
+import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
-from threadpoolctl import ThreadpoolController  # a requirement of scikit-learn
+from threadpoolctl import ThreadpoolController
 
 # Enough to share out features that differ tenfold in cost. Each takes 0.2 ms to send.
 _MAX_TASKS = 16
 _THREADED_ROWS = 1000  # on real tables with fewer, a second thread slows the call
+
+T = TypeVar("T")
 
 
 def deal(items: Sequence[Any]) -> list[list[Any]]:
@@ -44,6 +48,8 @@ def in_threads(function: Callable, items: Sequence[Any], n_jobs: int | None) -> 
 
 
 _controller = cache(ThreadpoolController)
+
+
 _lock, _limit, _n_inside = threading.Lock(), ExitStack(), 0
 
 
@@ -65,3 +71,39 @@ def one_blas_thread() -> Iterator[None]:
             _n_inside -= 1
             if not _n_inside:
                 _limit.close()
+
+
+class Progress:
+    def __init__(self, total: float, verbose: int) -> None:
+        self._total, self._verbose, self._done = total, verbose, 0.0
+        self._start = time.monotonic()
+        self._shown = -float("inf")
+
+    def advance(self, amount: float) -> None:
+        self._done += amount
+        share, now = self._done / self._total, time.monotonic()
+        finished = share > 1 - 1e-9
+        if self._verbose and (finished or now - self._shown > 0.5):
+            elapsed, self._shown = now - self._start, now
+            print(
+                f"\r[importance] {share:4.0%} done, {elapsed:.0f} s elapsed, "
+                f"{abs(elapsed / share - elapsed):.0f} s left  ",
+                end="\n" if finished else "",
+                file=sys.stderr,
+                flush=True,
+            )
+
+
+class lazy(Generic[T]):
+    """`functools.cached_property` without its lock.
+
+    In Python 3.11 all instances share that lock, so threads would take turns.
+    """
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self.compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: Any, owner: Any = None) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        return vars(instance).setdefault(self.compute.__name__, self.compute(instance))

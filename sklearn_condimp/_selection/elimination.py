@@ -2,23 +2,87 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
+from scipy.stats import false_discovery_control
 
+from .._conditioning.sampler import Context
+from .._data.features import Features, is_auto, list_names
 from .._holdout.study import Study
-from .._inputs.request import Request
+from .._inputs.options import Request
 from .._method import Measurement, measure
+from .._regression.solver import Regression, Rows, stack
 from .._results.importance import ImportanceResult
-from .cover import separable
-from .goal import Goal
 from .path import SelectionPath
 from .scores import Score, score, skill
-from .significance import HOPELESS, Significance
+
+_FRACTION_ROUNDING = 1e-9  # or 0.29 of 100 features would be 28
 
 # Shares of the first model's skill. A mere refit may cost the first. Few rows
 # cannot prove a loss of the second, but do not excuse it.
 _NEGLIGIBLE, _COSTLY = 0.015, 0.03
 _FINEST_STEP = 0.1  # of the features: a smaller gain is not worth another fit
+
+HOPELESS = 0.25  # a p-value that the removal of other weak features will not rescue
+
+# A round may not raise a dropped feature's unexplained variance over this many times:
+# its low importance was measured given the others that the round drops.
+_MAX_GROWTH = 2.0
+_ROUNDING = 1e-3  # of a feature's variance: less is no growth, even from 0
+
+
+@dataclass(frozen=True)
+class Goal:
+    n_features: int | None  # None stands for the significant ones
+    is_protected: np.ndarray  # per feature, whether it is in `always_keep`
+    alpha: float
+
+    @classmethod
+    def read(
+        cls, wanted: Any, always_keep: Any, alpha: float, features: Features
+    ) -> "Goal":
+        """For arguments that have passed `check_goal`."""
+        protected = np.isin(np.arange(len(features)), _find(always_keep, features))
+        if is_auto(wanted):
+            return cls(None, protected, alpha)
+        if isinstance(wanted, Integral):
+            # A count that suits the columns must not fail on the groups of one fold.
+            count = min(int(wanted), len(features))
+        else:
+            count = int((wanted or 1) * len(features) + _FRACTION_ROUNDING)
+        return cls(max(count, 1, int(protected.sum())), protected, alpha)
+
+    @property
+    def fewest(self) -> int:
+        return self.n_features or max(1, int(self.is_protected.sum()))
+
+
+def check_goal(wanted: Any, always_keep: Any, features: Features) -> None:
+    """`wanted` is `n_features_to_select`."""
+    protected = _find(always_keep, features)
+    if isinstance(wanted, Integral):
+        is_valid = not isinstance(wanted, bool) and 1 <= int(wanted) <= len(features)
+    elif isinstance(wanted, Real):
+        is_valid = 0 < float(wanted) <= 1
+    else:
+        is_valid = wanted is None or is_auto(wanted)
+    if not is_valid:
+        raise ValueError(
+            "n_features_to_select must be None, 'auto', a fraction in (0, 1] or an int "
+            f"from 1 to n_features = {len(features)}, got {wanted!r}."
+        )
+    if isinstance(wanted, Integral) and int(wanted) < len(protected):
+        names = list_names(features.names[j] for j in protected)
+        raise ValueError(
+            f"n_features_to_select={wanted} has no room for the {len(protected)} "
+            f"features of always_keep: {names}. They count towards it, so raise it."
+        )
+
+
+def _find(always_keep: Any, features: Features) -> list[int]:
+    return [] if always_keep is None else features.find(always_keep, "always_keep")
 
 
 @dataclass(frozen=True)
@@ -107,3 +171,97 @@ def _weakest_first(result: ImportanceResult, unconditional: np.ndarray) -> np.nd
     # What the model ignores goes before any negative importance, or a Pipeline could
     # be left with nothing but the columns that it drops.
     return np.lexsort((worth, ~is_hopeless, result.importances.any(axis=1)))
+
+
+class Significance:
+    """The tests of "auto", which remember the earlier rounds."""
+
+    def __init__(self, n_features: int, alpha: float) -> None:
+        self.alpha, self.n_rounds = alpha, 0
+        self.lowest = np.ones(n_features)  # each feature's p-value in its best round
+
+    def failing(
+        self, measurement: Measurement, kept: np.ndarray, order: np.ndarray
+    ) -> np.ndarray:
+        """The positions in `kept` to drop next, in that order. One always stays."""
+        current = measurement.result.pvalues
+        if np.isnan(current).any():
+            raise ValueError(
+                "n_features_to_select='auto' needs p-values, and those need at least "
+                "two held-out groups. Hold out more, or pass a number of features."
+            )
+        trusted = current.copy()
+        for finding in measurement.findings:
+            # A doubt about the whole table is no ground to prefer any feature.
+            if isinstance(finding.unreliable, list):
+                trusted[finding.unreliable] = 1
+        # A feature that matters given more features still does given fewer, though a
+        # model of few features may be too noisy to show it.
+        self.n_rounds += 1
+        pvalues = np.minimum(trusted, self.n_rounds * self.lowest[kept])
+        self.lowest[kept] = np.minimum(self.lowest[kept], trusted)
+        # Those dropped earlier were tested too, so they stay in the count.
+        padded = np.pad(pvalues, (0, len(self.lowest) - len(kept)), constant_values=1)
+        adjusted = np.atleast_1d(false_discovery_control(padded))
+        failing = order[adjusted[order] > self.alpha]
+        in_weaker_half = np.arange(len(failing)) < len(failing) / 2
+        is_hopeless = np.minimum(pvalues, current)[failing] > HOPELESS
+        return failing[in_weaker_half | is_hopeless][: len(kept) - 1]
+
+
+def separable(
+    first: Measurement,
+    result: ImportanceResult,
+    kept: np.ndarray,
+    candidates: np.ndarray,
+    limit: int,
+) -> list[int]:
+    """The first `limit` of the `candidates` that can go together.
+
+    Those are positions in `result`, which is about the features `kept` of `first`.
+    """
+    position_of = {name: j for j, name in enumerate(first.result.feature_names)}
+    going: dict[int, _Cover] = {}
+    for at in candidates:
+        feature = int(kept[at])
+        names = result.conditioned_on[result.feature_names[at]]
+        given = [position_of[name] for name in names]
+        cover = _Cover(first.context, feature, given, result.redundancy[at])
+        gone = {*going, feature}
+        # Both ways: a column stands in for a flag made from it, not the reverse.
+        affected = [c for c in going.values() if feature in c.given]
+        if all(c.holds_without(gone) for c in (cover, *affected)):
+            going[feature] = cover
+        if len(going) == limit:
+            break
+    return list(going)
+
+
+class _Cover:
+    """How well the features that one feature was conditioned on stand in for it."""
+
+    def __init__(
+        self, context: Context, feature: int, given: list[int], redundancy: float
+    ) -> None:
+        self.given, self.context = set(given), context
+        columns = context.columns_of[feature].tolist()
+        self.target = stack([context.design[j].ranked for j in columns])
+        if given:
+            # The rule also sees curves and products, which this linear fit does not.
+            before = np.minimum(self._unexplained(set()), 1 - redundancy)
+            self.limit = _MAX_GROWTH * before + _ROUNDING
+
+    def holds_without(self, gone: set[int]) -> bool:
+        if self.given.isdisjoint(gone) or self.limit.min() >= 1:
+            return True
+        return bool((self._unexplained(gone) <= self.limit).all())
+
+    def _unexplained(self, gone: set[int]) -> np.ndarray:
+        """Return a share per term, as only one of a group's columns may be copied."""
+        design, is_given = self.context.design, list(self.given - gone)
+        columns = np.flatnonzero(np.isin(self.context.feature_of, is_given))
+        fit = Regression.linear(
+            design.terms(columns, ranked=True), design.n_rows, Rows()
+        )
+        kept = max(1 - fit.n_parameters / design.n_rows, 0.1)
+        return np.square(fit.residuals(self.target)).mean(axis=0) / kept**2

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from .._results.plots.layout import Z_95
-from .._runtime.extras import import_extra
+from .._runtime.exceptions import import_extra
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

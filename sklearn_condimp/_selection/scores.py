@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from .._data.containers import take_rows
-from .._data.partition import Partition
-from .._holdout.folds import Fold
-from .._holdout.study import Study
+from .._data.dataset import Partition
+from .._holdout.study import Fold, Study
 from .._inference.units import Units
 from .._losses import LOSSES, AnyLoss, Loss, ScorerLoss, StoredScore
 from .._losses.per_row import BrierScore

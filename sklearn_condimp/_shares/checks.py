@@ -6,10 +6,10 @@ import numpy as np
 
 from .._holdout.study import Study
 from .._inputs.checks import check_estimator
+from .._models.estimators import task_of
 from .._models.objectives import Scale, gives_probabilities, objectives
 from .._models.response import offers
-from .._models.tasks import task_of
-from .._runtime.findings import Finding
+from .._runtime.exceptions import Finding
 
 _MIN_UNITS = 10  # with fewer, two thirds of them teach nothing about the others
 # Of the model's R², at this confidence. With less, the part that the projection misses

@@ -9,8 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._runtime.parallel import in_threads
-from .._runtime.progress import Progress
+from .._runtime.parallel import Progress, in_threads
 from ..linear._subsets import count_features
 
 # Up to here all subsets are evaluated. Sampling would take about as many.

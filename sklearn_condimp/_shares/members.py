@@ -6,7 +6,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from .._core.records import Nodes
 from .._data.containers import Container, stack_exchanges
-from .._data.partition import Partition
+from .._data.dataset import Partition
 from .._data.table import Table, kernel_layout
 from .._data.target import Target
 from .._holdout.study import Study

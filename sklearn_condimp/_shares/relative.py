@@ -8,13 +8,13 @@ from .._data.containers import take_rows
 from .._data.features import FeatureGroups, list_names
 from .._data.target import Target
 from .._diagnostics.diagnose import check_rows
-from .._diagnostics.units import extreme_units
+from .._diagnostics.fit import extreme_units
 from .._holdout.choose import held_out, out_of_bag
 from .._holdout.study import Study
 from .._inputs.checks import check_data, check_estimator
 from .._inputs.options import Options, draw_seed
 from .._method import with_auto_groups
-from .._runtime.findings import warn_of
+from .._runtime.exceptions import warn_of
 from .._runtime.parallel import one_blas_thread
 from .checks import check_explains, check_size, choose_scoring, crowding, shortfall
 from .game import Bootstrap, Game, pool_weak_features

@@ -17,7 +17,7 @@ from scipy.special import chdtrc, ndtr
 
 from .._core.linalg import factorize, solve
 from .._core.records import Nodes
-from .._data.partition import Partition
+from .._data.dataset import Partition
 from .._data.table import Table
 from .._regression.design import Column, Design
 from .._regression.solver import (

@@ -5,8 +5,7 @@ from math import comb
 
 import numpy as np
 
-from ..linear._pmvd import proportional_value
-from ..linear._subsets import signed_gains_by_size
+from ..linear._subsets import proportional_value, signed_gains_by_size
 from .game import (
     CLEAR,
     MAX_EXACT,

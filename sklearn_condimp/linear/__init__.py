@@ -1,9 +1,8 @@
 """The classical measures of importance, for linear and generalized linear models."""
 
-from ._covariance import relative_importance_from_covariance
 from ._dominance import dominance_analysis
 from ._partitioning import hierarchical_partitioning
-from ._relative import relative_importance
+from ._relative import relative_importance, relative_importance_from_covariance
 from ._results import DominanceResult, PartitioningResult, RelativeImportanceResult
 
 __all__ = [

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.features import FeatureGroups
-from ._inputs import read_sample
-from ._least_squares import fit_least_squares
+from ._least_squares import fit_least_squares, read_sample
 from ._results import DominanceResult
 from ._subsets import (
     MAX_FEATURES,

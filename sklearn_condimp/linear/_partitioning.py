@@ -4,15 +4,25 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.optimize import linprog
+from scipy.special import expit, logit
 
 from .._data.features import FeatureGroups, list_names
-from ._glm import MAX_GLM_FEATURES, tabulate_glm_losses
-from ._inputs import Sample, read_sample
-from ._least_squares import EXACT_FIT, LeastSquares, fit_least_squares
+from ._least_squares import (
+    EXACT_FIT,
+    LeastSquares,
+    Sample,
+    fit_least_squares,
+    read_sample,
+)
 from ._results import PartitioningResult
 from ._subsets import MAX_FEATURES, check_feature_count, gains_by_size, tabulate_lost_r2
 
 _FAMILIES = ("gaussian", "binomial", "poisson")
+
+# Each subset needs an iterative fit on all the rows.
+MAX_GLM_FEATURES = 15
+_MAX_STEPS = 500
 
 
 def hierarchical_partitioning(
@@ -106,3 +116,126 @@ def _tabulate_gaussian_losses(sample: Sample, fit: LeastSquares) -> np.ndarray:
             "is infinite. Remove a feature that restates y, or use relative_importance."
         )
     return sample.weights.sum() / 2 * np.log(tabulate_lost_r2(fit) + fit.residual)
+
+
+def tabulate_glm_losses(sample: Sample, fit: LeastSquares, family: str) -> np.ndarray:
+    """Minus the log-likelihood of every subset, up to a constant."""
+    design = np.column_stack([fit.X, np.ones(len(sample.y))])
+    _check_separation(design, sample, fit.blocks, family)
+    total = sample.weights.sum()
+    weights = sample.weights / total
+    # Poisson gains are proportional to the unit of y. At mean 1, one tolerance serves.
+    unit = weights @ sample.y if family == "poisson" else 1.0
+    y = sample.y / unit
+
+    losses = np.empty(2 ** len(fit.blocks))
+    coefficients = np.zeros((len(losses), design.shape[1]))
+    coefficients[0, -1] = 0.0 if family == "poisson" else logit(weights @ y)
+    for subset in range(len(losses)):
+        members = [j for j in range(len(fit.blocks)) if subset >> j & 1]
+        columns = _columns(fit.blocks, members)
+        # Start from the fit with one feature less, which came earlier.
+        start = coefficients[subset & (subset - 1), columns]
+        solution = _minimize(design[:, columns], y, weights, start, family)
+        if solution is None:
+            names = list_names(sample.features.names[j] for j in members)
+            raise ValueError(
+                f"The {family} fit on {names} did not converge. Look for extreme "
+                "values in those features, or for a near separation of y by them."
+            )
+        coefficients[subset, columns], losses[subset] = solution
+    return losses * total * unit
+
+
+def _columns(blocks: list[np.ndarray], members: list[int]) -> np.ndarray:
+    """The design's columns for these features, and its intercept."""
+    return np.concatenate([*(blocks[j] for j in members), [-1]])
+
+
+def _loss(eta: np.ndarray, y: np.ndarray, weights: np.ndarray, family: str) -> float:
+    # A step that overflows has an infinite loss, and is then shortened.
+    with np.errstate(over="ignore"):
+        if family == "poisson":
+            return float(weights @ (np.expm1(eta) - y * eta))
+        return float(weights @ (np.logaddexp(0, eta) - y * eta))
+
+
+def _minimize(
+    X: np.ndarray, y: np.ndarray, weights: np.ndarray, beta: np.ndarray, family: str
+) -> tuple[np.ndarray, float] | None:
+    """Newton's method with step halving. None if it fails to converge."""
+    eta = X @ beta
+    loss = _loss(eta, y, weights, family)
+    for _ in range(_MAX_STEPS):
+        mean = np.exp(eta) if family == "poisson" else expit(eta)
+        variance = mean if family == "poisson" else mean * (1 - mean)
+        gradient = (weights * (y - mean)) @ X
+        try:
+            step = np.linalg.solve((X.T * (weights * variance)) @ X, gradient)
+        except np.linalg.LinAlgError:
+            return None
+        # Twice the fall in loss that the step promises.
+        promise = gradient @ step
+        if abs(promise) < 1e-18:
+            return beta, loss
+        for _ in range(60):
+            eta = X @ (beta + step)
+            trial = _loss(eta, y, weights, family)
+            if trial < loss:
+                break
+            if abs(promise) < 1e-11:
+                # The loss no longer falls, and only rounding is left to gain.
+                return beta, loss
+            step /= 2
+        else:
+            return None
+        beta, loss = beta + step, trial
+    return None
+
+
+def _check_separation(
+    design: np.ndarray, sample: Sample, blocks: list[np.ndarray], family: str
+) -> None:
+    """Refuse data with no finite fit. If all features have one, so has any subset."""
+    # The way in which each row's linear predictor can run off without fitting worse.
+    signs = 2 * sample.y - 1 if family == "binomial" else -1.0 * (sample.y == 0)
+    members = list(range(len(blocks)))
+    if not _separates(design, signs):
+        return
+    for j in range(len(blocks)):
+        others = [k for k in members if k != j]
+        if _separates(design[:, _columns(blocks, others)], signs):
+            members = others
+    names = list_names(sample.features.names[j] for j in members)
+    outcome = "class" if family == "binomial" else "zero count"
+    raise ValueError(
+        f"y is separated by {names}: the {outcome} of some or all rows is predicted "
+        f"perfectly, so the {family} model has no finite fit. Remove one of those "
+        "features, or merge its rare levels. A value that dwarfs the rest of its "
+        "column, such as a code for missing, can also cause this."
+    )
+
+
+def _separates(design: np.ndarray, signs: np.ndarray) -> bool:
+    """Whether some linear predictor moves rows their own way, and none against it."""
+    free = signs != 0
+    if not free.any():
+        return False
+    size = np.sqrt(len(signs))
+    basis = np.linalg.qr(design)[0] * size
+    margins = signs[free, None] * basis[free]
+    solution = linprog(
+        -margins.sum(axis=0),
+        A_ub=-margins,
+        b_ub=np.zeros(len(margins)),
+        A_eq=basis[~free],
+        b_eq=np.zeros(len(basis) - len(margins)),
+        bounds=(-1, 1),
+    )
+    if not solution.success:
+        raise ValueError(
+            f"Could not tell whether y is separated ({solution.message}). Look for "
+            "extreme values in X."
+        )
+    # In this basis the optimum is either 0 or at least `size`, never close to call.
+    return bool(-solution.fun > size / 2)

@@ -1,23 +1,56 @@
-"""One importance per feature of a linear regression, with bootstrap intervals."""
+"""One importance per feature of a linear regression, from rows or from moments."""
 
 from collections.abc import Callable
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.linear_model import ElasticNet, ElasticNetCV
+from sklearn.model_selection import KFold
 from sklearn.utils import check_random_state, check_scalar
 
-from .._data.features import FeatureGroups, Features, list_names
+from .._data.features import (
+    FeatureGroups,
+    Features,
+    Key,
+    check_positions,
+    column_labels,
+    column_names,
+    find_columns,
+    group_columns,
+    list_names,
+)
 from .._runtime.exceptions import warn
-from ._elastic_net import check_penalty, fit_elastic_net
-from ._inputs import Sample, read_sample
-from ._least_squares import DegenerateSampleError, LeastSquares, fit_least_squares
-from ._pmvd import pmvd
+from ._least_squares import (
+    EXACT_FIT,
+    DegenerateSampleError,
+    LeastSquares,
+    Sample,
+    as_floats,
+    collinear_columns,
+    fit_least_squares,
+    read_sample,
+    split_columns,
+    standardize,
+)
 from ._results import METHOD_LABELS, RelativeImportanceResult
-from ._subsets import MAX_FEATURES, check_feature_count, gains_by_size, tabulate_lost_r2
+from ._subsets import (
+    MAX_FEATURES,
+    check_feature_count,
+    gains_by_size,
+    pmvd,
+    tabulate_lost_r2,
+)
 
 _SIGNED = ("standardized_beta", "partial_correlation", "elastic_net")
+
+# In a correlation: what storing the matrix as float32 may have changed.
+_TOLERANCE = 1e-6
+
+_L1_RATIOS = (0.1, 0.5, 0.9, 1.0)
+_N_FOLDS = 5
+_MAX_ITER = 100_000
 
 
 def relative_importance(
@@ -188,3 +221,220 @@ def _bootstrap(
             f"or of a rare value. In the first of them: {failures[0]}"
         )
     return np.reshape(draws, (len(draws), len(sample.features))).T
+
+
+def relative_importance_from_covariance(
+    covariance: Any,
+    target: Key,
+    *,
+    method: str = "lmg",
+    feature_groups: FeatureGroups | None = None,
+) -> RelativeImportanceResult:
+    """Measure each feature's importance in a linear regression, from moments alone.
+
+    The result is that of :func:`relative_importance` on any rows with this matrix. It
+    has no intervals.
+
+    Parameters
+    ----------
+    covariance : array-like or DataFrame of shape (n_columns + 1, n_columns + 1)
+        The covariances or correlations of the features and the target. One triangle
+        may be left as NaN.
+    target : str or int
+        The name or position of the target's column.
+    method : str, default="lmg"
+        Any measure of :func:`relative_importance` but "elastic_net".
+    feature_groups : dict, default=None
+        ``{name: [columns]}``, by name or by position in the matrix.
+
+    Returns
+    -------
+    RelativeImportanceResult
+        One entry per feature or group, in the matrix's order.
+
+    Examples
+    --------
+    >>> from sklearn_condimp.linear import relative_importance_from_covariance
+    >>> correlations = [[1.0, 0.5, 0.6], [0.5, 1.0, 0.3], [0.6, 0.3, 1.0]]
+    >>> relative_importance_from_covariance(correlations, 2).importances_mean.round(3)
+    array([0.315, 0.045])
+    """
+    check_method(method)
+    if method == "elastic_net":
+        raise ValueError(
+            "method='elastic_net' tunes its penalty on rows, which a matrix lacks. Use "
+            "relative_importance, or another method."
+        )
+    matrix, names = _read_matrix(covariance)
+    check_positions(covariance, feature_groups)
+    check_positions(covariance, {"target": [target]})
+    (column,) = find_columns([target], names, "target")
+    features = group_columns(names, feature_groups)
+    response = features.of_column[column]
+    if len(features.columns[response]) > 1:
+        raise ValueError(
+            f"feature_groups puts the target {names[column]!r} in a group. Take it out."
+        )
+    features = features.subset(np.delete(np.arange(len(features)), response))
+    check_features(features, method)
+
+    rows = _rows_with(_correlations(matrix, names))
+    X, y = np.delete(rows, column, axis=1), rows[:, column]
+    fit = fit_least_squares(Sample(X, y, np.ones(len(y)), features))
+    return RelativeImportanceResult(
+        feature_names=np.array(features.names, dtype=object),
+        importances_mean=measure_fit(fit, method),
+        method=method,
+        r2=fit.r2,
+        bootstrap_importances=np.empty((len(features), 0)),
+        alpha=None,
+        l1_ratio=None,
+    )
+
+
+def _read_matrix(covariance: Any) -> tuple[np.ndarray, list[str]]:
+    shape = np.shape(covariance)
+    if len(shape) != 2 or shape[0] != shape[1] or shape[0] < 2:
+        raise ValueError(
+            "covariance must be square, with a row and a column for the target and for "
+            f"each feature, got the shape {shape}. For data, use relative_importance."
+        )
+    columns = [as_floats(column) for column in split_columns(covariance)]
+    if any(column is None for column in columns):
+        raise TypeError("covariance must hold numbers. Remove any text, such as stars.")
+    labels = column_labels(covariance)
+    index = list(covariance.index) if hasattr(covariance, "iloc") else labels
+    if index != labels and set(index) == set(labels):
+        raise ValueError(
+            "The rows of covariance are in another order than its columns. Pass "
+            "covariance.loc[covariance.columns]."
+        )
+    matrix = np.array(columns)
+    matrix = np.where(np.isnan(matrix), matrix.T, matrix)
+    if not np.isfinite(matrix).all():
+        raise ValueError(
+            "covariance has missing (NaN) or infinite values. Give the diagonal, and "
+            "every pair at least once."
+        )
+    return matrix, column_names(covariance, len(matrix))
+
+
+def _correlations(matrix: np.ndarray, names: list[str]) -> np.ndarray:
+    variances = np.diag(matrix)
+    if constant := [names[j] for j in np.flatnonzero(variances <= 0)]:
+        raise ValueError(
+            f"The variance of {list_names(constant)} is not positive. Remove them, or "
+            "for correlations put 1 on the diagonal."
+        )
+    correlations = matrix / np.sqrt(variances) / np.sqrt(variances)[:, None]
+    if np.abs(correlations - correlations.T).max() > _TOLERANCE:
+        raise ValueError(
+            "covariance is not symmetric. Check it, or set one triangle to NaN."
+        )
+    return (correlations + correlations.T) / 2
+
+
+def _rows_with(correlations: np.ndarray) -> np.ndarray:
+    """Rows of mean 0 with exactly these correlations."""
+    eigenvalues, vectors = np.linalg.eigh(correlations)
+    if eigenvalues[0] < -_TOLERANCE:
+        raise ValueError(
+            "No data have this matrix: its correlations have the negative eigenvalue "
+            f"{eigenvalues[0]:.2g}. That comes of rounding, of a wrong entry, or of "
+            "pairs that rest on different rows. Use more digits, or drop a feature "
+            "that the others nearly determine."
+        )
+    # The root would turn the rounding error of an exact dependence into a direction.
+    root = (
+        np.sqrt(np.where(eigenvalues > EXACT_FIT, eigenvalues, 0))[:, None] * vectors.T
+    )
+    return np.vstack([root, -root])
+
+
+def check_penalty(alpha: Any, l1_ratio: Any) -> None:
+    if alpha is not None and not (
+        isinstance(alpha, Real) and 0 < float(alpha) < np.inf
+    ):
+        raise ValueError(
+            f"alpha must be a positive number, or None to tune it, got {alpha!r}. For "
+            "no penalty, use method='standardized_beta'."
+        )
+    if l1_ratio is not None and not (
+        isinstance(l1_ratio, Real) and 0 < float(l1_ratio) <= 1
+    ):
+        raise ValueError(
+            "l1_ratio must be above 0 and at most 1, or None to tune it, got "
+            f"{l1_ratio!r}. For nearly a ridge penalty, use 0.01."
+        )
+
+
+def fit_elastic_net(
+    sample: Sample,
+    alpha: float | None,
+    l1_ratio: float | None,
+    rng: np.random.RandomState,
+) -> tuple[ElasticNet, float]:
+    """The model of standardized y on standardized X, and its R²."""
+    X, y, weights = standardize(sample)
+    weights = weights * len(y)
+    l1_ratios = _L1_RATIOS if l1_ratio is None else (l1_ratio,)
+    model = _fit(X, y, weights, alpha, l1_ratios, rng)
+    if model.l1_ratio == 1 and (tied := _tied_columns(model, X, y, weights)).size:
+        if l1_ratio is not None:
+            names = list_names(sample.features.column_names[j] for j in tied)
+            raise DegenerateSampleError(
+                f"X has collinear columns: {names}. The lasso has no one way to split "
+                "their coefficients. Remove one, or use an l1_ratio below 1."
+            )
+        model = _fit(X, y, weights, alpha, l1_ratios[:-1], rng)
+    return model, float(model.score(X, y, sample_weight=weights))
+
+
+def _tied_columns(
+    lasso: ElasticNet, X: np.ndarray, y: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """The columns among which the lasso can shift coefficients at no cost."""
+    if not lasso.coef_.any():
+        return np.empty(0, dtype=int)
+    # Only a column whose pull on the residual matches the penalty can be in a solution.
+    pull = np.abs((weights * (y - lasso.predict(X))) @ X) / len(y)
+    eligible = np.flatnonzero((lasso.coef_ != 0) | (pull > lasso.alpha * (1 - 1e-5)))
+    root = np.sqrt(weights / len(y))[:, None]
+    return eligible[collinear_columns(root * X[:, eligible])]
+
+
+def _fit(
+    X: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    alpha: float | None,
+    l1_ratios: tuple[float, ...],
+    rng: np.random.RandomState,
+) -> ElasticNet:
+    tall = len(y) > 2 * X.shape[1]
+    l1_ratio = l1_ratios[0]
+    if alpha is None or len(l1_ratios) > 1:
+        if len(y) < 2 * _N_FOLDS:
+            raise DegenerateSampleError(
+                f"Too few rows: tuning the elastic net needs {2 * _N_FOLDS}, got "
+                f"{len(y)}. Give both alpha and l1_ratio."
+            )
+        search = ElasticNetCV(
+            l1_ratio=l1_ratios,
+            # On wide data the weakest penalties only interpolate, and slowly.
+            eps=1e-4 if tall else 1e-2,
+            # Rows often come sorted, by the target or by a feature.
+            cv=KFold(_N_FOLDS, shuffle=True, random_state=rng.randint(2**31 - 1)),
+            tol=1e-5 if tall else 1e-4,
+            max_iter=_MAX_ITER,
+            **({} if alpha is None else {"alphas": [alpha]}),
+        ).fit(X, y, sample_weight=weights)
+        alpha, l1_ratio = search.alpha_, search.l1_ratio_
+    # The default tolerance settles the fit, but not its split among correlated columns.
+    return ElasticNet(
+        alpha=float(alpha),
+        l1_ratio=float(l1_ratio),
+        precompute=tall,
+        tol=1e-10,
+        max_iter=_MAX_ITER,
+    ).fit(X, y, sample_weight=weights)

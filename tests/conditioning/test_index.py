@@ -10,7 +10,7 @@ from scipy.special import ndtri
 from scipy.stats import rankdata, zscore
 
 from sklearn_condimp._conditioning.index import Task, predict_feature
-from sklearn_condimp._data.partition import Partition
+from sklearn_condimp._data.dataset import Partition
 from sklearn_condimp._data.table import Table
 from sklearn_condimp._regression.design import Design
 

@@ -13,7 +13,7 @@ from sklearn_condimp._core.matrix import Matrix
 from sklearn_condimp._core.records import BY_SET, Categories, Nodes
 from sklearn_condimp._core.walk import Walk
 from sklearn_condimp._holdout import choose
-from sklearn_condimp._models.adapters import forests, read_ensemble
+from sklearn_condimp._models.adapters import read_ensemble, scikit_learn
 from sklearn_condimp._models.model import read_model
 
 from ..cases import assert_same_result, importance, needs_categorical_splits
@@ -90,7 +90,7 @@ def test_the_paths_agree(monkeypatch, kind, options):
     "fault", [lambda own: own.renamed, lambda own: own._replace(words=~own.words)]
 )
 def test_misread_categories_change_no_importance(monkeypatch, fault):
-    (forest, X, y), read = fitted(RandomForestRegressor), forests._categories
+    (forest, X, y), read = fitted(RandomForestRegressor), scikit_learn._categories
     compiled = importance(forest, X, y, conditioning="none")
-    monkeypatch.setattr(forests, "_categories", lambda tree: fault(read(tree)))
+    monkeypatch.setattr(scikit_learn, "_categories", lambda tree: fault(read(tree)))
     assert_same_result(compiled, importance(forest, X, y, conditioning="none"), 1e-6)

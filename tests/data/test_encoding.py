@@ -17,8 +17,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder, StandardScaler
 
 from sklearn_condimp._data import table
+from sklearn_condimp._data.dataset import read_labels
 from sklearn_condimp._data.table import Table
-from sklearn_condimp._data.target import read_labels
 
 from ..cases import importance, make_data
 from .cells import EMPTY, ORDERED, UNORDERED

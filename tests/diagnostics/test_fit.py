@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_condimp import ImportanceWarning
-from sklearn_condimp._diagnostics.units import extreme_units
+from sklearn_condimp._diagnostics.fit import extreme_units
 from sklearn_condimp._inputs.options import Options
 from sklearn_condimp._method import study_model
 

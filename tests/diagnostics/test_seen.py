@@ -18,7 +18,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from sklearn_condimp import ImportanceWarning
 from sklearn_condimp._data.table import Table
-from sklearn_condimp._diagnostics.interpolation import interpolated_rows
+from sklearn_condimp._diagnostics.leakage import interpolated_rows
 
 from ..cases import importance, make_data, needs_weighted_bootstrap
 from ..estimator.cases import classifier, regressor, wrap

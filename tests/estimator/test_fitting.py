@@ -18,7 +18,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from sklearn_condimp import ImportanceWarning, make_importance_scorer
 from sklearn_condimp._holdout.splits import is_forward
-from sklearn_condimp._models.pipeline import resamplers
+from sklearn_condimp._models.estimators import resamplers
 
 from .cases import classifier, leaders, linear, wrap, wrap_plainly
 

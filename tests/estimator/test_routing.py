@@ -42,7 +42,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 from sklearn_condimp import ImportanceWarning
-from sklearn_condimp._models.refit import fit_clone
+from sklearn_condimp._estimator.fitting import fit_clone
 
 from .cases import linear, wrap_plainly
 

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_condimp import make_importance_scorer
-from sklearn_condimp._models.scoring import call_scorer
+from sklearn_condimp._models.routing import call_scorer
 
 from .cases import linear, wrap_plainly
 

@@ -26,7 +26,7 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
-from sklearn_condimp._models.pipeline import unwrap
+from sklearn_condimp._models.estimators import unwrap
 
 from .cases import (
     SKLEARN,

@@ -20,7 +20,7 @@ from sklearn_condimp import _method
 from sklearn_condimp._data.features import group_columns
 from sklearn_condimp._holdout import choose
 from sklearn_condimp._models.model import read_model
-from sklearn_condimp._models.target import read_target
+from sklearn_condimp._models.response import read_target
 
 from ..cases import (
     assert_same_result,

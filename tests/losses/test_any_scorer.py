@@ -14,7 +14,7 @@ from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
 from sklearn_condimp import ConditionalPermutationImportance, ImportanceWarning
 from sklearn_condimp._evaluation import resampling
 from sklearn_condimp._losses import resolve_loss
-from sklearn_condimp._models.target import read_target
+from sklearn_condimp._models.response import read_target
 
 from ..cases import (
     assert_same_result,

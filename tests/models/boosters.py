@@ -8,9 +8,9 @@ from sklearn.base import is_classifier
 
 from sklearn_condimp._data.features import group_columns
 from sklearn_condimp._models.adapters import as_estimator
+from sklearn_condimp._models.estimators import unwrap
 from sklearn_condimp._models.model import read_model
-from sklearn_condimp._models.pipeline import unwrap
-from sklearn_condimp._models.target import read_target
+from sklearn_condimp._models.response import read_target
 
 FAMILIES = ["gradient", "histogram", "lightgbm", "xgboost"]
 TASKS = ["regression", "binary", "multiclass"]

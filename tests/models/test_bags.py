@@ -15,7 +15,7 @@ from sklearn.ensemble import (
 from sklearn_condimp._data.features import group_columns
 from sklearn_condimp._models.bags import HELD_OUT, check_training_data, with_bags
 from sklearn_condimp._models.model import read_model
-from sklearn_condimp._models.target import read_target
+from sklearn_condimp._models.response import read_target
 
 from ..cases import SKLEARN, importance, make_data
 

@@ -18,7 +18,7 @@ from sklearn.preprocessing import OneHotEncoder, QuantileTransformer, StandardSc
 from sklearn_condimp import ConditionalPermutationImportance
 from sklearn_condimp._holdout import choose
 from sklearn_condimp._models import adapters
-from sklearn_condimp._models.adapters import histogram
+from sklearn_condimp._models.adapters import scikit_learn
 from sklearn_condimp._models.inputs import Inputs
 from sklearn_condimp._models.model import read_model
 
@@ -272,8 +272,8 @@ def test_the_check_sees_what_only_exchanged_rows_show():
 )
 def test_a_misread_model_is_predicted(monkeypatch, fault):
     X, y = make_frame()
-    model, read = make_booster("histogram").fit(X, y), histogram._nodes
-    monkeypatch.setattr(histogram, "_nodes", lambda *args: fault(read(*args)))
+    model, read = make_booster("histogram").fit(X, y), scikit_learn._nodes
+    monkeypatch.setattr(scikit_learn, "_nodes", lambda *args: fault(read(*args)))
     assert booster_of(model, X, y) is None
     assert_is_the_drop_in_score(model, X, y)
 

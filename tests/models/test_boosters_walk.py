@@ -10,10 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from sklearn_condimp._models.adapters import read_ensemble
-from sklearn_condimp._models.binning import bin_trees
-from sklearn_condimp._models.booster import bin_booster
-from sklearn_condimp._models.ensemble import UnreadableError
+from sklearn_condimp._models.booster import bin_booster, bin_trees
 from sklearn_condimp._models.inputs import Inputs
+from sklearn_condimp._models.trees import UnreadableError
 
 from .boosters import N_LEVELS, TASKS, make_array, make_booster, make_frame, own_raw
 

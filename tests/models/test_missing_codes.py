@@ -20,7 +20,7 @@ from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
 
 from sklearn_condimp._data import table
 from sklearn_condimp._data.table import Table
-from sklearn_condimp._models.missing import missing_codes
+from sklearn_condimp._models.pipeline import missing_codes
 
 from ..cases import assert_same_result, importance
 

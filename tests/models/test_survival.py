@@ -15,7 +15,7 @@ from sklearn_condimp import (
     oob_impurity_importance,
 )
 from sklearn_condimp._losses import LOSSES
-from sklearn_condimp._models.target import read_target
+from sklearn_condimp._models.response import read_target
 
 from ..cases import (
     assert_same_result,

@@ -22,7 +22,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_condimp._evaluation import resampling
-from sklearn_condimp._models.target import class_lists
+from sklearn_condimp._models.response import class_lists
 from sklearn_condimp.linear import relative_importance
 
 from ..cases import (

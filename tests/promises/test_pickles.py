@@ -104,7 +104,7 @@ def test_the_scorer_of_a_weighted_search_stays_where_pickles_look_for_it():
     search = GridSearchCV(make_pipeline(regressor(3)), {}, cv=2)
     fitted = wrap(search).fit(X, y, np.ones(len(y))).estimator_
     assert classes_in(fitted, ("builtins", "collections", "numpy", "sklearn")) == {
-        ("sklearn_condimp._models.requests", "WeightedScorer")
+        ("sklearn_condimp._models.routing", "WeightedScorer")
     }
 
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from sklearn_condimp._data.partition import Partition
+from sklearn_condimp._data.dataset import Partition
 from sklearn_condimp._regression.solver import Regression, Rows
 
 N_ROWS = 60

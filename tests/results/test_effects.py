@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from sklearn_condimp import ConditionalPermutationImportance, ImportanceWarning
-from sklearn_condimp._data.survival import restricted_times
+from sklearn_condimp._data.target import restricted_times
 
 from ..cases import importance, load, make_data
 

@@ -10,10 +10,9 @@ from sklearn.datasets import load_diabetes
 from sklearn.linear_model import Ridge
 
 from sklearn_condimp._inference import tester
-from sklearn_condimp._inputs.options import Options
-from sklearn_condimp._inputs.request import Request
+from sklearn_condimp._inputs.options import Options, Request
 from sklearn_condimp._method import measure, study_model
-from sklearn_condimp._selection.cover import separable
+from sklearn_condimp._selection.elimination import separable
 from sklearn_condimp.datasets import make_correlated_regression
 
 from ..estimator.cases import classifier, kept, linear, regressor, wrap

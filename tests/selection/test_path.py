@@ -17,7 +17,7 @@ from sklearn.metrics import (
 )
 from sklearn.model_selection import KFold, cross_val_predict
 
-from sklearn_condimp._runtime.findings import Finding
+from sklearn_condimp._runtime.exceptions import Finding
 from sklearn_condimp._selection import elimination
 
 from ..estimator.cases import classifier, kept, linear, regressor, wrap

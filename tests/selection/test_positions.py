@@ -41,7 +41,7 @@ from sklearn.preprocessing import (
 )
 from sklearn.svm import SVC
 
-from sklearn_condimp._models.missing import missing_codes
+from sklearn_condimp._models.pipeline import missing_codes
 
 from ..estimator.cases import (
     classifier,

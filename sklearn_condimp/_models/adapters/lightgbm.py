@@ -8,21 +8,31 @@ from scipy import sparse
 
 from ..._core.records import Nodes
 from ..._data.containers import Container, is_frame, is_pandas
-from .. import links
-from ..ensemble import Boosting, Term, TreeEnsemble, UnreadableError
-from ..native import NativeBooster
-from ..tasks import is_instance
-from .parts import category_columns, frame_numbers, map_cells, pack_sets
+from ..estimators import is_instance
+from ..trees import Boosting, Link, Term, TreeEnsemble, UnreadableError
+from .common import (
+    NativeBooster,
+    category_columns,
+    frame_numbers,
+    identity,
+    logistic,
+    map_cells,
+    pack_sets,
+    signed_square,
+    softmax,
+    softplus,
+    two_classes,
+)
 
 _ZERO = float(np.float32(1e-35))  # LightGBM takes anything smaller for 0
 _CATEGORICAL, _DEFAULT_LEFT = 1, 2  # bits of `decision_type`
 _NONE_MISSING, _ZERO_MISSING = 0, 1  # its next two bits
 _PLAIN = ("regression", "regression_l1", "huber", "fair", "quantile", "mape")
-_REGRESSION_LINKS: dict[str, links.Link] = {
-    **dict.fromkeys(_PLAIN, links.identity),
+_REGRESSION_LINKS: dict[str, Link] = {
+    **dict.fromkeys(_PLAIN, identity),
     **dict.fromkeys(("poisson", "gamma", "tweedie"), np.exp),
-    "cross_entropy": links.logistic,
-    "cross_entropy_lambda": links.softplus,
+    "cross_entropy": logistic,
+    "cross_entropy_lambda": softplus,
 }
 _CLASSIFIERS = ("binary", "multiclass", "multiclassova")
 
@@ -117,14 +127,14 @@ def _sections(text: str) -> list[dict[str, str]]:
     ]
 
 
-def _link(objective: str, *options: str) -> links.Link:
+def _link(objective: str, *options: str) -> Link:
     settings = dict(option.partition(":")[::2] for option in options)
     if objective == "multiclass":
-        return links.softmax
+        return softmax
     if objective in _CLASSIFIERS:
-        link = links.two_classes if objective == "binary" else links.logistic
+        link = two_classes if objective == "binary" else logistic
         return partial(link, slope=float(settings["sigmoid"]))
-    return links.signed_square if "sqrt" in settings else _REGRESSION_LINKS[objective]
+    return signed_square if "sqrt" in settings else _REGRESSION_LINKS[objective]
 
 
 def _read_tree(tree: dict[str, str]) -> tuple[Nodes, np.ndarray, np.ndarray]:

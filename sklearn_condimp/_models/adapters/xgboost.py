@@ -11,28 +11,36 @@ from sklearn.base import is_classifier
 
 from ..._core.records import Nodes
 from ..._data.containers import Container, is_frame
-from ..._data.rounding import cast
-from .. import links
-from ..ensemble import Boosting, Term, TreeEnsemble, UnreadableError
-from ..native import NativeBooster
-from ..tasks import is_instance
-from .parts import category_columns, frame_numbers, map_cells, pack_sets
+from ..._data.table import cast
+from ..estimators import is_instance
+from ..trees import Boosting, Link, Term, TreeEnsemble, UnreadableError
+from .common import (
+    NativeBooster,
+    category_columns,
+    frame_numbers,
+    identity,
+    logistic,
+    map_cells,
+    pack_sets,
+    softmax,
+    two_classes,
+)
 
 Json = dict[str, Any]
 
 _PLAIN = ("squared", "squaredlog", "pseudohuber", "absolute", "quantile")
 _OF_AMOUNTS = ("count:poisson", "reg:gamma", "reg:tweedie")
 # Each objective's link, and its inverse, which takes `base_score` to the raw scale.
-_REGRESSORS: dict[str, tuple[links.Link, links.Link]] = {
-    **{f"reg:{name}error": (links.identity, links.identity) for name in _PLAIN},
+_REGRESSORS: dict[str, tuple[Link, Link]] = {
+    **{f"reg:{name}error": (identity, identity) for name in _PLAIN},
     **dict.fromkeys((*_OF_AMOUNTS, "survival:cox"), (np.exp, np.log)),
-    "reg:logistic": (links.logistic, logit),
+    "reg:logistic": (logistic, logit),
 }
-_CLASSIFIERS: dict[str, tuple[links.Link, links.Link]] = {
-    "binary:logistic": (links.two_classes, logit),
-    "binary:logitraw": (links.two_classes, links.identity),
-    "multi:softprob": (links.softmax, links.identity),
-    "multi:softmax": (links.softmax, links.identity),
+_CLASSIFIERS: dict[str, tuple[Link, Link]] = {
+    "binary:logistic": (two_classes, logit),
+    "binary:logitraw": (two_classes, identity),
+    "multi:softprob": (softmax, identity),
+    "multi:softmax": (softmax, identity),
 }
 
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..._data.features import find_columns
-from ..._runtime.extras import import_extra
+from ..._runtime.exceptions import import_extra
 from .layout import LITERAL, in_line, make_axes, wrap
 
 _MAX_PANELS = 12  # three rows fit a page

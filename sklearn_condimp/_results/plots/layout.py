@@ -1,4 +1,4 @@
-"""The figure, its panels and their text."""
+"""What the displays share: the figure, its panels, their points and their text."""
 
 import math
 import textwrap
@@ -15,6 +15,18 @@ Z_95 = 1.96  # standard errors to either side: every plot's bars are 95% interva
 _PANELS_PER_ROW = 4  # more would not fit the width of a page
 _CHARACTERS_PER_INCH = 14  # of small text
 _LISTED_MEMBERS = 20  # about three lines
+
+PLAIN, SIGNIFICANT, NOT_SIGNIFICANT, UNRELIABLE, UNTESTED = range(5)
+# They differ in shape and fill, so that they can be told apart without colour.
+_SHAPES: dict[int, dict[str, Any]] = {
+    PLAIN: {},
+    SIGNIFICANT: {},
+    NOT_SIGNIFICANT: {"markerfacecolor": "white"},
+    UNRELIABLE: {"marker": "x", "markeredgewidth": 1.5, "markersize": 6},
+    UNTESTED: {"marker": "D", "markersize": 4.5},
+}
+
+_MARKERS = {SIGNIFICANT: ("o", 6), UNRELIABLE: ("X", 11)}  # shape and size
 
 
 def wrap(text: str, width: int) -> str:
@@ -88,3 +100,105 @@ def fit_figure(axes: np.ndarray, n_cells: int = 0) -> None:
         name_width + 0.4 + n_columns * panel_width,
         n_rows * panel_height + 0.3 * scale * len(figure.legends),
     )
+
+
+def classify(pvalues: np.ndarray, is_reliable: np.ndarray, alpha: float) -> np.ndarray:
+    """The kind of each point. Without a test it is plain."""
+    return np.select(
+        [~is_reliable, pvalues < alpha, pvalues >= alpha],
+        [UNRELIABLE, SIGNIFICANT, NOT_SIGNIFICANT],
+        PLAIN,
+    )
+
+
+def set_untested_apart(kinds: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Beside points that have a test, a plain one would pass for significant."""
+    if not np.isin(kinds, [SIGNIFICANT, NOT_SIGNIFICANT]).any():
+        return kinds
+    return np.where((kinds == PLAIN) & np.isfinite(points), UNTESTED, kinds)
+
+
+def describe(kind: int, alpha: float) -> str:
+    return {
+        SIGNIFICANT: f"tells about y (p < {alpha:.3g})",
+        NOT_SIGNIFICANT: "not significant",
+        UNRELIABLE: "unreliable",
+        UNTESTED: "no test",
+    }[kind]
+
+
+def draw_dots(
+    ax: Any,
+    points: np.ndarray,
+    ends: np.ndarray,
+    kinds: np.ndarray,
+    style: dict[str, Any],
+) -> dict[int, Any]:
+    """Draw one panel, and return the line that holds each kind's points."""
+    rows, lines = np.arange(len(points)), {}
+    colour: dict[str, Any] = {}  # the first line's, for the others
+    for kind in np.unique(kinds).tolist():
+        is_kind = kinds == kind
+        (dots,) = ax.plot(
+            points[is_kind], rows[is_kind], "o", markersize=5, zorder=3, **colour
+        )
+        dots.set(**style)
+        dots.set(**_SHAPES[kind])
+        lines[kind], colour = dots, {"color": dots.get_color()}
+    known = np.isfinite(ends).all(axis=0)
+    if known.any():
+        dashes = [":" if kind == UNRELIABLE else "-" for kind in kinds[known]]
+        ax.hlines(rows[known], *ends[:, known], linestyles=dashes, zorder=2, **colour)
+    ax.axvline(0, color="0.5", linewidth=0.8, zorder=1)
+    # axvline alone leaves the line on the frame when every point is just beside it.
+    ax.autoscale(axis="x")
+    ax.set_ylim(len(points) - 0.5, -0.5)
+    ax.grid(axis="y", color="0.5", alpha=0.2)
+    ax.set_axisbelow(True)
+    ax.locator_params(axis="x", nbins=4)
+    return lines
+
+
+def add_legend(ax: Any, lines: dict[int, Any], alpha: float, owns_figure: bool) -> None:
+    """Above a figure of ours, where it hides no point, or else inside `ax`."""
+    if not (kinds := sorted(lines.keys() - {PLAIN})):
+        return
+    entries = [lines[k] for k in kinds], [describe(k, alpha) for k in kinds]
+    look = {"fontsize": "small", "handletextpad": 0.1}
+    if owns_figure:
+        legend = ax.figure.legend(
+            *entries, loc="outside upper right", ncols=4, frameon=False, **look
+        )
+    else:
+        legend = ax.legend(*entries, loc="best", **look)
+    for text in legend.get_texts():
+        text.set(**LITERAL)
+
+
+def draw_heatmap(
+    ax: Any,
+    points: np.ndarray,
+    kinds: np.ndarray,
+    titles: Sequence[str],
+    label: str,
+    style: dict[str, Any],
+) -> dict[int, Any]:
+    """Draw (n_panels, n_features) numbers, and return each kind's markers."""
+    # Darkness alone tells the size, so that it can be read in grey. Below 0 is noise.
+    top = np.nanmax(points, initial=0) or 1
+    look = {"cmap": "Blues", "vmin": 0, "vmax": top, "aspect": "auto"} | style
+    image = ax.imshow(points.T, interpolation="nearest", **look)
+    image.set_cmap(image.get_cmap().with_extremes(bad="0.75"))
+    extend = "min" if (points < look["vmin"]).any() else "neither"
+    ax.figure.colorbar(image, ax=ax, extend=extend).set_label(label, **LITERAL)
+    is_long = max(map(len, titles)) > 3
+    ax.set_xticks(range(len(titles)), titles, rotation=90 * is_long, **LITERAL)
+    ax.tick_params(length=0)
+    lines = {}
+    for kind, (marker, size) in _MARKERS.items():
+        if (kinds == kind).any():
+            # A white rim shows on the darkest cells too.
+            (lines[kind],) = ax.plot(
+                *np.nonzero(kinds == kind), marker, mfc="black", mec="white", ms=size
+            )
+    return lines
