@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import fdtrc
 
 from .._conditioning.sampler import Conditioning
-from .._data.segments import Segments
+from .._data.dataset import Segments
 from .effects import MIN_ROWS
 from .estimates import Effect
 from .tester import Question, Tester
