@@ -116,7 +116,7 @@ def predict(
 ) -> Prediction:
     """Fit `targets` on the `present` rows. `raw` is a number on its own scale."""
     rows = Rows(None if present is None else 1.0 * present, task.factors)
-    centred = Regression.linear([], task.design.n_rows, rows).residuals(targets)
+    centred = rows.centre(targets)
     columns, fit, residuals = _fit_linear(task, targets, rows)
     total = np.square(targets).sum()
     error = _errors_on_new_rows(task, fit, residuals).sum() / total if total else 0
@@ -154,23 +154,19 @@ def _fit_linear(
     long sum. Each such set is taken in if it clearly lowers the error.
     """
     design, allowed = task.design, task.allowed
-    columns, fit = select_columns(
+    columns, fit, residuals = select_columns(
         design, targets, allowed, task.threshold or DEFAULT_THRESHOLD, rows
     )
-    residuals = fit.residuals(targets)
     large = allowed[design.table.unordered[allowed]][:, np.newaxis]
     sets = [(one, factors) for one in large if (factors := design.factors(one))]
     if len(columns) < len(allowed) and fits_all(design, allowed):
         sets.append((allowed, []))
     for new, factors in sets:
-        more = np.append(columns, new := new[~np.isin(new, columns)])
-        if factors:
-            rows = replace(fit.rows, factors=(*fit.rows.factors, *factors))
-            wider = Regression.linear(
-                design.terms(more, ranked=True), design.n_rows, rows
-            )
-        elif len(new):
-            wider = fit.with_linear(design.terms(new, ranked=True))
+        more = np.array(
+            list(dict.fromkeys([*columns.tolist(), *new.tolist()])), np.intp
+        )
+        rows = Rows(rows.weights, (*fit.rows.factors, *factors))
+        wider = design.regression(more, True, rows)
         left = wider.residuals(targets)
         errors = (
             _errors_on_new_rows(task, fit, residuals),
@@ -198,7 +194,7 @@ def _add_bases(
         n_train = int(
             np.argmax(subjects.labels[order] == subjects.labels[order[n_train]])
         )
-    training, held_out = order[:n_train], order[n_train:]
+    training, held_out = order[:n_train], np.sort(order[n_train:])
     known = rows.weigh(linear.targets), rows.weigh(residuals)
     leading = leading_columns(design, *known, task.allowed)
     local, share = local_columns(design, leading, *(values[:, 0] for values in known))
@@ -208,14 +204,12 @@ def _add_bases(
     columns = [design[j] for j in leading]
     if raw is not None and len(linear.columns) > 1:
         # A total is linear on the raw scale, and its score is that of this prediction.
-        on_raw = Regression.linear(
-            design.terms(linear.columns, False), design.n_rows, rows
-        )
+        on_raw = design.regression(linear.columns, False, rows)
         columns.append(
             encode_column((raw - on_raw.residuals(raw))[:, 0].round(_DECIMALS))
         )
     trees = Trees.grow(columns, residuals, N_TREES, training)
-    is_clear = np.isin(np.arange(len(columns)), trees.splits[trees.is_clear])
+    is_clear = trees.relevance(trees.is_clear) > 0
     is_clear[: len(local)] = True
     if not (is_clear.any() or len(linear.columns)):
         return linear

@@ -11,6 +11,7 @@ cdef enum:
     # A tree has a depth of 3. Node k has the children 2k and 2k + 1, from the root 1.
     N_LEAVES = 8
     MAX_COLUMNS = 32  # sizes the arrays on the stack
+    N_ABREAST = 4  # pairs of columns, so that no addition waits for the last row's
     NO_CUT = 255  # no bin is above it, so all rows go left
 
 
@@ -243,20 +244,20 @@ def explained_by_cells(const uint8_t[::1, :] fine, int side, const double[:, :] 
     explained, and the numbers of cells with rows, as the lower triangles of two arrays
     (p, p).
     """
-    cdef Py_ssize_t n = fine.shape[0], p = fine.shape[1], j, k, i
+    cdef Py_ssize_t n = fine.shape[0], p = fine.shape[1], j, k, i, at
     cdef const uint8_t[::1, :] coarse = np.asfortranarray(np.asarray(fine) // side)
     cdef double[:, ::1] squares = np.zeros((p, p)), sizes = np.zeros((p, p))
     # Four floats a row, which are added to a cell's in one instruction.
     cdef Moments[::1] rows = np.column_stack([fit, np.ones((n, 2))]).astype(
         np.float32, order="C"
     ).view("f4, f4, f4, f4").ravel()
-    cdef Moments sums[256]
-    cdef Moments one, cell
-    cdef uint8_t[::1] codes = np.empty(n, dtype=np.uint8)
-    cdef uint8_t* code = &codes[0]
+    cdef Moments sums[N_ABREAST][256]
+    cdef Moments one
+    cdef Moments* cell
+    cdef uint8_t[:, ::1] codes = np.zeros((N_ABREAST, n), dtype=np.uint8)
+    cdef uint8_t* code
     cdef const uint8_t* first
     cdef const uint8_t* second
-    cdef double share, product, within
     cdef uint8_t step
     if side * side > 256:
         raise ValueError(f"At most 16 cells a side, got {side}.")
@@ -264,28 +265,46 @@ def explained_by_cells(const uint8_t[::1, :] fine, int side, const double[:, :] 
         for j in range(p):
             for k in range(j + 1):
                 first, step = &coarse[0, j], side * (k < j)
+                code = &codes[k % N_ABREAST, 0]
                 second = &coarse[0, k] if k < j else &fine[0, k]
                 for i in range(n):
                     code[i] = first[i] * step + second[i]
-                memset(sums, 0, side * side * sizeof(Moments))
+                if k < j and (k + 1) % N_ABREAST:
+                    continue
+                memset(sums, 0, sizeof(sums))
+                code = &codes[0, 0]
                 for i in range(n):
-                    one, cell = rows[i], sums[code[i]]
-                    sums[code[i]] = Moments(
-                        cell.residual + one.residual,
-                        cell.fitted + one.fitted,
-                        cell.count + one.count,
-                        cell.padding + one.padding,
+                    one = rows[i]
+                    for at in range(N_ABREAST):
+                        cell = &sums[at][code[at * n + i]]
+                        cell[0] = Moments(
+                            cell.residual + one.residual,
+                            cell.fitted + one.fitted,
+                            cell.count + one.count,
+                            cell.padding + one.padding,
+                        )
+                for i in range(k - k % N_ABREAST, k + 1):
+                    squares[j, i] = explained(
+                        sums[i % N_ABREAST], side * side, n, &sizes[j, i]
                     )
-                product, within = 0, n
-                for i in range(side * side):
-                    cell = sums[i]
-                    share = 1 / max(cell.count, 1)
-                    squares[j, k] += share * cell.residual * cell.residual
-                    product += share * cell.residual * cell.fitted
-                    within -= share * cell.fitted * cell.fitted
-                    sizes[j, k] += cell.count > 0
-                squares[j, k] += product * product / (max(within, 0) + 1e-4 * n)
     return np.asarray(squares), np.asarray(sizes)
+
+
+cdef double explained(
+    const Moments* cells, int n_cells, double n_rows, double* n_filled
+) noexcept nogil:
+    """Return the squares that the cells explain, and count those that have rows."""
+    cdef double share, squares = 0, product = 0, within = n_rows, filled = 0
+    cdef Py_ssize_t i
+    for i in range(n_cells):
+        if cells[i].count:
+            share = 1.0 / cells[i].count
+            squares += share * cells[i].residual * cells[i].residual
+            product += share * cells[i].residual * cells[i].fitted
+            within -= share * cells[i].fitted * cells[i].fitted
+            filled += 1
+    n_filled[0] = filled
+    return squares + product * product / (max(within, 0) + 1e-4 * n_rows)
 
 
 def choose_centres(

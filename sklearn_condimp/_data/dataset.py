@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
+from .._core.linalg import sums_by_label
 from .._runtime.parallel import lazy
 from .columns import factorize, ranks, read_column
 from .containers import Container, is_frame, labels_at
@@ -118,7 +118,7 @@ class Partition:
     """`labels` count from 0. Arrays of values are (n_rows,) or (n_rows, k)."""
 
     def __init__(self, labels: np.ndarray) -> None:
-        self.labels = np.asarray(labels, dtype=np.intp)
+        self.labels = np.ascontiguousarray(labels, dtype=np.intp)
         self.sizes = np.bincount(self.labels)
 
     @classmethod
@@ -126,14 +126,11 @@ class Partition:
         """Number any labels anew, so that no set is empty."""
         return cls(np.unique(labels, return_inverse=True)[1])
 
-    @lazy
-    def _indicators(self) -> sparse.csc_array:
-        n_rows = len(self.labels)
-        return sparse.csc_array((np.ones(n_rows), self.labels, np.arange(n_rows + 1)))
-
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Add up the rows of each set."""
-        return self._indicators @ values
+        columns = np.asarray(values, dtype=np.float64).reshape(len(values), -1)
+        sums = sums_by_label(self.labels, columns, len(self.sizes))
+        return sums if values.ndim > 1 else sums[:, 0]
 
     def means(
         self, values: np.ndarray, weights: np.ndarray | None = None

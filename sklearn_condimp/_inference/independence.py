@@ -60,7 +60,7 @@ class Sample:
     design: Design
     rows: Rows
     given: np.ndarray  # the columns that are conditioned on
-    linear: list[np.ndarray]  # those of their terms that have no penalty
+    linear: np.ndarray  # those of them whose terms have no penalty
     index: np.ndarray  # their prediction of the feature, if there is one
     local: np.ndarray  # the one or two of them in whose cells it differs clearly
     line: np.ndarray  # the feature's values, dummies and flags for gaps
@@ -145,7 +145,7 @@ def _fit_least_squares(
     returns None if nothing is left of the line or of y.
     """
     design, n_rows, local = sample.design, sample.design.n_rows, sample.local
-    fit = Regression.linear(sample.linear, n_rows, sample.rows)
+    fit = design.regression(sample.linear, False, sample.rows)
     y = sample.y if sample.is_discrete else _winsorize(sample.y, fit, sample.line)
     # The contribution's unit is of no account, but those of its outputs are y's.
     contribution = sample.contribution / np.where(y.any(axis=0), spread(y), np.inf)

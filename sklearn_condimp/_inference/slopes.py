@@ -1,5 +1,6 @@
 """Slopes and contrasts: y's residuals regressed on a feature's, as in the test."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -76,7 +77,7 @@ class Slopes(NamedTuple):
         return Intervals(slopes, errors, low, high, np.ptp(ends, axis=0), is_unsettled)
 
 
-def _solve(residuals: Residuals, size: int, least: float) -> tuple:
+def _solve(residuals: Sequence[np.ndarray], size: int, least: float) -> tuple:
     """Regress the other variables on the first `size`, which are the terms.
 
     It returns the slopes, the weights of y in them, the terms' and y's residuals, and
@@ -104,7 +105,7 @@ def fit_slopes(
     )
     slopes, weights, once, residuals, white = _solve(chosen, size, least)
     flexible, filtered = (
-        slopes if other is None else _solve(other(both), size, least)[0]
+        slopes if other is None else _solve([other.once(both)] * 2, size, least)[0]
         for other in fits[1:]
     )
     # A slope is known if its axis lies in the directions that have a residual.

@@ -10,10 +10,9 @@ from sklearn.utils.parallel import delayed
 from .._conditioning.sampler import Conditioning, Context
 from .._holdout.splits import is_forward
 from .._holdout.study import Study
-from .._regression.design import Column, encode_column
+from .._regression.design import MAX_TERMS, Column, encode_column
 from .._regression.screening import (
     DEFAULT_THRESHOLD,
-    MAX_TERMS,
     fits_all,
     select_columns,
 )
@@ -122,7 +121,7 @@ class Tester:
             design,
             rows,
             given,
-            design.terms(columns, ranked=False),
+            columns,
             mean.predicted if mean and len(mean.columns) else line[:, :0],
             mean.local if mean else given[:0],
             line,

@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.bases import boost, choose_centres, split_contrasts
-from .design import Column, Design
+from .design import N_SAMPLED, Column, Design
 from .solver import stack, standardize
 
 LEARNING_RATE = 0.25  # faster trees fit more noise, and slower ones repeat their cuts
 MIN_LEAF = 5  # rows; a smaller leaf would only take out its own rows' noise
-MAX_GROWN = 2048  # rows, which place a cut about as well as all would
 # In residual variances. The best of a node's cuts seldom gains as much by chance.
 CLEAR_GAIN = 14
 # The heights of the bases, whose squares weigh them against the one penalty. Those that
@@ -44,7 +43,7 @@ class Trees(NamedTuple):
         sample: np.ndarray,
     ) -> "Trees":
         """Fit `residuals` (n_rows, k), in turn, on the first rows of `sample`."""
-        sample = sample[:MAX_GROWN]
+        sample = sample[:N_SAMPLED]
         bins = (
             np.array([column.bins for column in columns]).take(sample, axis=1).T.copy()
         )
@@ -83,7 +82,7 @@ class Trees(NamedTuple):
 
 def most_centres(targets: np.ndarray, sample: np.ndarray) -> int:
     """Return how many Gaussians the values of `targets` (n_rows, k) can support."""
-    some = targets[sample[:MAX_GROWN]] @ np.sqrt(2 + np.arange(targets.shape[1]))
+    some = targets[sample[:N_SAMPLED]] @ np.sqrt(2 + np.arange(targets.shape[1]))
     return min(
         _CENTRES_PER_VALUE * len(np.unique(some.astype(np.float32))),
         len(sample) // _ROWS_PER_GAUSSIAN + 2,

@@ -1,6 +1,7 @@
 """The table as regression terms, encoded once for all features."""
 
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +12,16 @@ from .._data.dataset import Partition
 from .._data.scales import find_codes
 from .._data.table import Table
 from .._runtime.parallel import lazy
-from .solver import stack, standardize
+from .solver import Regression, Rows, stack, standardize
 
 MAX_DUMMIES = 48  # keeps a regression small; a larger category is a fixed effect
 MAX_LEVELS = 24  # a numeric column with no more values may be an unordered code
 N_BINS = 255  # places for a tree's cut, which then fit a byte
 SKEWED = 0.8  # an R² between values and scores. A lognormal amount has about 0.6.
-_SCREENED_ROWS = 4096  # give a correlation to 0.02, which is enough to rank columns
+MAX_TERMS = 512  # of least squares, whose time grows with their cube
+# Rows that give a correlation to 0.02. They rank columns and place a tree's cuts about
+# as well as all would.
+N_SAMPLED = 2048
 _CLUSTER_SIZE = 1.5  # rows, on average
 _MAX_CACHED = 2**20  # cells of a sparse table, which must not become dense
 
@@ -101,6 +105,7 @@ class Design:
         # Else a few rows have a copy, which only the variances need to know.
         self.is_clustered = bool(subjects and subjects.typical_size > _CLUSTER_SIZE)
         self._columns: dict[int, Column] = {}
+        self._shared: dict[bool, tuple[np.ndarray, ...]] = {}
         self._cells = table.values.tocsc() if self.is_sparse else table.values
         if not self.is_sparse:
             for j in range(self.n_columns):
@@ -133,6 +138,25 @@ class Design:
                 terms.append(column.ranked if ranked else column.linear)
         return terms
 
+    def regression(self, columns: np.ndarray, ranked: bool, rows: Rows) -> Regression:
+        """Return least squares on a constant and on the `terms` of these columns."""
+        is_plain = rows.weights is None and not rows.factors
+        if not is_plain or self.is_sparse or self.sizes.sum() > MAX_TERMS:
+            return Regression.linear(self.terms(columns, ranked), self.n_rows, rows)
+        # The terms' inner products are the same for every feature.
+        if ranked not in self._shared:
+            terms = [self.terms(j, ranked) for j in np.arange(self.n_columns)[:, None]]
+            sizes = [1, *(sum(t.shape[1] for t in own) for own in terms)]
+            matrix = stack([np.ones(self.n_rows), *chain(*terms)])
+            owners = np.repeat(np.arange(-1, self.n_columns), sizes)
+            self._shared[ranked] = matrix, matrix.T @ matrix, owners
+        matrix, gram, owners = self._shared[ranked]
+        is_taken = np.zeros(self.n_columns + 1, dtype=bool)
+        is_taken[columns] = is_taken[-1] = True
+        at = is_taken[owners].nonzero()[0]
+        block = matrix.T.take(at, axis=0).T
+        return Regression(rows, (block,), gram.take(at, 0).take(at, 1).T, len(at))
+
     def cells(
         self, columns: np.ndarray, side: int, rows: Any = slice(None)
     ) -> np.ndarray:
@@ -157,6 +181,11 @@ class Design:
         )
 
     @lazy
+    def starts(self) -> np.ndarray:
+        """The position of each column's first term in `ranked`."""
+        return self.sizes.cumsum() - self.sizes
+
+    @lazy
     def ranked(self) -> Any:
         """All ranked `terms` as one matrix, which is sparse if the table is."""
         if self.is_sparse:
@@ -166,7 +195,7 @@ class Design:
     @lazy
     def sample(self) -> np.ndarray:
         """The rows on which columns are ranked."""
-        return self.order if self.is_sparse else self.order[:_SCREENED_ROWS]
+        return self.order if self.is_sparse else self.order[:N_SAMPLED]
 
     @lazy
     def screened(self) -> tuple[Any, Any]:
@@ -174,7 +203,7 @@ class Design:
         terms = self.ranked[self.sample]
         if self.is_sparse:
             return terms, _unit_variance(terms.power(2))
-        return terms, standardize(np.square(terms))
+        return stack([terms]), standardize(np.square(terms))
 
     @lazy
     def order(self) -> np.ndarray:

@@ -5,17 +5,15 @@ from scipy.special import chdtri
 
 from .._core.bases import explained_by_cells
 from .._data.dataset import Partition
-from .design import Design
+from .design import MAX_TERMS, N_SAMPLED, Design
 from .solver import DETERMINED, Regression, Rows, stack, standardize
 
 DEFAULT_THRESHOLD = 0.95  # as in Debeer and Strobl (2020)
 ROWS_PER_TERM = 4  # with fewer, a regression on chosen terms fits too much noise
-MAX_TERMS = 512  # of least squares, whose time grows with their cube
 MAX_FITTED = 0.7  # terms per row. More would leave too few degrees of freedom.
 _N_ROUNDS = 4  # of selection. Later ones seldom find more.
 N_LEADING = 20  # columns that the bases see; each costs a pass per tree
-# Columns and rows, with which the search of pairs costs as much as the trees.
-_N_PAIRED, _PAIRED_ROWS = 32, 2048
+_N_PAIRED = 32  # columns, with which the search of pairs costs as much as the trees
 _ROWS_PER_CELL = 10  # with fewer, the cells' means are mostly noise
 
 
@@ -30,22 +28,25 @@ def select_columns(
     allowed: np.ndarray,
     threshold: float,
     rows: Rows,
-) -> tuple[np.ndarray, Regression]:
-    """Return the `allowed` columns that predict `targets` (n, k), and the fit on them.
+) -> tuple[np.ndarray, Regression, np.ndarray]:
+    """Return the `allowed` columns that predict `targets` (n, k).
 
-    Each round takes those that go with the last round's residuals, the strongest first.
-    `threshold` is the chance that a round takes none if none does.
+    With them come the fit on them, and its residuals. Each round takes the columns that
+    go with the last round's residuals, the strongest first. `threshold` is the chance
+    that a round takes none if none does.
     """
     selected, n_rows = allowed[:0], design.n_rows
     room = min(max(2, n_rows // ROWS_PER_TERM), MAX_TERMS)
     level = 1 - threshold ** (1 / max(len(allowed), 1))
-    fit = Regression.linear([], n_rows, rows)
+    fit, residuals = design.regression(selected, True, rows), rows.centre(targets)
     for _ in range(_N_ROUNDS):
-        residuals = fit.residuals(targets)
-        if not len(allowed) or np.square(residuals).mean() < DETERMINED:
+        if (
+            not len(allowed)
+            or np.vdot(residuals, residuals) < DETERMINED * targets.size
+        ):
             break
         excess = _excess_chi_squared(design, residuals, allowed, level, rows)
-        found = np.argsort(-excess, kind="stable")[: np.count_nonzero(excess > 0)]
+        found = _largest(excess, len(excess))
         found = found[design.sizes[allowed[found]] <= room]
         found = found[design.sizes[allowed[found]].cumsum() <= room]
         if not len(found):
@@ -55,8 +56,16 @@ def select_columns(
             np.append(selected, allowed[found]),
             np.delete(allowed, found),
         )
-        fit = fit.with_linear(design.terms(selected[-len(found) :], ranked=True))
-    return selected, fit
+        fit = design.regression(selected, True, rows)
+        residuals = fit.residuals(targets)
+    return selected, fit, residuals
+
+
+def _largest(values: np.ndarray, most: int) -> np.ndarray:
+    """Return the positions of the `most` largest positive values, in their order."""
+    least = np.partition(values, -most)[-most] if most < len(values) else 0
+    found = ((values >= least) & (values > 0)).nonzero()[0]
+    return found[np.argsort(-values[found], kind="stable")[:most]]
 
 
 def _excess_chi_squared(
@@ -66,27 +75,25 @@ def _excess_chi_squared(
     pooled = rows.weigh(np.square(residuals)).sum(axis=0) + 1e-300
     residuals = rows.weigh(residuals)
     squares = np.square(design.ranked.T @ residuals)
-    starts = design.sizes.cumsum() - design.sizes
-    degrees, at = np.unique(design.sizes[columns], return_inverse=True)
-    critical = chdtri(degrees * residuals.shape[1], level)[at]
-    excess = np.add.reduceat((squares / pooled).sum(axis=1), starts)[columns] - critical
+    by_column = np.add.reduceat((squares / pooled).sum(axis=1), design.starts)
+    critical = chdtri(np.arange(design.sizes.max() + 1) * residuals.shape[1], level)
+    critical = critical[design.sizes[columns]]
+    plain, excess = by_column[columns] - critical, np.zeros(len(columns))
     # Two rare values that meet by chance correlate strongly, and so do two traits of
     # few subjects. The robust variance sees both.
-    n_checked = min(np.count_nonzero(excess > 0), design.n_rows, MAX_TERMS)
-    excess[(order := np.argsort(-excess, kind="stable"))[n_checked:]] = 0
-    if not len(passing := order[:n_checked]):
+    if not len(passing := _largest(plain, min(design.n_rows, MAX_TERMS))):
         return excess
     sizes = design.sizes[columns[passing]]
     terms = stack(design.terms(columns[passing], ranked=True))
     if not (design.subjects and design.is_clustered):
-        robust = np.square(terms).T @ np.square(residuals)
+        robust = np.square(terms.T) @ np.square(residuals)
     else:
         by_subject = (design.subjects.sums((terms.T * r).T) for r in residuals.T)
         robust = np.transpose([np.square(sums).sum(axis=0) for sums in by_subject])
     by_term = np.square(terms.T @ residuals) / np.maximum(robust, pooled)
     by_column = np.add.reduceat(by_term.sum(axis=1), sizes.cumsum() - sizes)
     # The robust statistic has a ceiling, so the plain one still sets the order.
-    excess[passing] *= by_column > critical[passing]
+    excess[passing] = plain[passing] * (by_column > critical[passing])
     return excess
 
 
@@ -118,12 +125,10 @@ def leading_columns(
     # The factors of a product, and the causes of a spread, go with the absolute value.
     residuals = residuals[sample]
     both = standardize(stack([targets[sample], residuals, np.abs(residuals)]))
-    by_term = np.maximum(np.abs(terms.T @ both), np.abs(squares.T @ both)).max(axis=1)
-    strengths = np.maximum.reduceat(by_term, design.sizes.cumsum() - design.sizes)
-    allowed = allowed[strengths[allowed] > 0]
+    by_term = np.maximum(np.abs(both.T @ terms), np.abs(both.T @ squares)).max(axis=0)
+    strengths = np.maximum.reduceat(by_term, design.starts)[allowed]
     # Rounded, so that columns that are equally strong are in one order everywhere.
-    ranking = np.argsort(-strengths[allowed].astype(np.float32), kind="stable")
-    return allowed[ranking[:_N_PAIRED]]
+    return allowed[_largest(strengths.astype(np.float32), _N_PAIRED)]
 
 
 def local_first(columns: np.ndarray, local: np.ndarray) -> np.ndarray:
@@ -139,7 +144,7 @@ def local_columns(
     A map, a season or an exclusive or shows in no single cut, so no tree would find it.
     The second result is the share of the residual that the cells explain.
     """
-    rows = design.sample[:_PAIRED_ROWS]
+    rows = design.sample[:N_SAMPLED]
     if not len(columns) or (side := int(np.sqrt(len(rows) / _ROWS_PER_CELL))) < 2:
         return columns[:0], 0
     cells = design.cells(columns, side**2, rows).astype(np.uint8)

@@ -1,12 +1,19 @@
 """Weighted least squares on linear terms, and ridge regression on further bases."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import accumulate
 
 import numpy as np
 
-from .._core.linalg import factorize, solve
+from .._core.linalg import (
+    factorize,
+    products,
+    solve,
+    standardize_in_place,
+    subtract_fit,
+)
 from .._data.dataset import Partition
 from .._runtime.parallel import lazy
 
@@ -27,11 +34,8 @@ def stack(parts: Sequence[np.ndarray]) -> np.ndarray:
 
 def standardize(values: np.ndarray) -> np.ndarray:
     """Give each column a mean of 0 and a variance of 1. A constant one becomes 0."""
-    values = values - values[:1]  # which leaves a constant exactly 0
-    values /= np.maximum(np.abs(values).max(axis=0), 1e-300)  # so no square overflows
-    values -= values.sum(axis=0) / len(values)
-    squares = np.einsum("i...,i...->...", values, values)
-    values /= np.maximum(np.sqrt(squares / len(values)), 1e-300)
+    values = np.array(values, dtype=np.float64, order="F")
+    standardize_in_place(values if values.ndim > 1 else values[:, np.newaxis])
     return values
 
 
@@ -43,20 +47,21 @@ def spread(values: np.ndarray) -> np.ndarray:
     return np.where(spreads > 0, spreads, 1)
 
 
-def whitening(products: np.ndarray, least: float) -> np.ndarray:
-    """Return the matrix that makes variables with these `products` orthonormal.
+def whitening(gram: np.ndarray, least: float) -> np.ndarray:
+    """Return the matrix that makes variables with these inner products orthonormal.
 
     The largest direction comes first. Those with squares under `least` are left out.
     """
-    if len(products) < 2:  # most features have one term, and the call would dominate
-        return products[:, products[:1].ravel() > least] ** -0.5
-    squares, axes = np.linalg.eigh(products)
-    return (axes[:, squares > least] / np.sqrt(squares[squares > least]))[:, ::-1]
+    if len(gram) < 2:  # most features have one term, and the call would dominate
+        return gram**-0.5 if gram.size and gram[0, 0] > least else gram[:, :0]
+    squares, axes = np.linalg.eigh(gram)
+    n_small = squares.searchsorted(least, "right")
+    return (axes[:, n_small:] / np.sqrt(squares[n_small:]))[:, ::-1]
 
 
 def orthonormal(values: np.ndarray, least: float = ROUNDING) -> np.ndarray:
     """Return a basis for the columns, without directions of squares under `least`."""
-    return values @ whitening(values.T @ values, least)
+    return np.dot(values, whitening(values.T @ values, least))
 
 
 def residualize(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
@@ -75,6 +80,8 @@ class Rows:
     @lazy
     def n_means(self) -> int:
         """The fixed effects' degrees of freedom. A region's add none to its sites'."""
+        if not self.factors:
+            return 0
         factors = sorted(self.factors, key=lambda factor: -len(factor.sizes))
         return int(
             sum(
@@ -102,6 +109,12 @@ class Rows:
         for factor in self.factors * (_N_SWEEPS if len(self.factors) > 1 else 1):
             values -= factor.means(values, self.weights)
         return values
+
+    def centre(self, values: np.ndarray) -> np.ndarray:
+        """Return `values` (n, k) less their weighted means and the fixed effects."""
+        values = self.demean(stack([values]))
+        total = len(values) if self.weights is None else self.weights.sum()
+        return values - self.weigh(values).sum(axis=0) / total
 
     def weigh(self, values: np.ndarray) -> np.ndarray:
         """Multiply by the weights."""
@@ -136,15 +149,17 @@ class Regression:
     def with_linear(self, terms: Sequence[np.ndarray]) -> "Regression":
         """Add terms without a penalty, before there are any bases."""
         wider = self.with_bases(stack(terms))
-        return replace(wider, n_linear=len(wider.gram))
+        return Regression(self.rows, wider.blocks, wider.gram, len(wider.gram))
 
     def with_bases(self, *bases: np.ndarray) -> "Regression":
         """Add blocks of penalized terms. They may be overwritten."""
         new = [
-            self.rows.demean(self.rows.filter(block)) for block in bases if block.size
+            self.rows.demean(self.rows.filter(np.asfortranarray(block)))
+            for block in bases
+            if block.size
         ]
         blocks, old = (*self.blocks, *new), len(self.gram)
-        ends = np.cumsum([0, *(block.shape[1] for block in blocks)])
+        ends = [0, *accumulate(block.shape[1] for block in blocks)]
         gram = np.zeros((ends[-1], ends[-1]), order="F")
         gram[:old, :old] = self.gram
         for i in range(len(self.blocks), len(blocks)):
@@ -163,7 +178,9 @@ class Regression:
     def residuals(self, values: np.ndarray, alpha: float = np.inf) -> np.ndarray:
         """Return those of `values` (n, m), also for the rows without weight."""
         values, factor = self.rows.demean(stack([values])), self._factor(alpha)
-        values -= self._predict(solve(factor, self._sums(values, len(factor))))
+        subtract_fit(
+            self.blocks, solve(factor, self._sums(values, len(factor))), values
+        )
         return values
 
     def residuals_twice(self, values: np.ndarray, alpha: float) -> list[np.ndarray]:
@@ -172,8 +189,9 @@ class Regression:
         slopes = solve(factor, self._sums(values, len(factor)))
         # The residuals' own sums are the penalties times the slopes.
         again = solve(factor, self._penalties(alpha)[:, np.newaxis] * slopes)
-        fitted = self._predict(np.hstack([slopes, slopes + again]))
-        return [values - part for part in np.hsplit(fitted, 2)]
+        both = stack([values, values])
+        subtract_fit(self.blocks, stack([slopes, slopes + again]), both)
+        return [both[:, : values.shape[1]], both[:, values.shape[1] :]]
 
     def n_effective(self, alpha: float) -> float:
         """Return the degrees of freedom that the terms take from the residuals.
@@ -191,21 +209,13 @@ class Regression:
         self, values: np.ndarray, rows: np.ndarray, alphas: Sequence[float]
     ) -> np.ndarray:
         """Return those of `rows` from a fit to the others: (n_alphas, len(rows), m)."""
-        terms = np.hstack([block[rows] for block in self.blocks])
-        weighted = (
-            terms
-            if self.rows.weights is None
-            else terms * self.rows.weights[rows, np.newaxis]
-        )
-        others = replace(self, gram=self.gram - weighted.T @ terms, _factors={})
-        sums = self._sums(values, len(self.gram)) - weighted.T @ values[rows]
-        factors = map(others._factor, alphas)
-        return np.array(
-            [
-                values[rows] - terms[:, : len(f)] @ solve(f, sums[: len(f)])
-                for f in factors
-            ]
-        )
+        terms = stack([block.T.take(rows, axis=1).T for block in self.blocks])
+        weights = self.rows.weights
+        weighted = terms if weights is None else (terms.T * weights[rows]).T
+        gram = self.gram - (weighted.T @ terms).T
+        sums = self._sums(values, len(gram)) - weighted.T @ values[rows]
+        slopes = [solve(factorize(gram, self._penalties(a)), sums) for a in alphas]
+        return values[rows] - terms @ np.array(slopes)
 
     def _penalties(self, alpha: float) -> np.ndarray:
         # So slight a penalty only settles which of collinear terms gets the slope.
@@ -215,29 +225,12 @@ class Regression:
 
     def _factor(self, alpha: float) -> np.ndarray:
         if (factor := self._factors.get(alpha)) is None:
-            size = len(penalties := self._penalties(alpha))
-            factor = self._factors[alpha] = self.gram[:size, :size].copy("F")
-            factor.ravel("F")[:: size + 1] += penalties
-            factorize(factor)
+            factor = self._factors[alpha] = factorize(self.gram, self._penalties(alpha))
         return factor
 
     def _sums(self, values: np.ndarray, size: int) -> np.ndarray:
         """Return the weighted products (size, m) of the first terms with `values`."""
-        weighted, sums = self.rows.weigh(values).T, []
-        for block in self.blocks:
-            if size > 0:
-                sums.append(weighted @ block)
-            size -= block.shape[1]
-        return np.hstack(sums).T
-
-    def _predict(self, slopes: np.ndarray) -> np.ndarray:
-        total, end = 0, 0
-        for block in self.blocks:
-            if end < len(slopes):
-                total = total + np.dot(
-                    slopes[end : (end := end + block.shape[1])].T, block.T
-                )
-        return np.transpose(total)
+        return products(self.blocks, np.asfortranarray(self.rows.weigh(values)), size)
 
 
 @lru_cache(maxsize=256)

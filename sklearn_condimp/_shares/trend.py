@@ -125,9 +125,10 @@ class Trend:
         is_known = np.append(known & (strength > 0), True)
         used = np.flatnonzero(is_known[self._needs].all(axis=1))
         terms, moments = self._terms[used], self._moments[used]
-        choleskys = [products.T[np.ix_(used, used)].T for products in self._grams]
-        for matrix in choleskys:
-            factorize(matrix)
+        choleskys = [
+            factorize(products.T[np.ix_(used, used)].T, np.zeros(len(used)))
+            for products in self._grams
+        ]
 
         def fit(moments: np.ndarray) -> np.ndarray:
             pairs = zip(choleskys, np.hsplit(moments, len(choleskys)), strict=True)
