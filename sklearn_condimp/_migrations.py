@@ -54,7 +54,13 @@ _ADDED: dict[str, Callable[[State], State]] = {
         "together": [],
         "effects": None,
         "baseline_score": np.nan,
+        "model_score": state.get("baseline_score", np.nan)
+        if state["aggregate"] == "forest"
+        else np.nan,
+        "constant_score": np.nan,
         "n_rows": 0,
+        "judged_on": "rows",
+        "description": "",
         "feature_groups": {},
         "segments": None,
         "heterogeneity_pvalues": None,

@@ -72,7 +72,9 @@ def assert_same_result(first, second, rtol=0.0):
             assert list(a) == list(b)
         elif field.name in ("outputs", "scale"):
             continue  # the names that y was given
-        elif field.name == "baseline_score":
+        elif field.name == "description":
+            continue  # which names the model
+        elif field.name.endswith("_score"):
             assert_allclose(a, b, rtol)
         elif field.name == "segments" and a is not None:
             assert list(a) == list(b)

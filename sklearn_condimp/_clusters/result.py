@@ -7,10 +7,16 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from .._data.features import joint_name
+from .._results.importance import loss_in_words
 from .._results.plots.layout import LITERAL, Z_95, add_members
+from .._results.table import (
+    Printable,
+    Table,
+    format_numbers,
+    format_pvalues,
+    number_format,
+)
 from .._runtime.exceptions import import_extra
-
-_REPR_ROWS = 30  # about a screen
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,7 +26,7 @@ _NAME_WIDTH = 40  # characters; a longer line parts the dendrogram from its impo
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ClusterResult:
+class ClusterResult(Printable):
     """The clusters of features that were tested, from the root downwards.
 
     Attributes
@@ -134,23 +140,20 @@ class ClusterResult:
         """
         return ClusterDisplay(self).plot(**kwargs)
 
-    def __repr__(self) -> str:
-        members, reported = self.members, self._reported()
-        lines = [
-            f"ClusterResult: {len(reported)} smallest significant of {len(members)} "
-            f"tested clusters, alpha={self.alpha:g}, scoring={self.scoring!r}"
-        ]
-        if len(reported):
-            lines.append("importance  pvalue_adjusted  features")
-        for k in reported[:_REPR_ROWS]:
-            lines.append(
-                f"{self.importances_mean[k]:10.4g}{self.pvalues_adjusted[k]:17.2g}  "
-                + joint_name(members[k])
-                + ("" if self.is_reliable[k] else "  (unreliable)")
-            )
-        if len(reported) > _REPR_ROWS:
-            lines.append(f"... and {len(reported) - _REPR_ROWS} more: see to_frame()")
-        return "\n".join(lines)
+    def _table(self) -> Table:
+        sizes, reported = self.importances_mean, self._reported()
+        return Table(
+            f"{loss_in_words(self.scoring)}, given the features outside the cluster\n"
+            f"The smallest significant clusters: {len(reported)} of {len(sizes)} that "
+            f"were tested, at alpha={self.alpha:g}.",
+            list(map(joint_name, self.members)),
+            {
+                "importance": format_numbers(sizes, number_format(sizes[reported])),
+                "adjusted p": format_pvalues(self.pvalues_adjusted),
+            },
+            {"note": np.where(self.is_reliable, "", "unreliable")},
+            reported,
+        )
 
 
 def children(linkage: np.ndarray, node: int) -> list[int]:

@@ -47,6 +47,7 @@ class Estimate:
     pvalues: np.ndarray
     conditioning: Conditioning = field(default_factory=Conditioning)  # without arrays
     caveat: Caveat | None = None
+    is_serial: bool = False  # its test allowed for autocorrelation
     n_moved: int = 0  # rows that were given another row's value
     n_exchanged: int = 0  # rows that took part
     by_row: np.ndarray | float = 0.0  # on request: each judged row's importance
@@ -74,6 +75,7 @@ class Estimates:
     n_judged: np.ndarray  # (n_rows,): how many each of those is the mean of
     baseline: np.ndarray  # the score before any exchange, like `degrees`
     horizon: float | None = None  # of the survival times that effects are on
+    is_time_ordered: bool = False  # the rows were declared a series, and so filtered
     together: list[Joint] = field(default_factory=list)
 
     @classmethod

@@ -77,6 +77,7 @@ def infer(
             errors=evaluation.unit * spreads,
             pvalues=np.maximum(evidence.pvalue, [0, *segments]),
             caveat=_caveat(tester, feature, conditioning, evidence, is_striking),
+            is_serial=evidence.is_serial,
             effects=effects,
             segment_effects=segment_effects,
             heterogeneity=heterogeneity,
@@ -91,6 +92,7 @@ def infer(
         sums.n_judged,
         evaluation.baseline_scores(sums),
         tester.effects.outcome.horizon if has_effects else None,
+        tester.time_ordered is True,
     )
 
 

@@ -8,8 +8,15 @@ from sklearn.utils import Bunch
 
 from .._data.features import list_names
 from .._inputs.options import check_share
-from .._losses import LOSSES
-from .._results.base import REPR_ROWS, aligned, format_pvalue, number_format
+from .._results.importance import loss_in_words, loss_label
+from .._results.table import (
+    Printable,
+    Table,
+    format_intervals,
+    format_numbers,
+    format_pvalues,
+    number_format,
+)
 from .._runtime.exceptions import import_extra
 from .display import InteractionDisplay, PairDisplay
 
@@ -20,7 +27,7 @@ def pair_name(first: str, second: str) -> str:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class InteractionResult:
+class InteractionResult(Printable):
     """Pairs of features, in the order given or else by p-value and importance.
 
     Attributes
@@ -89,9 +96,7 @@ class InteractionResult:
     @property
     def label(self) -> str:
         """What the importances measure, as on a plot's axis."""
-        if loss := LOSSES.get(self.scoring):
-            return loss.label
-        return f"Decrease in {self.scoring}"
+        return loss_label(self.scoring)
 
     @property
     def _names(self) -> list[str]:
@@ -209,36 +214,28 @@ class InteractionResult:
         """
         return PairDisplay(self.curve(feature, by), feature, by).plot(ax=ax)
 
-    def __repr__(self) -> str:
-        rows = np.lexsort([-self.importances_mean, self.pvalues_adjusted])[:REPR_ROWS]
-        style, names = number_format(self.importances_mean), self._names
-        scales = list(dict.fromkeys(self.scales))
-        notes = [
-            (self.contrasts[k], self.scales[k] * (len(scales) > 1), self.reasons[k])
-            for k in rows
-        ]
-        cells = {
-            "": [names[k] for k in rows],
-            "importance": [format(self.importances_mean[k], style) for k in rows],
-            "95% interval": [
-                "" if np.isnan(low) else f"{low:{style}} to {high:{style}}"
-                for low, high in self.importance_intervals[rows]
-            ],
-            "estimate": [
-                "" if np.isnan(value) else format(value, number_format(value))
-                for value in self.estimates[rows]
-            ],
-            "adjusted p": [format_pvalue(p) for p in self.pvalues_adjusted[rows]],
-            "note": ["; ".join(filter(None, note)) for note in notes],
-        }
-        lines = [
-            f"InteractionResult: {len(self.significant())} of {self.n_candidates} "
-            f"pairs significant, scoring={self.scoring!r}",
-            *aligned({title: texts for title, texts in cells.items() if any(texts)}),
-        ]
-        if len(names) > len(rows):
-            lines.append(f"... and {len(names) - len(rows)} more: see to_frame()")
-        if scales[0].startswith("log-odds of "):
-            scale = scales[0] if len(scales) == 1 else "log-odds"
-            lines.append(f"Interactions and estimates are in the {scale}.")
-        return "\n".join(lines)
+    def _table(self) -> Table:
+        sizes, scales = self.importances_mean, set(self.scales)
+        spec, (low, high) = number_format(sizes), self.importance_intervals.T
+        several = [f" ({scale})" * (len(scales) > 1) for scale in self.scales]
+        scale = self.scales[0] if len(scales) == 1 else "the log-odds"
+        return Table(
+            f"{loss_in_words(self.scoring)} without a pair's joint part\n"
+            f"Significant: {len(self.significant())} of {self.n_candidates:,} pairs. "
+            f"An estimate is the product's effect on {scale}.",
+            self._names,
+            {
+                "importance": format_numbers(sizes, spec),
+                "95% interval": format_intervals(low, high, spec),
+                "adjusted p": format_pvalues(self.pvalues_adjusted),
+                "estimate": format_numbers(self.estimates),
+            },
+            {
+                "for": [
+                    (a + b).strip()
+                    for a, b in zip(self.contrasts, several, strict=True)
+                ],
+                "unreliable because": self.reasons,
+            },
+            np.lexsort([-sizes, self.pvalues_adjusted]),
+        )

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .base import Report, format_pvalue, number_format
+from .base import Report
 from .importance import ImportanceResult
 from .plots.display import ImportanceDisplay
+from .table import Table, format_numbers, format_pvalues, number_format
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -67,21 +68,15 @@ class ImportanceComparison(Report):
             "is_reliable": self.conditional.is_reliable,
         }
 
-    def _printed_columns(self) -> dict[str, Any]:
-        spec = number_format([self.plain.importances_mean, self.importances_mean])
-        return {
-            "plain": [format(value, spec) for value in self.plain.importances_mean],
-            "conditional": [format(value, spec) for value in self.importances_mean],
-            "p": list(map(format_pvalue, self.conditional.pvalues)),
-            "mark": self.conditional.reasons,
-            "importance": [],
-        }
-
-    def _sizes(self) -> np.ndarray:
-        return self.plain.importances_mean
-
     def _summary(self) -> str:
         return self.conditional._summary()
 
-    def _notes(self) -> list[str]:
-        return self.conditional._notes()
+    def _table(self) -> Table:
+        plain, conditional = self.plain, self.conditional
+        spec = number_format([plain.importances_mean, self.importances_mean])
+        numbers = {
+            "plain": format_numbers(plain.importances_mean, spec),
+            "conditional": format_numbers(self.importances_mean, spec),
+            "p": format_pvalues(conditional.pvalues),
+        }
+        return conditional._table()._replace(numbers=numbers, order=plain._order())

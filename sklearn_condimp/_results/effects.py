@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,12 @@ from .._data.features import list_names
 from .._inference.slopes import Slopes
 from .._migrations import upgraded
 from .._runtime.exceptions import import_extra
-from .base import REPR_ROWS, aligned, number_format
 from .plots.effects import EffectsDisplay
+from .table import Printable, Table, format_intervals, format_numbers, number_format
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Effects:
+class Effects(Printable):
     """Which way each column acts on y, and by how much, given the other columns.
 
     These are adjusted associations, from the regression behind the p-value: see
@@ -249,26 +248,44 @@ class Effects:
         """
         return EffectsDisplay(self).plot(features=features, **kwargs)
 
-    def __repr__(self) -> str:
-        cells: dict[str, list[str]] = {
-            "": [],
-            "effect": [],
-            "95% interval": [],
-            "note": [],
-        }
-        for j, k in islice(np.ndindex(self.estimates.shape), REPR_ROWS):
+    def _in_words(self, feature: str) -> str:
+        """Return a column's clearest effect, such as "+0.52 for female vs male"."""
+        entries = self._entries(feature)
+        estimates = self.estimates[entries]
+        is_clear = (self.ci_low[entries] > 0) | (self.ci_high[entries] < 0)
+        is_clear &= self.is_reliable[entries, np.newaxis]
+        if not is_clear.any():
+            return "" if np.isnan(estimates).all() else "no clear direction"
+        errors = np.where(is_clear, self.standard_errors[entries], np.inf).clip(1e-300)
+        j, k = np.unravel_index(np.abs(estimates / errors).argmax(), errors.shape)
+        levels, curve = self.levels[entries], self.curves.get(feature, {})
+        if levels[0] is not None:
+            what = f"for {levels[j]} vs {levels[(estimates == 0).all(axis=1).argmax()]}"
+        elif j:
+            what = f"if {levels[j]}"
+        elif np.array_equal(curve.get("values", []), [0, 1]):
+            what = "for 1 vs 0"
+        else:
+            what = "per day" if curve.get("unit") else "per unit"
+        text = f"{estimates[j, k]:+{number_format(estimates[j, k])}} {what}"
+        if len(self.outputs) > 1:
+            output = self.outputs[k]
+            text = f"{'class ' * (self.scale == 'probability')}{output}: {text}"
+        return text + f", and {is_clear.sum() - 1} more" * int(is_clear.sum() > 1)
+
+    def _table(self) -> Table:
+        names, estimates, intervals = [], [], []
+        for j, k in np.ndindex(self.estimates.shape):
             output = self.outputs[k] if len(self.outputs) > 1 else None
             parts = self.features[j], self.levels[j], output
+            names.append(", ".join(str(part) for part in parts if part is not None))
             numbers = self.estimates[j, k], self.ci_low[j, k], self.ci_high[j, k]
-            estimate, low, high = (format(n, number_format(numbers)) for n in numbers)
-            is_reference = not any(numbers)
-            cells[""].append(", ".join(str(part) for part in parts if part is not None))
-            cells["effect"].append(estimate)
-            cells["95% interval"].append(
-                "reference" if is_reference else f"{low} to {high}"
-            )
-            cells["note"].append(self.reasons[j])
-        lines = aligned({title: texts for title, texts in cells.items() if any(texts)})
-        if (hidden := self.estimates.size - REPR_ROWS) > 0:
-            lines.append(f"... and {hidden} more: see to_frame()")
-        return "\n".join([f"Effects on {self.scale}, given the other columns", *lines])
+            estimates += format_numbers(numbers[:1], spec := number_format(numbers))
+            (interval,) = format_intervals(numbers[1:2], numbers[2:], spec)
+            intervals.append(interval if any(numbers) else "reference")
+        return Table(
+            f"change in {self.scale} per unit or from a reference, given other columns",
+            names,
+            {"effect": estimates, "95% interval": intervals},
+            {"note": self.reasons.repeat(len(self.outputs))},
+        )

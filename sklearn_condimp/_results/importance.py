@@ -12,17 +12,43 @@ from .._data.features import list_names
 from .._inputs.options import check_share
 from .._losses import LOSSES
 from .._migrations import upgraded
-from .base import Report, format_pvalue, number_format
+from .base import Report
 from .effects import Effects
 from .plots.layout import describe_groups
+from .table import (
+    Table,
+    format_intervals,
+    format_numbers,
+    format_pvalues,
+    number_format,
+)
 
 _LEVEL = 0.95  # of the tables' intervals
 _GROUP_NOTES = 10  # more would bury the table
-_TOP = 3  # features, whose order a reader is likely to quote
+# An importance that a reader would take for a finding has this share of the largest, or
+# is among so many at the top and above one that is significant.
+_LARGE, _TOP = 0.5, 3
 # Of an interval's upper margin: it is stretched by at most 1 / (1 - this). Unbounded,
 # it would be infinite for any importance within its margin of 0.
 _MAX_STRETCH = 0.6
 _NOISE = 2  # standard errors: an importance below them is mostly symmetric noise
+_SCORE_NAMES = {"r2": "R²", "brier score": "Brier score", "roc auc": "ROC AUC"}
+_CONDITIONS = {"matched": "given other features", "none": "by plain permutation"}
+
+
+def loss_label(scoring: str) -> str:
+    """Return what an importance under this scoring measures, as on a plot's axis."""
+    if loss := LOSSES.get(scoring):
+        return loss.label
+    if scoring.startswith("neg_"):
+        return f"Increase in {scoring.removeprefix('neg_')}"
+    return f"Decrease in {scoring}"
+
+
+def loss_in_words(scoring: str) -> str:
+    """Return the same for the middle of a sentence, in ASCII."""
+    label = loss_label(scoring).replace("²", "^2")
+    return label[0].lower() + label[1:]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -65,11 +91,21 @@ class ImportanceResult(Report):
     effects : Effects or None
         Which way each column acts, and by how much. None under a rule other than
         ``"matched"``, and where there are no p-values.
+    model_score : float
+        The whole model's score on the rows that were judged, such as a forest's
+        out-of-bag accuracy. It is NaN for a segment, if the scoring compares rows.
+    constant_score : float
+        That of predicting one value for all those rows: the best of y's mean and some
+        quantiles, or of the classes' shares and each class. NaN for a segment.
     baseline_score : float
-        The score with nothing exchanged: for ``aggregate="tree"``, the trees' mean. It
-        is NaN for a segment, if the scoring compares rows.
+        The score that the importances start from. For ``aggregate="tree"`` it is the
+        single trees' mean, which is below ``model_score``.
     n_rows : int
         The rows that were judged.
+    judged_on : str
+        What kind of rows they are, such as "out-of-bag rows".
+    description : str
+        The text of :meth:`describe_method`, as written when the result was computed.
     feature_groups : dict
         The columns of each entry that is a group, as ``feature_groups`` takes them.
     degrees_of_freedom : int
@@ -112,8 +148,12 @@ class ImportanceResult(Report):
     reasons: np.ndarray
     together: list[list[str]]
     effects: Effects | None
+    model_score: float
+    constant_score: float
     baseline_score: float
     n_rows: int
+    judged_on: str
+    description: str
     feature_groups: dict[str, list[str]]
     degrees_of_freedom: int
     scoring: str
@@ -134,11 +174,25 @@ class ImportanceResult(Report):
     @property
     def label(self) -> str:
         """What the importances measure, as on a plot's axis."""
-        if loss := LOSSES.get(self.scoring):
-            return loss.label
-        if self.scoring.startswith("neg_"):
-            return f"Increase in {self.scoring.removeprefix('neg_')}"
-        return f"Decrease in {self.scoring}"
+        return loss_label(self.scoring)
+
+    def describe_method(self) -> str:
+        """Say what was done on this table, as for the methods section of a paper.
+
+        Returns
+        -------
+        str
+            A paragraph on the rows, the rule, the loss, the test and any marks. After a
+            blank line, each of its references has a line. A result that an earlier
+            release stored gives only the settings that it kept, and says so.
+        """
+        return self.description or (
+            "Permutation importances were computed with sklearn_condimp 0.3.0 or "
+            f"earlier, as the {loss_in_words(self.scoring)}, with conditioning="
+            f"{self.conditioning!r} and aggregate={self.aggregate!r}. That release did "
+            "not record the rows, weights and groups, and its test differs from "
+            "today's. For a full description, compute the result again."
+        )
 
     def confidence_interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """Give a two-sided interval for each importance.
@@ -242,40 +296,79 @@ class ImportanceResult(Report):
             "matters_with": [partners.get(name, []) for name in self.feature_names],
         } | ({} if differs is None else {"heterogeneity_pvalue": differs})
 
-    def _printed_columns(self) -> dict[str, Any]:
+    def _table(self) -> Table:
+        spec, differs = number_format(self.importances_mean), self.heterogeneity_pvalues
         low, high = self.confidence_interval(_LEVEL)
-        spec = number_format(self.importances_mean)
-        intervals = [
-            f"{a:{spec}} to {b:{spec}}" for a, b in zip(low, high, strict=True)
-        ]
-        return {
-            "importance": [f"{value:{spec}}" for value in self.importances_mean],
-            f"{_LEVEL:.0%} interval": np.where(np.isnan(high), "", intervals),
-            "direction": self._directions(),
-            "p": list(map(format_pvalue, self.pvalues)),
-            "adjusted p": list(map(format_pvalue, self._adjusted_pvalues())),
-            "mark": self.reasons,
+        numbers = {
+            "importance": format_numbers(self.importances_mean, spec),
+            f"{_LEVEL:.0%} interval": format_intervals(low, high, spec),
+            "p": format_pvalues(self.pvalues),
+            "adjusted p": format_pvalues(self._adjusted_pvalues()),
         }
+        if differs is not None:
+            numbers["p (segments differ)"] = format_pvalues(differs)
+        texts: dict[str, Any] = {}
+        if self.effects is not None:
+            is_shown = (self.pvalues < 1 - _LEVEL) & self.is_reliable
+            texts[f"effect on {self.effects.scale}"] = [
+                self.effects._in_words(name)
+                if shown and name not in self.feature_groups
+                else ""
+                for name, shown in zip(self.feature_names, is_shown, strict=True)
+            ]
+        texts["unreliable because"] = self.reasons
+        return Table(
+            self._summary(),
+            self.feature_names,
+            numbers,
+            texts,
+            self._order(),
+            self._notes(),
+        )
 
     def _summary(self) -> str:
-        rule = (
-            ""
-            if self.conditioning == "matched"
-            else f", conditioning={self.conditioning!r}"
-        )
-        head = self.label + " of a tree" * (self.aggregate == "tree") + rule
-        if np.isfinite(self.baseline_score):
-            score = format(self.baseline_score, number_format(self.baseline_score))
-            head += f"\nBaseline {self.scoring}: {score}, on {self.n_rows:,} rows"
-        return head + (f", {len(self.segments)} segments" if self.segments else "")
+        head = loss_in_words(self.scoring) + " per tree" * (self.aggregate == "tree")
+        rule = self.conditioning
+        head += ", " + _CONDITIONS.get(rule, f"with conditioning={rule!r}")
+        name = self.scoring.removeprefix("neg_")
+        sign = 1 if name == self.scoring else -1
+        name = name.replace("_", " ") if name.isidentifier() else "score"
+        scores = sign * np.array([self.model_score, self.constant_score])
+        model, constant = format_numbers(scores, number_format(scores))
+        if model:
+            head += f"\nThe model's {_SCORE_NAMES.get(name, name)} is {model} on "
+            head += f"{self.n_rows:,} {self.judged_on}"
+            head += f" (a constant's: {constant})." if constant else "."
+        return head
 
     def _notes(self) -> list[str]:
+        """Explain what would surprise in this table, and nothing else."""
         notes = describe_groups(self.feature_groups)[:_GROUP_NOTES]
-        notes += [f"Significant only together: {list_names(g)}" for g in self.together]
-        is_top = np.argsort(-self.importances_mean, kind="stable")[:_TOP]
-        best, worst = self.rank_intervals(_LEVEL)
-        if np.isfinite(self.standard_errors).all() and (best < worst)[is_top].any():
-            notes.append("The order at the top is uncertain: see rank_intervals().")
+        if self.together:
+            groups = "; ".join(map(list_names, self.together))
+            notes.append(f"Significant only together: {groups}")
+        if self.model_score <= self.constant_score:
+            return [
+                *notes,
+                "The model is no better than a constant by this score, so its "
+                "importances say little."
+                + " The p-values are about the table, and do not need a good model."
+                * bool(self.degrees_of_freedom),
+            ]
+        sizes, order = self.importances_mean, self._order()
+        is_large = np.abs(sizes) > _LARGE * np.abs(sizes).max()
+        least = sizes[self._adjusted_pvalues() < 1 - _LEVEL].min(initial=np.inf)
+        is_large[order[:_TOP]] |= sizes[order[:_TOP]] > max(least, 0)
+        causes = {
+            "Large importance, large p ({}): the model uses it, but perhaps only as a "
+            "stand-in for other features, or by chance.": (sizes > 0)
+            & (self.pvalues >= 1 - _LEVEL),
+            "Negative importance ({}): the model does better without it, by chance or "
+            "because it has learned it badly.": sizes < 0,
+        }
+        for note, is_odd in causes.items():
+            if len(rows := order[(is_odd & is_large & self.is_reliable)[order]]):
+                notes.append(note.format(list_names(self.feature_names[rows], _TOP)))
         return notes
 
 

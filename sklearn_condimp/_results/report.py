@@ -9,11 +9,14 @@ from .._data.features import column_labels
 from .._holdout.study import Study
 from .._inference.estimates import Effect, Estimates
 from .._inputs.options import Request
+from .._losses import Loss, attempt
 from .._runtime.exceptions import Finding
+from .description import describe
 from .effects import Effects
 from .importance import ImportanceResult
 
 _UNSETTLED = "a pattern in other features confounds it"
+_MAX_CONSTANTS = 10  # classes that are each tried as the constant, the commonest first
 
 
 def report(
@@ -41,6 +44,9 @@ def report(
             for k, (label, one) in enumerate(segments.items(), 1):
                 effects = _effects(study, estimates, k, reasons)
                 segments[label] = replace(one, effects=effects)
+        for label, one in segments.items():
+            text = describe(study, estimates, one, repr(label))
+            segments[label] = replace(one, description=text)
         pvalues = np.array([one.heterogeneity for one in estimates.by_feature.values()])
         whole = replace(whole, segments=segments, heterogeneity_pvalues=pvalues)
     if request.per_row:
@@ -48,7 +54,9 @@ def report(
         for row, estimate in zip(by_row, estimates.by_feature.values(), strict=True):
             row[study.data.rows[is_judged]] = estimate.by_row
         whole = replace(whole, row_importances=by_row)
-    return whole
+    if request.is_final:
+        whole = replace(whole, constant_score=_constant_score(study, is_judged))
+    return replace(whole, description=describe(study, estimates, whole))
 
 
 def _result(
@@ -79,13 +87,67 @@ def _result(
         reasons=reasons[wanted],
         together=[],
         effects=None,
+        model_score=_model_score(study, estimates, k, is_judged),
+        constant_score=np.nan,
         baseline_score=float(estimates.baseline[k]),
         n_rows=int(is_judged.sum()),
+        judged_on=_kind_of_rows(study),
+        description="",
         feature_groups=study.features.groups,
         degrees_of_freedom=int(estimates.degrees[k]),
         scoring=study.loss.name,
         conditioning=study.options.conditioning,
         aggregate="tree" if study.per_tree else "forest",
+    )
+
+
+def _kind_of_rows(study: Study) -> str:
+    if study.splits:
+        return f"held-out rows of {len(study.folds)} fold{'s' * (len(study.folds) > 1)}"
+    if study.is_out_of_bag:
+        return "out-of-bag rows"
+    return "training rows" if study.is_training_data else "held-out rows"
+
+
+def _score(study: Study, is_judged: np.ndarray, predicted: np.ndarray) -> float:
+    """Score predictions of the judged rows. It is NaN where the loss is undefined."""
+    loss, rows = study.loss, np.flatnonzero(is_judged)
+    if not isinstance(loss, Loss) or not len(rows):
+        return np.nan
+    losses = attempt(loss.among, loss.target.take(rows), predicted, study.weights[rows])
+    weights = loss.row_weights(study.weights * (study.coverage > 0))[rows]
+    return float(loss.perfect_score - np.sum(losses * (weights / weights.sum())))
+
+
+def _model_score(
+    study: Study, estimates: Estimates, k: int, is_judged: np.ndarray
+) -> float:
+    """The trees' predictions were summed as they were walked, so none is made anew."""
+    if not study.per_tree or np.isnan(estimates.baseline[k]):
+        return float(estimates.baseline[k])
+    predicted = estimates.predictions[is_judged]
+    if study.loss.target.classes:  # so that rounding errors break no tie of votes
+        predicted = predicted.round(12)
+    return _score(study, is_judged, predicted)
+
+
+def _constant_score(study: Study, is_judged: np.ndarray) -> float:
+    """Return the best score among the constants that suit the usual losses."""
+    loss = study.loss
+    if not isinstance(loss, Loss) or not is_judged.any():
+        return np.nan
+    y = loss.target.values[is_judged]
+    constants = [mean := np.average(y, 0, study.weights[is_judged])]
+    if len(loss.target.classes) == 1 and loss.response == "predict":
+        constants += list(np.eye(len(mean))[np.argsort(-mean)[:_MAX_CONSTANTS]])
+    elif not loss.target.classes and not loss.follows_mean:
+        constants += list(
+            np.quantile(y, [0.1, 0.5, 0.9, getattr(loss, "alpha", 0.5)], 0)
+        )
+    return float(
+        np.fmax.reduce(
+            [_score(study, is_judged, np.tile(one, (len(y), 1))) for one in constants]
+        )
     )
 
 

@@ -223,7 +223,7 @@ def test_a_mark_is_shown_and_warned_of_once():
         result = clusters(*fitted(X, y), oob=False)
     assert sum("X holds the rows" in str(w.message) for w in caught) == 1
     assert not result.to_frame()["is_reliable"].any()
-    assert "(unreliable)" in repr(result)
+    assert "unreliable" in repr(result)
     ax = result.plot(ax=Figure().subplots(1, 2)).ax_[1]
     assert "cross: unreliable" in ax.get_xlabel()
     assert {bar.lines[0].get_marker() for bar in ax.containers} == {"x"}

@@ -51,7 +51,7 @@ def test_the_table_names_the_pair_and_its_contrast(result):
     # A constant and a column that the Pipeline drops are in no pair.
     assert result.n_candidates == 3
     assert (result.pvalues <= result.pvalues_adjusted).all()
-    assert repr(result).splitlines()[2].startswith(f"{DOSE} * {ARM}")
+    assert repr(result).splitlines()[3].startswith(f"{DOSE} * {ARM}")
     assert repr(result).isascii()
 
 

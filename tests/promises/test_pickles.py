@@ -155,6 +155,9 @@ def test_a_stored_result_opens_whole(path, fresh):
         assert "age" in repr(old)
         old.plot(ax=Figure().subplots(1, 2))
         return
+    if isinstance(old, sklearn_condimp.ImportanceResult):
+        assert "compute the result again" in old.describe_method()
+        assert "The model's" not in repr(old)  # it kept a single tree's score at most
     table = old.to_frame()
     assert table.index.tolist() == ["native_speaker", "age", "shoe_size"]
     assert table.columns.tolist() == new.to_frame().columns.tolist()

@@ -144,7 +144,11 @@ def test_a_result_without_a_test_still_prints_and_tabulates(regression):
             *regression, oob=False, scoring=lambda m, X, y: m.score(X[:50], y[:50])
         )
     assert result.to_frame()[["ci_low", "pvalue_adjusted"]].isna().all(axis=None)
-    assert repr(result).splitlines()[2].split() == ["importance", "mark"]
+    assert repr(result).splitlines()[2].split() == [
+        "importance",
+        "unreliable",
+        "because",
+    ]
 
 
 def test_repr_lists_the_largest_first(result):
