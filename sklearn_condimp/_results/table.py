@@ -22,7 +22,7 @@ def number_format(values: ArrayLike) -> str:
     return f"z,.{max(2 - int(np.floor(np.log10(largest))), 0)}f"
 
 
-def format_numbers(values: Iterable[float], spec: str = "") -> list[str]:
+def format_numbers(values: Iterable[Any], spec: str = "") -> list[str]:
     """Format all by `spec`, or else each by its own size. NaN stays blank."""
     return ["" if np.isnan(v) else format(v, spec or number_format(v)) for v in values]
 

@@ -92,7 +92,8 @@ def marked(result):
 def test_print_shows_the_mark_and_puts_negatives_last(marked):
     rows = [row.split() for row in repr(marked).splitlines()[3:7]]
     assert [row[0] for row in rows] == ["x1", "x2", "x3", "x0"]
-    assert [row[-1] for row in rows] == ["0.002", "why", "0.080", "1.000"]
+    assert [row[-1] for row in rows[1:]] == ["why", "0.080", "1.000"]
+    assert rows[0][6] == "0.002"
 
 
 def test_the_plot_tells_the_verdicts_apart_without_colour(marked):

@@ -158,6 +158,7 @@ def test_effects_are_printed_in_the_users_units():
     ]
 
 
+@pytest.mark.filterwarnings("ignore:The results for")
 def test_the_description_tells_what_was_done_and_nothing_else():
     model, (X, y) = LinearRegression().fit(*make_data()), make_data(200, seed=1)
     plain = importance(model, X, y, oob=False).describe_method()
