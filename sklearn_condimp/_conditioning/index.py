@@ -135,6 +135,11 @@ def predict(
     )
 
 
+def _union(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the columns of both, in the order in which they first appear."""
+    return np.fromiter(dict.fromkeys([*first.tolist(), *second.tolist()]), np.intp)
+
+
 def _errors_on_new_rows(
     task: Task, fit: Regression, residuals: np.ndarray
 ) -> np.ndarray:
@@ -162,9 +167,7 @@ def _fit_linear(
     if len(columns) < len(allowed) and fits_all(design, allowed):
         sets.append((allowed, []))
     for new, factors in sets:
-        more = np.array(
-            list(dict.fromkeys([*columns.tolist(), *new.tolist()])), np.intp
-        )
+        more = _union(columns, new)
         rows = Rows(rows.weights, (*fit.rows.factors, *factors))
         wider = design.regression(more, True, rows)
         left = wider.residuals(targets)
@@ -254,7 +257,7 @@ def _add_bases(
         linear,
         predicted=linear.predicted + curved,
         residuals=residuals - curved,
-        columns=np.append(clear, linear.columns[~np.isin(linear.columns, clear)]),
+        columns=_union(clear, linear.columns),
         error=linear.error * errors[best].sum() / before.sum(),
         nonlinear=curved,
         local=local,
@@ -272,7 +275,7 @@ def make_index(task: Task, mean: Prediction) -> Index | None:
         axes, variances = _principal(shape, not parts)
         left = np.maximum(1 - variances, 5 * _NEGLIGIBLE)
         parts.append(shape.predicted @ axes / np.sqrt(left))
-        columns = np.array(list(dict.fromkeys([*columns, *shape.columns])), np.intp)
+        columns = _union(columns, shape.columns)
     if not parts and task.strata is None:
         return None
     components = stack(parts or [np.zeros(task.design.n_rows)]).astype(np.float32)
