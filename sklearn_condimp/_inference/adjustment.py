@@ -33,6 +33,7 @@ class Adjustment:
     is_discrete: bool
     is_serial: bool = False
     cells: Partition | None = None  # of a map, if the feature has a pattern on one
+    credence: float = 1.0  # from 0 to 1: that the slopes' fall is more than noise
 
     def linear(self, values: np.ndarray) -> np.ndarray:
         """Return the residuals of least squares alone, times the weights' roots."""
@@ -65,6 +66,7 @@ class Adjustment:
             self.is_discrete,
             self.is_serial,
             self.cells,
+            self.credence,
         )
 
     @lazy

@@ -10,8 +10,13 @@ import numpy as np
 
 from .._data.dataset import Partition
 from .._regression.bases import LEAF_HEIGHT, TALL, Trees, gaussians, most_centres
-from .._regression.design import Design, encode_column
-from .._regression.screening import has_weak_predictors, leading_columns, local_first
+from .._regression.design import MAX_LEVELS, Design, encode_column
+from .._regression.screening import (
+    ROWS_PER_TERM,
+    has_weak_predictors,
+    leading_columns,
+    local_first,
+)
 from .._regression.solver import (
     ROUNDING,
     Regression,
@@ -46,7 +51,6 @@ CURVED = 3  # an evidence that y is curved, of two standard errors
 # proxies. At the top of its range, only the tall bases are still fitted.
 SCALE, PENALTY_RANGE = 25, (0.1, 200)
 N_CELLS = 36  # of a map. Fewer give a noisy variance, and more miss a pattern.
-ABSORBED = 10  # odds, at which the standard error has more than tripled
 WILD = 2  # times the largest ordinary residual
 _N_CLIPS = 5  # rounds of Huber's iteration, by which the fit has settled
 MAX_OUTPUTS = 16  # principal components of y; the variance of more sums is too noisy
@@ -92,12 +96,11 @@ def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
     # Two rows' products each hold the other's y, which may double their variance.
     factor = 1.0 + sample.is_cross_fitted
     pvalues = at_first = scores.pvalues(factor)
-    for_slopes = adjustment
+    for_slopes, rest = adjustment, scores.noise.residuals
 
     # 2. The bases, if the feature or its index goes with what is left of y.
     if len(sample.given) and (
-        pvalues.min() < PROMISING * level
-        or scores.noise.pvalue(index, scores.noise.residuals) < NOTABLE
+        pvalues.min() < PROMISING * level or scores.noise.pvalue(index, rest) < NOTABLE
     ):
         adjustment, for_slopes = _add_bases(sample, adjustment, variables, scores)
         # 3. The scores.
@@ -129,10 +132,16 @@ def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
         scores.is_remnant(family, pvalues[family])
         or has_weak_predictors(sample.design, scores.plain.line, sample.given)
     )
-    # Or the bases left next to nothing of the feature, and did not refute its slope.
-    if at_first[0] < NOTABLE**2 and pvalue >= NOTABLE:
-        odds = scores.odds(0, np.ones(plain.line.shape[1]))
-        is_marked = odds > ABSORBED and adjustment.alpha > _penalty(ENLARGE)
+    # Or the bases have learned a trait of a few dozen units by heart, and so have
+    # not refuted its slope.
+    if at_first[0] < NOTABLE**2 and pvalue >= NOTABLE and len(sample.local):
+        ranks = stack([sample.design[j].ranks for j in sample.local])
+        n_units = len(np.unique(ranks, axis=0))
+        is_marked = (
+            MAX_LEVELS < n_units < len(ranks) / ROWS_PER_TERM
+            and scores.odds(0, np.ones(plain.line.shape[1])) > ENLARGE
+            and scores.hausman(rest) < ENLARGE
+        )
     return Evidence(pvalue, is_serial, is_marked, fits)
 
 
@@ -248,7 +257,11 @@ def _add_bases(
     scores = Scores.of(small, variables, scores.plain)
     curvature = scores.curvature(rest, linear.degrees - small.degrees)
 
-    if (evidence := scores.hausman(rest)) > ENLARGE:
+    # Where the bases predict the feature closely, the little that they miss of it would
+    # keep a proxy's slope in place.
+    odds = scores.odds(0, np.ones(variables.line.shape[1]))
+    evidence = max(scores.hausman(rest), odds)
+    if evidence > ENLARGE:
         for_x = for_x.grow_more(LARGE[0])
         for_y = Trees.grow(
             columns, fit.residuals(less_own_effect(scores.once)), LARGE[1], order
@@ -259,12 +272,14 @@ def _add_bases(
         adjustment = replace(
             small, regression=small.regression.with_bases(stack(bases))
         )
-    adjustment = replace(adjustment, alpha=_penalty(evidence))
+    adjustment = replace(
+        adjustment, alpha=_penalty(evidence), credence=min(evidence / ENLARGE, 1)
+    )
     # Where y is not seen to be curved, a slope that the bases move may have been right.
+    if odds > ENLARGE or curvature >= max(min(evidence, ENLARGE), CURVED):
+        return adjustment, adjustment
     if curvature < CURVED:
         return adjustment, linear
-    if curvature >= min(evidence, ENLARGE):
-        return adjustment, adjustment
     return adjustment, replace(small, alpha=_penalty(curvature))
 
 

@@ -81,6 +81,7 @@ class Scores(NamedTuple):
         variance, degrees = self.noise.variance(weights)
         error = np.sqrt(factor * variance / y.shape[1])
         bias = bias_allowance(np.vdot(weights, self._fall(2)).clip(0), error)
+        bias *= self.noise.credence
         return float(stdtr(degrees, (bias - np.vdot(weights, y)) / error))
 
     def _fall(self, family: int) -> np.ndarray:

@@ -13,10 +13,6 @@ from .series import bartlett_factor
 # A robust variance under the classical one is believed as far as its own relative
 # variance is under this. Where a few rows carry a term, it is often far too small.
 CREDIBLE = 0.05
-# Of a slope's fall from least squares, while that is within its error: the bias that is
-# allowed for. At 0.75 a third more proxies are credited, and at 1.2 too few weak
-# effects.
-BIAS = 1
 
 
 def bias_allowance(fall: np.ndarray, error: np.ndarray) -> np.ndarray:
@@ -25,7 +21,7 @@ def bias_allowance(fall: np.ndarray, error: np.ndarray) -> np.ndarray:
     Structure that the bases found is a guide to what they missed (Oster 2019). More
     rows shrink the `error` and let the bases miss less, so it grows with both.
     """
-    return BIAS * fall * np.sqrt(error / (fall + error + 1e-300))
+    return fall * np.sqrt(error / (fall + error + 1e-300))
 
 
 @dataclass(frozen=True)
@@ -40,6 +36,7 @@ class Noise:
     is_discrete: bool  # y has two values, so a few rows tell little of their variance
     is_serial: bool = False
     cells: Partition | None = None  # of a map, within which errors may be alike
+    credence: float = 1.0  # the share of the `bias_allowance` that is made
 
     def pvalue(
         self, weights: np.ndarray, y: np.ndarray, fall: np.ndarray | None = None
@@ -55,7 +52,8 @@ class Noise:
         size = np.linalg.norm(sums := weights.T @ y)
         if fall is not None and size:
             along = np.vdot(sums, weights.T @ fall).clip(0) / size
-            size = (size - bias_allowance(along, np.sqrt(variance / n_sums))).clip(0)
+            bias = bias_allowance(along, np.sqrt(variance / n_sums))
+            size = (size - self.credence * bias).clip(0)
         return float(fdtrc(n_sums, degrees, size**2 / variance))
 
     def variance(self, weights: np.ndarray) -> tuple[float, float]:

@@ -23,7 +23,7 @@ MAX_TERMS = 512  # of least squares, whose time grows with their cube
 # as well as all would.
 N_SAMPLED = 2048
 _CLUSTER_SIZE = 1.5  # rows, on average
-_MAX_CACHED = 2**20  # cells of a sparse table, which must not become dense
+_MAX_CACHED = 2**19  # cells of a sparse table, which must not become dense
 
 
 class Column(NamedTuple):

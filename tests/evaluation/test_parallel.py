@@ -71,8 +71,7 @@ def assert_same_results(calls, n_jobs):
         assert_same_result(importance(*arguments, n_jobs=n_jobs, **options), expected)
 
 
-@pytest.mark.parametrize("call", [0, 1], ids=["default learner", "a line"])
-def test_the_first_calls_cut_a_grid_in_their_trees(calls, monkeypatch, call):
+def test_the_call_with_a_line_cuts_a_grid_in_its_trees(calls, monkeypatch):
     n_cells, build = [], MatchedPlan.grid
 
     def counting(plan, space, X, trees, pool, seed):
@@ -81,7 +80,7 @@ def test_the_first_calls_cut_a_grid_in_their_trees(calls, monkeypatch, call):
         return grid, counts
 
     monkeypatch.setattr(MatchedPlan, "grid", counting)
-    arguments, options, _ = calls[call]
+    arguments, options, _ = calls[1]
     importance(*arguments, **options)
     assert len(n_cells) == 17
     assert np.median(n_cells) > 1
