@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import signal
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyClassifier, DummyRegressor
@@ -158,7 +159,6 @@ def test_effects_are_printed_in_the_users_units():
     ]
 
 
-@pytest.mark.filterwarnings("ignore:The results for")
 def test_the_description_tells_what_was_done_and_nothing_else():
     model, (X, y) = LinearRegression().fit(*make_data()), make_data(200, seed=1)
     plain = importance(model, X, y, oob=False).describe_method()
@@ -182,8 +182,10 @@ def test_the_description_tells_what_was_done_and_nothing_else():
         paragraph, _, *references = text.splitlines()
         cited = set(re.findall(r" (\d{4})\)", paragraph))
         assert cited == {re.search(r"\((\d{4})\)", line)[1] for line in references}
-    walks = np.random.default_rng(0).normal(size=(200, 5)).cumsum(axis=0)
-    series = importance(model, X + walks[:, :4], y + walks.sum(axis=1), oob=False)
+    shocks = np.random.default_rng(0).normal(size=(500, 5))
+    waves = signal.lfilter([1], [1, -0.7], shocks, axis=0)
+    outcome = model.predict(waves[:, :4]) + waves[:, 4]
+    series = importance(model, waves[:, :4], outcome, oob=False)
     assert "residuals followed the order" in series.describe_method()
     assert "autocorrelation" not in plain
     folds = ConditionalPermutationImportance(model, cv=KFold(3)).fit(X, y).result_
