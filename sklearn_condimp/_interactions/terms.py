@@ -207,12 +207,13 @@ def _spline(values: np.ndarray, size: int) -> np.ndarray:
     if len(distinct) <= size + 1:
         return 1.0 * (values[:, np.newaxis] == distinct[1:])
     lumps = values[:, np.newaxis] == distinct[counts > _LUMP * len(known)]
-    known = standardize(known)
+    is_free, known = ~lumps[is_known].any(axis=1), standardize(known)
     # Between equal counts, which suit the middle, and equal scores, for the tails.
     steps = np.linspace(-1, 1, size - 1)[1:-1]
     shares = (ndtr(_TAIL * steps) + (1 + steps) / 2) / 2
     low, high = known.min(), known.max()
-    inner = np.unique(np.quantile(known, shares))
+    # A lump has its own flag, and would otherwise draw the knots from the other values.
+    inner = np.unique(np.quantile(known[is_free] if is_free.any() else known, shares))
     knots = np.r_[[low] * 4, inner[(low < inner) & (inner < high)], [high] * 4]
     terms = np.zeros((len(values), len(knots) - 4))
     terms[is_known] = BSpline.design_matrix(known, knots, 3).toarray()
