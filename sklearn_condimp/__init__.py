@@ -5,7 +5,7 @@ from ._clusters.result import ClusterDisplay, ClusterResult
 from ._estimator import ConditionalPermutationImportance
 from ._importance import compare_importances, conditional_permutation_importance
 from ._impurity import oob_impurity_importance
-from ._interactions.display import InteractionDisplay, PairDisplay
+from ._interactions.display import PairDisplay
 from ._interactions.importance import interaction_importance
 from ._interactions.result import InteractionResult
 from ._migrations import register_old_modules
@@ -34,7 +34,6 @@ __all__ = [
     "ImportanceResult",
     "ImportanceWarning",
     "ImpurityResult",
-    "InteractionDisplay",
     "InteractionResult",
     "PairDisplay",
     "SelectionDisplay",

@@ -1,28 +1,22 @@
 """A sum of terms fitted to y: by least squares, or on the log-odds of a class."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from .._data.dataset import Partition
 from .._inference.adjustment import Adjustment
 from .._inference.series import follows_recent_rows, is_sort_key
 from .._regression.design import Design
+from .._regression.logistic import class_variances, fit_logistic
 from .._regression.solver import ROUNDING, Regression, Rows, orthonormal, stack
 from .._runtime.parallel import lazy
 from .terms import Blocks
 
-# A prior with a deviation of 2.5 in the log-odds. It keeps the fit finite where terms
-# separate the classes, and sets only the weights: scores and slopes have no penalty.
-_PRIOR_PRECISION = 0.16
-_LEAST_VARIANCE = 1e-4  # of a row's class; a surer row would only add rounding error
 # The rows' summed variances, per term. At even odds it is about one row for each.
 _LEAST_INFORMATION = 0.25
-_MAX_STEPS = 12  # of Newton's method, which mostly needs four to six
-_SETTLED = 0.01  # a step in standard deviations of the classes; the next is its square
-_LONGEST_STEP = 4  # in a row's log-odds. Longer ones may overshoot and never return.
 
 
 class Outcome(NamedTuple):
@@ -64,22 +58,8 @@ class Fit:
             rows = Rows(weights, outcome.factors)
             regression = Regression.linear(list(blocks.values()), n_rows, rows)
             return cls(design, outcome, blocks, regression, y[:, np.newaxis], predictor)
-        terms, step = stack([np.ones(n_rows), *blocks.values()]), np.zeros(n_rows)
-        for _ in range(_MAX_STEPS):
-            predictor = predictor + step.clip(-_LONGEST_STEP, _LONGEST_STEP)
-            variances = _variances(predictor)
-            working = predictor + (y - expit(predictor)) / variances
-            weights = outcome.weights * variances
-            size = weights[weights > 0].mean()
-            regression = Regression(Rows(weights / size)).with_bases(terms)
-            left = regression.residuals(working, _PRIOR_PRECISION / size)[:, 0]
-            step = working - left - predictor
-            if np.mean(weights * step**2) < _SETTLED**2 * size:
-                break
-        regression = replace(regression, n_linear=terms.shape[1], _factors={})
-        return cls(
-            design, outcome, blocks, regression, working[:, np.newaxis], predictor
-        )
+        fit = fit_logistic(list(blocks.values()), y, outcome.weights, predictor)
+        return cls(design, outcome, blocks, *fit)
 
     def plus(self, blocks: Blocks, refit: bool = False) -> "Fit":
         """Add blocks. A class keeps its weights unless it is to be `refit`."""
@@ -90,9 +70,10 @@ class Fit:
         wider = self.regression.with_linear(list(new.values()))
         return replace(self, blocks=self.blocks | new, regression=wider)
 
-    def only(self, blocks: Blocks) -> "Fit":
-        """Regress on these blocks instead, with the same weights."""
+    def only(self, blocks: Blocks, freed: Collection[Any] = ()) -> "Fit":
+        """Regress on these blocks instead, and not on the `freed` fixed effects."""
         terms, rows = list(blocks.values()), self.regression.rows
+        rows = replace(rows, factors=tuple(f for f in rows.factors if f not in freed))
         regression = Regression.linear(terms, self.design.n_rows, rows)
         return replace(self, blocks=blocks, regression=regression)
 
@@ -100,7 +81,7 @@ class Fit:
     def variances(self) -> np.ndarray:
         """Each row's, by its chance of the class. For a number they are 1."""
         if self.outcome.is_binary:
-            return _variances(self.predictor)
+            return class_variances(self.predictor)
         return np.ones(len(self.predictor))
 
     @property
@@ -136,7 +117,3 @@ class Fit:
         return Adjustment(
             self.design, self.regression, np.inf, self.outcome.is_binary, is_serial
         )
-
-
-def _variances(log_odds: np.ndarray) -> np.ndarray:
-    return np.maximum(expit(log_odds) * expit(-log_odds), _LEAST_VARIANCE)

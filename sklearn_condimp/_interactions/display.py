@@ -1,89 +1,14 @@
-"""The two plots: the leading pairs, and one feature's effect at values of another."""
+"""The plot of one feature's effect at a few values of another."""
 
 from typing import Any, Self
 
 import numpy as np
 
-from .._inference.independence import NOTABLE
 from .._results.plots.layout import LITERAL, wrap
 from .._runtime.exceptions import import_extra
 
-_MAX_PAIRS = 20  # more would not fit a page
 _NAME_WIDTH = 40  # characters, beyond which a name would squeeze the panel
 _DODGE = 0.4  # of the gap between two levels: the width over which their points spread
-
-
-def _axes(ax: Any, height: float) -> Any:
-    """Return the caller's axes, or else those of a new figure."""
-    if ax is not None:
-        return ax
-    plt = import_extra("matplotlib.pyplot", "plot")
-    return plt.subplots(figsize=(6.4, height), layout="constrained")[1]
-
-
-def _literal(legend: Any) -> None:
-    for text in [*legend.get_texts(), legend.get_title()]:
-        text.set(**LITERAL)
-
-
-class InteractionDisplay:
-    """The leading pairs' importances, as :meth:`InteractionResult.plot` draws them.
-
-    Parameters
-    ----------
-    result : InteractionResult
-        The pairs. The first 20 of the printed table are drawn.
-
-    Attributes
-    ----------
-    ax_ : matplotlib Axes
-        The panel.
-    figure_ : matplotlib Figure
-        Its figure.
-    """
-
-    def __init__(self, result: Any) -> None:
-        self.result = result
-
-    def plot(self, *, ax: Any = None) -> Self:
-        """Draw a point and a 95% interval for each pair.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes or None, default=None
-            Where to draw. None makes a new figure.
-
-        Returns
-        -------
-        InteractionDisplay
-            This display.
-        """
-        result = self.result
-        order = np.lexsort([-result.importances_mean, result.pvalues_adjusted])
-        rows = order[:_MAX_PAIRS]
-        ax, places = _axes(ax, 1.4 + 0.3 * len(rows)), np.arange(len(rows))
-        is_found, is_marked = (
-            result.pvalues_adjusted[rows] <= NOTABLE,
-            ~result.is_reliable[rows],
-        )
-        ax.axvline(0, color="0.7", linewidth=0.8)
-        ax.hlines(places, *result.importance_intervals[rows].T, color="0.4")
-        for label, mask, style in [
-            (f"adjusted p ≤ {NOTABLE}", is_found & ~is_marked, {"color": "C0"}),
-            ("not significant", ~is_found & ~is_marked, {"color": "0.4", "mfc": "w"}),
-            ("marked", is_marked, {"color": "C3", "marker": "X"}),
-        ]:
-            if mask.any():
-                points = result.importances_mean[rows][mask], places[mask]
-                ax.plot(*points, label=label, **{"marker": "o", "ls": ""} | style)
-        names = [f"{result.first[k]} \u00d7 {result.second[k]}" for k in rows]
-        ax.set_yticks(places, [wrap(name, _NAME_WIDTH) for name in names], **LITERAL)
-        ax.set_ylim(len(rows) - 0.5, -0.5)
-        ax.set_xlabel(f"{result.label}\nwithout the joint part", **LITERAL)
-        ax.locator_params("x", nbins=5)  # small losses have long labels
-        ax.legend()
-        self.ax_, self.figure_ = ax, ax.figure
-        return self
 
 
 class PairDisplay:
@@ -126,7 +51,10 @@ class PairDisplay:
                 f"The other features determine {self.feature!r} or {self.by!r}, so "
                 "their effect cannot be drawn. Fit the model without redundant ones."
             )
-        ax, lines = _axes(ax, 4), list[Any]()
+        if ax is None:
+            plt = import_extra("matplotlib.pyplot", "plot")
+            ax = plt.subplots(figsize=(6.4, 4), layout="constrained")[1]
+        lines: list[Any] = []
         is_levels = values.dtype.kind == "U" or len(values) == 2
         for k, shift in zip(
             shown, np.linspace(-0.5, 0.5, len(shown) + 2)[1:], strict=False
@@ -149,7 +77,8 @@ class PairDisplay:
             legend.get_texts(), _texts(curve.at[shown]), strict=True
         ):
             text.set_text(label)
-        _literal(legend)
+        for text in [*legend.get_texts(), legend.get_title()]:
+            text.set(**LITERAL)
         ax.set_xlabel(_title(self.feature, curve.unit), **LITERAL)
         ax.set_ylabel(wrap(f"Effect on {curve.scale}", _NAME_WIDTH), **LITERAL)
         self.ax_, self.figure_ = ax, ax.figure
@@ -165,8 +94,7 @@ def _texts(values: np.ndarray) -> list[str]:
     if values.dtype.kind == "U":
         return [wrap(value, _NAME_WIDTH) for value in values]
     for digits in range(4, 18):
-        if len(set(texts := [f"{value:.{digits}g}" for value in values])) == len(
-            values
-        ):
+        texts = [f"{value:.{digits}g}" for value in values]
+        if len(set(texts)) == len(values):
             break
     return texts

@@ -1,7 +1,5 @@
 """A pair's interaction in the user's units: one estimate, and curves to draw."""
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.special import stdtrit
 
@@ -18,15 +16,13 @@ _NEAR = 0.15  # of the rows: those on either side of a quantile, which its curve
 _MIN_ROWS = 3  # of a cell, below which its mean has no error to speak of
 
 
-class Contrast(NamedTuple):
-    """The coefficient of a product, with its interval. It is NaN if it is unknown."""
+def contrast(
+    terms: PairTerms, pair: Pair, verdict: Verdict, unit: float
+) -> tuple[np.ndarray, list[str]]:
+    """Estimate the product of the pair's lines, or the clearest of their products.
 
-    numbers: np.ndarray  # (3,): the estimate, and the interval's ends
-    levels: tuple[str, str] = ("", "")  # what is compared, in a category
-
-
-def contrast(terms: PairTerms, pair: Pair, verdict: Verdict, unit: float) -> Contrast:
-    """Estimate the product of the pair's lines, or the clearest of their products."""
+    It returns the estimate with its interval's ends, and each side's levels in it.
+    """
     first, second = (terms.sides[j] for j in pair)
     product, null = terms.tested(pair)[0], verdict.null
     # The weights of a class are taken at the estimate, and not at no interaction.
@@ -42,7 +38,7 @@ def contrast(terms: PairTerms, pair: Pair, verdict: Verdict, unit: float) -> Con
             (first, second), divmod(best, second.line.shape[1]), strict=True
         )
     )
-    return Contrast(numbers * unit / first.spread / second.spread, (one, other))
+    return numbers * unit / first.spread / second.spread, [one, other]
 
 
 def curves(terms: PairTerms, pair: Pair, verdict: Verdict, unit: float) -> list[dict]:
@@ -60,7 +56,8 @@ def curves(terms: PairTerms, pair: Pair, verdict: Verdict, unit: float) -> list[
     ]
     mains = [stack([null.blocks[k] for k in own]) for own in keys]
     rest = fit.only(
-        {k: v for k, v in null.blocks.items() if k not in keys[0] + keys[1]}
+        {k: v for k, v in null.blocks.items() if k not in keys[0] + keys[1]},
+        freed=[terms.design[j].factor for j in pair],
     )
     own = stack([*mains, joint])
     left = rest.adjustment.linear(own)

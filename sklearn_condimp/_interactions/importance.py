@@ -175,6 +175,7 @@ def _measure(
     doubts = [one.reason for one in study.findings if one.unreliable is ...]
     if any(search.additive.is_separated for search in searches):
         doubts.append("the classes hardly overlap, so the log-odds are unknown")
+    n_candidates = len(named) if named else terms.n_possible
     progress = Progress(len(pairs), study.options.verbose)
 
     def judge(ordered: Pair) -> dict[str, Any]:
@@ -185,9 +186,7 @@ def _measure(
         # Bonferroni's bound shows that the pair or one like it acts. That it is this
         # one takes a test against each rival. All must pass, so they share no level.
         pvalue = min(len(tasks) * verdict.against_rival, 1)
-        screened = (
-            len(tasks) * verdict.pvalue * (len(named) if named else terms.n_possible)
-        )
+        screened = len(tasks) * verdict.pvalue * n_candidates
         reason = doubts[0] if doubts else ""
         if verdict.is_determined:
             reason = "the other terms determine it"
@@ -204,9 +203,8 @@ def _measure(
         numbers, levels = contrast(terms, pair, verdict, task.unit)
         drawn = curves(terms, pair, verdict, task.unit)
         rise = importance(study, predictions, parts, units)
-        if (
-            pvalue > NOTABLE
-        ):  # as for one feature, the interval does not overrule the test
+        adjusted = min(max(screened, pvalue), 1)
+        if adjusted > NOTABLE:  # the interval does not overrule the test
             rise[1] = np.minimum(rise[1], 0)
         progress.advance(1)
         return {
@@ -217,7 +215,7 @@ def _measure(
             ),
             "scale": task.scale,
             "pvalue": pvalue,
-            "adjusted": min(max(screened, pvalue), 1),
+            "adjusted": adjusted,
             "reason": reason,
             "curves": {
                 (names[a], names[b]): one | {"scale": task.scale}
@@ -248,7 +246,7 @@ def _measure(
         pvalues_adjusted=gathered("adjusted"),
         is_reliable=gathered("reason", object) == "",
         reasons=gathered("reason", object),
-        n_candidates=len(named) if named else terms.n_possible,
+        n_candidates=n_candidates,
         scoring=loss.name,
         curves={key: curve for one in found for key, curve in one["curves"].items()},
     )

@@ -9,6 +9,7 @@ from sklearn.utils import Bunch
 from .._data.features import list_names
 from .._inputs.options import check_share
 from .._results.importance import loss_in_words, loss_label
+from .._results.plots.display import ImportanceDisplay
 from .._results.table import (
     Printable,
     Table,
@@ -18,7 +19,7 @@ from .._results.table import (
     number_format,
 )
 from .._runtime.exceptions import import_extra
-from .display import InteractionDisplay, PairDisplay
+from .display import PairDisplay
 
 
 def pair_name(first: str, second: str) -> str:
@@ -37,13 +38,14 @@ class InteractionResult(Printable):
     importances_mean : ndarray of shape (n_pairs,)
         The loss that the model suffers without the pair's joint part.
     importance_intervals : ndarray of shape (n_pairs, 2)
-        Their 95% intervals, stretched down to 0 unless the p-value is under 0.05. They
+        Their 95% intervals, stretched down to 0 unless the pair is significant. They
         are NaN for a score that has no value per row.
     estimates : ndarray of shape (n_pairs,)
         The coefficient of the pair's product: by how much the slope of one feature
         changes per unit of the other, or from one level of it to another.
     estimate_intervals : ndarray of shape (n_pairs, 2)
-        Their 95% intervals, which do not allow for the search.
+        Their 95% intervals. They do not allow for the search or for the choice of a
+        contrast, and are too short where a few rows carry the product.
     contrasts : ndarray of shape (n_pairs,)
         The levels that the estimate compares, or "" for two numbers. Of several, it
         is the clearest contrast with the commonest level.
@@ -182,8 +184,10 @@ class InteractionResult(Printable):
             at_unit=self.curves[by, feature]["unit"],
         )
 
-    def plot(self, *, ax: Any = None) -> InteractionDisplay:
+    def plot(self, *, ax: Any = None) -> ImportanceDisplay:
         """Draw the leading pairs' importances, with their intervals.
+
+        A point is filled where the adjusted p-value is under 0.05.
 
         Parameters
         ----------
@@ -192,10 +196,19 @@ class InteractionResult(Printable):
 
         Returns
         -------
-        InteractionDisplay
+        ImportanceDisplay
             The display, already drawn.
         """
-        return InteractionDisplay(self).plot(ax=ax)
+        return ImportanceDisplay(
+            feature_names=self._names,
+            importances=self.importances_mean,
+            intervals=[self.importance_intervals.T],
+            level=0.95,
+            labels=[f"{self.label} without the joint part"],
+            pvalues=self.pvalues_adjusted,
+            is_reliable=self.is_reliable,
+            by_magnitude=False,
+        ).plot(ax)
 
     def plot_pair(self, feature: str, by: str, *, ax: Any = None) -> PairDisplay:
         """Draw the effect of one feature at a few values of the other, with bands.

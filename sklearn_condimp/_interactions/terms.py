@@ -42,9 +42,7 @@ _MAX_LEVELS = 8  # two such categories have 49 joint terms. Rarer levels are poo
 class Side(NamedTuple):
     """One feature as a factor of products. Its terms are centred, and 0 at a gap."""
 
-    values: (
-        np.ndarray
-    )  # (n_rows,): numbers with NaN for a gap, or positions in `levels`
+    values: np.ndarray  # (n_rows,): numbers with NaN for gaps, or places in `levels`
     levels: list[str]  # of a category, the commonest first
     line: np.ndarray  # (n_rows, k): the number over its `spread`, or the dummies
     shape: np.ndarray  # (n_rows, m): polynomials in the ranks, or the dummies
@@ -85,7 +83,6 @@ class PairTerms:
     sides: dict[int, Side]
     screened: list[int]  # the features whose pairs are searched
     n_possible: int  # pairs that the search could have chosen
-    given: np.ndarray  # the columns that reach the model
     main: Blocks
     finer: Blocks  # splines that are too large for every feature to have one at once
 
@@ -141,7 +138,7 @@ class PairTerms:
         screened = sorted(j for j in leading if j in sides)
         n_features = len(allowed) - len(leading) + len(screened)
         n_possible = n_features * (n_features - 1) // 2
-        return cls(design, sides, screened, n_possible, given, main, finer)
+        return cls(design, sides, screened, n_possible, main, finer)
 
     def tested(self, pair: Pair) -> list[np.ndarray]:
         """Return the families of terms that a pair is tested by."""

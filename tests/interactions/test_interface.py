@@ -66,7 +66,8 @@ def test_the_plots_show_the_numbers_and_keep_names_as_text(result):
     display = result.plot()
     display.figure_.canvas.draw()
     assert display.ax_.get_yticklabels()[0].get_text().startswith(DOSE)
-    assert display.ax_.lines[1].get_xdata()[0] == result.importances_mean[0]
+    points = [line.get_xdata()[:1] for line in display.ax_.lines]
+    assert result.importances_mean[0] in np.concatenate(points)
     for feature, by in (ARM, DOSE), (DOSE, ARM):
         display = result.plot_pair(feature, by)
         display.figure_.canvas.draw()
@@ -158,6 +159,18 @@ def test_a_wide_table_is_adjusted_for_all_its_pairs():
     result = interaction_importance(model, X[300:], y[300:], oob=False)
     assert result.n_candidates == 250 * 249 // 2
     assert result.significant() == [("x7", "x90")]
+
+
+def test_a_category_with_fixed_effects_can_be_drawn():
+    rng = np.random.default_rng(5)
+    X = pd.DataFrame({"shop": rng.integers(60, size=1500), "x": rng.normal(size=1500)})
+    y = X["x"] + X["shop"] + rng.normal(size=1500)
+    X["shop"] = X["shop"].astype("category")
+    model = RandomForestRegressor(9, random_state=0).fit(X, y)
+    curve = interaction_importance(model, X, y).curve("shop", "x")
+    shops = curve["values"][:-1].astype(float)  # the last is "all others"
+    truth = shops + curve.at[1] - y.mean()
+    assert np.nanmax(np.abs(curve.estimate[1, :-1] - truth)) < 1.5
 
 
 def test_dummies_of_one_category_have_no_product():

@@ -130,6 +130,17 @@ def test_series_that_wander_are_no_interaction():
     assert n_false <= most_by_chance(40)
 
 
+@pytest.mark.simulation
+def test_a_product_that_rests_on_a_few_noisy_rows_is_no_interaction():
+    n_false = 0
+    for seed in range(40):
+        rng = np.random.default_rng([20, seed])
+        X = np.exp(correlated(rng, 600, 4, 0.7)) * (rng.random((600, 4)) < 0.15)
+        y = 2 * np.log1p(X[:, 0]) + rng.normal(size=600) * (1 + np.sqrt(X[:, 1]))
+        n_false += bool(judge(lambda X: X[:, 0] / 2, X, y).significant())
+    assert n_false <= most_by_chance(40)
+
+
 def test_sorting_by_y_hides_nothing():
     X, y = make_friedman1(500, 5, noise=2, random_state=19)
     one, other = (
