@@ -31,7 +31,7 @@ from .._regression.solver import (
 from .adjustment import Adjustment, Fits
 from .scores import Scores, Variables
 from .series import (
-    first_autocorrelation,
+    error_autocorrelation,
     follows_recent_rows,
     is_sort_key,
     smooth_functions,
@@ -289,8 +289,8 @@ def _penalty(evidence: float) -> float:
 
 def _filtered(adjustment: Adjustment, plain: Variables) -> Adjustment:
     """Return the same adjustment, on rows without the errors' autocorrelation."""
-    fit, errors = adjustment.regression, residualize(plain.y, orthonormal(plain.line))
-    rows = replace(fit.rows, autocorrelation=first_autocorrelation(errors))
+    fit = adjustment.regression
+    rows = replace(fit.rows, autocorrelation=error_autocorrelation(plain.line, plain.y))
     first, *bases = (block.copy("F") for block in fit.blocks)
     return replace(
         adjustment, regression=Regression(rows).with_linear([first]).with_bases(*bases)

@@ -122,9 +122,10 @@ class Scores(NamedTuple):
         What they would take of any noise counts as left.
         """
         before, after = (
-            np.square(v[family] @ direction).sum() for v in (self.plain, self.once)
+            (v[family] @ direction)[:, np.newaxis] for v in (self.plain, self.once)
         )
-        kept = max(after / before * self.noise.n_rows / self.noise.degrees, ROUNDING)
+        kept = np.vdot(after, after) / np.vdot(before, before)
+        kept = max(kept * self.noise.inflation(before), ROUNDING)
         return (1 - kept) / kept
 
 

@@ -9,14 +9,22 @@ from .._regression.solver import stack, standardize
 _ROWS_PER_LAG = 4  # autocorrelations are usually taken up to a quarter of a series
 _N_RECENT = 4  # rows. More would dilute a short memory, and fewer miss one under noise.
 _SERIAL_Z = 2.5  # for both x and y, so that independent rows all but never pass
+_N_ITERATIONS = 4  # after which the autocorrelation has settled to two digits
 _FEW_STEPS = 10  # a series that changes less often than this has nothing to test
 
 
-def first_autocorrelation(values: np.ndarray) -> float:
-    """Return that of all the columns together, or 0 if it is negative."""
-    return max(
-        np.vdot(values[1:], values[:-1]) / max(np.vdot(values, values), 1e-300), 0
-    )
+def error_autocorrelation(x: np.ndarray, y: np.ndarray) -> float:
+    """Return that of the errors of y (n, m) given x (n, k), or 0 if it is negative.
+
+    This is Cochrane and Orcutt's iteration. Least squares alone would take a trend that
+    two series share by chance for a slope, and so understate the errors' memory.
+    """
+    found = 0.0
+    for _ in range(_N_ITERATIONS):
+        filtered = (values[1:] - found * values[:-1] for values in (x, y))
+        errors = y - x @ np.linalg.lstsq(*filtered, rcond=None)[0]
+        found = np.vdot(errors[1:], errors[:-1]) / max(np.vdot(errors, errors), 1e-300)
+    return max(found, 0)
 
 
 def bartlett_factor(weights: np.ndarray, residuals: np.ndarray) -> float:

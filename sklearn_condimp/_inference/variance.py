@@ -61,7 +61,7 @@ class Noise:
         loads = np.einsum("ij,ij->i", weights, weights)
         total, degrees = loads.sum(), self.degrees
         classical = total * self._squares.sum() / degrees
-        inflation = self.n_rows / degrees
+        inflation = self.inflation(weights)
         if (subjects := self.subjects) is None:
             robust = loads @ self._squares
         else:
@@ -70,9 +70,7 @@ class Noise:
             share, loads = self._share_between(weights), subjects.sums(loads)
             ratio = self._residuals_between * degrees / self.subject_degrees
             classical *= 1 - share + share * max(ratio, 1)
-            n_subjects = len(subjects.sizes)
-            inflation += share * (n_subjects / self.subject_degrees - inflation)
-            degrees = min(degrees, n_subjects / inflation - 1)
+            degrees = min(degrees, len(subjects.sizes) / inflation - 1)
         robust = max(inflation * robust, ROUNDING * classical)
         n_carriers = 1 / np.square(loads / total).sum()
         # Only what the robust variance adds rests on the few units that carry the term.
@@ -86,6 +84,14 @@ class Noise:
             by_cell = inflation * np.square(self._influence(weights, self.cells)).sum()
             variance = max(variance, by_cell)
         return variance, max(degrees, 1)
+
+    def inflation(self, values: np.ndarray) -> float:
+        """Return by what factor the fit shrinks the squares of noise like `values`."""
+        within = self.n_rows / self.degrees
+        if self.subjects is None:
+            return within
+        between = len(self.subjects.sizes) / self.subject_degrees
+        return within + self._share_between(values) * (between - within)
 
     def robust_variances(self, weights: np.ndarray) -> np.ndarray:
         """Return that of each column of `weights` times a y of one output."""
