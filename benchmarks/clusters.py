@@ -4,7 +4,6 @@ python benchmarks/clusters.py {planted | tails | cost} [--sets 100] [--tables ..
 """
 
 import argparse
-import resource
 import time
 import warnings
 
@@ -100,6 +99,8 @@ def tails(tables: list[str], n_sets: int) -> None:
 
 
 def cost() -> None:
+    import resource  # Windows lacks it, and the tests import this file
+
     rng = np.random.default_rng(0)
     noise = rng.normal(size=(1000, 50))
     tables = {
