@@ -15,9 +15,11 @@ State = dict[str, Any]
 
 # Each module that a released pickle names, and where its classes are today.
 _MOVED = {
+    "_clusters.display": "_clusters.result",
     "_display": "_results.plots.display",
     "_display.display": "_results.plots.display",
     "_exceptions": "_runtime.exceptions",
+    "_models.requests": "_models.routing",
     "_restore": "_models.restore",
     "_result": "_results.importance",
 }
@@ -31,7 +33,8 @@ _ADDED: dict[str, Callable[[State], State]] = {
     "Effects": lambda state: {
         "horizon": float(state["scale"].rpartition(" ")[2])
         if state["scale"].startswith("mean survival time up to ")
-        else None
+        else None,
+        "contrasts": None,
     },
     "ImportanceDisplay": lambda state: {
         "pvalues": None,
@@ -54,6 +57,7 @@ _ADDED: dict[str, Callable[[State], State]] = {
         "n_rows": 0,
         "feature_groups": {},
         "segments": None,
+        "heterogeneity_pvalues": None,
         "row_importances": None,
     },
     "RestoreColumns": lambda state: {"sample": None},
