@@ -27,7 +27,7 @@ requirements:
     - numpy >=1.26
     - scipy >=1.11
     - joblib >=1.4
-    - threadpoolctl >=3.1
+    - threadpoolctl >=3.5
 
 tests:
   - python:

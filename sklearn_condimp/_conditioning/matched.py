@@ -113,7 +113,7 @@ def _try_grid(
     ):
         return ()
     n_rows = min(design.n_rows, 2 * _SEARCH_ROWS)
-    rows = ordering.rows[np.arange(n_rows) * design.n_rows // n_rows]
+    rows = ordering.rows[np.arange(n_rows, dtype=np.int64) * design.n_rows // n_rows]
     values = np.ascontiguousarray(design.table.values[rows[:, np.newaxis], columns])
     both, everyone = (
         _against_line(mean)[:, rows],

@@ -101,7 +101,7 @@ def _hash_blocks(
     rng = np.random.default_rng(seed)
     salt = np.asarray(rng.integers(2**64, size=n_columns, dtype=np.uint64))
     salt |= 1  # an even factor would drop high bits
-    edges = np.arange(n_blocks + 1) * n_columns // n_blocks
+    edges = np.arange(n_blocks + 1, dtype=np.int64) * n_columns // n_blocks
     blocks = map(slice, edges[:-1], edges[1:])
     if isinstance(bits, np.ndarray):
         # Unlike `@`, this makes no 64-bit copy of the table.

@@ -135,7 +135,8 @@ def _encode_column(
 def quantiles(values: np.ndarray) -> np.ndarray:
     """Of dense columns, along the first axis. NaN counts as the highest value."""
     ordered = np.sort(values[:: max(1, len(values) // (8 * _N_QUANTILES))], axis=0)
-    return ordered[np.arange(1, _N_QUANTILES + 1) * len(ordered) // (_N_QUANTILES + 1)]
+    steps = np.arange(1, _N_QUANTILES + 1, dtype=np.int64)
+    return ordered[steps * len(ordered) // (_N_QUANTILES + 1)]
 
 
 def to_float32(values: np.ndarray) -> tuple[np.ndarray, bool]:

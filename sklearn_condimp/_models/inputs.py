@@ -84,7 +84,7 @@ def checked_rows(estimator: Any, n_rows: int, size: int) -> np.ndarray:
     classes = (type(layer.model) for layer in layers(estimator, fitted=True))
     if any(kind.__module__.split(".")[0] not in _LIBRARIES for kind in classes):
         size = n_rows
-    return np.unique(np.arange(size) * n_rows // size).astype(np.int32)
+    return np.unique(np.arange(size, dtype=np.int64) * n_rows // size).astype(np.int32)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ TODAY = MAKE["manual"]().split("# page: ")  # these already run as doctests
 PAGES = [
     pytest.param(program, id=f"{folder.name}-{page}")
     for folder in RELEASES
-    for text in (folder / "manual.txt").read_text().split("# page: ")[1:]
+    for text in (folder / "manual.txt").read_text("utf-8").split("# page: ")[1:]
     if text not in TODAY
     for page, program in [text.split("\n", 1)]
 ]
