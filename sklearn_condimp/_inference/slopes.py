@@ -13,7 +13,7 @@ from .variance import Noise, bias_allowance
 LEVEL = 0.95  # of intervals and bands
 # Of a slope's fall from least squares: the least by which its interval is extended. The
 # test allows for less in large tables, where it would else miss most weak effects.
-EXTENSION = 0.5
+EXTENSION = 0.75
 # Standard errors. A slope that has moved by more, and by more than is left of it, was
 # mostly confounding, of which the bases may have missed as much again.
 _FAR_MOVED = 4
@@ -131,6 +131,8 @@ def fit_slopes(
             influence[..., k] = parts[: len(influence)]
     slopes[~is_known] = np.nan
     plain = np.linalg.lstsq(plain, y, rcond=ROUNDING**0.5)[0]
+    # A fall that may be mere noise widens the interval less.
+    flexible = plain + (fits.flexible or adjustment).credence * (flexible - plain)
     by_fit = np.array([slopes, flexible, filtered, plain])
     return Slopes(by_fit, errors, degrees, correlations, influence)
 

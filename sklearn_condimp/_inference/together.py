@@ -8,7 +8,6 @@ from .._conditioning.near_copies import near_copies
 from .._conditioning.sampler import Conditioning
 from .._runtime.parallel import one_blas_thread
 from .estimates import Estimates, Joint
-from .independence import NOTABLE
 from .tester import Question, Tester
 
 _SIGNIFICANT = 0.01  # strict, as several groups are tried
@@ -22,12 +21,12 @@ _MAX_FEATURES = 200  # the search takes their square
 def with_joint_tests(
     tester: Tester, estimates: Estimates, n_jobs: int | None
 ) -> Estimates:
-    """Test the closest groups of features that are not significant, then wider ones."""
+    """Test the closest groups of features without a clear finding, then wider ones."""
     context, by_feature = tester.context, estimates.by_feature
     silent = {
         j: one.conditioning
         for j, one in by_feature.items()
-        if one.pvalues[0] >= NOTABLE
+        if one.pvalues[0] >= _SIGNIFICANT
     }
     redundant = [
         j for j in silent if silent[j].redundancy > _SHARES[-1] and context.used[j]

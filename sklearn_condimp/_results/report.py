@@ -8,6 +8,7 @@ import numpy as np
 from .._data.features import column_labels
 from .._holdout.study import Study
 from .._inference.estimates import Effect, Estimates
+from .._inference.independence import NOTABLE
 from .._inputs.options import Request
 from .._losses import Loss, attempt
 from .._runtime.exceptions import Finding
@@ -28,9 +29,12 @@ def report(
     is_judged = study.coverage > 0
     whole = _result(study, estimates, 0, reasons, is_judged)
     names = study.features.names
-    whole = replace(
-        whole, together=[[names[j] for j in one.features] for one in estimates.together]
-    )
+    together = [
+        [names[j] for j in group]
+        for group, _ in estimates.together
+        if all(estimates.by_feature[j].pvalues[0] >= NOTABLE for j in group)
+    ]
+    whole = replace(whole, together=together)
     has_effects = request.wants_effects(study.options) and estimates.degrees[0]
     if has_effects:
         whole = replace(whole, effects=_effects(study, estimates, 0, reasons))

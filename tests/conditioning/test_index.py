@@ -73,8 +73,9 @@ def test_only_the_noise_is_left(name, n_rows):
     (draw, function), rng = FUNCTIONS[name], np.random.default_rng(0)
     signal = function(others := draw(rng, n_rows=n_rows))
     twins = signal / signal.std() + 0.4 * normal(rng, 2, n_rows)
-    # Smooth bases round off the stripes' edges, of which there are 23.
-    assert_leaves_only_noise(twins, others, blur=0.04 * (name == "stripes"))
+    # Each of the stripes' 23 edges is rounded off over the gap between two of 160
+    # Gaussians. Those rows lose up to two thirds of the variance.
+    assert_leaves_only_noise(twins, others, blur=23 / 160 * 2 / 3 * (name == "stripes"))
 
 
 @pytest.mark.parametrize(

@@ -196,3 +196,12 @@ def test_a_large_group_is_tested_alike_in_any_order_of_its_members():
     )
     assert first < 0.01
     assert np.log(first) == pytest.approx(np.log(second), abs=2)
+
+
+def test_a_trait_of_schools_that_are_not_declared_is_found_or_marked():
+    rng = np.random.default_rng(0)
+    school = np.repeat(np.arange(60), 20)
+    X = rng.normal(size=(60, 5))[school]
+    y = X[:, 0] + 0.7 * rng.normal(size=60)[school] + 0.7 * rng.normal(size=1200)
+    result = by_line(X, y, features=[0])
+    assert result.pvalues[0] < 0.01 or not result.is_reliable[0]

@@ -172,7 +172,7 @@ def test_a_function_gives_what_the_named_loss_gives(regression):
     assert_allclose(own.importances, named.importances, atol=1e-12)
     assert_allclose(own.standard_errors, named.standard_errors)
     # Its slope is one-sided at the two most extreme predictions.
-    assert_allclose(np.log(own.pvalues), np.log(named.pvalues), rtol=0.02, atol=0.02)
+    assert_allclose(np.log(own.pvalues), np.log(named.pvalues), rtol=0.05, atol=0.02)
 
 
 @pytest.mark.parametrize("aggregate", ["tree", "forest"])

@@ -184,6 +184,7 @@ def test_a_close_proxy_of_a_curve_has_no_unmarked_effect():
         y = X[:, 0] ** 2 + error[:, 0]
         result = importance(forest().fit(X, y), X, y, features=[1])
         assert not (result.effects.is_reliable[0] and result.effects.directions())
+        assert result.pvalues[0] > 0.01
 
 
 def test_a_constant_and_targets_with_different_classes():

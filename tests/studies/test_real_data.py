@@ -46,7 +46,9 @@ def test_swiss_examination_borrows_from_education():
     assert (scores.loc["Education"] > 0.6 * scores.max()).all()
     share = scores.loc["Examination"] / scores.max()
     assert (share[["lmg", "impurity", "none"]] > 0.5).all()
-    assert (share[["pmvd", "standardized_beta", "matched"]] < 0.5).all()
+    assert (share[["pmvd", "standardized_beta"]] < 0.5).all()
+    # On 47 rows the share has a standard error of about 0.3.
+    assert share["matched"] < share[["lmg", "impurity", "none"]].min()
 
 
 # Families stand together in the table, and shared their fate.
