@@ -1,6 +1,6 @@
 """The cost of a whole public call, as ratios to other work within the same run.
 
-    python benchmarks/speed.py [tables|growth|predict|peers|fit|threads|scale]
+    python benchmarks/speed.py [part]
 
 Run it on an idle machine. The first two parts use real tables. `tables` and `peers`
 also time hidimstat and R's ranger, and `peers` R's party, if they are installed.
@@ -19,20 +19,26 @@ from designs import block, chain
 from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.feature_selection import SelectFromModel
 from sklearn.inspection import permutation_importance
+from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 from timing import (
     Shape,
     fitted,
     hidimstat_cfi,
-    longest_deafness,
     medians,
     ours,
     peak_bytes,
     time_in_r,
 )
 
-from sklearn_condimp import ConditionalPermutationImportance, ImportanceWarning
+from sklearn_condimp import (
+    ConditionalPermutationImportance,
+    ImportanceWarning,
+    make_importance_scorer,
+)
 
 RULES = ("matched", "none", "permimp", "party")
 
@@ -102,6 +108,30 @@ def against_fit() -> None:
         )
 
 
+def in_searches() -> None:
+    """The scorer beside its fold's fit, and searches over the number of features."""
+    ratios = {}
+    for name in speed_tables.TABLES:
+        forest, X, y = speed_tables.load(name)
+        train, X, y_train, y = train_test_split(X, y, test_size=0.2, random_state=0)
+        scorer = partial(make_importance_scorer(random_state=0), forest, X, y)
+        fit, call = medians(partial(forest.fit, train, y_train), scorer, repeats=3)
+        ratios[name] = round(call / fit, 2)
+    print("The scorer, in fits:", ratios, f"median {np.median([*ratios.values()]):.2f}")
+    for name in "College", "breast_cancer":
+        forest, X, y = speed_tables.load(name)
+        by_impurity = make_pipeline(SelectFromModel(forest, threshold=-np.inf), forest)
+        searches = [
+            GridSearchCV(model, {key: [3, 6, 12]}, cv=3)
+            for model, key in [
+                (by_impurity, "selectfrommodel__max_features"),
+                (ConditionalPermutationImportance(forest), "n_features_to_select"),
+            ]
+        ]
+        theirs, own = medians(*(partial(s.fit, X, y) for s in searches), repeats=1)
+        print(f"{name}: a search takes {own / theirs:.1f} times as long as by impurity")
+
+
 def threads() -> None:
     for name, unfitted in main_shapes().items():
         forest, X, y = fitted(*unfitted)
@@ -116,24 +146,25 @@ def threads() -> None:
 
 
 def scale() -> None:
-    for n_rows in (20_000, 200_000):
-        forest, X, y = fitted(*shape(block(), n_rows, 50, 4))
-        calls = partial(forest.predict, X), partial(ours, forest, X, y)
-        predict, call = medians(*calls, repeats=3)
-        print(f"block, n = {n_rows}, 50 trees: {call / predict:.2f} times predict")
-    forest, X, y = fitted(*shape(chain(20), 1_000_000, 8, 4))
-    peak = peak_bytes(partial(ours, forest, X, y))
-    print(f"chain 1,000,000 x 20: peak {peak / (4 * X.size):.1f} times X as float32")
-    print(f"Ctrl-C waits up to {longest_deafness(partial(ours, forest, X, y)):.2f} s")
-
-    rng = np.random.default_rng(0)
-    X = np.repeat(rng.normal(size=(100, 2000)), 10, axis=1) + rng.normal(
-        0, 0.5, (100, 20_000)
+    seconds = []
+    for n_rows in 100_000, 1_000_000:
+        forest, X, y = fitted(*shape(chain(20), n_rows, 8, 4))
+        seconds += medians(call := partial(ours, forest, X, y), repeats=1)
+    print(
+        f"chain, from 100,000 to a million rows: {seconds[1] / seconds[0]:.1f} times",
+        f"the time ({seconds[1]:.0f} s), and {peak_bytes(call) / 1e9:.2f} GB",
     )
+
+
+def wide() -> None:
+    rng = np.random.default_rng(0)
+    X = np.repeat(rng.normal(size=(100, 2000)), 10, axis=1)
+    X += rng.normal(0, 0.5, X.shape)
+    y = X[:, 0] + X[:, 10] + rng.normal(size=100)
     forest = RandomForestRegressor(500, max_features="sqrt", random_state=0)
-    wide = partial(ours, *fitted(forest, X, X[:, 0] + X[:, 10] + rng.normal(size=100)))
-    (seconds,) = medians(wide, repeats=1)
-    print(f"100 x 20,000: {seconds:.0f} s, peak {peak_bytes(wide) / 1e6:.0f} MB")
+    calls = partial(forest.fit, X, y), partial(ours, forest, X, y)
+    fit, call = medians(*calls, repeats=1)
+    print(f"100 x 20,000: {call:.0f} s, which is {call / fit:.0f} fits")
 
 
 def main() -> None:
@@ -143,8 +174,10 @@ def main() -> None:
         "predict": against_predict,
         "peers": against_peers,
         "fit": against_fit,
+        "searches": in_searches,
         "threads": threads,
         "scale": scale,
+        "wide": wide,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=parts, help="default: all")

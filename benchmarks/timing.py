@@ -1,7 +1,6 @@
 """Clocks for the speed benchmarks, and the calls that they compare."""
 
 import shutil
-import signal
 import subprocess
 import tempfile
 import time
@@ -38,16 +37,6 @@ def peak_bytes(call: Callable) -> int:
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak
-
-
-def longest_deafness(call: Callable) -> float:
-    """The most seconds that a signal such as Ctrl-C has to wait during the call."""
-    heard = [time.perf_counter()]
-    signal.signal(signal.SIGALRM, lambda *_: heard.append(time.perf_counter()))
-    signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)
-    call()
-    signal.setitimer(signal.ITIMER_REAL, 0)
-    return float(np.diff([*heard, time.perf_counter()]).max())
 
 
 def fitted(forest: Any, X: np.ndarray, y: np.ndarray) -> Shape:

@@ -23,6 +23,7 @@ from .._regression.screening import (
     local_columns,
     local_first,
     select_columns,
+    shortlist,
 )
 from .._regression.solver import DETERMINED, Regression, Rows, stack, standardize
 
@@ -49,6 +50,11 @@ class Task:
     allowed: np.ndarray
     threshold: float  # the 1 - p at which a column is taken in. At 0, all are.
     strata: Partition | None
+    candidates: np.ndarray | None = None  # those of `allowed` that are searched
+
+    @property
+    def searched(self) -> np.ndarray:
+        return self.allowed if self.candidates is None else self.candidates
 
     @property
     def n_strata(self) -> int:
@@ -76,6 +82,7 @@ class Prediction:
     nonlinear: np.ndarray | None = None  # what `predicted` adds to the linear fit
     # The one or two columns in whose cells the feature differs clearly, as on a map.
     local: np.ndarray = field(default_factory=lambda: np.arange(0))
+    candidates: np.ndarray | None = None  # the columns' shortlist, in a very wide table
 
     @property
     def targets(self) -> np.ndarray:
@@ -117,6 +124,10 @@ def predict(
     """Fit `targets` on the `present` rows. `raw` is a number on its own scale."""
     rows = Rows(None if present is None else 1.0 * present, task.factors)
     centred = rows.centre(targets)
+    if len(candidates := shortlist(task.design, centred, task.allowed)) < len(
+        task.allowed
+    ):
+        task = replace(task, candidates=candidates)
     columns, fit, residuals = _fit_linear(task, targets, rows)
     total = np.square(targets).sum()
     error = _errors_on_new_rows(task, fit, residuals).sum() / total if total else 0
@@ -132,6 +143,7 @@ def predict(
         predicted=found.predicted.round(_DECIMALS),
         residuals=rows.weigh(found.residuals),
         error=min(found.error, 1) if is_explained else 1.0,
+        candidates=task.candidates,
     )
 
 
@@ -160,7 +172,12 @@ def _fit_linear(
     """
     design, allowed = task.design, task.allowed
     columns, fit, residuals = select_columns(
-        design, targets, allowed, task.threshold or DEFAULT_THRESHOLD, rows
+        design,
+        targets,
+        allowed,
+        task.threshold or DEFAULT_THRESHOLD,
+        rows,
+        task.searched,
     )
     large = allowed[design.table.unordered[allowed]][:, np.newaxis]
     sets = [(one, factors) for one in large if (factors := design.factors(one))]
@@ -199,7 +216,7 @@ def _add_bases(
         )
     training, held_out = order[:n_train], np.sort(order[n_train:])
     known = rows.weigh(linear.targets), rows.weigh(residuals)
-    leading = leading_columns(design, *known, task.allowed)
+    leading = leading_columns(design, *known, task.searched)
     local, share = local_columns(design, leading, *(values[:, 0] for values in known))
     leading = local_first(leading, local)
     if n_train < 2 * MIN_LEAF or not len(leading):
@@ -325,7 +342,8 @@ def _predict_shape(
     if not parts or not stack(parts).size:
         return None
     targets = standardize(stack(parts))
-    leading = leading_columns(task.design, targets, targets[:, :0], task.allowed)
+    searched = task.allowed if mean.candidates is None else mean.candidates
+    leading = leading_columns(task.design, targets, targets[:, :0], searched)
     # They were chosen among all, so each must pass the bar that it would among all.
     share = len(leading := leading[:_N_SHAPING]) / max(len(task.allowed), 1)
     threshold = (task.threshold or DEFAULT_THRESHOLD) ** share

@@ -31,10 +31,10 @@ from .._regression.solver import (
 from .adjustment import Adjustment, Fits
 from .scores import Scores, Variables
 from .series import (
-    error_autocorrelation,
     follows_recent_rows,
     is_sort_key,
     smooth_functions,
+    without_autocorrelation,
 )
 
 NOTABLE = 0.05  # a p-value that someone may act on, and so worth checking
@@ -64,6 +64,7 @@ class Sample:
     design: Design
     rows: Rows
     given: np.ndarray  # the columns that are conditioned on
+    searched: np.ndarray  # those of them among which the bases choose theirs
     linear: np.ndarray  # those of them whose terms have no penalty
     index: np.ndarray  # their prediction of the feature, if there is one
     local: np.ndarray  # the one or two of them in whose cells it differs clearly
@@ -117,7 +118,7 @@ def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
         fits = fits._replace(chosen=replace(for_slopes, is_serial=True))
         if sample.time_ordered is not True:
             # A guess must not move the slope, so the filter can only raise p.
-            filtered = _filtered(replace(adjustment, is_serial=True), plain)
+            filtered = _filtered(replace(adjustment, is_serial=True), variables)
             changes = variables.split(filtered.linear(stack(variables)))
             pvalues = np.maximum(
                 pvalues, Scores.of(filtered, variables, changes).pvalues(factor)
@@ -165,10 +166,9 @@ def _fit_least_squares(
         side = round(N_CELLS ** (1 / len(local)))
         cells = design.cells(local, side) @ side ** np.arange(len(local))
         adjustment = replace(adjustment, cells=Partition(cells))
-    residuals = adjustment.linear(stacked := stack([*variables, sample.index]))
     if sample.time_ordered is True:
-        adjustment = _filtered(adjustment, variables.split(residuals))
-        residuals = adjustment.linear(stacked)
+        adjustment = _filtered(adjustment, variables)
+    residuals = adjustment.linear(stacked := stack([*variables, sample.index]))
     plain = variables.split(residuals)
     index = residuals[:, stacked.shape[1] - sample.index.shape[1] :]
     line, curve, y = (
@@ -235,7 +235,9 @@ def _add_bases(
     both = stack([sample.ranked, less_own_effect(scores.plain)])
     size = sample.ranked.shape[1]
     residuals = fit.residuals(both)
-    leading = local_first(leading_columns(design, both, residuals, sample.given), local)
+    leading = local_first(
+        leading_columns(design, both, residuals, sample.searched), local
+    )
     if not len(leading):
         return linear, linear
     index = [encode_column(values) for values in sample.index.T[:1]]
@@ -287,14 +289,10 @@ def _penalty(evidence: float) -> float:
     return min(max(SCALE / max(evidence, ROUNDING), PENALTY_RANGE[0]), PENALTY_RANGE[1])
 
 
-def _filtered(adjustment: Adjustment, plain: Variables) -> Adjustment:
+def _filtered(adjustment: Adjustment, variables: Variables) -> Adjustment:
     """Return the same adjustment, on rows without the errors' autocorrelation."""
-    fit = adjustment.regression
-    rows = replace(fit.rows, autocorrelation=error_autocorrelation(plain.line, plain.y))
-    first, *bases = (block.copy("F") for block in fit.blocks)
-    return replace(
-        adjustment, regression=Regression(rows).with_linear([first]).with_bases(*bases)
-    )
+    fit = without_autocorrelation(adjustment.regression, variables.line, variables.y)
+    return replace(adjustment, regression=fit)
 
 
 def _is_serial(sample: Sample, adjustment: Adjustment, scores: Scores) -> bool:

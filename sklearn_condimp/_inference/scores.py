@@ -15,7 +15,7 @@ SHARES = (0.65, 0.25, 0.1)
 # A finding is marked if its z beyond the first of STRONG and up to the second, times
 # the share by which its slope fell, times the odds of the feature's variance that the
 # bases explained, is over REMNANT. With less, as many weak effects as proxies are.
-STRONG, REMNANT = (3, 7), 1
+STRONG, REMNANT = (3, 7), 0.5
 
 
 class Variables(NamedTuple):

@@ -1,30 +1,40 @@
 """Rows in time: whether they look like a series, and what that does to a variance."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
+from scipy.linalg import solve_banded
 
 from .._regression.design import encode_column
-from .._regression.solver import stack, standardize
+from .._regression.solver import Regression, stack, standardize
 
 _ROWS_PER_LAG = 4  # autocorrelations are usually taken up to a quarter of a series
 _N_RECENT = 4  # rows. More would dilute a short memory, and fewer miss one under noise.
 _SERIAL_Z = 2.5  # for both x and y, so that independent rows all but never pass
-_N_ITERATIONS = 4  # after which the autocorrelation has settled to two digits
+_N_ITERATIONS = 3  # after which the autocorrelation has settled to two digits
 _FEW_STEPS = 10  # a series that changes less often than this has nothing to test
 
 
-def error_autocorrelation(x: np.ndarray, y: np.ndarray) -> float:
-    """Return that of the errors of y (n, m) given x (n, k), or 0 if it is negative.
+def without_autocorrelation(
+    fit: Regression, x: np.ndarray, y: np.ndarray
+) -> Regression:
+    """Return the same regression, on rows that are filtered by the errors' memory.
 
-    This is Cochrane and Orcutt's iteration. Least squares alone would take a trend that
-    two series share by chance for a slope, and so understate the errors' memory.
+    The errors are those of y (n, m), given x (n, k) too. They are found by Cochrane and
+    Orcutt's iteration, as least squares would take a trend that two series share by
+    chance for a slope.
     """
-    found = 0.0
+    rows, (linear, *bases) = fit.rows, fit.blocks
     for _ in range(_N_ITERATIONS):
-        filtered = (values[1:] - found * values[:-1] for values in (x, y))
-        errors = y - x @ np.linalg.lstsq(*filtered, rcond=None)[0]
+        whole = Regression(rows).with_linear([linear, x])
+        innovations = whole.residuals(rows.filter(stack([y])))
+        innovations[0] /= np.sqrt(1 - rows.autocorrelation**2)
+        bands = np.outer([1, -rows.autocorrelation], np.ones(len(y)))
+        errors = rows.scale(solve_banded((1, 0), bands, innovations))  # unfiltered
         found = np.vdot(errors[1:], errors[:-1]) / max(np.vdot(errors, errors), 1e-300)
-    return max(found, 0)
+        rows = replace(rows, autocorrelation=max(found, 0))
+    return Regression(rows).with_linear([linear]).with_bases(*map(np.copy, bases))
 
 
 def bartlett_factor(weights: np.ndarray, residuals: np.ndarray) -> float:

@@ -15,6 +15,7 @@ from .._regression.screening import (
     DEFAULT_THRESHOLD,
     fits_all,
     select_columns,
+    shortlist,
 )
 from .._regression.solver import Rows, stack, standardize
 from .._runtime.parallel import deal, in_order, lazy, one_blas_thread, workers_for
@@ -111,16 +112,26 @@ class Tester:
             for f in question.features
         ]
         line, ranked, curve = _terms(own, design.n_rows)
-        columns = given
+        mean, columns, searched = conditioning.mean, given, given
         if not fits_all(design, given):
             # Double selection (Belloni et al. 2014): the predictors of x and of y.
-            of_x = select_columns(design, ranked, given, DEFAULT_THRESHOLD, rows)[0]
-            columns = np.union1d(of_x, np.intersect1d(self._predictors, given))
-        mean = conditioning.mean
+            searched = mean.candidates if mean else None
+            if searched is None:
+                searched = shortlist(design, ranked, given)
+            columns = select_columns(
+                design, ranked, given, DEFAULT_THRESHOLD, rows, searched
+            )[0]
+            columns, searched = (
+                np.union1d(of_x, of_y[is_given[context.feature_of[of_y]]])
+                for of_x, of_y in zip(
+                    [columns, searched], self._predictors, strict=True
+                )
+            )
         return Sample(
             design,
             rows,
             given,
+            searched,
             columns,
             mean.predicted if mean and len(mean.columns) else line[:, :0],
             mean.local if mean else given[:0],
@@ -138,12 +149,16 @@ class Tester:
         )
 
     @lazy
-    def _predictors(self) -> np.ndarray:
-        """The columns that predict y. A needless one costs less than a missed one."""
+    def _predictors(self) -> tuple[np.ndarray, np.ndarray]:
+        """The columns that predict y, and its shortlist.
+
+        The threshold is lax, as a needless column costs less than a missed one.
+        """
         context = self.context
         scores = stack([encode_column(y).scores for y in self.y.T[:MAX_OUTPUTS]])
         visible = np.flatnonzero(context.visible[context.feature_of])
-        return select_columns(context.design, scores, visible, 0.5, Rows())[0]
+        found = select_columns(context.design, scores, visible, 0.5, Rows())[0]
+        return found, shortlist(context.design, scores, visible)
 
 
 def _terms(features: list[list[Column]], n_rows: int) -> tuple[np.ndarray, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import chdtrc, ndtri
 
 from .._inference.independence import NOTABLE
-from .._inference.series import error_autocorrelation, follows_recent_rows
+from .._inference.series import follows_recent_rows, without_autocorrelation
 from .._regression.bases import Trees
 from .._regression.solver import (
     DETERMINED,
@@ -235,12 +235,10 @@ def _score_test(null: Fit, weights: np.ndarray) -> float:
 
 def _filtered_test(null: Fit, weights: np.ndarray) -> float:
     """Test rows without their autocorrelation, as series that wander need."""
-    errors = residualize(null.residuals, weights)
-    rows = Rows(autocorrelation=error_autocorrelation(errors[:, :0], errors))
     terms = null.regression.rows.scale(stack(null.regression.blocks))
-    adjustment = replace(
-        null.adjustment, regression=Regression(rows).with_linear([terms])
-    )
+    fit = Regression(Rows()).with_linear([terms])
+    fit = without_autocorrelation(fit, weights, null.residuals)
+    adjustment = replace(null.adjustment, regression=fit)
     weights, y = (
         orthonormal(adjustment.linear(weights)),
         adjustment.linear(null.residuals),

@@ -141,7 +141,7 @@ class Design:
     def regression(self, columns: np.ndarray, ranked: bool, rows: Rows) -> Regression:
         """Return least squares on a constant and on the `terms` of these columns."""
         is_plain = rows.weights is None and not rows.factors
-        if not is_plain or self.is_sparse or self.sizes.sum() > MAX_TERMS:
+        if not is_plain or self.is_sparse or self._starts[-1] > MAX_TERMS:
             return Regression.linear(self.terms(columns, ranked), self.n_rows, rows)
         # The terms' inner products are the same for every feature.
         if ranked not in self._shared:
@@ -180,9 +180,21 @@ class Design:
             [t.shape[1] for t in self.terms(np.arange(self.n_columns), True)]
         )
 
+    def take(self, terms: Any, columns: np.ndarray) -> tuple[Any, Any, Any]:
+        """Return a matrix like `ranked` that holds these columns, and where they are.
+
+        The second result has the start of each column that it holds, and the third the
+        places of `columns` among those. Most of a matrix is not worth a copy.
+        """
+        if 2 * len(columns) > self.n_columns:
+            return terms, self._starts, columns
+        sizes = self.sizes[columns]
+        starts = sizes.cumsum() - sizes
+        at = (self._starts[columns] - starts).repeat(sizes) + np.arange(sizes.sum())
+        return terms[:, at], starts, slice(None)
+
     @lazy
-    def starts(self) -> np.ndarray:
-        """The position of each column's first term in `ranked`."""
+    def _starts(self) -> np.ndarray:
         return self.sizes.cumsum() - self.sizes
 
     @lazy

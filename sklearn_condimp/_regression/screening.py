@@ -11,6 +11,7 @@ from .solver import DETERMINED, Regression, Rows, stack, standardize
 DEFAULT_THRESHOLD = 0.95  # as in Debeer and Strobl (2020)
 ROWS_PER_TERM = 4  # with fewer, a regression on chosen terms fits too much noise
 MAX_FITTED = 0.7  # terms per row. More would leave too few degrees of freedom.
+_MAX_SEARCHED = 2048  # columns. With more, the searches would outlast all else.
 _N_ROUNDS = 4  # of selection. Later ones seldom find more.
 N_LEADING = 20  # columns that the bases see; each costs a pass per tree
 _N_PAIRED = 32  # columns, with which the search of pairs costs as much as the trees
@@ -22,22 +23,35 @@ def fits_all(design: Design, columns: np.ndarray) -> bool:
     return design.sizes[columns].sum() <= min(MAX_FITTED * design.n_rows, MAX_TERMS)
 
 
+def shortlist(design: Design, targets: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """Return the `allowed` columns that are searched for predictors of `targets`.
+
+    Of thousands, those are the few hundred that go most with them alone. This is the
+    sure independence screening of Fan and Lv (2008).
+    """
+    if len(allowed) <= _MAX_SEARCHED:
+        return allowed
+    return np.sort(_strongest(design, targets[design.sample], allowed, MAX_TERMS // 2))
+
+
 def select_columns(
     design: Design,
     targets: np.ndarray,
     allowed: np.ndarray,
     threshold: float,
     rows: Rows,
+    candidates: np.ndarray | None = None,
 ) -> tuple[np.ndarray, Regression, np.ndarray]:
     """Return the `allowed` columns that predict `targets` (n, k).
 
     With them come the fit on them, and its residuals. Each round takes the columns that
     go with the last round's residuals, the strongest first. `threshold` is the chance
-    that a round takes none if none does.
+    that a round takes none if none does. Only the `candidates` are tried, if given.
     """
     selected, n_rows = allowed[:0], design.n_rows
     room = min(max(2, n_rows // ROWS_PER_TERM), MAX_TERMS)
     level = 1 - threshold ** (1 / max(len(allowed), 1))
+    allowed = allowed if candidates is None else candidates
     fit, residuals = design.regression(selected, True, rows), rows.centre(targets)
     for _ in range(_N_ROUNDS):
         if (
@@ -74,11 +88,14 @@ def _excess_chi_squared(
     """Return how far each column's association is beyond its critical value."""
     pooled = rows.weigh(np.square(residuals)).sum(axis=0) + 1e-300
     residuals = rows.weigh(residuals)
-    squares = np.square(design.ranked.T @ residuals)
-    by_column = np.add.reduceat((squares / pooled).sum(axis=1), design.starts)
+    terms, starts, at = design.take(design.ranked, columns)
+    squares = np.square(terms.T @ residuals) @ (1 / pooled)
     critical = chdtri(np.arange(design.sizes.max() + 1) * residuals.shape[1], level)
     critical = critical[design.sizes[columns]]
-    plain, excess = by_column[columns] - critical, np.zeros(len(columns))
+    plain, excess = (
+        np.add.reduceat(squares, starts)[at] - critical,
+        np.zeros(len(columns)),
+    )
     # Two rare values that meet by chance correlate strongly, and so do two traits of
     # few subjects. The robust variance sees both.
     if not len(passing := _largest(plain, min(design.n_rows, MAX_TERMS))):
@@ -121,14 +138,25 @@ def leading_columns(
 
     `residuals` are what a linear fit leaves of those.
     """
-    sample, (terms, squares) = design.sample, design.screened
     # The factors of a product, and the causes of a spread, go with the absolute value.
-    residuals = residuals[sample]
-    both = standardize(stack([targets[sample], residuals, np.abs(residuals)]))
-    by_term = np.maximum(np.abs(both.T @ terms), np.abs(both.T @ squares)).max(axis=0)
-    strengths = np.maximum.reduceat(by_term, design.starts)[allowed]
+    targets, residuals = targets[design.sample], residuals[design.sample]
+    both = stack([targets, residuals, np.abs(residuals)])
+    return _strongest(design, both, allowed, _N_PAIRED)
+
+
+def _strongest(
+    design: Design, values: np.ndarray, allowed: np.ndarray, most: int
+) -> np.ndarray:
+    """Return the columns whose terms or squares go most with `values` in the sample."""
+    if not len(allowed):
+        return allowed
+    values, by_term = standardize(values).T, 0
+    for matrix in design.screened:
+        terms, starts, at = design.take(matrix, allowed)
+        by_term = np.maximum(by_term, np.abs(values @ terms).max(axis=0))
     # Rounded, so that columns that are equally strong are in one order everywhere.
-    return allowed[_largest(strengths.astype(np.float32), _N_PAIRED)]
+    strengths = np.maximum.reduceat(by_term, starts)[at].astype(np.float32)
+    return allowed[_largest(strengths, most)]
 
 
 def local_first(columns: np.ndarray, local: np.ndarray) -> np.ndarray:

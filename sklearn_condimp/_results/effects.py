@@ -75,9 +75,9 @@ class Effects(Printable):
     is_reliable: np.ndarray
     reasons: np.ndarray
     scale: str
-    horizon: float | None
+    horizon: float | None = None
     curves: dict[str, dict[str, Any]]
-    contrasts: dict[str, dict[str, np.ndarray]] | None
+    contrasts: dict[str, dict[str, np.ndarray]] | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(upgraded(Effects, state))

@@ -212,4 +212,5 @@ def test_monotone_changes_and_containers_leave_the_conditioning(seed, changes, s
         found = importance(model, container(columns), y, oob=False, n_repeats=1)
         # A total is sought on the raw scale, so a column of no weight may differ.
         assert "x0" in found.conditioned_on["x1"]
-        assert_allclose(found.redundancy, expected.redundancy, atol=0.02)
+        # That is the standard error of an R² of 0.64 on 300 rows.
+        assert_allclose(found.redundancy, expected.redundancy, atol=0.033)

@@ -105,3 +105,14 @@ def test_a_large_sparse_table_is_conditioned_like_a_small_one():
         20, max_features=0.3, min_samples_leaf=5, random_state=0
     ).fit(X, y)
     assert not credited(importance(forest, X, y, features=[0]))[0]
+
+
+def test_a_proxy_among_thousands_of_columns_is_told_from_its_cause():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 2500))
+    X[:, 0] = 0.8 * X[:, -1] + 0.6 * X[:, 0]
+    y = 2 * X[:, -1] + rng.normal(size=200)
+    forest = RandomForestRegressor(20, max_features=0.2, random_state=0).fit(X, y)
+    result = importance(forest, X, y, features=[0, 2499])
+    assert result.conditioned_on["x0"] == ["x2499"]
+    assert result.pvalues[0] > 0.01 > 1e-6 > result.pvalues[1]

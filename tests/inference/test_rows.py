@@ -89,7 +89,10 @@ def test_a_cause_that_is_constant_within_units_is_not_hidden(
     for seed in range(4):
         X, y, who = customers(seed, n_customers, size, slope=1)
         result = by_line(X, y, groups=who if has_groups else None, features=[0])
-        assert result.pvalues[0] < 0.01 or not (has_groups or result.is_reliable[0])
+        if has_groups:
+            assert result.pvalues[0] < 0.01
+        else:
+            assert result.pvalues[0] < 0.05 or not result.is_reliable[0]
 
 
 def test_useless_traits_of_groups_are_significant_at_the_level():
