@@ -193,16 +193,8 @@ def conditional_permutation_importance(
     arguments["has_segments"] = segments is not None
     scorings = scorers.values() if scorers else [scoring]
     options = [Options.pick(arguments | {"scoring": one}) for one in scorings]
-    studies = study_model(
-        estimator,
-        X,
-        y,
-        options,
-        oob=oob,
-        sample_weight=sample_weight,
-        strata=strata,
-        groups=groups,
-    )
+    rows = {"sample_weight": sample_weight, "strata": strata, "groups": groups}
+    studies = study_model(estimator, X, y, options, oob=oob, **rows)
     measurements = measure(
         studies, Request.read(studies[0].data, features, segments, per_row)
     )
@@ -267,16 +259,8 @@ def compare_importances(
     >>> bool(shoe_size["plain"] > 5 * shoe_size["conditional"])
     True
     """
-    (study,) = study_model(
-        estimator,
-        X,
-        y,
-        [Options(**options)],
-        oob=oob,
-        strata=strata,
-        groups=groups,
-        sample_weight=sample_weight,
-    )
+    rows = {"sample_weight": sample_weight, "strata": strata, "groups": groups}
+    (study,) = study_model(estimator, X, y, [Options(**options)], oob=oob, **rows)
     request = Request.read(study.data, features)
     (conditional,) = measure([study], request)
     (plain,) = measure(

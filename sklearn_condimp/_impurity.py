@@ -114,7 +114,10 @@ def oob_impurity_importance(
 def _node_means(
     tree: Tree, leaves: np.ndarray, values: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The weight of these rows in each node, and their mean there (0 without any)."""
+    """Return the weight of these rows in each node, and their mean there.
+
+    The shapes are (n_nodes,) and (n_nodes, n_columns). A node without rows has mean 0.
+    """
     per_row = np.column_stack([weights, values * weights[:, np.newaxis]])
     nodes = tree.nodes
     sums = sum_subtrees(nodes.left, nodes.right, leaves, per_row)
@@ -124,7 +127,7 @@ def _node_means(
 def _in_bag_means(
     fold: Fold, tree: Tree, target: Target, weights: np.ndarray
 ) -> np.ndarray:
-    """Each node's mean of `target.values`, as the fit weighed the rows."""
+    """Return each node's mean of `target.values`, as the fit weighed the rows."""
     grown = tree.estimator
     if tree.holds_means and grown.monotonic_cst is None:
         return tree.values(target)
@@ -155,7 +158,11 @@ def _decreases(
     n_class_outputs: int,
     unequal: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The splits with out-of-bag rows on both sides, and the credit for each."""
+    """Return the splits with out-of-bag rows on both sides, and each one's credit.
+
+    `in_bag` has shape (n_nodes, n_outputs). `leaves`, `y` and `weights` have an entry
+    per out-of-bag row.
+    """
     nodes = tree.nodes
     left, right = nodes.left, nodes.right
     sizes = tree.estimator.tree_.weighted_n_node_samples

@@ -63,7 +63,7 @@ _ADDED: dict[str, Callable[[State], State]] = {
 
 
 def upgraded(kind: type, state: State) -> State:
-    """The state of a pickled `kind`, with every field of today's."""
+    """Return the state of a pickled `kind`, with every field that it has today."""
     return _ADDED[kind.__name__](state) | state
 
 

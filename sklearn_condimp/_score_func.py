@@ -33,7 +33,7 @@ class _ScoreFunction(BaseEstimator):
 
 
 def _per_column(pvalues: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Raised so that SelectFdr keeps no more by column than it would by feature.
+    """Raise p-values so that SelectFdr keeps no more by column than by feature.
 
     It counts a group's columns as so many findings, which eases the bar for the rest.
     """

@@ -20,17 +20,8 @@ from ._models.response import read_target, respond
 from ._models.routing import call_scorer, declines_weights
 from ._runtime.exceptions import warn_of
 
-_SET_BY_THE_FOLD = (
-    "estimator",
-    "X",
-    "y",
-    "oob",
-    "strata",
-    "groups",
-    "sample_weight",
-    "segments",
-    "per_row",
-)
+_SET_BY_THE_FOLD = ("estimator", "X", "y", "oob")
+_PER_ROW = ("strata", "groups", "sample_weight", "segments", "per_row")
 
 
 def _score(scoring: Any, estimator: Any, X: Any, y: Any, sample_weight: Any) -> float:
@@ -47,7 +38,7 @@ def _score(scoring: Any, estimator: Any, X: Any, y: Any, sample_weight: Any) -> 
 
 
 def _by_scoring(options: dict[str, Any]) -> dict[str | None, Options]:
-    """The options for each of several named scorers, or under None for a single one."""
+    """Return the options for each named scorer, or under None for a single one."""
     if (scorers := name_scorers(options.get("scoring"))) is None:
         return {None: Options.pick(options)}
     return {
@@ -64,13 +55,9 @@ class _ImportanceScorer:
         self, estimator: Any, X: Any, y: Any, sample_weight: Any = None
     ) -> dict[str, float]:
         options = _by_scoring(self.options)
+        each = list(options.values())
         studies = study_model(
-            estimator,
-            X,
-            y,
-            list(options.values()),
-            oob=False,
-            sample_weight=sample_weight,
+            estimator, X, y, each, oob=False, sample_weight=sample_weight
         )
         request = Request.read(studies[0].data, self.options.get("features"))
         measurements = measure(
@@ -135,7 +122,7 @@ def make_importance_scorer(**options: Any) -> _ImportanceScorer:
     """
     # cross_validate turns an error inside a scorer into NaN, so check here.
     parameters = inspect.signature(conditional_permutation_importance).parameters
-    allowed = [name for name in parameters if name not in _SET_BY_THE_FOLD]
+    allowed = [name for name in parameters if name not in _SET_BY_THE_FOLD + _PER_ROW]
     if refused := [name for name in options if name not in allowed]:
         raise TypeError(
             f"make_importance_scorer does not take {refused}; its options are "

@@ -199,7 +199,7 @@ def make_mixed_cardinality(
 
 
 def _correlation_factor(correlation: float | ArrayLike, n_features: int) -> np.ndarray:
-    """The Cholesky factor: unique, so a seed gives the same data with any LAPACK."""
+    """Return the Cholesky factor, which is the same under any LAPACK."""
     matrix = np.asarray(correlation, dtype=float)
     if not (np.abs(matrix) <= 1 + 1e-12).all():
         raise ValueError("correlation must lie between -1 and 1.")

@@ -1,7 +1,6 @@
 """Meinshausen's (2008) hierarchical test, on the conditional importance of groups."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,14 +9,14 @@ from scipy.spatial.distance import squareform
 
 from .._conditioning.dependence import dependence
 from .._conditioning.sampler import Context
-from .._data.features import FeatureGroups, Groups, join
+from .._data.features import FeatureGroups, join
 from .._estimator.checks import check_has_pvalues
 from .._estimator.training import Training
 from .._holdout.context import make_context
 from .._holdout.study import Study, regroup
 from .._inputs.options import Options, Request, check_share
 from .._losses import LossFunction
-from .._method import Measurement, measure, study_model
+from .._method import measure, study_model
 from .._results.importance import ImportanceResult
 from .._runtime.exceptions import Finding, warn_of
 from .result import ClusterResult, children, leaves
@@ -138,11 +137,7 @@ def cluster_importance(
     """
     options = Options.pick(locals())
     check_share(alpha, "alpha")
-    rows: dict[str, Any] = {
-        "sample_weight": sample_weight,
-        "strata": strata,
-        "groups": groups,
-    }
+    rows: dict = {"sample_weight": sample_weight, "strata": strata, "groups": groups}
     if cv is None:
         (study,) = study_model(estimator, X, y, [options], oob=oob, **rows)
     else:
@@ -150,107 +145,85 @@ def cluster_importance(
             estimator, X, y, options, cv=cv, fit_params={}, tested_by=_NAME, **rows
         ).run()
     check_has_pvalues(study.loss, _NAME)
-    context, names = make_context(study), study.features.names
+    context, n_features = make_context(study), len(study.features)
     tree = (
-        make_linkage(context) if linkage is None else read_linkage(linkage, len(names))
+        make_linkage(context) if linkage is None else read_linkage(linkage, n_features)
     )
-    tests = _descend(study, context, tree, alpha)
-    significant = {test.node for test in tests if test.adjusted <= alpha}
-    is_smallest = [
-        test.node in significant and significant.isdisjoint(children(tree, test.node))
-        for test in tests
-    ]
-    # A doubt about a larger cluster is moot once a part of it is significant. One
-    # about a cluster that is not significant may be why the search stopped there.
-    warn_of(
-        finding
-        for test, is_reported in zip(tests, is_smallest, strict=True)
-        for finding in test.findings(is_reported or test.node not in significant)
-    )
-    root = tests[0].result
-
-    def gathered(field: str) -> np.ndarray:
-        return np.array([getattr(test.result, field)[test.at] for test in tests])
-
-    return ClusterResult(
-        feature_names=np.array(names, dtype=object),
-        linkage=tree,
-        nodes=np.array([test.node for test in tests]),
-        importances_mean=gathered("importances_mean"),
-        standard_errors=gathered("standard_errors"),
-        pvalues=gathered("pvalues"),
-        pvalues_adjusted=np.array([test.adjusted for test in tests]),
-        is_smallest=np.array(is_smallest),
-        is_reliable=gathered("is_reliable"),
-        alpha=float(alpha),
-        scoring=root.scoring,
-        label=root.label,
-    )
+    return _descend(study, context, tree, alpha)
 
 
-@dataclass(frozen=True)
-class _Test:
-    node: int
+class _Test(NamedTuple):
+    """The test of one cluster, as an entry of the measurement of its level."""
+
     adjusted: float  # the p-value, for the whole dendrogram
-    result: ImportanceResult  # of its level
-    at: int  # its position in that
-    feature: int  # its position in the findings
-    level_findings: list[Finding]
-
-    def findings(self, is_shown: bool) -> list[Finding]:
-        """Those about the whole table, and perhaps those about this cluster."""
-        return [
-            finding
-            for finding in self.level_findings
-            if not isinstance(finding.unreliable, list)
-            or not finding.unreliable
-            or (is_shown and self.feature in finding.unreliable)
-        ]
+    result: ImportanceResult
+    entry: int  # its position in the result
+    marks: list[Finding]  # those of its level's findings that mark it
 
 
 def _descend(
     study: Study, context: Context, linkage: np.ndarray, alpha: float
-) -> list[_Test]:
+) -> ClusterResult:
     """Test the root, and then the children of each significant cluster.
 
     The largest clusters that do not matter are disjoint, so their shares of `alpha`
     add up to at most all of it, and no error is made before one of them is passed.
     """
-    n_features, tests = len(linkage) + 1, []
+    features, tests, findings = study.features, {}, []
     level = {2 * len(linkage): 0.0}  # each node with its parent's adjusted p-value
     while level:
         members = [leaves(linkage, node) for node in level]
-        (result, findings, *_), features = _measure_groups(study, context, members)
-        entries = np.argsort(np.argsort(features))  # in the result, which has no others
+        joined = regroup(study, join(features, members))
+        at = joined.features.of_column[[features.columns[m[0]][0] for m in members]]
+        given = make_context(joined).with_design_of(context)
+        ((result, found, _),) = measure([joined], Request(np.sort(at)), given)
         if np.isnan(result.pvalues).any():
             raise ValueError(
                 "cluster_importance needs p-values, and those need at least two "
                 "held-out groups. Hold out more."
             )
+        findings += [one for one in found if one.unreliable in ([], ...)]
         below: dict[int, float] = {}
         for k, (node, above) in enumerate(level.items()):
-            at, size = entries[k], len(members[k])
-            adjusted = min(1.0, max(above, result.pvalues[at] * n_features / size))
-            tests.append(_Test(node, adjusted, result, at, features[k], findings))
+            entry, size = int(np.sum(at < at[k])), len(members[k])
+            adjusted = min(
+                1.0, max(above, result.pvalues[entry] * len(features) / size)
+            )
+            marks = [
+                f for f in found if f.unreliable is not ... and at[k] in f.unreliable
+            ]
+            tests[node] = _Test(adjusted, result, entry, marks)
             if adjusted <= alpha:
                 below |= dict.fromkeys(children(linkage, node), adjusted)
         level = below
-    return tests
 
+    significant = {node for node, test in tests.items() if test.adjusted <= alpha}
+    split = {node for node in tests if significant & {*children(linkage, node)}}
+    # A doubt about a larger cluster is moot once a part of it is significant. One
+    # about a cluster that is not significant may be why the search stopped there.
+    warn_of(findings + [f for n in tests if n not in split for f in tests[n].marks])
 
-def _measure_groups(
-    study: Study, context: Context, groups: Groups
-) -> tuple[Measurement, np.ndarray]:
-    """Each group given all features outside it, and its position among those."""
-    features = join(study.features, groups)
-    positions = features.of_column[[study.features.columns[g[0]][0] for g in groups]]
-    joined = regroup(study, features)
-    context = make_context(joined).with_design_of(context)
-    return measure([joined], Request(np.sort(positions)), context)[0], positions
+    def gathered(field: str) -> np.ndarray:
+        return np.array([getattr(t.result, field)[t.entry] for t in tests.values()])
+
+    return ClusterResult(
+        feature_names=np.array(features.names, dtype=object),
+        linkage=linkage,
+        nodes=np.array(list(tests)),
+        importances_mean=gathered("importances_mean"),
+        standard_errors=gathered("standard_errors"),
+        pvalues=gathered("pvalues"),
+        pvalues_adjusted=np.array([test.adjusted for test in tests.values()]),
+        is_smallest=np.isin(list(tests), list(significant - split)),
+        is_reliable=gathered("is_reliable"),
+        alpha=float(alpha),
+        scoring=result.scoring,
+        label=result.label,
+    )
 
 
 def make_linkage(context: Context) -> np.ndarray:
-    """Ward's linkage on the root of 1 less the dependence of two features.
+    """Cluster the features by Ward's method on the root of 1 less their dependence.
 
     Average linkage adds features to one cluster one by one, and each link of such a
     chain is a large cluster to measure.
@@ -265,7 +238,7 @@ def make_linkage(context: Context) -> np.ndarray:
 
 
 def read_linkage(linkage: ArrayLike, n_features: int) -> np.ndarray:
-    """A checked copy of the user's."""
+    """Return a checked copy of the user's linkage, of shape (n_features - 1, 4)."""
     remedy = (
         f"Pass what scipy.cluster.hierarchy.linkage returns for the {n_features} "
         "features, such as linkage(X.T, 'average', 'correlation'). A group counts as "

@@ -1,19 +1,21 @@
 """What `cluster_importance` returns, and its plot."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from .._data.features import joint_name
-from .._results.plots.layout import LITERAL, Z_95, add_members
+from .._results.base import REPR_ROWS
+from .._results.plots.layout import (
+    LITERAL,
+    Z_95,
+    add_members,
+    make_axes,
+    new_figure,
+    style_rows,
+)
 from .._runtime.exceptions import import_extra
-
-_REPR_ROWS = 30  # about a screen
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _GREY = "0.6"
 _NAME_WIDTH = 40  # characters; a longer line parts the dendrogram from its importances
@@ -142,25 +144,28 @@ class ClusterResult:
         ]
         if len(reported):
             lines.append("importance  pvalue_adjusted  features")
-        for k in reported[:_REPR_ROWS]:
+        for k in reported[:REPR_ROWS]:
             lines.append(
                 f"{self.importances_mean[k]:10.4g}{self.pvalues_adjusted[k]:17.2g}  "
                 + joint_name(members[k])
                 + ("" if self.is_reliable[k] else "  (unreliable)")
             )
-        if len(reported) > _REPR_ROWS:
-            lines.append(f"... and {len(reported) - _REPR_ROWS} more: see to_frame()")
+        if len(reported) > REPR_ROWS:
+            lines.append(f"... and {len(reported) - REPR_ROWS} more: see to_frame()")
         return "\n".join(lines)
 
 
 def children(linkage: np.ndarray, node: int) -> list[int]:
-    """Nodes are numbered as in SciPy: the features, and then the rows of `linkage`."""
+    """Return the two children of a node, or none for a feature.
+
+    Nodes are numbered as in SciPy: the features, and then the rows of `linkage`.
+    """
     row = node - len(linkage) - 1
     return [] if row < 0 else linkage[row, :2].astype(int).tolist()
 
 
 def leaves(linkage: np.ndarray, node: int) -> list[int]:
-    """The features under a node, from left to right."""
+    """Return the features under a node, from left to right."""
     found, pending = [], [node]
     while pending:
         if below := children(linkage, node := pending.pop()):
@@ -217,7 +222,7 @@ class ClusterDisplay:
     def __init__(self, result: ClusterResult) -> None:
         self.result = result
 
-    def plot(self, ax: "Sequence[Axes] | None" = None, *, color: Any = "C0") -> Self:
+    def plot(self, ax: Any = None, *, color: Any = "C0") -> Self:
         """Draw the stored result.
 
         Parameters
@@ -232,16 +237,11 @@ class ClusterDisplay:
         ClusterDisplay
             This display.
         """
-        plt = import_extra("matplotlib.pyplot", "plot")
-        if ax is None:
-            axes = plt.figure(layout="constrained").subplots(1, 2, width_ratios=[2, 3])
-        elif len(axes := np.ravel(np.array(ax, dtype=object))) != 2:
-            raise ValueError(f"ax must hold two Axes, got {len(axes)}.")
-        rows = self._rows()
+        axes = new_figure().subplots(1, 2, width_ratios=[2, 3]) if ax is None else ax
+        axes, rows, members = make_axes(2, axes), self._rows(), self.result.members
+        names = [joint_name(members[k]) for k in rows]
         self._draw_tree(axes[0], rows, color)
-        self._draw_importances(axes[1], rows, color)
-        for panel in axes:
-            panel.set_ylim(len(rows) - 0.5, -0.5)
+        self._draw_importances(axes[1], rows, names, color)
         self.ax_, self.figure_ = axes, axes[0].figure
         if ax is None:
             boxes = [name.get_window_extent() for name in axes[1].get_yticklabels()]
@@ -250,17 +250,13 @@ class ClusterDisplay:
             self.figure_.set_size_inches(
                 width + 6, max(len(rows) * (height + 0.08), 1.5) + 1.3
             )
-            members = map(self._members, rows)
-            add_members(self.figure_, {joint_name(names): names for names in members})
+            add_members(
+                self.figure_, {joint_name(members[k]): members[k] for k in rows}
+            )
         return self
 
-    def _members(self, k: int) -> list[str]:
-        result = self.result
-        at = sorted(leaves(result.linkage, result.nodes[k]))
-        return result.feature_names[at].tolist()
-
     def _rows(self) -> list[int]:
-        """The tested clusters that are not split, from top to bottom."""
+        """Return the tested clusters that are not split, from top to bottom."""
         result, rows = self.result, []
         test_of = {node: k for k, node in enumerate(result.nodes.tolist())}
         pending = [0]
@@ -273,14 +269,12 @@ class ClusterDisplay:
                 pending += [test_of[node] for node in below[::-1]]
         return rows
 
-    def _draw_tree(self, ax: "Axes", rows: list[int], color: Any) -> None:
+    def _draw_tree(self, ax: Any, rows: list[int], color: Any) -> None:
         result = self.result
         heights = np.append(np.zeros(len(result.feature_names)), result.linkage[:, 2])
         is_significant = result.pvalues_adjusted <= result.alpha
-        colors = {
-            node: color if is_lit else _GREY
-            for node, is_lit in zip(result.nodes.tolist(), is_significant, strict=True)
-        }
+        shades = [color if is_lit else _GREY for is_lit in is_significant]
+        colors = dict(zip(result.nodes.tolist(), shades, strict=True))
         place = {int(result.nodes[k]): float(row) for row, k in enumerate(rows)}
         for node, y in place.items():
             # A wedge stands for the features that a row holds.
@@ -297,12 +291,15 @@ class ClusterDisplay:
                     linewidth=1.2,
                 )
         ax.set_xlim(1.03 * heights.max() or 1, 0)
+        ax.set_ylim(len(rows) - 0.5, -0.5)
         ax.set_xlabel("Distance")
         ax.set_yticks([])
         ax.spines[["left", "right", "top"]].set_visible(False)
 
-    def _draw_importances(self, ax: "Axes", rows: list[int], color: Any) -> None:
-        result, names = self.result, []
+    def _draw_importances(
+        self, ax: Any, rows: list[int], names: list[str], color: Any
+    ) -> None:
+        result = self.result
         for row, k in enumerate(rows):
             shade = color if result.is_smallest[k] else _GREY
             ax.errorbar(
@@ -313,8 +310,7 @@ class ClusterDisplay:
                 markersize=5 if result.is_reliable[k] else 7,
                 color=shade,
             )
-            names.append(_wrap(joint_name(self._members(k))))
-        ax.set_yticks(range(len(rows)), names, **LITERAL)
+        ax.set_yticks(range(len(rows)), list(map(_wrap, names)), **LITERAL)
         for name, k in zip(ax.get_yticklabels(), rows, strict=True):
             name.set_alpha(1 if result.is_smallest[k] else 0.55)
         key = f"colour: tells about y (adjusted p < {result.alpha:g});"
@@ -322,7 +318,4 @@ class ClusterDisplay:
         if not result.is_reliable[rows].all():
             key += "; cross: unreliable"
         ax.set_xlabel(f"{result.label}\n({key})", **LITERAL)
-        ax.axvline(0, color="0.5", linewidth=0.8, zorder=1)
-        ax.tick_params(axis="y", length=0)
-        ax.grid(axis="y", color="0.5", alpha=0.2)
-        ax.locator_params(axis="x", nbins=4)
+        style_rows(ax, len(rows))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .containers import Series, is_arrow, is_pandas, is_polars, take_cells
+from .containers import Series, is_arrow, is_missing, is_pandas, is_polars, take_cells
 
 _NUMBERS = (Real, Decimal, np.bool_)
 _TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
@@ -22,7 +22,7 @@ class Kind(Enum):
 
 
 class Column(NamedTuple):
-    """`values` has an entry per cell that is `present`: a number, or else a rank.
+    """The cells of a column that are `present`, as numbers or else as ranks.
 
     Integers stay integers, since float64 merges the large ones. Numbers that no NumPy
     dtype tells apart stay Python objects. Unordered cells are ranked as they sort,
@@ -34,7 +34,7 @@ class Column(NamedTuple):
     kind: Kind
 
     def spread(self, values: np.ndarray) -> np.ndarray:
-        """Floats for the present cells, with NaN put in for the others."""
+        """Expand floats for the present cells to all rows, with NaN for the others."""
         if len(values) == len(self.present):
             return values
         full = np.full(len(self.present), np.nan, dtype=values.dtype)
@@ -51,7 +51,7 @@ def read_column(column: Series) -> Column:
 
 
 def read_coded(series: Series, codes: Collection) -> Column:
-    """The column as if each of `codes` were NaN."""
+    """Read the column as if each of `codes` were NaN."""
     column = read_column(series)
     if not codes:
         return column
@@ -79,7 +79,7 @@ def is_code(numbers: np.ndarray, codes: Collection) -> np.ndarray:
 
 
 def ranks(values: np.ndarray) -> np.ndarray:
-    """Each value's position among the distinct ones."""
+    """Return each value's position among the sorted distinct values."""
     return np.unique(values, return_inverse=True)[1]
 
 
@@ -89,7 +89,7 @@ def _ordered(values: np.ndarray, present: np.ndarray) -> Column:
 
 
 def _categories(levels: Column, codes: np.ndarray) -> Column:
-    """An unordered column from codes into `levels`, with -1 for missing cells."""
+    """Make an unordered column from codes into `levels`, where -1 is missing."""
     order = np.append(levels.spread(ranks(levels.values).astype(float)), np.nan)[codes]
     present = ~np.isnan(order)
     return Column(ranks(order[present]), present, Kind.UNORDERED)
@@ -184,7 +184,7 @@ def _read_arrow(column: Series) -> Column:
 
 
 def _read_levels(codes: np.ndarray, levels: list[Any]) -> Column:
-    """A column of Python objects, by what they all are."""
+    """Read Python objects as numbers, times or categories, by what they all are."""
     present = codes >= 0
     codes = codes[present]
     types = set(map(type, levels))
@@ -205,15 +205,11 @@ def _read_levels(codes: np.ndarray, levels: list[Any]) -> Column:
 
 
 def _as_numbers(levels: list[Any]) -> np.ndarray:
-    """Distinct numbers in the plainest dtype that keeps them distinct."""
+    """Convert sorted, distinct numbers to the plainest dtype that parts them."""
     if levels and all(isinstance(level, Integral) for level in levels):
         for dtype in (np.int64, np.uint64):
-            if (
-                np.iinfo(dtype).min
-                <= int(levels[0])
-                <= int(levels[-1])
-                <= np.iinfo(dtype).max
-            ):
+            limits = np.iinfo(dtype)
+            if limits.min <= int(levels[0]) and int(levels[-1]) <= limits.max:
                 return np.array(levels, dtype=dtype)
     try:
         floats = np.array(levels, dtype=np.float64)
@@ -224,7 +220,7 @@ def _as_numbers(levels: list[Any]) -> np.ndarray:
 
 
 def _numeric_order(texts: list[str]) -> np.ndarray:
-    """Ranks of sorted texts. If all spell numbers, models parse them: "9" < "10"."""
+    """Rank sorted texts, by value if all spell numbers, as models parse those."""
     try:
         numbers = [float(text) for text in texts]
     except ValueError:
@@ -232,14 +228,8 @@ def _numeric_order(texts: list[str]) -> np.ndarray:
     return np.argsort(np.argsort(numbers, kind="stable"))
 
 
-def is_missing(value: Any) -> bool:
-    # pandas' NA is the one value whose comparison with itself is not a bool.
-    differs = value != value
-    return value is None or not isinstance(differs, bool | np.bool_) or bool(differs)
-
-
 def factorize(values: np.ndarray) -> tuple[np.ndarray, list[Any]]:
-    """Codes into the sorted distinct values, with -1 for missing ones."""
+    """Return codes into the sorted distinct values, and those. A gap gets -1."""
     if values.dtype.kind in "biuUS" or (
         values.dtype.kind == "f" and not np.isnan(values).any()
     ):
@@ -264,7 +254,7 @@ def _factorize_cells(cells: list[Any]) -> tuple[np.ndarray, list[Any]]:
 
 
 def _hashable(cell: Any) -> Hashable:
-    """A stand-in that is equal for equal cells, whether lists, arrays or records."""
+    """Return a key that is equal for equal cells, even lists, arrays or records."""
     if isinstance(cell, np.ndarray):
         cell = cell.tolist()
     if isinstance(cell, Mapping | list):

@@ -33,12 +33,12 @@ def is_arrow(X: object) -> bool:
 
 
 def is_frame(X: object) -> bool:
-    """Whether X's columns have names and dtypes of their own."""
+    """Tell whether X's columns have names and dtypes of their own."""
     return is_pandas(X) or is_polars(X) or is_arrow(X)
 
 
 def as_rows(X: Any) -> Container:
-    """X as a frame, CSR matrix or array, with its values and dtypes untouched."""
+    """Return X as a frame, CSR matrix or array, with its values and dtypes intact."""
     if sparse.issparse(X):
         X = X.tocsr()
     elif not is_frame(X):
@@ -61,7 +61,7 @@ def as_rows(X: Any) -> Container:
 
 
 def get_column(X: Container, j: int) -> Series:
-    """A column of a dense table, not copied."""
+    """Return a column of a dense table, without copying it."""
     if is_pandas(X):
         return X.iloc[:, j]
     if is_polars(X):
@@ -70,7 +70,7 @@ def get_column(X: Container, j: int) -> Series:
 
 
 def take_rows(X: Container, rows: np.ndarray) -> Container:
-    """Those rows, in a table that a model may overwrite without harm to X."""
+    """Copy those rows to a table that a model may overwrite without harm to X."""
     if is_pandas(X):
         # Asked for all rows in order, pandas 3 returns a view, and scikit-learn
         # writes through it in spite of copy-on-write.
@@ -103,7 +103,7 @@ def take_columns(X: Container, columns: np.ndarray) -> Container:
 
 
 def copy_table(X: Container) -> Container:
-    """X in memory of its own. A cell that is a Python object stays the same object."""
+    """Copy X. A cell that is a Python object stays the same object."""
     if is_polars(X) or is_arrow(X):
         return take_rows(X, np.arange(X.shape[0]))
     # The order in memory decides how a model's sums are rounded.
@@ -126,7 +126,7 @@ def stack_exchanges(
     rows: np.ndarray,
     exchanges: Sequence[Replacement | tuple[list[int], np.ndarray]],
 ) -> Container:
-    """One copy of X[rows] per exchange, sharing no memory with X."""
+    """Stack one copy of X[rows] per exchange, sharing no memory with X."""
     replacements = [Replacement(*exchange) for exchange in exchanges]
     if sparse.issparse(X):
         copies = [_replace_sparse(X, rows, each) for each in replacements]
@@ -141,34 +141,45 @@ def stack_exchanges(
             sources_of[column][part] = donors[rows]
             if shifts and column in shifts:
                 shifts_of[column][part] = shifts[column][rows]
-    stacked = take_rows(X, tiled)
-    if is_pandas(X):
-        stacked.index = range(len(tiled))
-    for column, sources in sources_of.items():
-        values = take_cells(get_column(X, column), sources)
-        if column in shifts_of:
-            values = _shift(values, shifts_of[column])
-        stacked = _set_column(stacked, column, values)
-    return stacked
+    return _with_cells(X, tiled, sources_of, shifts_of)
 
 
 def exchange_together(
     X: Container, rows: np.ndarray, replacements: Sequence[Replacement]
 ) -> Container:
-    """One copy of X[rows] with all the replacements, which share no column."""
+    """Return one copy of X[rows] with all the replacements, which share no column."""
     if sparse.issparse(X):
         for each in replacements:
-            X = stack_exchanges(X, np.arange(X.shape[0]), [each])
+            X = _replace_sparse(X, np.arange(X.shape[0]), each)
         return take_rows(X, rows)
+    sources_of = {j: one.donors[rows] for one in replacements for j in one.columns}
+    shifts = {j: by for one in replacements for j, by in (one.shifts or {}).items()}
+    return _with_cells(X, rows, sources_of, {j: shifts[j][rows] for j in shifts})
+
+
+def _with_cells(
+    X: Container,
+    rows: np.ndarray,
+    sources_of: Mapping[int, np.ndarray],
+    shifts_of: Mapping[int, np.ndarray],
+) -> Container:
+    """Copy X[rows], but take some columns from rows of their own, and shift them."""
     copy = take_rows(X, rows)
     if is_pandas(X):
         copy.index = range(len(rows))
-    for columns, donors, shifts in replacements:
-        for column in columns:
-            values = take_cells(get_column(X, column), donors[rows])
-            if shifts and column in shifts:
-                values = _shift(values, shifts[column][rows])
-            copy = _set_column(copy, column, values)
+    for j, sources in sources_of.items():
+        values = take_cells(get_column(X, j), sources)
+        if j in shifts_of:
+            values = _shift(values, shifts_of[j])
+        if is_arrow(X):
+            columns = [*copy.columns[:j], values, *copy.columns[j + 1 :]]
+            copy = type(X).from_arrays(columns, schema=X.schema)
+        elif is_pandas(X):
+            copy.isetitem(j, values)
+        elif is_polars(X):
+            copy.replace_column(j, values)
+        else:
+            copy[:, j] = values
     return copy
 
 
@@ -181,21 +192,8 @@ def take_cells(column: Series, rows: np.ndarray) -> Series:
     return _take_arrow(column, rows) if is_arrow(column) else column[rows]
 
 
-def _set_column(X: Container, j: int, values: Series) -> Container:
-    if is_arrow(X):
-        columns = [*X.columns[:j], values, *X.columns[j + 1 :]]
-        return type(X).from_arrays(columns, schema=X.schema)
-    if is_pandas(X):
-        X.isetitem(j, values)
-    elif is_polars(X):
-        X.replace_column(j, values)
-    else:
-        X[:, j] = values
-    return X
-
-
 def has_float_dtype(column: Series) -> bool:
-    """Whether the column is dense and of a float dtype, so that it can be shifted."""
+    """Tell whether the column is dense and of floats, so that it can be shifted."""
     if is_polars(column):
         return column.dtype.is_float()
     if is_arrow(column):
@@ -206,7 +204,7 @@ def has_float_dtype(column: Series) -> bool:
 
 
 def _shift(column: Series, shifts: np.ndarray) -> Series:
-    """The sums, rounded once to the column's dtype. Missing cells stay as they are."""
+    """Add `shifts`, rounding once to the column's dtype. Gaps stay as they are."""
     if not has_float_dtype(column):
         raise TypeError("Only a dense column of a float dtype can be shifted.")
     if is_polars(column):
@@ -230,7 +228,10 @@ def _shift(column: Series, shifts: np.ndarray) -> Series:
 def _replace_sparse(
     X: Container, rows: np.ndarray, replacement: Replacement
 ) -> Container:
-    """Cells are moved, not added: to XGBoost a stored zero is not an absent cell."""
+    """Return X[rows] with the replacement.
+
+    Cells are moved and not added, since to XGBoost a stored zero is not an absent cell.
+    """
     columns, donors, shifts = replacement
     if shifts:
         raise TypeError("Only a dense column of a float dtype can be shifted.")
@@ -243,21 +244,24 @@ def _replace_sparse(
 
 
 def labels_at(column: Any, rows: np.ndarray) -> list[Hashable]:
-    """Plain Python values, and None for the missing ones."""
-    return [_plain(cell) for cell in _cells(column, rows)]
-
-
-def _cells(column: Any, rows: np.ndarray) -> list[Any]:
-    """Without a detour through floats, which integers with a gap would take."""
+    """Return these rows' cells as plain Python values, with None for a missing one."""
+    # Not by way of an array, in which integers with a gap would be floats.
     if hasattr(column, "to_pylist"):
-        return column.take(rows).to_pylist()
-    if hasattr(column, "to_list"):
-        return getattr(column, "iloc", column)[rows].to_list()
-    return list(np.ravel(column)[rows])
+        cells = column.take(rows).to_pylist()
+    elif hasattr(column, "to_list"):
+        cells = getattr(column, "iloc", column)[rows].to_list()
+    else:
+        cells = list(np.ravel(column)[rows])
+    cells = [
+        cell.item()
+        if isinstance(cell, np.generic) and cell.dtype.kind not in "mM"
+        else cell
+        for cell in cells
+    ]
+    return [None if is_missing(cell) else cell for cell in cells]
 
 
-def _plain(cell: Any) -> Hashable:
-    if isinstance(cell, np.generic) and cell.dtype.kind not in "mM":
-        cell = cell.item()
-    is_itself = cell == cell  # pandas' NA gives NA
-    return cell if isinstance(is_itself, bool | np.bool_) and is_itself else None
+def is_missing(value: Any) -> bool:
+    # pandas' NA is the one value whose comparison with itself is not a bool.
+    differs = value != value
+    return value is None or not isinstance(differs, bool | np.bool_) or bool(differs)

@@ -28,7 +28,10 @@ _COMMON_ROW, _STANDS_OUT, _N_PEERS = 0.1, 10, 5
 def find_copies(
     values: np.ndarray | sparse.csr_array, target: np.ndarray | None
 ) -> np.ndarray | None:
-    """A label per row, shared by copies only, or None if there are no copies."""
+    """Return a label per row that only copies share, or None if there are none.
+
+    `values` is float32 of shape (n_rows, n_columns), and `target` has a row for each.
+    """
     if target is not None and isinstance(values, np.ndarray):
         is_key = np.array([_is_key(column) for column in values.T])
         if is_key.any() and not is_key.all():
@@ -81,7 +84,7 @@ def find_copies(
 def content_order(
     values: np.ndarray | sparse.csr_array, target: np.ndarray
 ) -> np.ndarray:
-    """An order of the rows that rests on what they hold, and not on where they are."""
+    """Order the rows by what they hold, whatever their places in the table."""
     # Sorting comes before hashing, so that a change of units seldom changes the order.
     leading = values[:, :_MAX_BLOCKS]
     leading = leading if isinstance(leading, np.ndarray) else leading.toarray()
@@ -91,7 +94,11 @@ def content_order(
 def _hash_blocks(
     values: np.ndarray | sparse.csr_array, n_blocks: int, seed: int
 ) -> np.ndarray:
-    """Hashes of shape (n_blocks, n_rows). Their sum is a hash of several blocks."""
+    """Hash each row's cells in each of `n_blocks` blocks of adjacent columns.
+
+    The result has shape (n_blocks, n_rows). A sum of hashes is the hash of those
+    blocks.
+    """
     if isinstance(values, np.ndarray):
         bits = np.add(values, 0, order="C").view(np.uint32)  # the sum makes -0 into 0
     else:
@@ -110,7 +117,7 @@ def _hash_blocks(
 
 
 def _is_key(column: np.ndarray) -> bool:
-    """Whether it holds distinct whole numbers, as a row number or an ID does."""
+    """Tell whether it holds distinct whole numbers, as a row number or an ID does."""
     return all(
         (values == np.floor(values)).all() and len(np.unique(values)) == len(values)
         for values in (column[:_MIN_GAPS], column)  # the first rows rule out most
@@ -120,7 +127,7 @@ def _is_key(column: np.ndarray) -> bool:
 def _has_a_measurement(
     values: np.ndarray | sparse.csr_array, first: np.ndarray
 ) -> bool:
-    """Whether some column of real numbers tells most of the distinct rows apart."""
+    """Tell whether a column of real numbers parts most of the distinct rows."""
     if not isinstance(values, np.ndarray):
         return False
     for column in values[first].T:
@@ -133,6 +140,7 @@ def _has_a_measurement(
 
 
 def _label(keys: np.ndarray, may_be_copy: np.ndarray) -> np.ndarray | None:
+    """Number the rows from 0, with one number for copies. Return None if none are."""
     _, first, group = np.unique(keys, return_index=True, return_inverse=True)
     original = np.where(may_be_copy, first[group], np.arange(len(keys)))
     distinct, labels = np.unique(original, return_inverse=True)
@@ -140,16 +148,17 @@ def _label(keys: np.ndarray, may_be_copy: np.ndarray) -> np.ndarray | None:
 
 
 def _n_agreeing(keys: np.ndarray) -> np.ndarray:
+    """Count, for each row, the rows that have its key, itself included."""
     _, labels, sizes = np.unique(keys, return_inverse=True, return_counts=True)
     return sizes[labels]
 
 
 def _by_chance(hashes: np.ndarray, near_misses_only: bool = False) -> np.ndarray:
-    """Estimates of how many others would equal each row: (n_estimates, n_rows).
+    """Estimate how many others would equal each row, as (n_estimates, n_rows).
 
-    Each takes one part of the row to be independent of the rest, and counts near
-    misses: rows that agree in one of the two. Chance leaves many of those, and copying
-    leaves none. The last takes all blocks to be independent.
+    Each estimate takes one part of the row to be independent of the rest, and counts
+    near misses: rows that agree in one of the two. Chance leaves many of those, and
+    copying leaves none. The last takes all blocks to be independent.
     """
     n_rows, whole = hashes.shape[1], hashes.sum(axis=0)
     sizes, estimates = _n_agreeing(whole), []
@@ -165,6 +174,6 @@ def _by_chance(hashes: np.ndarray, near_misses_only: bool = False) -> np.ndarray
 
 
 def _pooled_estimate(estimates: np.ndarray) -> np.ndarray:
-    """Each estimate is noisy, and dependence lowers some: average the high ones."""
+    """Average the high estimates, as each is noisy and dependence lowers some."""
     totals = estimates.sum(axis=1)
     return estimates[totals >= totals.max() / 2].mean(axis=0)

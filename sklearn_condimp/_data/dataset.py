@@ -11,17 +11,17 @@ from .._runtime.parallel import lazy
 from .columns import factorize, ranks, read_column
 from .containers import Container, is_frame, labels_at
 from .features import Features
-from .target import (
-    as_finite,
-    check_length,
-)
+from .target import as_finite, check_length
 
 _MAX_SEGMENTS = 256  # each costs memory for a number per row and feature
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Labels are codes from 0. Only a model can tell how to read `y`."""
+    """The user's data, in which labels have become codes from 0.
+
+    `y` is as it was given, since only a model can tell how to read it.
+    """
 
     X: Container
     y: Any
@@ -31,39 +31,18 @@ class Dataset:
     groups: np.ndarray | None
     copies: np.ndarray | None = None  # a label that copies share, once they are found
 
-    @classmethod
-    def read(
-        cls,
-        X: Container,
-        y: Any,
-        features: Features,
-        sample_weight: Any = None,
-        strata: Any = None,
-        groups: Any = None,
-    ) -> "Dataset":
-        n_rows = X.shape[0]
-        data = cls(
-            X,
-            y,
-            features,
-            read_weights(sample_weight, n_rows),
-            read_labels(strata, n_rows, "strata"),
-            read_labels(groups, n_rows, "groups"),
-        )
-        if len(data.rows) < 2:
-            raise ValueError(
-                f"An exchange needs two rows, but X has {len(data.rows)} sample(s) "
-                f"with weight (n_samples = {n_rows}). Pass more rows."
-            )
-        return data
+    @property
+    def has_copies(self) -> bool:
+        return self.copies is not None and self.copies.max() + 1 < len(self.copies)
 
     @property
     def rows(self) -> np.ndarray:
-        """Those with weight. No other is judged, is a donor or shapes an index."""
+        """The rows with weight. No other is judged, is a donor or shapes an index."""
         return np.flatnonzero(self.weights)
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """Return checked weights of shape (n_rows,), which are 1 if none are given."""
     if sample_weight is None:
         return np.ones(n_rows)
     weights = as_finite(np.asarray(sample_weight), "sample_weight")
@@ -77,7 +56,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
 
 
 def read_labels(labels: Any, n_rows: int, name: str) -> np.ndarray | None:
-    """Codes from 0 for a label per row. Missing labels form one more class."""
+    """Encode a label per row as codes from 0. Missing labels share one code."""
     if labels is None:
         return None
     if is_frame(labels) and not hasattr(labels, "columns"):
@@ -95,6 +74,8 @@ def read_labels(labels: Any, n_rows: int, name: str) -> np.ndarray | None:
 
 
 class Segments(NamedTuple):
+    """Sets of rows that get importances of their own."""
+
     codes: np.ndarray  # int32 (n_rows,): positions in `labels`
     labels: list[Hashable]  # sorted; None stands for the missing ones
 
@@ -102,7 +83,7 @@ class Segments(NamedTuple):
     def read(cls, segments: Any, n_rows: int) -> "Segments | None":
         if (codes := read_labels(segments, n_rows, "segments")) is None:
             return None
-        _, first, codes = np.unique(codes, return_index=True, return_inverse=True)
+        first = np.unique(codes, return_index=True)[1]
         if len(first) > _MAX_SEGMENTS:
             raise ValueError(
                 f"segments has {len(first)} labels, but at most {_MAX_SEGMENTS} are "
@@ -115,7 +96,10 @@ class Segments(NamedTuple):
 
 
 class Partition:
-    """`labels` count from 0. Arrays of values are (n_rows,) or (n_rows, k)."""
+    """Rows in labelled sets, such as strata, subjects or the levels of a column.
+
+    `labels` count from 0. Arrays of values have shape (n_rows,) or (n_rows, k).
+    """
 
     def __init__(self, labels: np.ndarray) -> None:
         self.labels = np.asarray(labels, dtype=np.intp)

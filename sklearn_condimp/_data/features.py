@@ -26,12 +26,12 @@ def list_names(names: Iterable[Any], limit: int = 8) -> str:
 
 
 def column_labels(X: Any) -> list[Hashable]:
-    """A frame's labels as they are. An array has none."""
+    """Return a frame's labels as they are. An array has none."""
     return list(X.column_names if is_arrow(X) else getattr(X, "columns", []))
 
 
 def column_names(X: Any, n_columns: int) -> list[str]:
-    """A frame's column names if any is a string, else x0, x1, ..."""
+    """Return a frame's column names if any is a string, and else x0, x1, ..."""
     labels = column_labels(X)
     if not any(isinstance(label, str) for label in labels):
         return [f"x{j}" for j in range(n_columns)]
@@ -62,26 +62,22 @@ def _check_unique(names: Iterable[str], problem: str) -> None:
         raise ValueError(f"{problem}: {list_names(repeated)}. Make each one unique.")
 
 
+def is_position(key: Any) -> bool:
+    return isinstance(key, Integral) and not isinstance(key, bool) and int(key) >= 0
+
+
 def find_columns(keys: Any, names: Sequence[str], argument: str) -> list[int]:
-    """Positions of the columns that `keys` gives by name or by position."""
+    """Return the positions of the columns that `keys` gives by name or position."""
     if isinstance(keys, str) or not isinstance(keys, Collection):
-        raise TypeError(
-            f"{argument} needs a list of features, got {keys!r}. "
-            + (
-                "Wrap it in list()."
-                if isinstance(keys, Iterator)
-                else f"Write [{keys!r}]."
-            )
+        remedy = (
+            "Wrap it in list()" if isinstance(keys, Iterator) else f"Write [{keys!r}]"
         )
+        raise TypeError(f"{argument} needs a list of features, got {keys!r}. {remedy}.")
     positions = []
     for key in keys:
         if isinstance(key, str) and key in names:
             positions.append(names.index(key))
-        elif (
-            isinstance(key, Integral)
-            and not isinstance(key, bool)
-            and 0 <= int(key) < len(names)
-        ):
+        elif is_position(key) and key < len(names):
             positions.append(int(key))
         else:
             raise ValueError(
@@ -104,20 +100,19 @@ class Features:
         return len(self.names)
 
     def find(self, keys: Any, argument: str) -> list[int]:
-        """The features that `keys` gives: by name, or by one of their columns."""
+        """Return the features that `keys` gives by name or by one of their columns."""
         if isinstance(keys, Collection) and not isinstance(keys, str):
-            first = {
-                name: members[0]
-                for name, members in zip(self.names, self.columns, strict=True)
-            }
-            keys = [
-                first.get(key, key) if isinstance(key, str) else key for key in keys
-            ]
+            first = dict(zip(self.names, (at[0] for at in self.columns), strict=True))
+            keys = [first.get(k, k) if isinstance(k, str) else k for k in keys]
         columns = find_columns(keys, self.column_names, argument)
         return np.unique(self.of_column[columns]).tolist()
 
+    def quote(self, positions: Iterable[int]) -> str:
+        """List the features at these positions for a message."""
+        return list_names(self.names[j] for j in positions)
+
     def subset(self, kept: np.ndarray) -> "Features":
-        """The features at the ascending positions `kept`, in a table of their own."""
+        """Return the features at the ascending positions `kept`, as a whole table."""
         keep = np.isin(self.of_column, kept)
         position = np.cumsum(keep) - 1
         return Features(
@@ -150,7 +145,7 @@ def is_auto(feature_groups: object) -> bool:
 
 
 def read_groups(feature_groups: FeatureGroups | str | None) -> FeatureGroups:
-    """The groups that are known without the data: none for "auto"."""
+    """Return the groups that are known without the data, so none for "auto"."""
     if feature_groups is None or is_auto(feature_groups):
         return {}
     if not isinstance(feature_groups, Mapping):
@@ -164,7 +159,7 @@ def read_groups(feature_groups: FeatureGroups | str | None) -> FeatureGroups:
 def group_columns(
     names: list[str], feature_groups: FeatureGroups | str | None
 ) -> Features:
-    """One feature per group, at its first column, and one per other column."""
+    """Make a feature of each group, at its first column, and of each other column."""
     entries = [
         (find_columns(keys, names, f"feature_groups[{name!r}]"), str(name))
         for name, keys in read_groups(feature_groups).items()
@@ -193,15 +188,10 @@ def joint_name(names: Sequence[str]) -> str:
 
 
 def join(features: Features, groups: Groups) -> Features:
-    """One feature per group, at its first column, and the others as they are."""
+    """Make one feature of each group of features, and keep the others as they are."""
     grouped = {j for group in groups for j in group}
-    entries = [
-        (columns, name)
-        for j, (columns, name) in enumerate(
-            zip(features.columns, features.names, strict=True)
-        )
-        if j not in grouped
-    ]
+    others = (j for j in range(len(features)) if j not in grouped)
+    entries = [(features.columns[j], features.names[j]) for j in others]
     taken = set(features.names)
     for group in groups:
         name = joint_name([features.names[j] for j in sorted(group)])

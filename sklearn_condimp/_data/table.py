@@ -35,7 +35,7 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 
 def kernel_layout(X: Container) -> Any:
-    """A float32 matrix as `_core.matrix.Matrix` takes it."""
+    """Convert X to float32, in the layout that `_core.matrix.Matrix` takes."""
     if not sparse.issparse(X):
         return np.ascontiguousarray(X, dtype=np.float32)
     # Copied first: SciPy sums repeated cells in place when it changes a dtype.
@@ -111,7 +111,7 @@ def _dense(X: Container, missing: MissingCodes) -> np.ndarray:
 
 
 def _without_stored_codes(X: Container, missing: MissingCodes) -> Container:
-    """Zeros stay: as NaN they would fill the matrix."""
+    """Put NaN for the codes in a sparse matrix, but for 0: that would fill it."""
     for code in missing.keys() - {0, ABSENT}:
         is_gap = is_code(X.data, [code]) & missing[code][X.indices]
         data = np.where(is_gap, np.nan, X.data)
@@ -122,7 +122,7 @@ def _without_stored_codes(X: Container, missing: MissingCodes) -> Container:
 def _encode_column(
     series: Any, exact: bool, codes: Collection
 ) -> tuple[np.ndarray, bool, bool]:
-    """The column's entries in the three fields of a `Table`."""
+    """Return the column's values, and its flags `unordered` and `is_float`."""
     column = read_coded(series, codes)
     if column.kind is Kind.NUMBER and not exact:
         values, is_raw = to_float32(column.values)
@@ -133,13 +133,15 @@ def _encode_column(
 
 
 def quantiles(values: np.ndarray) -> np.ndarray:
-    """Of dense columns, along the first axis. NaN counts as the highest value."""
+    """Return `_N_QUANTILES` quantiles of each dense column. NaN counts as highest."""
     ordered = np.sort(values[:: max(1, len(values) // (8 * _N_QUANTILES))], axis=0)
     return ordered[np.arange(1, _N_QUANTILES + 1) * len(ordered) // (_N_QUANTILES + 1)]
 
 
 def to_float32(values: np.ndarray) -> tuple[np.ndarray, bool]:
-    """Finite stand-ins for numbers without NaN, and whether they are the raw values.
+    """Round numbers without NaN to finite float32, without merging distinct ones.
+
+    The second result tells whether they kept their scale.
 
     Totals and ratios show on the raw scale only, and totals survive a shift, so ranks
     are the last resort.
@@ -174,7 +176,7 @@ def _with_infinities(values: np.ndarray) -> np.ndarray:
 
 
 def _distance(high: np.ndarray, low: np.ndarray) -> np.ndarray:
-    """high - low as floats, taken before large integers lose their last digits."""
+    """Return high - low in floats, taken before large integers lose digits."""
     if high.dtype.kind == "f":
         with np.errstate(over="ignore"):
             return high - low
@@ -183,7 +185,7 @@ def _distance(high: np.ndarray, low: np.ndarray) -> np.ndarray:
 
 
 def _centred(values: np.ndarray) -> np.ndarray:
-    """The values less their median, which no outlier moves, within float32's range."""
+    """Subtract the median, which no outlier moves, and scale into float32's range."""
     middle = len(values) // 2
     median = np.partition(values, middle)[middle : middle + 1]
     centred = np.where(
@@ -202,7 +204,7 @@ def _sample(rows: np.ndarray) -> np.ndarray:
 
 
 def _keeps_apart(values: np.ndarray, rounded: np.ndarray) -> bool:
-    """Whether `rounded` is finite and merges next to none of the distinct values."""
+    """Tell whether `rounded` is finite and merges next to no distinct values."""
     if not np.isfinite(rounded).all():
         return False
     changed = rounded != values
@@ -228,7 +230,7 @@ def _keeps_apart(values: np.ndarray, rounded: np.ndarray) -> bool:
 
 
 def sparse_to_float32(X: sparse.csr_array) -> sparse.csr_array:
-    """A copy in which the columns that float32 cannot hold are ranks, with 0 at 0."""
+    """Copy X to float32. Columns that it cannot hold become ranks, with 0 at 0."""
     X = sparse.csr_array(X, copy=True)
     X.sum_duplicates()
     rounded = cast(X.data)
@@ -245,7 +247,7 @@ def sparse_to_float32(X: sparse.csr_array) -> sparse.csr_array:
 
 
 def _columns_to_check(X: sparse.csr_array, rounded: np.ndarray) -> np.ndarray:
-    """Those that lose any value, found at once: there may be a million columns."""
+    """Find the columns that lose any value, at once: there may be a million."""
     lost = np.isinf(rounded) | ((rounded == 0) & (X.data != 0))
     if not np.can_cast(X.dtype, np.float32):
         keys = X.indices.astype(np.int64) << 32 | rounded.view(np.uint32)

@@ -29,9 +29,11 @@ def check_length(values: np.ndarray, n_rows: int, name: str) -> None:
 
 @dataclass(frozen=True)
 class Target:
-    """`values` has a column per output, or for classifiers per output and class.
+    """y as the model takes it, and as numbers.
 
-    Of survival times it holds the martingale residual, and of an unknown task zeros.
+    `values` has shape (n_rows, n_outputs), or for a classifier a one-hot column per
+    output and class. For survival times it holds the martingale residual, and for an
+    unknown task zeros.
     """
 
     y: np.ndarray
@@ -39,13 +41,18 @@ class Target:
     classes: list[np.ndarray]
     is_opaque: bool = False  # only a scorer knows what y means, and it may be None
 
+    @classmethod
+    def of_times(cls, y: np.ndarray) -> "Target":
+        """Make the target of a survival model from its records."""
+        return cls(y, Times.read(y).residuals(np.ones(len(y)))[:, np.newaxis], [])
+
     @property
     def is_survival(self) -> bool:
         return not self.is_opaque and self.y.dtype.names is not None
 
     @property
     def task(self) -> str | None:
-        """As `task_of` the model."""
+        """The kind of model that predicts it, in the words of `task_of`."""
         if self.is_opaque or self.is_survival:
             return None if self.is_opaque else "survival model"
         return "classifier" if self.classes else "regressor"
@@ -64,7 +71,7 @@ class Target:
         return np.concatenate([k * self.n_classes + at for k, at in enumerate(parts)])
 
     def by_class(self, values: np.ndarray) -> list[tuple[np.ndarray, ...]]:
-        """For each output: its labels, their rows' sum of `values`, and their count."""
+        """Return for each output its labels, their sums of `values`, and counts."""
         totals = (values @ self.values).reshape(-1, self.n_classes)
         counts = self.values.sum(axis=0).reshape(totals.shape)
         return [
@@ -84,12 +91,12 @@ class Target:
         return Target(y, self.values[rows], self.classes, self.is_opaque)
 
     def decode(self, values: np.ndarray) -> np.ndarray:
-        """A new array of the labels or numbers, as `predict` gives them."""
+        """Convert `values` to a new array of labels or numbers, like `predict`'s."""
         columns = decode_labels(values, self.classes) if self.classes else values.copy()
         return columns[:, 0] if columns.shape[1] == 1 else columns
 
     def as_output(self, values: np.ndarray) -> np.ndarray | list[np.ndarray]:
-        """As `predict_proba` gives them, or a regressor's `predict`."""
+        """Shape `values` as `predict_proba` would, or a regressor's `predict`."""
         if not self.classes:
             return values[:, 0] if values.shape[1] == 1 else values
         parts = zip(np.hsplit(values, len(self.classes)), self.classes, strict=True)
@@ -97,20 +104,15 @@ class Target:
         return shares if len(shares) > 1 else shares[0]
 
     def columns_of(self, classes: list[np.ndarray]) -> np.ndarray:
-        """Where in `values` a model's own classes go, output after output."""
+        """Return the columns of `values` for a model's classes, output by output."""
         if len(classes) == 1 < len(self.classes):
             classes = binary_outputs(len(classes[0]))  # a model of several labels
-        return np.concatenate(
-            [
-                output * self.n_classes + np.flatnonzero(np.isin(ours, theirs))
-                for output, (ours, theirs) in enumerate(
-                    zip(self.classes, classes, strict=True)
-                )
-            ]
-        )
+        pairs = zip(self.classes, classes, strict=True)
+        parts = [np.flatnonzero(np.isin(ours, theirs)) for ours, theirs in pairs]
+        return np.concatenate([k * self.n_classes + at for k, at in enumerate(parts)])
 
     def encode(self, predictions: Any) -> np.ndarray:
-        """Predicted labels or numbers in the form of `values`."""
+        """Convert predicted labels or numbers to the form of `values`."""
         if sparse.issparse(predictions):
             predictions = predictions.toarray()
         columns = np.asarray(predictions).reshape(len(predictions), -1)
@@ -138,6 +140,7 @@ def as_finite(values: np.ndarray, name: str) -> np.ndarray:
 
 
 def one_hot(columns: np.ndarray, classes: list[np.ndarray]) -> np.ndarray:
+    """Encode labels of shape (n_rows, n_outputs) as (n_rows, n_outputs * n_classes)."""
     n_rows, n_outputs = columns.shape
     values = np.zeros((n_rows, n_outputs, max(map(len, classes))))
     for output, known in enumerate(classes):
@@ -159,12 +162,14 @@ def one_hot(columns: np.ndarray, classes: list[np.ndarray]) -> np.ndarray:
 
 
 def decode_labels(values: np.ndarray, classes: list[np.ndarray]) -> np.ndarray:
-    """The model's own labels for one-hot `values`, a column per output."""
+    """Undo `one_hot`, by taking each output's most probable class."""
     codes = values.reshape(len(values), len(classes), -1).argmax(axis=2)
     return np.column_stack([known[codes[:, k]] for k, known in enumerate(classes)])
 
 
 class Times(NamedTuple):
+    """Censored times, read from scikit-survival's records of an event and a time."""
+
     event: np.ndarray  # bool: False if the row was censored
     rank: np.ndarray  # of its time among the distinct ones
 
@@ -182,13 +187,13 @@ class Times(NamedTuple):
         return cls(y[names[0]], np.unique(y[names[1]], return_inverse=True)[1])
 
     def at_risk(self, values: np.ndarray) -> np.ndarray:
-        """For each row, the sum of `values` over those that lasted at least as long."""
+        """Sum `values`, for each row, over the rows that lasted at least as long."""
         return np.cumsum(np.bincount(self.rank, values)[::-1])[::-1][self.rank]
 
     def residuals(
         self, weights: np.ndarray, hazards: np.ndarray | float = 1.0
     ) -> np.ndarray:
-        """Events less those expected at these relative hazards (Breslow's estimate)."""
+        """Return martingale residuals at these relative hazards, after Breslow."""
         jumps = weights * self.event / self.at_risk(weights * hazards).clip(1e-300)
         return (
             self.event - hazards * np.cumsum(np.bincount(self.rank, jumps))[self.rank]
@@ -229,9 +234,8 @@ def _pseudo_observations(
     events = np.bincount(times.rank, weights * times.event)
     hazards = events / at_risk
     # The area under the curve after each time.
-    areas = np.cumsum((np.cumprod(1 - hazards) * np.diff(ends, append=horizon))[::-1])[
-        ::-1
-    ]
+    slices = np.cumprod(1 - hazards) * np.diff(ends, append=horizon)
+    areas = np.cumsum(slices[::-1])[::-1]
     jumps = areas / np.where(at_risk > events, at_risk - events, np.inf)
     influence = np.cumsum(jumps * hazards)[times.rank] - times.event * jumps[times.rank]
     return ends[0] + areas[0] + weights.sum() * influence

@@ -12,9 +12,10 @@ from .._models.pipeline import supervised_steps
 from .._runtime.exceptions import Finding
 from .features import (
     MIN_PERMUTED_FRACTION,
-    check_features,
+    caveats,
     fixed_by_strata,
     hidden_copies,
+    poor_donors,
     undefined_segments,
     untested,
 )
@@ -36,14 +37,12 @@ def check_rows(studies: list[Study]) -> list[Study]:
     shared = lost_classes(first.target, first.data.weights > 0)
     shared += shared_subjects(first.splits, first.data.groups)
     shared += interpolated_rows(first.table)
-    if not (first.is_out_of_bag or first.splits):
-        model, target = first.folds[0].model, first.loss.target
-        shared += training_rows(model, first.table, target, first.is_training_data)
+    shared += training_rows(first)
     return [replace(one, findings=shared + check_out_of_bag(one)) for one in studies]
 
 
 def check_out_of_bag(study: Study) -> list[Finding]:
-    """What would not be found of held-out rows."""
+    """Run the checks that held-out rows would pass."""
     if not study.is_out_of_bag:
         return []
     (fold,) = study.folds
@@ -54,30 +53,25 @@ def check_out_of_bag(study: Study) -> list[Finding]:
 def diagnose(
     study: Study, context: Context, request: Request, estimates: Estimates
 ) -> list[Finding]:
-    names, options, loss = study.features.names, study.options, study.loss
-    table, feature_of = context.table, context.feature_of
-    has_groups = study.data.groups is not None
-    units = "groups" if has_groups else "rows"
-    is_ignored, was_moved = ~context.used, np.zeros(len(names), dtype=bool)
+    """Run the checks that need the estimates, and add those of the rows."""
+    options = study.options
+    is_ignored, was_moved = ~context.used, np.zeros(len(context.used), dtype=bool)
     for j, estimate in estimates.by_feature.items():
         is_ignored[j] = not estimate.parts[0].any()
         was_moved[j] = estimate.permuted_fraction >= MIN_PERMUTED_FRACTION
     findings = study.findings + worse_than_constant(study, estimates)
-    findings += extreme_units(study, is_ignored & context.visible)
+    findings += extreme_units(study, is_ignored)
     if options.scoring is None and options.loss is None:
-        findings += rare_classes(loss.target, study.weights)
-    findings += check_features(
-        estimates.by_feature, names, context, options.conditioning
-    )
-    findings += narrow_folds(
-        study.splits, study.folds, table, feature_of, names, was_moved, has_groups
-    )
+        findings += rare_classes(study.loss.target, study.weights)
+    findings += poor_donors(study, estimates, context)
+    findings += caveats(study, estimates, context)
+    findings += narrow_folds(study, context, was_moved)
     if request.is_final:
         findings += fixed_by_strata(study, estimates, context)
     if not request.will_select:  # else one of the copies is kept anyway
         findings += hidden_copies(study, estimates)
     if request.needs_errors:
-        findings += untested(loss, estimates, units)
+        findings += untested(study, estimates)
     if request.segments:
-        findings += undefined_segments(loss, request.segments.labels, estimates, units)
+        findings += undefined_segments(study, request.segments.labels, estimates)
     return findings

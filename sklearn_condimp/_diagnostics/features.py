@@ -7,9 +7,10 @@ import numpy as np
 from .._conditioning.sampler import Context
 from .._data.features import join, list_names
 from .._holdout.study import Study
-from .._inference.estimates import Caveat, Estimate, Estimates
+from .._inference.estimates import Caveat, Estimates
 from .._inference.infer import opaque_features
-from .._losses import AnyLoss, ScorerLoss
+from .._inputs.options import PUBLISHED_RULES
+from .._losses import ScorerLoss
 from .._regression.solver import stack
 from .._runtime.exceptions import Finding
 
@@ -22,11 +23,10 @@ _DETERMINED = 0.999  # leaves nothing but rounding error
 _PASTED_COLUMNS = 24  # more would bury the message
 
 
-def check_features(
-    estimates: dict[int, Estimate], names: list[str], context: Context, rule: str
-) -> list[Finding]:
-    stuck, distant = [], []
-    for j, estimate in estimates.items():
+def poor_donors(study: Study, estimates: Estimates, context: Context) -> list[Finding]:
+    """Find the features whose rows had no donor, or only distant ones."""
+    stuck, distant, findings = [], [], []
+    for j, estimate in estimates.by_feature.items():
         # Only a feature that the model uses can have been misjudged.
         if not (estimate.n_exchanged and context.used[j]):
             continue
@@ -37,50 +37,42 @@ def check_features(
             and estimate.conditioning.redundancy <= _MAX_REDUNDANCY
         ):
             distant.append(j)
-    has_strata = context.strata is not None
-    finer = ["more rows per fold"] + ["coarser strata"] * has_strata
-    if rule in ("party", "permimp"):
-        finer[0] = (
-            "conditioning='matched', shallower trees (min_samples_leaf) or a higher "
-            "association_threshold"
+    coarser = [] if context.strata is None else ["coarser strata"]
+    if stuck:
+        remedy = "more rows per fold"
+        if study.options.conditioning in PUBLISHED_RULES:
+            remedy = (
+                "conditioning='matched', shallower trees (min_samples_leaf) or a "
+                "higher association_threshold"
+            )
+        message = (
+            f"The grid is too fine for {study.features.quote(stuck)}: most rows are "
+            "alone in their cell and keep their value, so the importance is too low. "
+            f"Use {', or '.join([remedy, *coarser])}."
         )
-    has_sets = any(len(context.columns_of[j]) > 1 for j in distant)
-    closer = ["more held-out groups" if context.has_groups else "more rows"]
-    closer += ["smaller feature_groups"] * has_sets + ["coarser strata"] * has_strata
-    causes = [
-        (
-            stuck,
-            "the grid is too fine",
-            "The grid is too fine for {}: most rows are alone in their cell and keep "
-            f"their value, so the importance is too low. Use {', or '.join(finer)}.",
-        ),
-        (
-            distant,
-            "too few rows are alike",
-            "Too few rows are alike to condition {} well, so the importance is too "
-            f"high. Use {', or '.join(closer)}.",
-        ),
-    ]
-    findings = [
-        Finding(
-            message.format(list_names(names[j] for j in features)), features, reason
+        findings.append(Finding(message, stuck, "the grid is too fine"))
+    if distant:
+        remedies = ["more held-out groups" if context.has_groups else "more rows"]
+        if any(len(context.columns_of[j]) > 1 for j in distant):
+            remedies.append("smaller feature_groups")
+        message = (
+            f"Too few rows are alike to condition {study.features.quote(distant)} "
+            "well, so the importance is too high. "
+            f"Use {', or '.join(remedies + coarser)}."
         )
-        for features, reason, message in causes
-        if features
-    ]
-    return findings + _caveats(estimates, names, context)
+        findings.append(Finding(message, distant, "too few rows are alike"))
+    return findings
 
 
-def _caveats(
-    estimates: dict[int, Estimate], names: list[str], context: Context
-) -> list[Finding]:
+def caveats(study: Study, estimates: Estimates, context: Context) -> list[Finding]:
+    """Explain the doubts that the tests have raised."""
     by_cause: dict[Caveat, list[int]] = {}
-    for j, estimate in estimates.items():
+    for j, estimate in estimates.by_feature.items():
         if estimate.caveat:
             by_cause.setdefault(estimate.caveat, []).append(j)
     if not by_cause:
         return []
-    opaque = list_names(names[j] for j in opaque_features(context))
+    opaque = study.features.quote(opaque_features(context))
     messages = {
         Caveat.STRUCTURE: "They may be mere proxies: they and y follow a pattern in "
         "other columns, as on a map or a calendar, from which the test cannot part "
@@ -96,7 +88,7 @@ def _caveats(
     }
     return [
         Finding(
-            f"The results for {list_names(names[j] for j in features)} are marked "
+            f"The results for {study.features.quote(features)} are marked "
             f"unreliable. {messages[caveat]}",
             features,
             caveat.value,
@@ -106,7 +98,11 @@ def _caveats(
 
 
 def hidden_copies(study: Study, estimates: Estimates) -> list[Finding]:
-    """Looser groups are usual among correlated features. The result names those."""
+    """Warn of near-copies that matter only together.
+
+    They are not marked, as each does add nothing to the rest. Looser groups are usual
+    among correlated features, so the result only names those.
+    """
     features = study.features
     groups = [one.features for one in estimates.together if one.are_copies]
     if not groups:
@@ -114,7 +110,7 @@ def hidden_copies(study: Study, estimates: Estimates) -> list[Finding]:
     # The user's own groups are in it too, as it replaces their argument.
     pasted = join(features, groups).groups
     is_short = sum(map(len, pasted.values())) <= _PASTED_COLUMNS
-    names = list_names(features.names[j] for group in groups for j in group)
+    names = features.quote(j for group in groups for j in group)
     message = (
         f"The features {names} are all but determined by one another (copies, totals, "
         "one-hot columns or an ID), so their own importances hide that they matter "
@@ -127,6 +123,7 @@ def hidden_copies(study: Study, estimates: Estimates) -> list[Finding]:
 def fixed_by_strata(
     study: Study, estimates: Estimates, context: Context
 ) -> list[Finding]:
+    """Warn of the features that are all but constant within the strata."""
     if (strata := context.strata_partition) is None:
         return []
     fixed = []
@@ -142,8 +139,9 @@ def fixed_by_strata(
     return [Finding(message)] if fixed else []
 
 
-def untested(loss: AnyLoss, estimates: Estimates, units: str) -> list[Finding]:
-    """`units` is the word for what the standard errors count: rows or groups."""
+def untested(study: Study, estimates: Estimates) -> list[Finding]:
+    """Say why a result has no standard errors, if it has none."""
+    loss, units = study.loss, "rows" if study.data.groups is None else "groups"
     if loss.target.is_opaque:
         cause = "as the model is no classifier, regressor or survival model."
     elif isinstance(loss, ScorerLoss):
@@ -166,8 +164,10 @@ def _lacks_errors(estimates: Estimates, k: int) -> bool:
 
 
 def undefined_segments(
-    loss: AnyLoss, labels: list[Hashable], estimates: Estimates, units: str
+    study: Study, labels: list[Hashable], estimates: Estimates
 ) -> list[Finding]:
+    """Say why some segments have NaN for their importances or p-values."""
+    loss, units = study.loss, "rows" if study.data.groups is None else "groups"
     undefined, few = [], []
     for k, label in enumerate(labels, 1):
         if any(np.isnan(one.parts[k]).any() for one in estimates.by_feature.values()):

@@ -9,7 +9,6 @@ from scipy import sparse
 from scipy.special import stdtrit
 from sklearn.tree import BaseDecisionTree
 
-from .._data.features import list_names
 from .._data.table import Table
 from .._data.target import Target
 from .._evaluation.resampling import assign_batches
@@ -41,6 +40,7 @@ _FAR = 3e6
 
 
 def worse_than_constant(study: Study, estimates: Estimates) -> list[Finding]:
+    """Warn if the model is clearly worse than a constant by every likely loss."""
     loss, is_judged = study.loss, estimates.n_judged > 0
     if not isinstance(loss, Loss) or not is_judged.any():
         return []
@@ -77,7 +77,7 @@ def worse_than_constant(study: Study, estimates: Estimates) -> list[Finding]:
 def _training_losses(
     estimator: Any, target: Target, predicted: np.ndarray, weights: np.ndarray
 ) -> Iterator[Loss]:
-    """The losses that the fit may have minimized. A sound model wins by one."""
+    """Yield the losses that the fit may have minimized. A sound model wins by one."""
     if target.is_survival:
         yield Concordance(target, weights)
         return
@@ -88,7 +88,7 @@ def _training_losses(
 
 
 def _is_positive(excess: np.ndarray) -> bool:
-    """Whether the batches' mean is above 0 beyond chance. NaN is not."""
+    """Test whether the batches' mean is above 0, by a t test. NaN is not."""
     if not 0 < (size := np.abs(excess).max()) < np.inf:
         return False
     degrees = len(excess) - 1
@@ -106,7 +106,7 @@ def _excess(
     batches: np.ndarray,
     allowed: float,
 ) -> np.ndarray:
-    """Each batch's loss beyond that of the best constant, and beyond `allowed`."""
+    """Return each batch's loss beyond the best constant's, less the share `allowed`."""
 
     def totals(values: np.ndarray) -> np.ndarray:
         if not loss.is_resampled:
@@ -134,7 +134,7 @@ def _excess(
 def _confusion(
     target: Target, predicted: np.ndarray, weights: np.ndarray, allowed: float
 ) -> np.ndarray:
-    """What each row adds to a class being favoured less on its own rows than on all.
+    """Return what each row adds to a class being predicted less on its own rows.
 
     By any loss, a constant may beat a sound model of a rare class, or one whose classes
     were weighted. By this measure no constant scores, and only a reversed model loses.
@@ -148,25 +148,18 @@ def _confusion(
 def extreme_units(study: Study, is_ignored: np.ndarray | None = None) -> list[Finding]:
     """Find a y or features that the model cannot resolve.
 
-    `is_ignored` masks the features that reach the model, but whose exchange changed
-    nothing. By default they are those that no tree splits on.
+    `is_ignored` masks the features whose exchange changed nothing. By default they are
+    those that no tree splits on.
     """
-    loss, models = study.loss, [fold.model for fold in study.folds]
-    visible, used, is_blurred = np.zeros((3, len(study.features)), dtype=bool)
-    for model in models:
-        visible[model.visible] = is_blurred[model.blurred] = True
-        if is_ignored is None:
-            used |= model.used_features(loss.target, loss.response)
-    if is_ignored is None:
-        is_ignored = visible & ~used
-    of_column = study.features.of_column
-    is_blurred[of_column[_tiny_columns(study.table, is_ignored[of_column])]] = True
-    findings = _of_target(
-        loss.target.values, models[0].estimator, bool(is_ignored[visible].all())
-    )
-    if features := np.flatnonzero(is_blurred).tolist():
+    of_column, visible = study.features.of_column, study.visible
+    is_ignored = visible & (~study.used if is_ignored is None else is_ignored)
+    columns = [fold.model.blurred for fold in study.folds]
+    columns.append(_tiny_columns(study.table, is_ignored[of_column]))
+    y, estimator = study.loss.target.values, study.folds[0].model.estimator
+    findings = _of_target(y, estimator, bool(is_ignored[visible].all()))
+    if features := np.unique(of_column[np.hstack(columns)]).tolist():
         message = (
-            f"The features {list_names(study.features.names[j] for j in features)} "
+            f"The features {study.features.quote(features)} "
             "vary too little, in themselves or beside their size, for the trees to "
             "tell their values apart, so their importance is too low. Put a "
             "StandardScaler before the model, and fit again."
@@ -176,7 +169,7 @@ def extreme_units(study: Study, is_ignored: np.ndarray | None = None) -> list[Fi
 
 
 def _of_target(y: np.ndarray, estimator: Any, is_constant: bool) -> list[Finding]:
-    """`is_constant` tells whether the model ignores every feature."""
+    """Check the units of y. `is_constant` if the model ignores every feature."""
     spreads = np.ptp(y, axis=0)
     if is_constant and (0 < spreads.max() < _SMALL or spreads.max() > _LARGE):
         message = (
@@ -199,7 +192,7 @@ def _of_target(y: np.ndarray, estimator: Any, is_constant: bool) -> list[Finding
 
 
 def _rounds_target(estimator: Any) -> bool:
-    """Whether trees get y as it is. scikit-learn's own boosting first centres it."""
+    """Tell whether trees get y as it is. scikit-learn's boosting first centres it."""
     final = unwrap(estimator)[1]
     if transforms_target(final):
         return False
@@ -209,7 +202,7 @@ def _rounds_target(estimator: Any) -> bool:
 
 
 def _tiny_columns(table: Table, is_ignored: np.ndarray) -> np.ndarray:
-    """Those of the ignored columns whose whole range is about a tree's resolution."""
+    """Return the ignored columns whose whole range is about a tree's resolution."""
     if not len(columns := np.flatnonzero(is_ignored)):
         return columns
     values = table.values[:, columns]

@@ -19,6 +19,7 @@ from .._data.containers import (
 )
 from .._data.table import Table
 from .._data.target import Target
+from .._holdout.study import Study
 from .._losses import attempt
 from .._models.estimators import is_bagged, members, unwrap
 from .._models.model import Model
@@ -56,21 +57,15 @@ _WIDER = 30
 _SIGNIFICANCE_LEVEL = 1e-5  # low, as the rate of chance is itself an estimate
 
 
-def training_rows(
-    model: Model, table: Table, target: Target, is_proven: bool
-) -> list[Finding]:
-    """Check rows that are said to be held out.
-
-    `is_proven` if the counts in the trees' nodes have shown them to be the fit's.
-    """
+def training_rows(study: Study) -> list[Finding]:
+    """Check the rows that the user says are held out."""
+    model, target = study.folds[0].model, study.loss.target
     # A model that only a scorer can call gives no sign.
-    if not is_proven and (
-        target.is_opaque
-        or not any(
-            attempt(sign, model, table, target) is True
-            for sign in (_leaves_hold_y, _nudges_hurt, _are_stored)
-        )
-    ):
+    if study.is_out_of_bag or study.splits or target.is_opaque:
+        return []
+    signs = _leaves_hold_y, _nudges_hurt, _are_stored
+    found = (attempt(sign, model, study.table, target) is True for sign in signs)
+    if not (study.is_training_data or any(found)):
         return []
     has_bags = is_bagged(unwrap(model.estimator)[1])
     remedy = ", or judge the forest on its out-of-bag rows" if has_bags else ""
@@ -84,7 +79,7 @@ def training_rows(
 
 
 def _leaves_hold_y(model: Model, table: Table, target: Target) -> bool:
-    """Whether trees predict, to the last digit, values of y that just one row has."""
+    """Tell whether trees predict, to the last digit, values that one row has."""
     if not model.trees or target.task != "regressor":
         return False
     y = target.values[:, 0]
@@ -102,7 +97,7 @@ def _leaves_hold_y(model: Model, table: Table, target: Target) -> bool:
 
 
 def _nudges_hurt(model: Model, table: Table, target: Target) -> bool:
-    """Whether rows are predicted better at their own values than at the next ones.
+    """Tell whether rows are predicted better at their own values than at the next.
 
     To a model that never saw a row, the row's value is no better than its neighbour's,
     so a nudge helps as often as it hurts. That needs no calibration or symmetry.
@@ -113,9 +108,8 @@ def _nudges_hurt(model: Model, table: Table, target: Target) -> bool:
     n_rows = len(values)
     some = np.sort(values[:: 1 + n_rows // 1000], axis=0)
     is_fine = (some[1:] > some[:-1]).sum(axis=0) >= _MIN_LEVELS
-    columns = np.intersect1d(
-        np.flatnonzero(is_fine & ~table.unordered), _visible_columns(model)
-    )
+    visible = [j for k in model.visible for j in model.inputs.columns[k]]
+    columns = np.intersect1d(np.flatnonzero(is_fine & ~table.unordered), visible)
     columns = rng.permutation(columns)[:_MAX_NUDGED_COLUMNS]
     values = values[:, columns].T
     # Ties are broken at random, as the rows may be sorted by y.
@@ -150,7 +144,7 @@ def _nudges_hurt(model: Model, table: Table, target: Target) -> bool:
 def _nudge(
     model: Model, target: Target, columns: np.ndarray, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The change in prediction as each cell moves down and up, and the error halfway.
+    """Return the change in prediction as cells move down and up, and the mid error.
 
     Both are (2, n_cells, n_outputs). `rows` is (3, n_cells): each cell's row, and the
     rows that hold the values below and above.
@@ -181,7 +175,7 @@ def _predict(model: Model, X: Container, target: Target) -> np.ndarray:
 
 
 def _is_slope(moves: np.ndarray, intervals: np.ndarray) -> np.ndarray:
-    """On a true slope, any nudge hurts wherever y has less noise than it adds."""
+    """Mask the nudges on a true slope, where any hurts if y has little noise."""
     down, up = moves
     rise = np.sign(up - down)[:, -1]
     net, n_moved = np.bincount(intervals, rise), np.bincount(intervals, abs(rise))
@@ -189,13 +183,8 @@ def _is_slope(moves: np.ndarray, intervals: np.ndarray) -> np.ndarray:
     return ((down * up).sum(axis=1) < 0) | is_steady[intervals]
 
 
-def _visible_columns(model: Model) -> np.ndarray:
-    """The user's columns that reach the last step."""
-    return np.array([j for k in model.visible for j in model.inputs.columns[k]], int)
-
-
 def _are_stored(model: Model, table: Table, target: Target) -> bool:
-    """Neighbours and kernels have no steps at a row, but they keep the rows."""
+    """Tell whether a model of neighbours or kernels has stored these very rows."""
     rows = np.arange(len(table.values))[:: 1 + len(table.values) // _ROUNDS[0]]
     stores = _stores(model.estimator, take_rows(model.inputs.X, rows))
     for search, X in islice(stores, _MAX_MEMBERS):
@@ -211,7 +200,7 @@ def _are_stored(model: Model, table: Table, target: Target) -> bool:
 
 
 def _stores(estimator: Any, X: Container) -> Iterator[tuple[Any, Container]]:
-    """A search among each part's public training rows, and X as that part sees it."""
+    """Yield a search among each part's training rows, and X as that part sees it."""
     steps, final = unwrap(estimator)
     stored = [getattr(final, name) for name in _STORES if hasattr(final, name)]
     if not (stored or hasattr(final, "kneighbors") or members(final)):
@@ -227,7 +216,7 @@ def _stores(estimator: Any, X: Container) -> Iterator[tuple[Any, Container]]:
 
 
 def interpolated_rows(table: Table) -> list[Finding]:
-    """Rows on straight lines between others, which measured rows never are."""
+    """Warn of rows on straight lines between others, as measured rows never are."""
     values, rng = table.values, np.random.default_rng(0)
     if sparse.issparse(values) or len(values) <= 2 * _N_NEIGHBOURS:
         return []
@@ -265,9 +254,10 @@ def interpolated_rows(table: Table) -> list[Finding]:
 
 
 def _count_lines(offsets: np.ndarray) -> tuple[int, float]:
-    """In how many directions a probe is in line with two neighbours, and by chance.
+    """Count the directions in which a probe is in line with two neighbours.
 
-    `offsets` is (n_probes, n_neighbours, n_columns).
+    `offsets` has shape (n_probes, n_neighbours, n_columns). The second result is the
+    count that chance would give.
     """
     lengths = np.linalg.norm(offsets, axis=2)
     # Rows that differ in one column alone are in line whatever they hold.

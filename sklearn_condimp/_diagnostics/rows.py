@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from .._conditioning.sampler import Context
 from .._data.features import list_names
-from .._data.table import Table
 from .._data.target import Target
 from .._holdout.splits import Splits, is_forward
-from .._holdout.study import Fold, Study, is_narrow
+from .._holdout.study import Study, is_narrow
 from .._models.bags import OutOfBagError
 from .._runtime.exceptions import Finding
 
@@ -16,7 +16,7 @@ _MAX_LOST_WEIGHT = 0.05  # about the noise in an importance
 
 
 def check_coverage(study: Study) -> list[Finding]:
-    """Under uneven bags or with copies: are the rows that matter ever out-of-bag?"""
+    """Check that uneven bags or copies leave the rows that matter out-of-bag."""
     coverage, weights, target = study.coverage, study.weights, study.loss.target
     (fold,), remedy = study.folds, study.remedy
     seldom, unjudged, findings = [], [], []
@@ -78,7 +78,7 @@ def check_coverage(study: Study) -> list[Finding]:
 
 
 def rare_classes(target: Target, weights: np.ndarray) -> list[Finding]:
-    """With one output, the default loss is one that sees them."""
+    """Warn of a rare class among several outputs, which the default loss misses."""
     rare = target.rare_classes(weights) if len(target.classes) > 1 else []
     message = (
         f"The class {list_names(rare)} is rare, so the default loss for several "
@@ -89,6 +89,7 @@ def rare_classes(target: Target, weights: np.ndarray) -> list[Finding]:
 
 
 def lost_classes(target: Target, has_weight: np.ndarray) -> list[Finding]:
+    """Warn of a class that has no row with weight."""
     lost = []
     for labels, total, _ in target.by_class(has_weight):
         lost += labels[total == 0].tolist()
@@ -101,6 +102,7 @@ def lost_classes(target: Target, has_weight: np.ndarray) -> list[Finding]:
 
 
 def supervision(steps: set[str], remedy: str) -> list[Finding]:
+    """Warn of steps that learned from y, and so have seen the out-of-bag rows."""
     message = (
         f"The step {list_names(sorted(steps))} learned from y. If it was fitted on "
         "these rows, the out-of-bag ones are not unseen, and useless features get "
@@ -110,6 +112,7 @@ def supervision(steps: set[str], remedy: str) -> list[Finding]:
 
 
 def shared_subjects(splits: Splits, subjects: np.ndarray | None) -> list[Finding]:
+    """Warn if a fold trains on a group that it also holds out."""
     if subjects is None or not any(
         np.isin(subjects[test], subjects[train]).any() for train, test in splits
     ):
@@ -127,34 +130,24 @@ def shared_subjects(splits: Splits, subjects: np.ndarray | None) -> list[Finding
 
 
 def narrow_folds(
-    splits: Splits,
-    folds: list[Fold],
-    table: Table,
-    feature_of: np.ndarray,
-    names: list[str],
-    was_moved: np.ndarray,
-    has_groups: bool,
+    study: Study, context: Context, was_moved: np.ndarray
 ) -> list[Finding]:
-    """Values are exchanged within a fold, so what differs between folds goes unseen."""
-    if not splits or folds[0].rows.borrows:
+    """Warn of features that differ mostly between folds, which no exchange crosses."""
+    if not study.splits or study.folds[0].rows.borrows:
         return []
-    features = np.unique(feature_of[is_narrow(folds, table)])
+    features = np.unique(context.feature_of[is_narrow(study.folds, context.table)])
     # The others are unused, or have a warning of their own.
-    features = features[was_moved[features]]
+    if not (features := features[was_moved[features]].tolist()):
+        return []
     remedy = "Pass cv=5, which shuffles sorted rows."
-    if is_forward(splits):
+    if is_forward(study.splits):
         remedy = (
             "It says what they add within one fold's period. Use fewer, longer folds."
         )
-    elif has_groups:
+    elif context.has_groups:
         remedy = "Put more groups in a fold."
     message = (
-        f"The features {list_names(names[j] for j in features)} vary little within the "
-        f"folds of cv, where values are exchanged, so their importance is too low. "
-        f"{remedy}"
+        f"The features {study.features.quote(features)} vary little within the folds "
+        f"of cv, where values are exchanged, so their importance is too low. {remedy}"
     )
-    return (
-        [Finding(message, features.tolist(), "it varies little within the folds")]
-        if len(features)
-        else []
-    )
+    return [Finding(message, features, "it varies little within the folds")]

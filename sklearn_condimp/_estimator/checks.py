@@ -37,6 +37,7 @@ USE_CV = "pass cv=5 to judge it on held-out rows"
 
 
 def check_refittable(estimator: Any, cv: Any, groups: Any) -> None:
+    """Refuse a model that cannot be fitted and judged with this `cv`."""
     check_estimator_type(estimator)
     if groups is not None and cv is None:
         raise ValueError(
@@ -58,7 +59,7 @@ def check_refittable(estimator: Any, cv: Any, groups: Any) -> None:
 
 
 def check_target(y: Any, X: Any, estimator: Any) -> Any:
-    """y, checked, in a form whose rows can be taken."""
+    """Check y, and return it in a form whose rows can be taken."""
     if y is None:
         raise ValueError("The model requires y to be passed, but the target y is None.")
     if sparse.issparse(y) and is_classifier(estimator):
@@ -76,20 +77,19 @@ def check_template(
     template: Any,
     data: Dataset,
     options: Options,
-    *,
     has_folds: bool,
-    is_weighted: bool,
     tested_by: str | None,
 ) -> None:
-    """`tested_by` names what needs p-values, if anything does."""
+    """Refuse an unfitted model that will not suit the data or the options.
+
+    `tested_by` names what needs p-values, if anything does.
+    """
     final = unwrap_template(template)[1]
     if not is_settled(template, ()):
         return
     check_predicts(final)
     if not has_folds:
         check_keeps_rows(template, USE_CV)
-    if is_weighted:
-        _check_weights_fit_rows(template, final)
     loss = _loss(final, data, options)
     if tested_by:
         check_has_pvalues(loss, tested_by)
@@ -111,8 +111,9 @@ def check_has_pvalues(loss: AnyLoss, tested_by: str) -> None:
         )
 
 
-def _check_weights_fit_rows(template: Any, final: Any) -> None:
-    if (names := resamplers(template)) and not declines_weights(final, "fit"):
+def check_weights_fit_rows(template: Any) -> None:
+    names, final = resamplers(template), unwrap_template(template)[1]
+    if names and is_settled(template, ()) and not declines_weights(final, "fit"):
         raise ValueError(
             f"The rows are resampled by {' and '.join(names)}, so sample_weight "
             "does not match those that the last step is fitted on. To weigh only "
@@ -122,21 +123,20 @@ def _check_weights_fit_rows(template: Any, final: Any) -> None:
 
 
 def _loss(final: Any, data: Dataset, options: Options) -> AnyLoss:
-    n_rows, weights = data.X.shape[0], data.weights
-    scoring, function = options.scoring, options.loss
-    if task_of(final) == "survival model":
-        target = read_target(data.y, n_rows, final)
-        return resolve_loss(scoring, final, target, weights, function)
-    # A dummy learns the classes as the model will.
-    dummy = DummyClassifier() if is_classifier(final) else DummyRegressor()
-    y = check_array(data.y, ensure_2d=False, dtype=None)
-    target = read_target(y, n_rows, dummy.fit(np.empty((n_rows, 1)), y))
+    """Resolve the loss for a last step that is not yet fitted."""
+    n_rows, weights, y, reader = data.X.shape[0], data.weights, data.y, final
+    if task_of(final) != "survival model":
+        # A dummy learns the classes as the model will.
+        y = check_array(y, ensure_2d=False, dtype=None)
+        reader = DummyClassifier() if is_classifier(final) else DummyRegressor()
+        reader.fit(np.empty((n_rows, 1)), y)
+    target = read_target(y, n_rows, reader)
     if target.classes and not np.ptp(target.values[weights > 0], axis=0).any():
         raise ValueError(
             "y has only one class among the rows with weight, so no feature can "
             "matter. Pass rows of at least two classes."
         )
-    return resolve_loss(scoring, final, target, weights, function)
+    return resolve_loss(options.scoring, final, target, weights, options.loss)
 
 
 def _check_has_bags(final: Any, bagged: bool) -> None:

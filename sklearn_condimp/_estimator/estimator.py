@@ -24,12 +24,7 @@ from .._data.containers import (
     take_columns,
 )
 from .._data.dataset import Dataset
-from .._data.features import (
-    FeatureGroups,
-    Key,
-    check_positions,
-    is_auto,
-)
+from .._data.features import FeatureGroups, Key, check_positions, is_auto
 from .._inputs.options import Options, Request, check_share
 from .._losses import LossFunction
 from .._method import measure

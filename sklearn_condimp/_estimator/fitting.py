@@ -14,11 +14,7 @@ from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_obje
 from sklearn.utils.validation import has_fit_parameter
 
 from .._data.containers import Container, as_rows, copy_table
-from .._models.estimators import (
-    is_search,
-    layers,
-    unwrap_template,
-)
+from .._models.estimators import is_search, layers, unwrap_template
 from .._models.routing import (
     asks_for_weights,
     complete_requests,
@@ -45,7 +41,7 @@ def fit_clone(
     groups: np.ndarray | None,
     params: Mapping[str, Any] | None = None,
 ) -> Any:
-    """Groups go to the model's splitters, and weights to its predictors and scorers.
+    """Fit a clone, with groups for its splitters and weights for its predictors.
 
     scikit-learn's routing takes them there. Only a model with a part that knows no
     routing gets them by name.
@@ -124,7 +120,10 @@ class _Apart(BaseEstimator):
 def _by_name(
     model: Any, sample_weight: np.ndarray | None, groups: np.ndarray | None
 ) -> dict[str, np.ndarray]:
-    """Keywords reach less far than routing, but also a part that knows no routing."""
+    """Name weights and groups as `step__name`, for a model that knows no routing.
+
+    Such keywords reach less deep than routing does.
+    """
     parameters, searches = {}, {}
     steps: dict[str, Any] = {}
     for layer, prefix, _ in layers(model, fitted=False):
@@ -155,6 +154,8 @@ def _by_name(
 
 @dataclass(frozen=True)
 class FitParams:
+    """The further keywords of `fit`, which follow the model's rows and columns."""
+
     values: dict[str, Any] = field(default_factory=dict)
     per_row: frozenset[str] = frozenset()  # the names of those with a value per row
     # The names of those that hold other rows of X's columns, as an `eval_set` does.
@@ -165,6 +166,7 @@ class FitParams:
     def read(
         cls, params: Mapping[str, Any], model: Any, X: Container, y: Any
     ) -> "FitParams":
+        """Sort the keywords into those per row, those with tables, and the rest."""
         values, (n_rows, n_columns) = route_fit_params(model, params), X.shape
         # By length, which is scikit-learn's rule too.
         per_row = {name for name, value in values.items() if _length(value) == n_rows}
@@ -191,7 +193,7 @@ class FitParams:
         return any(map(callable, _leaves(list(self.values.values()))))
 
     def settings(self) -> list[Any]:
-        """The values that are neither rows nor callbacks, and so may name columns."""
+        """Return the values that may name columns: neither rows nor callbacks."""
         tables = _leaves([self.values[name] for name in self.with_tables])
         lengths = {one.shape[0] for one in tables if _is_table(one, self.n_columns)}
         return [
@@ -209,7 +211,7 @@ class FitParams:
     def keywords(
         self, convert: Callable[[Container], Container] = as_rows
     ) -> dict[str, Any]:
-        """For one fit, which may write into its tables. Those are converted first."""
+        """Return the keywords for one fit, with a converted copy of each table."""
 
         def visit(value: Any) -> Any:
             if type(value) in (list, tuple):
@@ -240,7 +242,10 @@ def _leaves(value: Any) -> Iterator[Any]:
 
 
 def _is_in_the_columns_of_X(model: Any, name: str) -> bool:
-    """A Pipeline gives a keyword to its last step untransformed, unless told to."""
+    """Tell whether the keyword's tables are in the columns of X.
+
+    A Pipeline gives a keyword to its last step untransformed, unless told otherwise.
+    """
     found = list(layers(model, fitted=False))
     return not found[-1].steps or any(
         name in (getattr(layer.model, "transform_input", None) or ()) for layer in found

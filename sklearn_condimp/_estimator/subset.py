@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import Enum
 from inspect import isfunction, signature
-from itertools import pairwise
-from numbers import Integral, Number
+from itertools import filterfalse, pairwise
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from .._data.containers import Container, take_columns, take_rows
-from .._models.estimators import library_of, search_grids
+from .._data.features import is_position
+from .._models.estimators import is_estimator, library_of, search_grids, walk
 from .._models.restore import RestoreColumns, sample_rows, typical_row
 from .._runtime.exceptions import ignoring_warnings
 from .fitting import FitParams
@@ -42,6 +43,8 @@ class Filling(Enum):
 
 @dataclass(frozen=True)
 class Subset:
+    """The columns that a refit keeps, and what takes the places of the others."""
+
     X: Container  # with all columns
     kept: np.ndarray  # a mask of those
     filling: Filling
@@ -57,7 +60,7 @@ class Subset:
         rows: np.ndarray | None,
         params: FitParams,
     ) -> Any:
-        """A model that takes the kept columns. `fit` fits the user's on these rows."""
+        """Return a model of the kept columns, by calling `fit` on these rows."""
         X = self.X if rows is None else take_rows(self.X, rows)
         if self.filling is Filling.NOTHING:
             with self.quietly():  # again, as a fold's thread does not inherit it
@@ -88,7 +91,7 @@ class Subset:
 
 
 def _behind(restore: RestoreColumns, model: Any) -> Pipeline:
-    """A Pipeline gains a step, so that its others are found under the same names."""
+    """Put `restore` first. A Pipeline's other steps keep their names."""
     # A subclass of the user's may read X before its steps do.
     if not (
         isinstance(model, Pipeline) and library_of(model) in ("imblearn", "sklearn")
@@ -99,12 +102,12 @@ def _behind(restore: RestoreColumns, model: Any) -> Pipeline:
 
 
 def column_references(value: Any, classes: Collection[Any] = ()) -> Iterator[Any]:
-    """All that may refer to columns in a model or a parameter's value, at any depth.
+    """Yield all that may refer to columns in a model or a parameter's value.
 
     A dict from the `classes` of y to numbers does not.
     """
-    if hasattr(value, "get_params") and not isinstance(value, type):
-        if library_of(value) in _LIBRARIES and not isinstance(value, FrozenEstimator):
+    if is_estimator(value):
+        if _is_known(value) and not isinstance(value, FrozenEstimator):
             yield from _in_parameters(value, classes)
         else:
             yield value
@@ -115,19 +118,21 @@ def column_references(value: Any, classes: Collection[Any] = ()) -> Iterator[Any
         yield value
 
 
-def runs_unknown_code(value: Any) -> bool:
-    """Whether a model holds a function or a class from outside the known libraries."""
-    if isinstance(value, Mapping | list | tuple):
-        items = value.values() if isinstance(value, Mapping) else value
-        return any(map(runs_unknown_code, items))
-    if library_of(value) in _LIBRARIES:
-        return hasattr(value, "get_params") and runs_unknown_code(
-            value.get_params(deep=False)
-        )
-    return (callable(value) or hasattr(value, "fit")) and not _is_plain(value, ())
+def runs_unknown_code(model: Any) -> bool:
+    """Tell whether it holds a function or a class from outside the known libraries."""
+    parts = walk(model, lambda part: _is_known(part) and is_estimator(part))
+    return any(
+        (callable(part) or hasattr(part, "fit")) and not _is_plain(part, ())
+        for part in filterfalse(_is_known, parts)
+    )
+
+
+def _is_known(value: Any) -> bool:
+    return library_of(value) in _LIBRARIES
 
 
 def _in_parameters(model: Any, classes: Collection[Any]) -> Iterator[Any]:
+    """Yield all that may refer to columns in a known library's estimator."""
     defaults = {
         name: parameter.default
         for kind in reversed(type(model).__mro__)
@@ -141,7 +146,7 @@ def _in_parameters(model: Any, classes: Collection[Any]) -> Iterator[Any]:
                 # A distribution gives numbers.
                 for candidate in [] if hasattr(candidates, "rvs") else candidates:
                     yield from column_references(candidate, classes)
-        elif name not in defaults and _may_be_position(value):
+        elif name not in defaults and is_position(value):
             yield value  # a booster takes any keyword, and some as a list of one column
         # A default was chosen without the user's columns in mind.
         elif not _is_default(value, defaults.get(name)):
@@ -153,14 +158,8 @@ def _is_default(value: Any, default: Any) -> bool:
     return isinstance(value, str | tuple) and repr(value) == repr(default)
 
 
-def _may_be_position(value: Any) -> bool:
-    return (
-        isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 0
-    )
-
-
 def _are_named_steps(value: Any) -> bool:
-    """As in a Pipeline or a vote. A ColumnTransformer's have columns for a third."""
+    """Tell whether it lists (name, step), without a ColumnTransformer's columns."""
     return isinstance(value, list | tuple) and all(
         isinstance(item, list | tuple)
         and len(item) == 2
@@ -171,6 +170,7 @@ def _are_named_steps(value: Any) -> bool:
 
 
 def _is_plain(value: Any, classes: Collection[Any]) -> bool:
+    """Tell whether a parameter's value is of a type that cannot list columns."""
     if isinstance(value, str):
         return bool(_OPTION.fullmatch(value))
     if isinstance(value, Mapping):
@@ -185,13 +185,14 @@ def _is_plain(value: Any, classes: Collection[Any]) -> bool:
 
 
 def inner_widths(model: Any, classes: Collection[Any], of_all: bool) -> list[Any]:
-    """How many columns pass between fitted steps, ahead of any that may refer to them.
+    """Count the columns between fitted steps, ahead of any that may refer to them.
 
     An encoder makes fewer columns of a constant, which would shift the positions that a
     later step relies on. With `of_all`, every step is taken to rely on them.
     """
     widths = []
-    for pipeline in _pipelines(model, set()):
+    parts = walk(model, lambda part: hasattr(part, "fit"), fitted=True)
+    for pipeline in (part for part in parts if isinstance(part, Pipeline)):
         steps = [step for _, step in pipeline.steps]
         while steps and not (of_all or list(column_references(steps[-1], classes))):
             steps.pop()
@@ -202,16 +203,3 @@ def inner_widths(model: Any, classes: Collection[Any], of_all: bool) -> list[Any
             with suppress(AttributeError, TypeError, ValueError):
                 widths.append(len(step.get_feature_names_out()))
     return widths
-
-
-def _pipelines(value: Any, seen: set[int]) -> Iterator[Pipeline]:
-    if isinstance(value, list | tuple):
-        for item in value:
-            yield from _pipelines(item, seen)
-    elif id(value) not in seen and (
-        library_of(value) in _LIBRARIES or hasattr(value, "fit")
-    ):
-        seen.add(id(value))
-        if isinstance(value, Pipeline):
-            yield value
-        yield from _pipelines(list(getattr(value, "__dict__", {}).values()), seen)

@@ -13,19 +13,25 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from .._data.containers import Container, as_rows, take_rows
 from .._data.dataset import Dataset
-from .._data.features import check_positions, column_names, group_columns, list_names
+from .._data.features import column_names
 from .._data.table import Table
 from .._diagnostics.diagnose import check_out_of_bag, check_rows
-from .._holdout.choose import cross_validated, out_of_bag, with_copies
+from .._holdout.choose import held_out, out_of_bag, with_copies
 from .._holdout.splits import Splits, keep_together, make_splits
 from .._holdout.study import Study
-from .._inputs.checks import check_model
+from .._inputs.checks import check_model, read_data
 from .._inputs.options import Options, draw_seed
 from .._method import with_auto_groups
 from .._models.bags import OutOfBagError
-from .._models.estimators import seeded, unwrap
+from .._models.estimators import seeded, unwrap, walk
 from .._models.response import read_target
-from .checks import USE_CV, check_refittable, check_target, check_template
+from .checks import (
+    USE_CV,
+    check_refittable,
+    check_target,
+    check_template,
+    check_weights_fit_rows,
+)
 from .fitting import FitParams, fit_clone
 from .subset import Filling, Subset, column_references, inner_widths, runs_unknown_code
 
@@ -58,36 +64,30 @@ class Training:
         options: Options,
         *,
         cv: Any,
-        sample_weight: Any,
-        groups: Any,
-        strata: Any,
         fit_params: Mapping[str, Any],
         tested_by: str | None,
+        **rows: Any,
     ) -> "Training":
-        """Check the input. `tested_by` names what needs p-values, if anything does."""
+        """Check the input, of which `rows` are `sample_weight`, `strata` and `groups`.
+
+        `tested_by` names what needs p-values, if anything does.
+        """
+        groups = None if rows["groups"] is None else np.asarray(rows["groups"])
         check_refittable(estimator, cv, groups)
         X = as_rows(X)
         y = check_target(y, X, estimator)
-        check_positions(X, options.feature_groups, options.condition_on)
-        features = group_columns(column_names(X, X.shape[1]), options.feature_groups)
-        data = Dataset.read(X, y, features, sample_weight, strata, groups)
-        weights = None if sample_weight is None else data.weights
-        groups = None if groups is None else np.asarray(groups)
-        options.forced_sets(features)  # a wrong name should not wait for the fit
+        data = read_data(X, y, column_names(X, X.shape[1]), options, **rows)
+        weights = None if rows["sample_weight"] is None else data.weights
+        options.forced_sets(data.features)  # a wrong name should not wait for the fit
         rng = check_random_state(options.random_state)
         seed, nested_seed = draw_seed(rng), draw_seed(rng)
         template = clone(estimator)
         if options.random_state is not None:
             template = seeded(template, nested_seed)
         splits = make_splits(cv, template, X, y, groups, nested_seed)
-        check_template(
-            template,
-            data,
-            options,
-            has_folds=bool(splits),
-            is_weighted=weights is not None,
-            tested_by=tested_by,
-        )
+        check_template(template, data, options, bool(splits), tested_by)
+        if weights is not None:
+            check_weights_fit_rows(template)
         params = FitParams.read(fit_params, template, X, y)
         return cls(
             template, data, weights, groups, params, splits, options, seed, nested_seed
@@ -103,10 +103,9 @@ class Training:
         return replace(training, data=data), model, study
 
     def fit(self, rows: np.ndarray | None = None) -> Any:
-        per_row, params = (
-            [self.data.y, self.sample_weight, self.groups],
-            self.fit_params,
-        )
+        """Fit a clone of the template on `rows`, or else on all."""
+        per_row = [self.data.y, self.sample_weight, self.groups]
+        params = self.fit_params
         if rows is not None:
             per_row = [None if a is None else _safe_indexing(a, rows) for a in per_row]
             params = params.take(rows)
@@ -121,7 +120,7 @@ class Training:
         return fit(X, params.keywords())
 
     def _choose_rows(self, model: Any) -> tuple["Training", Study]:
-        """Where out-of-bag rows cannot judge `model`, folds take their place."""
+        """Judge `model`, with folds if out-of-bag rows turn out not to serve."""
         X, y = self.data.X, self.data.y
         target = read_target(y, X.shape[0], unwrap(model)[1])
         # Found once in all columns: in fewer, they would pass for agreeing by chance.
@@ -129,7 +128,7 @@ class Training:
         splits = keep_together(self.splits, data.copies, self.groups is not None)
         training = replace(self, data=data, splits=splits)
         # A frozen part would come to the folds with what it has learned of their rows.
-        parts = [self.template, *self.template.get_params().values()]
+        parts = walk(self.template)
         is_frozen = any(isinstance(part, FrozenEstimator) for part in parts)
         if self.splits or is_frozen or X.shape[0] < 2 * _N_FOLDS:
             return training, training.study(model)
@@ -151,7 +150,7 @@ class Training:
             refits = Parallel(n_jobs, prefer="threads")(
                 delayed(self.fit)(train) for train, _ in self.splits
             )
-            study = cross_validated(model, refits, self.splits, *shared)
+            study = held_out(model, *shared, self.splits, refits)
         else:
             is_shuffled = self.subset and self.subset.filling is Filling.SHUFFLED
             study = out_of_bag(model, *shared, USE_CV, replays=not is_shuffled)
@@ -159,7 +158,10 @@ class Training:
 
 
 class Refits:
-    """`model` is the fit of `training`. Each `kept` holds positions of its features."""
+    """The fitted `model` of `training`, refitted for the rounds of a selection.
+
+    Each `kept` holds the positions of the features that stay.
+    """
 
     def __init__(self, training: Training, model: Any) -> None:
         self.training, self.model = training, model
@@ -174,6 +176,8 @@ class Refits:
         self._latest: dict[bytes, Any] = {}
 
     def study(self, kept: np.ndarray) -> Study:
+        """Refit the model on the kept features, and choose the rows that judge it."""
+
         def judge(training: Training) -> Study:
             # Folds need no fit on all rows, unless it is to show shifted positions.
             if training.splits and not self.widths:
@@ -211,16 +215,13 @@ class Refits:
         """
         data, features = self.training.data, self.training.data.features
         mask = np.isin(features.of_column, kept)
+        options = self._options(kept)
         traps_nan = runs_unknown_code(self.training.template)
         for filling in self.fillings:
             subset = Subset(data.X, mask, filling, traps_nan)
+            fewer = replace(data, X=subset.take(data.X), features=features.subset(kept))
             training = replace(
-                self.training,
-                data=replace(
-                    data, X=subset.take(data.X), features=features.subset(kept)
-                ),
-                options=self._options(kept),
-                subset=subset,
+                self.training, data=fewer, options=options, subset=subset
             )
             try:
                 with subset.quietly():
@@ -229,13 +230,14 @@ class Refits:
                 failure = error
         failure.add_note(
             "n_features_to_select was refitting the model on just "
-            f"{list_names(features.names[j] for j in kept)}, with constants or "
+            f"{features.quote(kept)}, with constants or "
             "shuffled values in place of the others. If a step needs certain columns, "
             "name them in always_keep."
         )
         raise failure
 
     def _options(self, kept: np.ndarray) -> Options:
+        """Return the options without the dropped features in `condition_on`."""
         options, features = self.training.options, self.training.data.features
         if not isinstance(options.condition_on, Mapping):
             return options

@@ -1,4 +1,4 @@
-"""The three ways to judge a model on rows that it has not seen."""
+"""Judge a model on rows that it has not seen: out-of-bag or held out."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -41,7 +41,7 @@ def out_of_bag(
     remedy: str = HELD_OUT,
     replays: bool = True,
 ) -> Study:
-    """`data` is that of the fit, and each tree gets the rows of which it saw no copy.
+    """Judge each tree on the training rows of which it saw no copy.
 
     `replays` is False if that is known, though the trees saw other values in X.
     """
@@ -51,63 +51,62 @@ def out_of_bag(
             "bag, and no standard error repairs that. Pass held-out subjects' rows."
         )
     check_keeps_rows(estimator, remedy)
-    if not transforms_target(unwrap(estimator)[1]):
-        _check_has_bags(estimator, remedy)
-    target, loss = _read_loss(estimator, data, options)
+    if not transforms_target(final := unwrap(estimator)[1]):
+        check_has_bags(final, is_bagged(final), remedy)
+    target, loss = _read_loss(estimator, estimator, data, options)
     inner, inner_target, link = unwrap_transformed(estimator, target)
-    _check_has_bags(inner, remedy)
-    final = unwrap(inner)[1]
+    check_keeps_rows(inner, remedy)
+    check_has_bags(final := unwrap(inner)[1], is_bagged(final), remedy)
     model, table = read_model(
         inner, data.X, data.features, None, inner_target, loss.response
     )
-    model, data = (
-        with_bags(final, model, remedy),
-        with_copies(data, inner, table, target),
-    )
+    model = with_bags(final, model, remedy)
+    data = with_copies(data, inner, table, target)
     uneven = check_training_data(
         final, model, inner_target, data.weights, remedy, replays
     )
-    rows = Rows(None, data.weights > 0, uneven, uneven, _if_any(data.copies))
-    return _study(
-        data, target, (), table, [Fold(model, rows, link)], loss, options, seed, remedy
-    )
+    copies = data.copies if data.has_copies else None
+    fold = Fold(model, Rows(None, data.weights > 0, uneven, uneven, copies), link)
+    if not any(len(fold.rows.judged(tree)) > 1 for tree in model.trees):
+        raise OutOfBagError(
+            "No tree has two out-of-bag rows to exchange. Use more rows or a smaller "
+            f"max_samples, or {remedy}."
+        )
+    return _settle(Study(data, target, (), table, [fold], loss, options, seed, remedy))
 
 
-def held_out(estimator: Any, data: Dataset, options: Options, seed: int) -> Study:
-    """The model is said to have seen none of `data`."""
-    target, loss = _read_loss(estimator, data, options)
-    model, table = read_model(
-        estimator, data.X, data.features, None, target, loss.response
-    )
-    data = with_copies(data, estimator, table, target)
-    fold = Fold(model, _among_weighted(data.rows, data))
-    return replace(
-        _study(data, target, (), table, [fold], loss, options, seed),
-        is_training_data=are_training_rows(
-            unwrap(estimator)[1], model, target, data.weights
-        ),
-    )
-
-
-def cross_validated(
+def held_out(
     estimator: Any,
-    refits: Sequence[Any],
-    splits: Splits,
     data: Dataset,
     options: Options,
     seed: int,
+    splits: Splits = (),
+    refits: Sequence[Any] = (),
 ) -> Study:
-    """`refits` are the models of the `splits`. `estimator` lends only its classes."""
-    target, loss = _read_loss(estimator, data, options, refits[0])
-    folds, table = [], None
-    for refit, (_, test) in zip(refits, splits, strict=True):
+    """Judge a model that is said to have seen none of `data`.
+
+    With `splits`, their `refits` are judged, and `estimator` lends only its classes.
+    """
+    models, tests = refits or [estimator], [test for _, test in splits] or [data.rows]
+    target, loss = _read_loss(estimator, models[0], data, options)
+    kept, folds, table = data.weights > 0, [], None
+    position = (np.cumsum(kept) - 1).astype(np.int32)  # among the rows with weight
+    for fitted, test in zip(models, tests, strict=True):
         model, table = read_model(
-            refit, data.X, data.features, table, target, loss.response
+            fitted, data.X, data.features, table, target, loss.response
         )
-        folds.append(Fold(model, _among_weighted(test, data)))
+        if len(judged := position[np.unique(test[kept[test]])]) < 2:
+            raise ValueError(
+                "A fold of cv holds out fewer than two rows with weight, so there is "
+                "nothing to exchange. Use fewer, larger folds."
+            )
+        folds.append(Fold(model, Rows(judged, kept)))
     assert table is not None
     data = with_copies(data, estimator, table, target)
-    return _study(data, target, splits, table, folds, loss, options, seed)
+    study = _settle(Study(data, target, splits, table, folds, loss, options, seed))
+    final = unwrap(estimator)[1]
+    is_seen = not splits and are_training_rows(final, model, target, data.weights)
+    return replace(study, is_training_data=is_seen)
 
 
 def with_copies(data: Dataset, estimator: Any, table: Table, target: Target) -> Dataset:
@@ -124,18 +123,14 @@ def with_copies(data: Dataset, estimator: Any, table: Table, target: Target) -> 
     )
 
 
-def _if_any(copies: np.ndarray | None) -> np.ndarray | None:
-    return None if copies is None or copies.max() + 1 == len(copies) else copies
-
-
 def _read_loss(
-    estimator: Any, data: Dataset, options: Options, scored: Any = None
+    estimator: Any, scored: Any, data: Dataset, options: Options
 ) -> tuple[Target, AnyLoss]:
-    """`scored` is a model that the loss will be given, if `estimator` is not."""
+    """Read y as `estimator` does, and choose the loss for the model `scored`."""
     target, rows = read_target(data.y, data.X.shape[0], unwrap(estimator)[1]), data.rows
     return target, resolve_loss(
         options.scoring,
-        estimator if scored is None else scored,
+        scored,
         target.take(rows),
         data.weights[rows],
         options.loss,
@@ -144,52 +139,24 @@ def _read_loss(
     )
 
 
-def _among_weighted(rows: np.ndarray, data: Dataset) -> Rows:
-    kept = data.weights > 0
-    position = (np.cumsum(kept) - 1).astype(np.int32)
-    return Rows(position[np.unique(rows[kept[rows]])], kept)
-
-
-def _study(
-    data: Dataset,
-    target: Target,
-    splits: Splits,
-    table: Table,
-    folds: list[Fold],
-    loss: AnyLoss,
-    options: Options,
-    seed: int,
-    remedy: str = HELD_OUT,
-) -> Study:
-    """`table` and `folds` still have the rows without weight."""
-    subjects = _units(data.groups, _if_any(data.copies))
-    if len(rows := data.rows) < len(data.weights):
+def _settle(study: Study) -> Study:
+    """Drop the rows without weight, and choose the aggregate and the donors."""
+    folds, table, options = study.folds, study.table, study.options
+    if len(rows := study.data.rows) < len(study.data.weights):
         folds = [replace(fold, model=fold.model.take(rows)) for fold in folds]
-        table, subjects = table.take(rows), None if subjects is None else subjects[rows]
-    _check_rows_to_judge(folds, remedy)
+        table = table.take(rows)
     all_bagged = all(fold.model.is_average for fold in folds)
     # Behind a link, the model's prediction is no longer the mean of its trees'.
-    by_tree = loss.suits_single_trees and folds[0].link is None
+    by_tree = study.loss.suits_single_trees and folds[0].link is None
     per_tree = options.resolve_aggregate(all_bagged, by_tree) == "tree"
-    study = Study(
-        data,
-        target,
-        splits,
-        table,
-        folds,
-        loss,
-        subjects,
-        per_tree,
-        options,
-        seed,
-        remedy,
-    )
+    study = replace(study, table=table, folds=folds, per_tree=per_tree)
     if options.conditioning == "matched" and _lacks_donors(study):
         folds = [replace(f, rows=replace(f.rows, borrows=True)) for f in folds]
     return replace(study, folds=folds)
 
 
 def _lacks_donors(study: Study) -> bool:
+    """Tell whether the judged rows alone would be too few or too alike as donors."""
     strata, splits = study.strata, study.splits
     per_stratum = (
         len(study.weights) if strata is None else Partition(strata).typical_size
@@ -199,33 +166,3 @@ def _lacks_donors(study: Study) -> bool:
     # What is constant within a group has no other values in a fold of few groups.
     is_grouped = study.data.groups is not None and splits and not is_forward(splits)
     return bool(is_grouped and is_narrow(study.folds, study.table).any())
-
-
-def _units(groups: np.ndarray | None, copies: np.ndarray | None) -> np.ndarray | None:
-    """Copies that were given different groups all count to the lowest of those."""
-    if groups is None or copies is None:
-        return copies if groups is None else groups
-    lowest = np.full(copies.max() + 1, groups.max())
-    np.minimum.at(lowest, copies, groups)
-    return np.unique(lowest[copies], return_inverse=True)[1]
-
-
-def _check_has_bags(estimator: Any, remedy: str) -> None:
-    final = unwrap(estimator)[1]
-    check_keeps_rows(estimator, remedy)
-    check_has_bags(final, is_bagged(final), remedy)
-
-
-def _check_rows_to_judge(folds: list[Fold], remedy: str) -> None:
-    for fold in folds:
-        if fold.rows.held_out is not None:
-            if len(fold.rows.held_out) < 2:
-                raise ValueError(
-                    "A fold of cv holds out fewer than two rows with weight, so there "
-                    "is nothing to exchange. Use fewer, larger folds."
-                )
-        elif not any(len(fold.rows.judged(tree)) > 1 for tree in fold.model.trees):
-            raise OutOfBagError(
-                "No tree has two out-of-bag rows to exchange. Use more rows or a "
-                f"smaller max_samples, or {remedy}."
-            )

@@ -1,6 +1,7 @@
 """What the conditioning may see of a study: all but y."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -25,12 +26,9 @@ _N_TOPICS = 8  # principal components of a text's words, which show what goes wi
 
 
 def make_context(study: Study) -> Context:
-    options, loss, seed = study.options, study.loss, study.seed
+    """Collect what the conditioning may see of a study, which is all but y."""
+    options, seed = study.options, study.seed
     models = [fold.model for fold in study.folds]
-    visible, used = np.zeros((2, len(study.features)), dtype=bool)
-    for model in models:
-        visible[model.visible] = True
-        used |= model.used_features(loss.target, loss.response)
     regressor = options.conditioning_estimator
     can_shift = _can_shift(study.table, models)
     table, source = with_derived_columns(study.table, models[0])
@@ -38,8 +36,8 @@ def make_context(study: Study) -> Context:
         table=table,
         feature_of=study.features.of_column[source],
         can_shift=np.pad(can_shift, (0, len(source) - len(can_shift))),
-        visible=visible,
-        used=used,
+        visible=study.visible,
+        used=study.used,
         threshold=options.association_threshold,
         forced=options.forced_sets(study.features),
         regressor=None if regressor is None else seeded(regressor, seed),
@@ -52,29 +50,31 @@ def make_context(study: Study) -> Context:
 
 
 def is_same(first: Context, second: Context) -> bool:
-    """A loss decides how the model is read, and with that what a sampler is given."""
-    pairs = [
-        (getattr(a, name), getattr(b, name))
-        for a, b, names in [
-            (first, second, ("feature_of", "can_shift", "visible", "used")),
-            (first.table, second.table, ("unordered", "is_float")),
+    """Tell whether two contexts agree, which differing losses may prevent.
+
+    A loss decides how the model is read, and with that what a sampler is given.
+    """
+
+    def arrays(context: Context) -> list[Any]:
+        table, X = context.table, context.table.values
+        cells = [X.data, X.indices, X.indptr] if sparse.issparse(X) else [X]
+        subjects: Any = [] if context.subjects is None else context.subjects
+        masks = context.can_shift, context.visible, context.used, table.is_float
+        return [
+            len(cells),
+            context.feature_of,
+            subjects,
+            table.unordered,
+            *masks,
+            *cells,
         ]
-        for name in names
-    ]
-    a, b = first.table.values, second.table.values
-    if sparse.issparse(a) and sparse.issparse(b):
-        pairs += [(a.data, b.data), (a.indices, b.indices), (a.indptr, b.indptr)]
-    elif sparse.issparse(a) or sparse.issparse(b):
-        return False
-    else:
-        pairs.append((a, b))
-    return np.array_equal(first.subjects, second.subjects) and all(  # type: ignore[arg-type]
-        np.array_equal(*pair, equal_nan=True) for pair in pairs
-    )
+
+    pairs = zip(arrays(first), arrays(second), strict=False)
+    return all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
 
 
 def _can_shift(table: Table, models: list[Model]) -> np.ndarray:
-    """Complete measurements, of which the trees see nothing but a straight line."""
+    """Mask the complete measurements that reach the trees by a straight line."""
     if sparse.issparse(table.values):
         return table.is_float
     some = np.sort(table.values[:: 1 + len(table.values) // 256], axis=0)
@@ -91,10 +91,11 @@ def _can_shift(table: Table, models: list[Model]) -> np.ndarray:
 
 
 def with_derived_columns(table: Table, model: Model) -> tuple[Table, np.ndarray]:
-    """The table with more columns after its own, and the source of every column.
+    """Append columns that show the conditioning an order which the model sees.
 
     A category of many levels gets its sorted order, as for dates in text, and any
-    column gets what the model's steps make of it in another order.
+    column gets what the model's steps make of it in another order. The second result is
+    the user's column behind every column.
     """
     source = np.arange(table.values.shape[1])
     if sparse.issparse(table.values):
@@ -145,7 +146,7 @@ def _outputs(
     X, steps = model.inputs.X, model.inputs.steps
     source = chain_sources(steps, X.shape[1]) if steps else None
     # An order that was learned from y would put y among the conditions.
-    if source is None or supervised_steps(steps) or any(map(has_target_encoder, steps)):
+    if source is None or supervised_steps(steps) or has_target_encoder(steps):
         return []
     is_few = np.bincount(source)[source] <= _MAX_OUTPUTS
     columns = np.flatnonzero(is_wanted[source] & is_few | is_text[source])

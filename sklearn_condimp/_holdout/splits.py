@@ -28,10 +28,9 @@ Splits = Sequence[tuple[np.ndarray, np.ndarray]]
 def make_splits(
     cv: Any, estimator: Any, X: Any, y: Any, groups: Any, seed: int
 ) -> Splits:
-    """The training and held-out rows of each fold. None of them without `cv`."""
+    """Return each fold's training and held-out rows. Without `cv` there are none."""
     if cv is None:
         return []
-    read_labels(groups, X.shape[0], "groups")  # its message is the clearer one
     stratify = is_classifier(estimator) and type_of_target(y).endswith(
         ("binary", "multiclass")
     )
@@ -67,7 +66,7 @@ def make_splits(
 
 
 def _ranks(y: Any) -> np.ndarray:
-    """A column of codes for each output, or for each field of a survival target."""
+    """Return a column of codes for each output, or each field of a survival target."""
     y = np.asarray(y)
     names = y.dtype.names
     columns = [y[name] for name in names] if names else y.reshape(len(y), -1).T
@@ -77,7 +76,7 @@ def _ranks(y: Any) -> np.ndarray:
 def keep_together(
     splits: Splits, copies: np.ndarray | None, has_groups: bool
 ) -> Splits:
-    """The same folds, but none trains on a copy of a row that it holds out."""
+    """Adjust the folds so that none trains on a copy of a row that it holds out."""
     if copies is None or not splits or copies.max() + 1 == len(copies):
         return splits
 
@@ -106,7 +105,10 @@ def keep_together(
 
 
 def _leaders(splits: Splits, copies: np.ndarray) -> np.ndarray:
-    """The copy that each row follows. The first would crowd the early folds."""
+    """Choose at random the copy that each row follows into its fold.
+
+    The first copies would crowd the early folds.
+    """
     # The folds' own order of the rows, which for an int does not rest on the table's.
     order = np.concatenate([*splits[0], np.arange(len(copies))])
     order = order[np.sort(np.unique(order, return_index=True)[1])]
@@ -115,7 +117,7 @@ def _leaders(splits: Splits, copies: np.ndarray) -> np.ndarray:
 
 
 def is_forward(splits: Splits) -> bool:
-    """Whether every fold trains only on rows before those it holds out, to forecast."""
+    """Tell whether every fold trains only on rows before those that it holds out."""
     return bool(splits) and all(
         train.max(initial=-1) < test.min() for train, test in splits
     )

@@ -12,7 +12,7 @@ from .._data.table import Table
 from .._data.target import Target
 from .._inputs.options import Options
 from .._losses import AnyLoss
-from .._models.bags import out_of_bag
+from .._models.bags import HELD_OUT, out_of_bag
 from .._models.model import Model
 from .._models.trees import Link, Tree
 from .._runtime.exceptions import Finding
@@ -39,26 +39,22 @@ class Rows:
     borrows: bool = False  # whether all rows serve as donors, and not only the judged
     copies: np.ndarray | None = None  # out-of-bag only: a label per training row
 
-    @property
-    def has_fixed_pool(self) -> bool:
-        return self.borrows or self.held_out is not None
-
     def judged(self, tree: Tree) -> np.ndarray:
+        """Return the rows on which this tree is judged."""
         if self.held_out is not None:
             return self.held_out
         mask = out_of_bag(tree, len(self.kept), self.copies)
-        return np.flatnonzero(mask if self.kept.all() else mask[self.kept]).astype(
-            np.int32
-        )
+        mask = mask if self.kept.all() else mask[self.kept]
+        return np.flatnonzero(mask).astype(np.int32)
 
     def everyone(self) -> np.ndarray:
-        """The rows that any tree may be judged on."""
+        """Return the rows on which any tree may be judged."""
         if self.held_out is not None:
             return self.held_out
         return np.arange(np.count_nonzero(self.kept), dtype=np.int32)
 
     def pool(self, judged: np.ndarray) -> np.ndarray:
-        """The rows among which values are exchanged."""
+        """Return the rows among which values are exchanged."""
         if not self.borrows:
             return judged
         return np.arange(np.count_nonzero(self.kept), dtype=np.int32)
@@ -66,12 +62,14 @@ class Rows:
 
 @dataclass(frozen=True)
 class Fold:
+    """A fitted model with the rows that judge it."""
+
     model: Model
     rows: Rows
     link: Link | None = None  # from the model's predictions to those that are judged
 
     def coverage(self, n_rows: int) -> np.ndarray:
-        """The number of trees that judge each row (for other models, 0 or 1)."""
+        """Count the trees that judge each row. A model without trees counts as 1."""
         counts = np.zeros(n_rows, dtype=np.int32)
         if self.rows.held_out is not None:
             counts[self.rows.held_out] = max(1, len(self.model.trees))
@@ -80,15 +78,11 @@ class Fold:
                 counts[self.rows.judged(tree)] += 1
         return counts
 
-    def n_judged(self) -> int:
-        """About how many rows one tree, or else the model, is judged on."""
-        if self.rows.held_out is not None:
-            return len(self.rows.held_out)
-        return len(self.rows.judged(self.model.trees[0]))
-
 
 @dataclass(frozen=True)
 class Study:
+    """The fitted models, their held-out rows and the loss, for one set of options."""
+
     # These three are of the rows as they were given.
     data: Dataset
     target: Target
@@ -97,11 +91,10 @@ class Study:
     table: Table
     folds: list[Fold]
     loss: AnyLoss
-    subjects: np.ndarray | None  # the groups, or else the copies of a row
-    per_tree: bool  # the trees' losses are averaged, and not their predictions
     options: Options
     seed: int
-    remedy: str  # what a message advises where out-of-bag rows will not do
+    remedy: str = HELD_OUT  # what a message advises where out-of-bag rows will not do
+    per_tree: bool = False  # the trees' losses are averaged, and not their predictions
     is_training_data: bool = False  # the trees prove it, though it was to be held out
     findings: list[Finding] = field(default_factory=list)  # about the rows
 
@@ -116,6 +109,32 @@ class Study:
     @property
     def strata(self) -> np.ndarray | None:
         return None if self.data.strata is None else self.data.strata[self.data.rows]
+
+    @lazy
+    def subjects(self) -> np.ndarray | None:
+        """Each row's independent unit: its group, or else its set of copies."""
+        groups, copies = self.data.groups, self.data.copies
+        if copies is None or not self.data.has_copies:
+            return None if groups is None else groups[self.data.rows]
+        if groups is None:
+            return copies[self.data.rows]
+        # Copies that were given different groups all count to the lowest of those.
+        lowest = np.full(copies.max() + 1, groups.max())
+        np.minimum.at(lowest, copies, groups)
+        return np.unique(lowest[copies], return_inverse=True)[1][self.data.rows]
+
+    @property
+    def visible(self) -> np.ndarray:
+        """A mask of the features that reach the last step of some fold's model."""
+        reached = np.hstack([fold.model.visible for fold in self.folds])
+        return np.isin(np.arange(len(self.features)), reached)
+
+    @lazy
+    def used(self) -> np.ndarray:
+        """A mask of the features whose exchange can change some prediction."""
+        target, response = self.loss.target, self.loss.response
+        masks = [fold.model.used_features(target, response) for fold in self.folds]
+        return np.logical_or.reduce(masks)
 
     @property
     def is_out_of_bag(self) -> bool:
@@ -137,35 +156,21 @@ class Study:
     @property
     def judged_share(self) -> float:
         """Of the rows: those that judge one tree, or one fold's model."""
-        return float(np.mean([f.n_judged() for f in self.folds])) / len(self.weights)
+        if self.is_out_of_bag:
+            (fold,) = self.folds
+            return len(fold.rows.judged(fold.model.trees[0])) / len(self.weights)
+        sizes = [len(fold.rows.everyone()) for fold in self.folds]
+        return float(np.mean(sizes)) / len(self.weights)
 
 
 def regroup(study: Study, features: Features) -> Study:
-    """The study with `features`, each of which is a union of its own."""
-    new_of_old = features.of_column[[columns[0] for columns in study.features.columns]]
-    folds = [
-        replace(fold, model=_regroup_model(fold.model, features, new_of_old))
-        for fold in study.folds
-    ]
+    """Return the study with `features`, each of which is a union of its own."""
+    folds = [replace(fold, model=fold.model.regroup(features)) for fold in study.folds]
     return replace(study, data=replace(study.data, features=features), folds=folds)
 
 
-def _regroup_model(model: Model, features: Features, new_of_old: np.ndarray) -> Model:
-    inputs, booster = replace(model.inputs, columns=features.columns), model.booster
-    if booster:
-        feature_of = new_of_old[booster.feature_of]
-        booster = replace(booster, inputs=inputs, feature_of=feature_of)
-    return replace(
-        model,
-        inputs=inputs,
-        space=replace(model.space, feature_of=new_of_old[model.space.feature_of]),
-        visible=np.unique(new_of_old[model.visible]),
-        booster=booster,
-    )
-
-
 def is_narrow(folds: list[Fold], table: Table) -> np.ndarray:
-    """Per column, whether it varies little within the folds, by an F test."""
+    """Mask the columns that vary little within the folds, by an F test."""
     moments = []
     for fold in folds:
         values = table.values[fold.rows.held_out].astype(np.float64)

@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.containers import as_rows
-from .._data.dataset import Dataset
+from .._data.containers import Container, as_rows
+from .._data.dataset import Dataset, read_labels, read_weights
 from .._data.features import (
     check_positions,
     column_labels,
@@ -24,31 +24,56 @@ from .options import Options
 
 
 def check_estimator(estimator: Any, scoring: Any, oob: bool) -> Any:
-    """The model as `scoring` is to be given it."""
+    """Check a fitted model, and return it as `scoring` is to be given it."""
     check_scalar(oob, "oob", (bool, np.bool_))
-    if oob or scoring is None:
-        estimator = as_estimator(estimator)
-        check_model(estimator)
-        return estimator
     # A function of the user's expects the user's own object.
-    if is_sklearn_scorer(scoring):
+    if oob or scoring is None or is_sklearn_scorer(scoring):
         estimator = as_estimator(estimator)
-    check_scorable(estimator)
+    if oob or scoring is None or isinstance(estimator, type | str | None):
+        check_model(estimator)
+    # With a scorer and held-out rows, any fitted object will do.
+    elif hasattr(estimator, "__sklearn_tags__"):
+        if is_identity(final := unwrap(estimator)[1]) or task_of(final):
+            check_model(estimator)
+        elif hasattr(final, "fit"):
+            check_is_fitted(final)
     return estimator
 
 
 def check_data(
     estimator: Any, X: Any, y: Any, options: Options, **rows: Any
 ) -> Dataset:
-    """`rows` are the weights and labels that `Dataset.read` takes."""
+    """Check X against a fitted model, and read it as `read_data` does."""
     X = as_rows(X)
-    check_positions(X, options.feature_groups, options.condition_on)
     # A bare Booster does not tell its columns' names, as its wrapper does. One for a
     # task such as ranking has no wrapper.
     with suppress(TypeError):
         estimator = as_estimator(estimator)
-    features = group_columns(input_names(estimator, X), options.feature_groups)
-    return Dataset.read(X, y, features, **rows)
+    return read_data(X, y, _input_names(estimator, X), options, **rows)
+
+
+def read_data(
+    X: Container,
+    y: Any,
+    names: list[str],
+    options: Options,
+    *,
+    sample_weight: Any = None,
+    strata: Any = None,
+    groups: Any = None,
+) -> Dataset:
+    """Group the columns, which have these `names`, and check all that is per row."""
+    check_positions(X, options.feature_groups, options.condition_on)
+    features, n_rows = group_columns(names, options.feature_groups), X.shape[0]
+    weights = read_weights(sample_weight, n_rows)
+    strata = read_labels(strata, n_rows, "strata")
+    groups = read_labels(groups, n_rows, "groups")
+    if (n_weighted := np.count_nonzero(weights)) < 2:
+        raise ValueError(
+            f"An exchange needs two rows, but X has {n_weighted} sample(s) with weight "
+            f"(n_samples = {n_rows}). Pass more rows."
+        )
+    return Dataset(X, y, features, weights, strata, groups)
 
 
 def check_estimator_type(estimator: Any) -> None:
@@ -68,18 +93,14 @@ def check_predicts(final: Any) -> None:
         )
 
 
-def _check_fitted(final: Any) -> None:
-    # A loaded CatBoost model has none of the attributes that scikit-learn looks for.
-    if not (is_instance(final, "catboost", "CatBoost") and final.is_fitted()):
-        check_is_fitted(final)
-
-
 def check_model(estimator: Any) -> None:
     """Refuse all but a fitted classifier or regressor."""
     check_estimator_type(estimator)
     final = unwrap(estimator)[1]
     check_predicts(final)
-    _check_fitted(final)
+    # A loaded CatBoost model has none of the attributes that scikit-learn looks for.
+    if not (is_instance(final, "catboost", "CatBoost") and final.is_fitted()):
+        check_is_fitted(final)
     if not hasattr(final, "predict"):
         raise TypeError(
             f"{type(final).__name__} cannot predict. Pass a model that can; a search "
@@ -87,20 +108,8 @@ def check_model(estimator: Any) -> None:
         )
 
 
-def check_scorable(estimator: Any) -> None:
-    """With a scorer and held-out rows, any fitted object will do."""
-    if isinstance(estimator, type | str | None):
-        check_estimator_type(estimator)
-    if hasattr(estimator, "__sklearn_tags__"):
-        final = unwrap(estimator)[1]
-        if is_identity(final) or task_of(final):
-            check_model(estimator)
-        elif hasattr(final, "fit"):
-            check_is_fitted(final)
-
-
-def input_names(estimator: Any, X: Any) -> list[str]:
-    """The names of X's columns, which must be those that the model was fitted on."""
+def _input_names(estimator: Any, X: Any) -> list[str]:
+    """Return the names of X's columns, which must be those of the model's fit."""
     steps, final = unwrap(estimator)
     # A Pipeline that starts with "passthrough" does not know its own input.
     reader = estimator if hasattr(estimator, "n_features_in_") else [*steps, final][0]
@@ -131,5 +140,5 @@ def input_names(estimator: Any, X: Any) -> list[str]:
 
 
 def _as_text(label: Hashable) -> str:
-    """A label as boosters record it: a number as text, a MultiIndex's levels joined."""
+    """Spell a label as boosters record it, with a MultiIndex's levels joined."""
     return " ".join(map(str, label)) if isinstance(label, tuple) else str(label)

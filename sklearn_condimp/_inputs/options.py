@@ -19,7 +19,7 @@ MAX_FORCED_COLUMNS = 1000  # the index inverts a matrix of this size per feature
 
 
 def check_number(value: Any, name: str, kind: type, **bounds: Any) -> None:
-    """`check_scalar`, which by itself lets True and NaN pass."""
+    """Act as `check_scalar`, but also refuse True and NaN."""
     if isinstance(value, bool):
         raise TypeError(f"{name} must be a number, got {value!r}.")
     check_scalar(value, name, kind, **bounds)
@@ -28,7 +28,7 @@ def check_number(value: Any, name: str, kind: type, **bounds: Any) -> None:
 
 
 def check_share(value: Any, name: str) -> None:
-    """For a level or an error rate."""
+    """Check a level or an error rate, which must lie strictly between 0 and 1."""
     check_number(value, name, Real, min_val=0, max_val=1, include_boundaries="neither")
 
 
@@ -37,7 +37,7 @@ def draw_seed(random_state: int | np.random.RandomState | None) -> int:
 
 
 def name_scorers(scoring: Any) -> dict[Hashable, Any] | None:
-    """Several scorers by name, as scikit-learn takes them, or None for a single one."""
+    """Return several scorers by name, or None if `scoring` is a single one."""
     if not isinstance(scoring, Mapping | list | tuple | set):
         return None
     if not scoring:
@@ -63,7 +63,7 @@ def _check_choice(value: Any, name: str, choices: tuple[str | None, ...]) -> Non
 
 @dataclass(frozen=True)
 class Options:
-    """Checked as far as is possible without the model and the data."""
+    """The user's options, checked as far as is possible without model and data."""
 
     conditioning: str = "matched"
     association_threshold: float | None = None
@@ -82,7 +82,7 @@ class Options:
 
     @classmethod
     def pick(cls, options: Mapping[str, Any]) -> "Options":
-        """From a call's arguments, or an estimator's parameters."""
+        """Take the options from a call's arguments or an estimator's parameters."""
         names = [field.name for field in fields(cls)]
         return cls(**{name: options[name] for name in names if name in options})
 
@@ -183,12 +183,13 @@ class Options:
             )
 
     def unconditional(self) -> "Options":
-        """For plain permutation importance."""
+        """Return the options for plain permutation importance."""
         return replace(
             self, conditioning="none", condition_on=None, conditioning_estimator=None
         )
 
     def resolve_aggregate(self, is_bagged: bool, suits_single_trees: bool) -> str:
+        """Choose "tree" or "forest", and refuse a rule that the model cannot take."""
         if not is_bagged and (
             self.aggregate == "tree" or self.conditioning in PUBLISHED_RULES
         ):
@@ -214,7 +215,7 @@ class Options:
         return "forest"
 
     def forced_sets(self, features: Features) -> dict[int, np.ndarray]:
-        """`condition_on` as positions of features. A column stands for its group."""
+        """Return `condition_on` by position. A column stands for its group."""
         if self.condition_on is None:
             return {}
         if isinstance(self.condition_on, str):

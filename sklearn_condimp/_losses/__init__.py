@@ -20,12 +20,12 @@ from .rankings import Concordance
 from .recognition import TakeRows, attempt, known_loss, response_of, sklearn_name
 from .scale import censored_times, check_scale
 from .scorer import (
+    LabelScore,
     LossFunction,
     ScorerLoss,
     StoredScore,
     UserLoss,
     is_sklearn_scorer,
-    stored_score,
 )
 
 __all__ = [
@@ -42,6 +42,8 @@ __all__ = [
 
 AnyLoss = Loss | ScorerLoss
 
+# With more, the confusion matrix has more cells than resampling makes calls.
+_MAX_CLASSES = 10
 _DEFAULTS: dict[str, type[Loss]] = {
     "regressor": MeanSquaredError,
     "classifier": Misclassification,
@@ -70,7 +72,10 @@ def resolve_loss(
     take_rows: TakeRows | None = None,
     has_segments: bool = False,
 ) -> AnyLoss:
-    """`function` is `loss=`. `take_rows` gives rows of X, once the model is fitted."""
+    """Return the loss for `scoring`, or for the `function` that was given as `loss`.
+
+    `take_rows` gives rows of X, and is None until the model is fitted.
+    """
     if target.task not in _DEFAULTS:
         return ScorerLoss.of(scoring, estimator, target)
     if function is None:
@@ -96,6 +101,7 @@ def resolve_loss(
 def _default(
     estimator: Any, target: Target, weights: np.ndarray, has_segments: bool
 ) -> Loss:
+    """Choose the loss for `scoring=None`."""
     plain = _DEFAULTS[str(target.task)]
     if len(target.classes) != 1:
         return plain(target, weights)
@@ -119,6 +125,7 @@ def _read_scorer(
     weights: np.ndarray,
     take_rows: TakeRows | None,
 ) -> AnyLoss:
+    """Return the most informative loss that the scorer is known to equal."""
     scorer = ScorerLoss.of(scoring, estimator, target)
     if callable(scoring) and (name := sklearn_name(scoring)):
         scorer, scoring = replace(scorer, name=name), name
@@ -129,4 +136,8 @@ def _read_scorer(
     if known := known_loss(scorer, estimator, weights):
         return known
     response = response_of(scorer, estimator, weights, take_rows)
-    return scorer if response is None else stored_score(scorer, weights, response)
+    if response is None:
+        return scorer
+    has_few_cells = len(target.classes) == 1 and target.n_classes <= _MAX_CLASSES
+    kind = LabelScore if response == "predict" and has_few_cells else StoredScore
+    return kind(scorer, weights, response)

@@ -46,20 +46,24 @@ class Loss:
         self.weights = weights  # (n_rows,): `sample_weight`
 
     def per_row(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-        """Each row's loss. Both arrays are (n, n_outputs), or a column per class."""
+        """Return each row's loss, of shape (n_rows,).
+
+        Both arrays have shape (n_rows, n_outputs), with a column per class for a
+        classifier.
+        """
         raise NotImplementedError
 
     def among(
         self, target: Target, predicted: np.ndarray, weights: np.ndarray
     ) -> np.ndarray:
-        """Pseudo-values: the loss of these rows, plus each one's influence on it.
+        """Return the loss of these rows plus each one's influence, as (n_rows,).
 
         Their weighted mean is the loss. If that is separable, they are `per_row`.
         """
         return self.finite(target.values, predicted)
 
     def finite(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-        """`per_row`, or an error where that is undefined."""
+        """Return `per_row`, or raise where that is not finite."""
         with np.errstate(all="ignore"):
             losses = self.per_row(y, predicted)
         if not (is_finite := np.isfinite(losses)).all():
@@ -75,7 +79,7 @@ class Loss:
         return FunctionLoss(self.finite)
 
     def row_weights(self, weights: np.ndarray) -> np.ndarray:
-        """What each row counts for in the score."""
+        """Return what each row counts for in the score."""
         return weights
 
     @cached_property
@@ -87,7 +91,7 @@ class Loss:
     def working_target(
         self, without: np.ndarray, effect: np.ndarray, weights: np.ndarray
     ) -> np.ndarray:
-        """A target for the test, whose squared error acts as this loss does.
+        """Return a target for the test, whose squared error acts as this loss does.
 
         `without` is the prediction without a feature, and `effect` what that adds.
         """
@@ -125,7 +129,12 @@ def gradient_target(
     effect: np.ndarray,
     weights: np.ndarray,
 ) -> np.ndarray:
-    """It is y for a loss without a slope, and 0 in an output that the loss ignores."""
+    """Return the prediction `without` a feature plus the loss's Newton step.
+
+    Arrays have shape (n_rows, n_outputs). `weights` add up to 1, and are 0 for a row
+    that is not judged. The result is y for a loss without a slope, and 0 in an output
+    that the loss ignores.
+    """
     rows, plain, target = np.flatnonzero(weights), y, np.zeros(y.shape)
     y, without, effect, weights = y[rows], without[rows], effect[rows], weights[rows]
     for k, change in enumerate(effect.T):
@@ -159,7 +168,7 @@ def _slope(
     step: float,
     bounds: tuple[float, float],
 ) -> np.ndarray:
-    """By central differences, with that output's prediction put at `at`."""
+    """Differentiate each row's loss in one output at `at`, by central differences."""
     low, high = predicted.copy(), predicted.copy()
     # A loss of positive amounts bends ever faster towards 0.
     steps = np.minimum(step, _STEP * at) if bounds[0] > 0 else step
@@ -171,9 +180,11 @@ def _slope(
 def hazard_target(
     y: np.ndarray, without: np.ndarray, effect: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """The step is the martingale residual of a Cox model on the risk `without`.
+    """Return the risk `without` a feature plus a Cox model's martingale residual.
 
-    Unlike a function of the observed time, it has mean 0 whatever drives censoring.
+    Unlike a function of the observed time, that residual has mean 0 whatever drives
+    censoring. `y` holds the records, and the other arguments are those of
+    `gradient_target`.
     """
     times, start = Times.read(y), without[:, 0]
     risk, slope = _standardize(start, weights), 0.0

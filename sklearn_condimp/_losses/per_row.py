@@ -91,7 +91,7 @@ class GammaDeviance(Loss):
 
 
 def _root_mean_square(errors: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Each output's, with each row's influence on it by the delta method."""
+    """Return pseudo-values of each column's root mean square, by the delta method."""
     root = np.sqrt(np.average(errors**2, 0, weights))
     return root / 2 + errors**2 / (2 * np.where(root > 0, root, 1))
 

@@ -19,7 +19,7 @@ class _Ranking(Loss):
     def auc_loss(
         self, positive: np.ndarray, scores: np.ndarray, weights: np.ndarray
     ) -> np.ndarray:
-        """1 - AUC plus each row's influence on it (DeLong's placement values)."""
+        """Return 1 - AUC plus each row's influence, from DeLong's placements."""
         if positive.all() or not positive.any():
             raise self.undefined()
         levels, level = np.unique(scores, return_inverse=True)
@@ -62,7 +62,7 @@ class OneVsRestAuc(_Ranking):
     def binary_problems(
         self, labels: np.ndarray
     ) -> list[tuple[int, np.ndarray, np.ndarray]]:
-        """Each one's positive class, its rows, and the rows that weigh it."""
+        """Return each problem's positive class, its rows, and those that weigh it."""
         all_rows = np.ones(len(labels), dtype=bool)
         return [(k, all_rows, labels == k) for k in range(self.target.n_classes)]
 
@@ -141,7 +141,7 @@ class Concordance(Loss):
     def among(
         self, target: Target, predicted: np.ndarray, weights: np.ndarray
     ) -> np.ndarray:
-        """Harrell's index. A pair counts for the product of its rows' weights."""
+        """Use Harrell's index, in which a pair counts for its weights' product."""
         event, rank = Times.read(target.y)
         # At the same time, a censored row has outlasted an event.
         keys, risks = 2 * rank + ~event, predicted[:, 0]
@@ -160,7 +160,11 @@ class Concordance(Loss):
 
 
 def _outranked(keys: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Per row, the weight of those with a smaller key: of a lower value, and of any."""
+    """Weigh, for each row, the rows with a smaller key.
+
+    The result has shape (2, n_rows): the weight of those with a lower value, and that
+    of all of them.
+    """
     order = np.argsort(keys, kind="stable")
     keys, values, weights = keys[order].astype(np.int64), values[order], weights[order]
     ascending = np.sort(values)

@@ -51,7 +51,7 @@ _RESPONSES: dict[tuple[str, ...], Response] = {
 
 
 def _parts(scorer: Any) -> tuple[Any, dict[str, Any]]:
-    """The metric and the options that `make_scorer` was given, if they can be seen."""
+    """Return the metric and the options that `make_scorer` was given, if visible."""
     if type(scorer) is not type(metrics.get_scorer("r2")):
         return None, {}
     held = vars(scorer).values()
@@ -65,7 +65,7 @@ def _is_same(scorer: Any, other: Any) -> bool:
 
 
 def sklearn_name(scorer: Any) -> str | None:
-    """The name under which scikit-learn has this very scorer."""
+    """Return the name under which scikit-learn has this very scorer, if any."""
     if _parts(scorer)[0] is None:
         return None
     names = metrics.get_scorer_names()
@@ -73,13 +73,13 @@ def sklearn_name(scorer: Any) -> str | None:
 
 
 def is_sklearn_metric(scorer: Any) -> bool:
-    """Whether it is a scorer of one of the functions in `sklearn.metrics`."""
+    """Tell whether it is a scorer of one of the functions in `sklearn.metrics`."""
     metric = _parts(scorer)[0]
     return getattr(metrics, getattr(metric, "__name__", ""), False) is metric
 
 
 def known_loss(scorer: ScorerLoss, estimator: Any, weights: np.ndarray) -> Loss | None:
-    """The loss behind a metric of scikit-learn's that is no `scoring` of ours."""
+    """Return our loss for a scorer made from a metric of scikit-learn's, if any."""
     if not is_sklearn_metric(scorer.scorer):
         return None
     metric, options = _parts(scorer.scorer)
@@ -119,7 +119,7 @@ def known_loss(scorer: ScorerLoss, estimator: Any, weights: np.ndarray) -> Loss 
 
 
 def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
-    """What a call that runs the user's code returns, or NaN if it fails."""
+    """Call a function that runs the user's code, and return NaN if it fails."""
     try:
         # The rows or predictions are of our making, so the user need not hear of them.
         with ignoring_warnings(), np.errstate(all="ignore"):
@@ -131,7 +131,10 @@ def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
 def response_of(
     scorer: ScorerLoss, estimator: Any, weights: np.ndarray, take_rows: TakeRows | None
 ) -> Response | None:
-    """The predictions that it reads. None if it needs X, the model or the order."""
+    """Find by trial which predictions the scorer reads.
+
+    The result is None if it also needs X, the model or the order of the rows.
+    """
     rows = _trial_rows(scorer.target)
     target, weights = scorer.target.take(rows), weights[rows]
     predicted, y = _valid_predictions(target), target.y
@@ -155,7 +158,7 @@ def response_of(
 
 
 def _trial_rows(target: Target) -> np.ndarray:
-    """Never all rows, so that a scorer that holds an array per row fails on them."""
+    """Choose rows, but never all: a scorer that holds an array per row must fail."""
     order = np.random.default_rng(0).permutation(len(target.values))
     # The first of each class, then any.
     first = target.values[order].argmax(axis=0) if target.classes else order[:0]
@@ -165,7 +168,7 @@ def _trial_rows(target: Target) -> np.ndarray:
 
 
 def _valid_predictions(target: Target) -> np.ndarray:
-    """Positive and without ties, so that any metric is defined on them."""
+    """Make up positive predictions without ties, on which any metric is defined."""
     y = target.values
     noise = np.random.default_rng(0).normal(size=y.shape)
     if not target.classes:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.target import Target, Times
+from .._data.target import Target
 from .._models.objectives import Objective, Scale, may_have_offset, objectives
 from .._models.response import respond
 from .recognition import TakeRows, attempt, is_sklearn_metric
@@ -18,14 +18,14 @@ _MAX_ERRORS, _MAX_BIAS = 4, 0.1
 
 
 def censored_times(estimator: Any, target: Target) -> Target | None:
-    """y as survival times, if the model predicts a hazard from times with a sign."""
+    """Return y as survival times, if the model reads its sign as censoring."""
     scales = {objective.scale for objective in objectives(estimator)}
     if scales != {Scale.HAZARD} or target.y.ndim != 1:
         return None
     signed = target.values[:, 0]
     y = np.empty(len(signed), dtype=[("event", bool), ("time", np.float64)])
     y["event"], y["time"] = signed > 0, np.abs(signed)
-    return Target(y, Times.read(y).residuals(np.ones(len(y)))[:, np.newaxis], [])
+    return Target.of_times(y)
 
 
 def check_scale(
@@ -63,7 +63,7 @@ def _is_off_scale(objective: Objective, target: Target, scoring: Any) -> bool:
 
 
 def _is_least_at_target(objective: Objective, y: np.ndarray) -> bool:
-    """Whether the gradient changes sign at y, as it does without a link."""
+    """Tell whether the gradient changes sign at y, as it does without a link."""
     assert objective.gradient
     step = _STEP * (y.std() or 1)
     below, above = (

@@ -17,12 +17,9 @@ from .loss import Loss
 
 LossFunction = Callable[[Any, Any], ArrayLike]
 
-# With more, the confusion matrix has more cells than resampling makes calls.
-_MAX_CLASSES = 10
-
 
 def is_sklearn_scorer(scoring: object) -> bool:
-    """Whether it is a name, or was made by `make_scorer`."""
+    """Tell whether it is a name, or was made by `make_scorer`."""
     return isinstance(scoring, str | type(get_scorer("r2")))
 
 
@@ -45,14 +42,14 @@ class ScorerLoss:
         methods = tuple(method for method in optional if hasattr(estimator, method))
         if isinstance(scoring, str):
             return cls(scoring, get_scorer(scoring), target, methods)
-        return cls(
-            getattr(scoring, "__name__", repr(scoring)), scoring, target, methods
-        )
+        name = getattr(scoring, "__name__", repr(scoring))
+        return cls(name, scoring, target, methods)
 
     def row_weights(self, weights: np.ndarray) -> np.ndarray:
         return weights
 
     def score(self, estimator: Any, X: Any, y: Any, weights: np.ndarray) -> float:
+        """Call the scorer, with the weights unless they are all 1."""
         # Equal weights, as those of one class may be, still scale a total cost.
         given = weights if (weights != 1).any() else None
         try:
@@ -136,7 +133,7 @@ class _StoredClassifier(ClassifierMixin, _StoredPredictions):
 
     @available_if(lambda self: "decision_function" in self.methods)
     def decision_function(self, X: Any) -> np.ndarray:
-        """It undoes `from_margins`."""
+        """Undo `from_margins`."""
         squashed = 2 * self._read(X, "decision_function") - 1
         if self.target.n_classes == 2:
             squashed = squashed[:, 1::2]
@@ -145,15 +142,16 @@ class _StoredClassifier(ClassifierMixin, _StoredPredictions):
 
 
 class UserLoss(Loss):
+    """The function that was given as `loss`."""
+
     def __init__(
         self, target: Target, weights: np.ndarray, function: LossFunction
     ) -> None:
         super().__init__(target, weights)
         self.function = function
         # As scikit-learn names the score that is minus a loss.
-        self.name = "neg_" + getattr(function, "__name__", "loss").replace(
-            "<lambda>", "loss"
-        )
+        name = getattr(function, "__name__", "loss").replace("<lambda>", "loss")
+        self.name = f"neg_{name}"
         self.response = "probabilities" if target.classes else "predict"
         self.is_separable = not target.is_survival  # the kernel holds no records
 
@@ -225,7 +223,7 @@ class LabelScore(StoredScore):
     def among(
         self, target: Target, predicted: np.ndarray, weights: np.ndarray
     ) -> np.ndarray:
-        """A jackknife that adds a row, as dropping one might lose a class."""
+        """Use a jackknife that adds a row, as dropping one might lose a class."""
         loss, all_rows = self.value(target, predicted, weights), np.arange(len(weights))
         cells = target.values.argmax(axis=1) * target.n_classes + predicted.argmax(1)
         influence = np.zeros(len(weights))
@@ -236,15 +234,6 @@ class LabelScore(StoredScore):
             more = self.value(target.take(rows), predicted[rows], weights[rows])
             influence[in_cell] = (more - loss) * (1 + weights.sum() / weights[typical])
         return loss + influence - np.average(influence, weights=weights)
-
-
-def stored_score(
-    scorer: ScorerLoss, weights: np.ndarray, response: Response
-) -> StoredScore:
-    target = scorer.target
-    has_few_cells = len(target.classes) == 1 and target.n_classes <= _MAX_CLASSES
-    kind = LabelScore if response == "predict" and has_few_cells else StoredScore
-    return kind(scorer, weights, response)
 
 
 class ScaledLoss(StoredScore):

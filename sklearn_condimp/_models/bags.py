@@ -31,7 +31,7 @@ class OutOfBagError(ValueError):
 
 
 def out_of_bag(tree: Tree, n_rows: int, copies: np.ndarray | None) -> np.ndarray:
-    """A mask of the rows of which the tree saw no copy."""
+    """Mask the rows of which the tree saw no copy."""
     assert tree.bag is not None
     bag, mask = tree.bag.astype(np.intp), np.ones(n_rows, dtype=bool)
     mask[bag if copies is None else copies[bag]] = False
@@ -114,7 +114,7 @@ def check_training_data(
 def are_training_rows(
     final: Any, model: Model, target: Target, weights: np.ndarray
 ) -> bool:
-    """Whether scikit-learn's trees plainly were grown on these rows, in this order."""
+    """Tell whether the trees plainly were grown on these rows, in this order."""
     n_rows, n_splits = len(weights), 0
     try:
         trees = attach_bags(final, model.trees) if is_bagged(final) else model.trees
@@ -158,7 +158,7 @@ def _not_training_rows(evidence: str) -> ValueError:
 
 
 def _not_reproduced(steps: list[Any], remedy: str) -> ValueError:
-    """Behind a step, the trees cannot tell other rows from another encoding of them."""
+    """Explain a failed replay, which behind a step may be due to the encoding."""
     evidence = "in-bag rows do not reach the leaves they were fitted to"
     if not steps:
         return _not_training_rows(evidence)
@@ -172,7 +172,7 @@ def _not_reproduced(steps: list[Any], remedy: str) -> ValueError:
 
 
 def _is_uneven(draws: np.ndarray, n_trees: int, with_replacement: bool) -> bool:
-    """Whether the draws per row vary more than they do when all rows are alike."""
+    """Tell whether the draws per row vary more than if all rows were alike."""
     mean = draws.mean()
     variance = mean if with_replacement else mean * (1 - mean / n_trees)
     spread = np.sqrt((2 + 1 / max(mean, 1e-9)) / len(draws))
@@ -180,13 +180,14 @@ def _is_uneven(draws: np.ndarray, n_trees: int, with_replacement: bool) -> bool:
 
 
 def may_be_misplaced(values: np.ndarray) -> bool:
-    """Whether a fit on these values may disagree with its own `predict`."""
+    """Tell whether a fit on these values may disagree with its own `predict`."""
     if not _MISPLACES_ROWS or sparse.issparse(values):
         return False
     return bool(np.isnan(values).any())
 
 
 def _slack(nodes: Any) -> np.ndarray:
+    """Bound the number of rows by which each node may differ from the fit's."""
     slack = _MISPLACED_PER_SPLIT * (nodes.compute_node_depths() - 1.0)
     # The same fault can leave a threshold of NaN, below which any row may stray.
     lost = np.flatnonzero(np.isnan(nodes.threshold))
@@ -197,7 +198,11 @@ def _slack(nodes: Any) -> np.ndarray:
 
 
 class Replay:
-    """The distinct in-bag `rows` of a tree, each drawn `counts` times, by leaf."""
+    """A tree's own bag, sent down it again to compare with what the fit left.
+
+    `rows` are the distinct in-bag rows, each drawn `counts` times and ending in
+    `leaves`.
+    """
 
     def __init__(
         self,
@@ -221,6 +226,7 @@ class Replay:
         )
 
     def fits_rows(self) -> bool:
+        """Tell whether each node gets at least as many rows as it did in the fit."""
         expected = self.nodes.n_node_samples
         # Bagging may hand a tree its bag as repeated rows instead of as weights.
         repeated = expected[0] == self.counts.sum()
@@ -232,7 +238,7 @@ class Replay:
     def fits_target(
         self, target: Target, values: np.ndarray, weights: np.ndarray
     ) -> bool:
-        """Whether the nodes' `values` come from `target`, as far as can be told."""
+        """Tell whether the nodes' `values` come from `target`, as far as is known."""
         if target.is_survival:
             return self._fits_risks(Times.read(target.y), values[:, 0], weights)
         y, grown = target.values[self.rows], self.tree.estimator
@@ -255,7 +261,7 @@ class Replay:
         return self._is_in_range(y, values, tolerance)
 
     def _fits_risks(self, times: Times, risks: np.ndarray, weights: np.ndarray) -> bool:
-        """A leaf's risk is its Nelson-Aalen estimate, summed over the event times."""
+        """Compare each leaf's risk with the sum of its Nelson-Aalen estimate."""
         event, rank = times.event[self.rows], times.rank[self.rows]
         event_times = np.unique(times.rank[times.event])
         n_later = len(event_times) - np.searchsorted(event_times, rank)
@@ -289,6 +295,7 @@ class Replay:
         tolerance: np.ndarray,
         is_clipped: bool,
     ) -> bool:
+        """Compare the nodes' means, or the root's absolute error, with those of y."""
         total = weighed.sum()
         if self.tree.estimator.criterion == "absolute_error":
             deviation = weighed @ np.abs(y - values[0]).mean(axis=1) / total
@@ -301,7 +308,7 @@ class Replay:
         return bool((np.abs(errors) <= allowed)[: 1 if is_clipped else None].all())
 
     def _class_counts(self, values: np.ndarray) -> np.ndarray | None:
-        """Each node's draws of each class, if the fit's weights went by class alone."""
+        """Recover each node's draws per class, if weights went by class alone."""
         mass = values * self.nodes.weighted_n_node_samples[:, None]
         draws = self._sums(self.counts)[:, 0]
         shares = mass / np.where(mass[0] > 0, mass[0], 1)
@@ -319,7 +326,7 @@ class Replay:
     def _is_in_range(
         self, y: np.ndarray, values: np.ndarray, tolerance: np.ndarray
     ) -> bool:
-        """Whatever the weights, a leaf's value lies between its rows' targets."""
+        """Tell whether leaves lie between their rows' y, as any weights imply."""
         leaves = self.leaves
         above, below = np.zeros((2, *values.shape), dtype=bool)
         for reached, side in ((above, 1), (below, -1)):

@@ -11,13 +11,13 @@ from sklearn.utils.parallel import delayed
 
 from .._core.boosted import BoostedWalk
 from .._core.records import BY_SET, BinnedTrees, Nodes
-from .._data.containers import Container, take_rows
+from .._data.containers import Container, exchange_together, take_rows
 from .._data.table import Table
 from .._data.target import Target
 from .._runtime.parallel import in_order
 from .inputs import Inputs, Space, checked_rows
 from .response import Response, class_lists, from_margins, from_shares, respond
-from .trees import Link, Term, TreeEnsemble, UnreadableError
+from .trees import Boosting, Term, TreeEnsemble, UnreadableError
 
 _CHUNK_ROWS = 4096  # a task: it repays setting up the kernel, and lets Ctrl-C be heard
 _MAX_SPARSE_CELLS = 2**26  # bins are dense, and these take 256 MB
@@ -42,7 +42,7 @@ class Binning:
     absent: np.ndarray  # beside `columns`: what a sparse matrix leaves out
 
     def apply(self, numbers: Container, positions: np.ndarray) -> np.ndarray:
-        """The bins of `columns[positions]`: int32 (len(positions), n_rows)."""
+        """Bin `columns[positions]`, as int32 of shape (len(positions), n_rows)."""
         bins = np.empty((len(positions), numbers.shape[0]), dtype=np.int32)
         if is_sparse := sparse.issparse(numbers):
             numbers = numbers.tocsc()
@@ -60,25 +60,54 @@ class Binning:
 
 @dataclass(frozen=True)
 class Booster:
-    """Arrays over columns have an entry for each of `binning.columns`."""
+    """A booster with one table, which it predicts after exchanges by our own walk.
+
+    Arrays over columns have an entry for each of `binning.columns`.
+    """
 
     estimator: Any  # the whole model, with its steps
     inputs: Inputs
     encode: Callable[[Container], Container]
+    boosting: Boosting  # without its terms, which `trees` replaces
     trees: BinnedTrees
     binning: Binning
-    offset: np.ndarray
-    link: Link
-    dtype: type[np.floating]
     source: np.ndarray  # the user's column that each is computed from
     feature_of: np.ndarray
     bins: np.ndarray  # int32 (n_columns, n_rows)
+
+    @classmethod
+    def of(
+        cls,
+        estimator: Any,
+        ensemble: TreeEnsemble,
+        inputs: Inputs,
+        source: np.ndarray,
+        of_column: np.ndarray,
+    ) -> "Booster":
+        """Bin the trees and the table, whose last step's columns come from `source`."""
+        assert ensemble.boosting is not None
+        terms, offset, *_, absent = ensemble.boosting
+        trees, binning = bin_trees(terms, len(source), len(offset), absent)
+        if len(trees.column) > _MAX_NODES_PER_COLUMN * len(terms) * len(inputs.columns):
+            raise UnreadableError("For trees this large, predict is faster.")
+        numbers = ensemble.encode(inputs.transformed())
+        if numbers.shape != (inputs.X.shape[0], len(source)):
+            raise UnreadableError("The steps give another table than was traced.")
+        if sparse.issparse(numbers) and (
+            numbers.shape[0] * len(binning.columns) > _MAX_SPARSE_CELLS
+            or numbers.tocoo().tocsr().nnz < numbers.nnz  # a cell is stored twice
+        ):
+            raise UnreadableError("The sparse table cannot be binned.")
+        model = estimator, inputs, ensemble.encode, ensemble.boosting._replace(terms=[])
+        used = source[binning.columns]
+        bins = binning.apply(numbers, np.arange(len(used)))
+        return cls(*model, trees, binning, used, of_column[used], bins)
 
     def take(self, rows: np.ndarray) -> "Booster":
         return replace(self, inputs=self.inputs.take(rows), bins=self.bins[:, rows])
 
     def space(self) -> Space:
-        """The bins as a table, so that a grid cuts where the trees do."""
+        """Return the bins as a table, so that a grid cuts where the trees do."""
         sizes = np.array([len(edges) for edges in self.binning.edges])
         values = np.ascontiguousarray(self.bins.T, dtype=np.float32)
         values[values > sizes] = np.nan
@@ -98,16 +127,20 @@ class Booster:
         response: Response,
         n_jobs: int | None = None,
     ) -> np.ndarray:
-        """What `respond` gives for `rows`: unchanged, and after each exchange."""
+        """Predict `rows` as `respond` does, unchanged and after each exchange.
+
+        The result has shape (1 + len(exchanges), len(rows), n_outputs).
+        """
         raw = self.raw(rows, exchanges, fitted, n_jobs)
         flat = raw.reshape(-1, raw.shape[2])
         if response == "ranks" and hasattr(self.estimator, "decision_function"):
-            values = from_shares(self.estimator, from_margins(flat), target)
-        elif target.classes:
-            shares = self.link(flat.astype(self.dtype))
-            values = from_shares(self.estimator, shares, target)
+            output = from_margins(flat)
         else:
-            values = target.encode(self.link(flat.astype(self.dtype)))
+            output = self.boosting.link(flat.astype(self.boosting.dtype))
+        if target.classes:
+            values = from_shares(self.estimator, output, target)
+        else:
+            values = target.encode(output)
         values = values.reshape(*raw.shape[:2], -1)
         if response != "predict" or not target.classes:
             return values
@@ -124,7 +157,7 @@ class Booster:
     def rounding(self) -> float:
         """A bound, short of bad luck, on the relative error of the model's own sum."""
         steps = 8 * np.sqrt(len(self.trees.outputs))
-        return max(float(steps * np.finfo(self.dtype).eps), 1e-11)
+        return max(float(steps * np.finfo(self.boosting.dtype).eps), 1e-11)
 
     def raw(
         self,
@@ -133,7 +166,7 @@ class Booster:
         fitted: dict[int, np.ndarray],
         n_jobs: int | None = None,
     ) -> np.ndarray:
-        """The sums before the link: (1 + len(exchanges), len(rows), n_outputs)."""
+        """Sum the trees for `predictions`, in its shape but before the link."""
         old = self.bins[:, rows]
         new, slot_of = old.copy(), np.full(len(old), -1, dtype=np.int32)
         for slot, (feature, donors) in enumerate(exchanges):
@@ -146,10 +179,11 @@ class Booster:
             # alone, so one table serves all exchanges.
             features = set(self.feature_of[shifted].tolist())
             together = [each for each in exchanges if each[0] in features]
-            X = self.inputs.exchange_together(rows, together, fitted)
+            replacements = [self.inputs.replacement(each, fitted) for each in together]
+            X = exchange_together(self.inputs.X, rows, replacements)
             numbers = self.encode(self.inputs.transform(X))
             new[shifted] = self.binning.apply(numbers, shifted)
-        shape = 1 + len(exchanges), len(self.offset)
+        shape = 1 + len(exchanges), len(self.boosting.offset)
         chunks = [slice(i, i + _CHUNK_ROWS) for i in range(0, len(rows), _CHUNK_ROWS)]
         calls = (
             delayed(_walk)(self.trees, slot_of, old[:, at], new[:, at], shape)
@@ -157,7 +191,7 @@ class Booster:
         )
         sums = np.concatenate(list(in_order(calls, n_jobs)), axis=2)
         sums[1:] += sums[0]
-        return sums.transpose(0, 2, 1) + self.offset
+        return sums.transpose(0, 2, 1) + self.boosting.offset
 
 
 def _walk(
@@ -172,67 +206,8 @@ def _walk(
     return sums
 
 
-def read_booster(
-    estimator: Any,
-    ensemble: TreeEnsemble,
-    inputs: Inputs,
-    source: np.ndarray,
-    of_column: np.ndarray,
-    target: Target,
-    responses: list[Response],
-) -> Booster | None:
-    """None unless the walk is seen to give the model's own `responses`."""
-    try:
-        booster = bin_booster(estimator, ensemble, inputs, source, of_column)
-        return booster if _matches_model(booster, target, responses) else None
-    except Exception:  # if the fault is the input's, `predict` will name it
-        return None
-
-
-def bin_booster(
-    estimator: Any,
-    ensemble: TreeEnsemble,
-    inputs: Inputs,
-    source: np.ndarray,
-    of_column: np.ndarray,
-) -> Booster:
-    """`source` has the user's column behind each of the last step's."""
-    assert ensemble.boosting is not None
-    terms, offset, link, dtype, absent = ensemble.boosting
-    trees, binning = bin_trees(terms, len(source), len(offset), absent)
-    if len(trees.column) > _MAX_NODES_PER_COLUMN * len(terms) * len(inputs.columns):
-        raise UnreadableError("For trees this large, predict is faster.")
-    numbers = ensemble.encode(inputs.transformed())
-    if numbers.shape != (inputs.X.shape[0], len(source)):
-        raise UnreadableError("The steps give another table than they were traced to.")
-    n_cells = numbers.shape[0] * len(binning.columns)
-    if sparse.issparse(numbers) and (
-        n_cells > _MAX_SPARSE_CELLS or _has_repeated_cells(numbers)
-    ):
-        raise UnreadableError("The sparse table cannot be binned.")
-    used = source[binning.columns]
-    return Booster(
-        estimator,
-        inputs,
-        ensemble.encode,
-        trees,
-        binning,
-        offset,
-        link,
-        dtype,
-        used,
-        of_column[used],
-        binning.apply(numbers, np.arange(len(used))),
-    )
-
-
-def _has_repeated_cells(X: sparse.csr_array) -> bool:
-    summed = X.copy()
-    summed.sum_duplicates()
-    return bool(summed.nnz < X.nnz)
-
-
-def _matches_model(booster: Booster, target: Target, responses: list[Response]) -> bool:
+def matches_model(booster: Booster, target: Target, wanted: Response | None) -> bool:
+    """Tell whether the walk gives the model's own predictions, also after exchanges."""
     estimator, inputs = booster.estimator, booster.inputs
     if len(target.classes) > 1:
         return False
@@ -259,7 +234,7 @@ def _matches_model(booster: Booster, target: Target, responses: list[Response]) 
     )
     exchanges = [(k, rng.permutation(n_rows)) for k in groups]
     rows = checked_rows(estimator, n_rows, _CHECKED_ROWS)
-    for response in dict.fromkeys([first, *responses]):
+    for response in dict.fromkeys([first, wanted or first]):
         ours = grouped.predictions(rows, exchanges, {}, target, response)
         X = grouped.inputs.exchange(rows, [None, *exchanges], {})
         theirs = respond(estimator, X, target, response)
@@ -344,7 +319,7 @@ def bin_trees(
 def _set_cuts(
     trees: list[Nodes], roots: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The splits on sets; and each node and threshold at which a set starts or ends."""
+    """Return the splits on sets, and each node and cut where a set starts or ends."""
     by_set, nodes, codes = ([np.arange(0)] for _ in range(3))
     for tree, root in zip(trees, roots, strict=False):
         if tree.categories is None:
@@ -366,7 +341,7 @@ def _set_cuts(
 def _rank_cuts(
     columns: np.ndarray, cuts: np.ndarray, n_columns: int
 ) -> tuple[list[np.ndarray], np.ndarray]:
-    """Each column's distinct cuts, and the first bin above each of `cuts`."""
+    """Return each column's distinct cuts, and the first bin above each of `cuts`."""
     edges, bins = [], np.empty(len(cuts), dtype=np.intp)
     ends = np.bincount(columns, minlength=n_columns).cumsum()
     for at in np.split(np.argsort(columns), ends[:-1]):

@@ -1,7 +1,7 @@
 """What kind of estimator a model is, and the estimators that are nested in it."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +38,41 @@ def is_search(estimator: Any) -> bool:
     )
 
 
+def is_estimator(value: Any) -> bool:
+    return hasattr(value, "get_params") and not isinstance(value, type)
+
+
+def is_refittable(value: Any) -> bool:
+    """Tell whether a clone has its own copy of it, which a FrozenEstimator denies."""
+    return is_estimator(value) and not isinstance(value, FrozenEstimator)
+
+
+def walk(
+    value: Any, enters: Callable[[Any], bool] = is_refittable, *, fitted: bool = False
+) -> Iterator[Any]:
+    """Yield `value` and all that it holds, depth first and without the collections.
+
+    It goes into each estimator that it `enters`: through its parameters, or if `fitted`
+    through all of its attributes. Unlike `get_params`, it thus reaches the models in
+    a search's grid and their splitters.
+    """
+    pending, entered = [value], {}
+    while pending:
+        if isinstance(value := pending.pop(), Mapping | list | tuple):
+            pending += [*(value.values() if isinstance(value, Mapping) else value)][
+                ::-1
+            ]
+        elif id(value) not in entered:
+            yield value
+            if enters(value):
+                entered[id(value)] = value  # kept alive, so that its id stays its own
+                pending.append(
+                    getattr(value, "__dict__", {})
+                    if fitted
+                    else value.get_params(deep=False)
+                )
+
+
 class Layer(NamedTuple):
     """A wrapper or the predictor, with its fit's keyword prefix and the steps ahead."""
 
@@ -47,7 +82,7 @@ class Layer(NamedTuple):
 
 
 def layers(estimator: Any, *, fitted: bool) -> Iterator[Layer]:
-    """Each Pipeline and search from the outside in, and last the predictor.
+    """Yield each Pipeline and search from the outside in, and last the predictor.
 
     A `fitted` search leads to its best model, and any other to its template. Only a
     `fitted` FrozenEstimator is entered, since a fit stops at it.
@@ -71,20 +106,20 @@ def layers(estimator: Any, *, fitted: bool) -> Iterator[Layer]:
 
 
 def unwrap(estimator: Any) -> tuple[list[Any], Any]:
-    """The preprocessing steps of a fitted model, and the predictor they lead to."""
+    """Return a fitted model's preprocessing steps, and the predictor behind them."""
     *_, last = layers(estimator, fitted=True)
     # A resampler acts during the fit alone.
     return [step for step in last.steps if hasattr(step, "transform")], last.model
 
 
 def unwrap_template(estimator: Any) -> tuple[list[Any], Any]:
-    """The steps, resamplers too, and the predictor that a clone would fit."""
+    """Return the steps, resamplers too, and the predictor that a clone would fit."""
     *_, last = layers(estimator, fitted=False)
     return last.steps, last.model
 
 
 def resamplers(estimator: Any) -> list[str]:
-    """The class names of the steps that change the rows in a fit, done or to come."""
+    """Name the classes of the steps that change the rows in a fit, done or to come."""
     *_, last = layers(estimator, fitted=True)
     steps = last.steps + unwrap_template(last.model)[0]
     return [type(step).__name__ for step in steps if hasattr(step, "fit_resample")]
@@ -100,12 +135,12 @@ def check_keeps_rows(estimator: Any, remedy: str) -> None:
 
 
 def is_instance(model: object, library: str, name: str) -> bool:
-    """`isinstance` without an import: a library's model has loaded it already."""
+    """Act as `isinstance` without an import: a library's model has loaded it."""
     return isinstance(model, getattr(sys.modules.get(library), name, ()))
 
 
 def task_of(model: object) -> str | None:
-    """None for any other object, such as an outlier detector or a ranker."""
+    """Name the kind of predictor. An outlier detector or a ranker gets None."""
     if not hasattr(model, "__sklearn_tags__"):
         return None
     final = unwrap_template(unwrap(model)[1])[1]  # fitted or not
@@ -121,25 +156,25 @@ def is_survival_forest(model: object) -> bool:
     return any(is_instance(model, "sksurv.ensemble", name) for name in names)
 
 
-def _is_forest(model: object) -> bool:
+def is_forest(model: object) -> bool:
     return isinstance(model, _FORESTS) or is_survival_forest(model)
 
 
 def is_plain_forest(model: Any) -> bool:
-    """Whether it is scikit-learn's own forest, with no method replaced."""
+    """Tell whether it is scikit-learn's own forest, with no method replaced."""
     return type(model) in _FORESTS and not any(map(callable, vars(model).values()))
 
 
 def is_bagged(model: Any) -> bool:
-    """Whether the model's class is a plain average of trees, each on its own rows."""
-    return _is_forest(model) or any(
+    """Tell whether its class is a plain average of trees, each on its own rows."""
+    return is_forest(model) or any(
         isinstance(model, bagging) and isinstance(model.estimator_, tree)
         for bagging, tree in zip(_BAGGING, _TREES, strict=True)
     )
 
 
 def transforms_target(model: object) -> bool:
-    """A subclass may predict anything."""
+    """Tell whether it predicts by TransformedTargetRegressor's own method."""
     return getattr(type(model), "predict", None) is TransformedTargetRegressor.predict
 
 
@@ -148,7 +183,7 @@ def library_of(model: Any) -> str:
 
 
 def members(model: Any) -> list[tuple[Any, np.ndarray | slice]]:
-    """Each one that reads the model's input, with the columns that it is given."""
+    """Return the fitted models inside a meta-estimator, each with its columns."""
     if library_of(model) not in ("sklearn", "sklearn_condimp"):
         return []  # its own code may hand them anything
     held, everything = vars(model), slice(None)
@@ -166,13 +201,13 @@ def members(model: Any) -> list[tuple[Any, np.ndarray | slice]]:
 
 
 def search_grids(search: Any) -> dict[str, list[Mapping[str, Any]]]:
-    """A search's candidates, by the parameter that holds them, as a list of grids."""
+    """Return a search's lists of grids, by the parameter that holds them."""
     found = {name: getattr(search, name) for name in _GRIDS if hasattr(search, name)}
     return {n: [g] if isinstance(g, Mapping) else list(g) for n, g in found.items()}
 
 
 def is_settled(estimator: Any, parameters: tuple[str, ...]) -> bool:
-    """Whether no search can replace a step or change any of these `parameters`."""
+    """Tell whether no search can replace a step or change these `parameters`."""
     for search in filter(is_search, (m.model for m in layers(estimator, fitted=False))):
         grids = [grid for some in search_grids(search).values() for grid in some]
         current = search.estimator.get_params()
@@ -193,23 +228,12 @@ def _is_step(value: Any, candidates: Any) -> bool:
 
 
 def seeded(estimator: Any, seed: int) -> Any:
-    """A clone in which every `random_state` that was None is `seed`."""
+    """Return a clone in which every `random_state` that was None is `seed`."""
     copy = clone(estimator)
-    _seed(copy, seed)
+    for part in walk(copy):
+        if is_estimator(part):
+            if part.get_params(deep=False).get("random_state", 0) is None:
+                part.set_params(random_state=seed)
+        elif hasattr(part, "split") and getattr(part, "random_state", 0) is None:
+            part.random_state = seed
     return copy
-
-
-def _seed(value: Any, seed: int) -> None:
-    # `get_params` alone would miss splitters, and the models in a search's grid.
-    if isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            _seed(item, seed)
-    elif isinstance(value, FrozenEstimator | type):
-        return  # a clone shares these with the user's model
-    elif hasattr(value, "get_params"):
-        parameters = value.get_params(deep=False)
-        if parameters.get("random_state", 0) is None:
-            value.set_params(random_state=seed)
-        _seed(parameters, seed)
-    elif hasattr(value, "split") and getattr(value, "random_state", 0) is None:
-        value.random_state = seed

@@ -8,13 +8,7 @@ import numpy as np
 
 from .._core.records import Shifts
 from .._core.splits import Cutpoints
-from .._data.containers import (
-    Container,
-    Replacement,
-    exchange_together,
-    stack_exchanges,
-    take_rows,
-)
+from .._data.containers import Container, Replacement, stack_exchanges, take_rows
 from .._data.table import Table, quantiles
 from .estimators import layers
 from .trees import Tree
@@ -41,23 +35,14 @@ class Inputs:
         exchanges: list[tuple[int, np.ndarray] | None],
         fitted: dict[int, np.ndarray],
     ) -> Container:
-        """One copy of `rows` per (feature, donors), or unchanged for None."""
-        replacements = [self._replacement(each, fitted) for each in exchanges]
+        """Stack one copy of `rows` per (feature, donors), or unchanged for None."""
+        replacements = [self.replacement(each, fitted) for each in exchanges]
         return stack_exchanges(self.X, rows, replacements)
 
-    def exchange_together(
-        self,
-        rows: np.ndarray,
-        exchanges: list[tuple[int, np.ndarray]],
-        fitted: dict[int, np.ndarray],
-    ) -> Container:
-        """One copy of `rows` of a dense table, with all of the exchanges."""
-        replacements = [self._replacement(each, fitted) for each in exchanges]
-        return exchange_together(self.X, rows, replacements)
-
-    def _replacement(
+    def replacement(
         self, exchange: tuple[int, np.ndarray] | None, fitted: dict[int, np.ndarray]
     ) -> Replacement:
+        """Express an exchange in columns, with shifts for those that are `fitted`."""
         columns = [] if exchange is None else self.columns[exchange[0]]
         donors = np.arange(self.X.shape[0]) if exchange is None else exchange[1]
         shifts = {j: fitted[j] - fitted[j][donors] for j in columns if j in fitted}
@@ -69,7 +54,7 @@ class Inputs:
         return X
 
     def transformed(self) -> Container:
-        """The last step's input for all rows. Without steps, it is X itself."""
+        """Return the last step's input for all rows. Without steps, that is X."""
         if not self.steps:
             return self.X
         # A step with copy=False would write into the caller's table.
@@ -77,7 +62,7 @@ class Inputs:
 
 
 def checked_rows(estimator: Any, n_rows: int, size: int) -> np.ndarray:
-    """The rows on which a walk is compared with the model: `size`, evenly spaced.
+    """Choose `size` evenly spaced rows on which to compare a walk with the model.
 
     A class of the user's own may have a rule for any row, so there they are all.
     """
@@ -89,9 +74,10 @@ def checked_rows(estimator: Any, n_rows: int, size: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Space:
-    """The last step's input if that `is_traced` to the user's columns.
+    """The columns in which trees are walked and grids are cut.
 
-    Otherwise it is those columns, or a booster's bins, which come with their `cuts`.
+    They are the last step's input, if that `is_traced` to the user's columns. Otherwise
+    they are the user's columns, or a booster's bins, which come with their `cuts`.
     """
 
     table: Table
@@ -123,7 +109,7 @@ class Space:
         return np.repeat(columns, list(map(len, codes))), np.concatenate(codes)
 
     def cutpoints(self, trees: list[Tree]) -> Cutpoints:
-        """The trees' cutpoints, or quantiles where there are none."""
+        """Return the trees' cutpoints, or quantiles where there are none."""
         if self.cuts is not None:
             return Cutpoints(*self.cuts, len(self.feature_of))
         if not self.is_traced:
@@ -154,14 +140,14 @@ class Space:
 
 
 def cutpoints_at(cuts: np.ndarray) -> Cutpoints:
-    """`cuts` is (n_cuts, n_columns), and NaN is none."""
+    """Make cutpoints from an array of shape (n_cuts, n_columns), where NaN is none."""
     n_columns = cuts.shape[1]
     columns = np.where(np.isnan(cuts), -2, np.arange(n_columns)).astype(np.intp)
     return Cutpoints(columns.ravel(), cuts.astype(np.float64).ravel(), n_columns)
 
 
 def affine_slopes(outputs: Table, inputs: Table, source: np.ndarray) -> np.ndarray:
-    """Each output column's slope on its source, or NaN if it is no line in that."""
+    """Return each output column's slope on its source, or NaN if it is no line."""
     slopes = np.full(len(source), np.nan)
     columns = np.flatnonzero(inputs.is_float[source] & outputs.is_float)
     if len(columns):

@@ -1,5 +1,6 @@
 """A fitted model together with one table, and the fastest exact way to predict."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from .._data.features import Features
 from .._data.table import Table, cast, kernel_layout, quantiles
 from .._data.target import Target
 from .adapters import read_ensemble
-from .booster import Booster, read_booster
+from .booster import Booster, matches_model
 from .estimators import is_bagged, is_plain_forest, unwrap
 from .inputs import Inputs, Space, affine_slopes, checked_rows
 from .pipeline import chain_sources, missing_codes, reached_inputs
@@ -33,15 +34,17 @@ _ARITHMETIC_ERROR = 1e-14  # of a number's size: 0.1 + 0.2 is meant to equal 0.3
 
 @dataclass(frozen=True)
 class Model:
+    """A fitted model with one table, and the fastest exact way to predict that."""
+
     estimator: Any
     inputs: Inputs
     space: Space
     trees: list[Tree]
-    is_average: bool  # its prediction was seen to be the mean of the trees' values
-    is_walkable: bool  # the kernel's walk of `space` reaches the trees' own leaves
     visible: np.ndarray  # the features that reach the last step
-    blurred: np.ndarray  # the features whose values the trees cannot tell apart
+    blurred: np.ndarray  # the user's columns whose values the trees cannot tell apart
     booster: Booster | None = None  # its sum of trees was seen to be its prediction
+    is_average: bool = False  # its prediction was seen to be the mean of its trees'
+    is_walkable: bool = False  # the kernel's walk of `space` reaches the trees' leaves
 
     def take(self, rows: np.ndarray) -> "Model":
         booster = self.booster.take(rows) if self.booster else None
@@ -49,8 +52,23 @@ class Model:
         space = self.space.take(rows)
         return replace(self, inputs=inputs, space=space, booster=booster)
 
+    def regroup(self, features: Features) -> "Model":
+        """Return the model with `features`, each of which is a union of its own."""
+        inputs, booster = replace(self.inputs, columns=features.columns), self.booster
+        of_column = features.of_column
+        if booster:
+            feature_of = of_column[booster.source]
+            booster = replace(booster, inputs=inputs, feature_of=feature_of)
+        space = replace(self.space, feature_of=of_column[self.space.source])
+        visible = np.unique(
+            of_column[[self.inputs.columns[k][0] for k in self.visible]]
+        )
+        return replace(
+            self, inputs=inputs, space=space, visible=visible, booster=booster
+        )
+
     def route(self, tree: Tree, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rows, in any order, and the leaf of each."""
+        """Return the rows, in any order, and the leaf that each reaches."""
         if not self.is_walkable:
             return rows, tree.apply(
                 self.inputs.transform(take_rows(self.inputs.X, rows))
@@ -60,7 +78,7 @@ class Model:
         return Walk(X, tree.nodes, one_feature, 1, rows).routes
 
     def used_features(self, target: Target, response: Response | None) -> np.ndarray:
-        """A mask of the features whose exchange can change a prediction."""
+        """Mask the features whose exchange can change a prediction."""
         visible, split = np.zeros((2, len(self.inputs.columns)), dtype=bool)
         visible[self.visible] = True
         if self.booster:
@@ -89,7 +107,7 @@ class Model:
 
 
 def _responses(estimator: Any, response: Response | None) -> list[Response]:
-    """What a loss may read. None stands for a scorer, which may call anything."""
+    """List what a loss may read. None stands for a scorer, which may call anything."""
     everything: list[Response] = ["predict", "probabilities", "ranks"]
     return [response] if response else [r for r in everything if offers(estimator, r)]
 
@@ -102,7 +120,10 @@ def read_model(
     target: Target,
     response: Response | None,
 ) -> tuple[Model, Table]:
-    """The model, and X as a `Table` (`table`, if that is given)."""
+    """Read a fitted model, and X as a `Table` unless `table` is given.
+
+    Any shortcut through the trees is first checked against the model's own `response`.
+    """
     steps, final = unwrap(estimator)
     inputs = Inputs(X, steps, features.columns)
     ensemble = None if target.is_opaque else read_ensemble(final)
@@ -112,14 +133,13 @@ def read_model(
         source = None
     booster, is_encoded, blurred = None, False, np.arange(0)
     if ensemble and ensemble.boosting and source is not None:
-        responses = [response] if response else []  # a scorer calls the model itself
-        booster = read_booster(
-            estimator, ensemble, inputs, source, features.of_column, target, responses
-        )
+        with suppress(Exception):  # if the fault is the input's, `predict` will name it
+            binned = Booster.of(estimator, ensemble, inputs, source, features.of_column)
+            booster = binned if matches_model(binned, target, response) else None
     if ensemble and trees and source is not None:
         last = inputs.transformed()
         seen, is_encoded = _as_the_trees_see_it(ensemble, last)
-        blurred = features.of_column[source[blurred_columns(last, seen)]]
+        blurred = source[_blurred_columns(last, seen)]
         slopes = np.ones(X.shape[1])
         if steps:
             table = table or _encode(estimator, X)
@@ -133,9 +153,7 @@ def read_model(
         space = booster.space() if booster else space
         source = reached_inputs(steps, X.shape[1])
     visible = np.unique(features.of_column[source])
-    model = Model(
-        estimator, inputs, space, trees, False, False, visible, blurred, booster
-    )
+    model = Model(estimator, inputs, space, trees, visible, blurred, booster)
     if is_bagged(final):
         for walks in [True, False] if is_encoded else [False]:
             candidate = replace(model, is_average=True, is_walkable=walks)
@@ -154,7 +172,7 @@ def _encode(estimator: Any, X: Container) -> Table:
 
 
 def _as_the_trees_see_it(ensemble: TreeEnsemble, X: Container) -> tuple[Table, bool]:
-    """X as the trees compare it, and whether its categories have the trees' codes."""
+    """Return X as the trees compare it, and whether categories have their codes."""
     categorical = np.unique(np.concatenate([t.categorical for t in ensemble.trees]))
     if not len(categorical):
         return Table.of_numbers(kernel_layout(ensemble.encode(X))), True
@@ -167,7 +185,7 @@ def _as_the_trees_see_it(ensemble: TreeEnsemble, X: Container) -> tuple[Table, b
 
 
 def _is_average(model: Model, target: Target, response: Response | None) -> bool:
-    """Whether the model's own predictions on some rows are the mean of its trees'."""
+    """Tell whether the model's predictions of some rows are its trees' mean."""
     rows = checked_rows(model.estimator, model.inputs.X.shape[0], _CHECKED_ROWS)
     trees, estimator = model.trees, model.estimator
     # scikit-learn documents that mean, so only our walk needs a check.
@@ -209,7 +227,7 @@ def _is_average(model: Model, target: Target, response: Response | None) -> bool
     return True
 
 
-def blurred_columns(X: Container, seen: Table) -> np.ndarray:
+def _blurred_columns(X: Container, seen: Table) -> np.ndarray:
     """Return the positions of the columns of X that `seen`, the trees' view, blurs."""
     if sparse.issparse(X):
         return np.arange(0)
@@ -226,7 +244,7 @@ def blurred_columns(X: Container, seen: Table) -> np.ndarray:
 
 
 def _is_blurred(values: np.ndarray) -> bool:
-    """Whether the runs of `values` that no split can part hide much of them."""
+    """Tell whether the runs of `values` that no split can part hide much of them."""
     if not len(values):
         return False
     values = np.sort(values.astype(np.float64))

@@ -39,7 +39,7 @@ _CATBOOST_ON_SCALE = (
 
 
 def objectives(estimator: Any) -> list[Objective]:
-    """Those of the boosters whose predictions the model hands on, or averages."""
+    """Return the objectives of the boosters whose predictions the model hands on."""
     final = unwrap(estimator)[1]
     if hasattr(final, "final_estimator_"):
         return objectives(final.final_estimator_)
@@ -61,7 +61,7 @@ def gives_probabilities(estimator: Any) -> bool:
 
 
 def predicts_quantile(estimator: Any) -> bool:
-    """Whether its class or loss says so, or it has a custom loss, which may be one."""
+    """Tell whether its class or loss says so. Any custom loss may be a quantile's."""
     final, found = unwrap(estimator)[1], objectives(estimator)
     names = type(final).__name__, getattr(final, "loss", ""), *(o.name for o in found)
     return (
@@ -72,7 +72,7 @@ def predicts_quantile(estimator: Any) -> bool:
 
 
 def may_have_offset(estimator: Any) -> bool:
-    """Whether its trees start elsewhere than at the mean of y, though told to."""
+    """Tell whether its trees do not start at the mean of y, though told to."""
     final = unwrap(estimator)[1]
     if any(objective.gradient for objective in objectives(final)):
         return False  # its best constant need not be the mean

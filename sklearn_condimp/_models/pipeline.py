@@ -1,7 +1,8 @@
 """Trace the user's columns, and their codes for a gap, through a model's steps."""
 
-from collections import UserList, defaultdict
+from collections import UserList
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,15 +16,10 @@ from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import get_tags
 
-from .._data.columns import is_missing
-from .._data.containers import Container
+from .._data.containers import Container, is_missing
 from .._data.table import ABSENT, MissingCodes
 from .adapters import lightgbm, xgboost
-from .estimators import (
-    is_identity,
-    members,
-    unwrap,
-)
+from .estimators import is_estimator, is_identity, members, unwrap, walk
 from .restore import RestoreColumns
 
 # Matched by exact type: a subclass may do anything in `transform`.
@@ -37,89 +33,119 @@ _ONE_TO_ONE = (
     preprocessing.RobustScaler,
     preprocessing.StandardScaler,
 )
+# The rows of `Origins.columns`.
+_SOURCE, _VALUES, _ZEROS = range(3)
 
 
-def chain_sources(steps: list[Any], n_inputs: int) -> np.ndarray | None:
-    """The input column behind each output, or None if a step mixes columns."""
-    sources = np.arange(n_inputs)
+class Origins(NamedTuple):
+    """What the columns between two steps have kept of the user's columns.
+
+    `columns` has shape (3, n_columns). Its rows hold the user's column from which each
+    is computed alone, the one whose values it has intact, and the one whose zeros it
+    has. -1 stands for none. Behind an unknown step even the width is lost.
+    """
+
+    columns: np.ndarray
+    absent: object = None  # the code for the cells that a sparse table leaves out
+
+    @classmethod
+    def of(cls, n_columns: int, absent: object = None) -> "Origins":
+        return cls(np.tile(np.arange(n_columns), (3, 1)), absent)
+
+    def take(self, columns: Any) -> "Origins":
+        return self._replace(columns=self.columns[:, columns])
+
+    def widened(self, reader: Any) -> "Origins":
+        """Append columns of no origin, up to the number that `reader` expects."""
+        n_more = getattr(reader, "n_features_in_", 0) - self.columns.shape[1]
+        more = np.full((3, max(n_more, 0)), -1)
+        return self._replace(columns=np.hstack([self.columns, more]))
+
+
+def _trace(
+    steps: list[Any], origins: Origins
+) -> tuple[Origins, list[tuple[Any, Origins]]]:
+    """Return the origins of the output, and each step with those of its input."""
+    visits: list[tuple[Any, Origins]] = []
+    for step in _in_series(steps):
+        if (origins.columns < 0).all():
+            return origins.take(slice(0)), visits
+        visits.append((step, origins := origins.widened(step)))
+        if not (branches := _in_parallel(step)):
+            origins = _through_step(step, origins)
+            continue
+        parts = []
+        for branch, columns, width in branches:
+            output, inner = _trace([branch], given := origins.take(columns))
+            part, visits = output.columns, visits + inner
+            if width and part.shape[1] != width:
+                part = np.full((3, width), -1)
+            if width and given.columns.shape[1] == 1:
+                part[_SOURCE] = given.columns[_SOURCE]  # whatever the branch does
+            parts.append(part)
+        origins = _side_by_side(step, parts, origins.absent)
+    return origins, visits
+
+
+def _in_series(steps: list[Any]) -> Iterator[Any]:
+    """Yield the steps, with those of a Pipeline or FrozenEstimator in its place."""
     for step in steps:
-        local = step_sources(step, len(sources))
-        if local is None:
-            return None
-        sources = sources[local]
-    return sources
-
-
-def reached_inputs(steps: list[Any], n_inputs: int) -> np.ndarray:
-    """The input columns that no step drops, even where a step mixes the others."""
-    sources = np.arange(n_inputs)
-    for step in steps:
-        local = step_sources(step, len(sources))
-        if local is None:
-            return np.unique(sources[_inputs_read(step, len(sources))])
-        sources = sources[local]
-    return np.unique(sources)
-
-
-def one_hot_inputs(steps: list[Any], n_inputs: int) -> dict[int, np.ndarray]:
-    """Return the categories of each input column that reaches a OneHotEncoder."""
-    sources = np.arange(n_inputs)
-    found: dict = {}
-    for step in steps:
-        step = step.estimator if isinstance(step, FrozenEstimator) else step
-        local = {}
-        if isinstance(step, preprocessing.OneHotEncoder):
-            local = dict(enumerate(step.categories_))
+        if isinstance(step, FrozenEstimator):
+            yield from _in_series([step.estimator])
         elif isinstance(step, Pipeline):
-            local = one_hot_inputs([inner for _, inner in step.steps], len(sources))
-        elif isinstance(step, ColumnTransformer):
-            for branch, selection in _live_branches(step):
-                columns = selected_columns(step, selection)
-                inner = one_hot_inputs([branch], len(columns))
-                local |= {columns[k]: levels for k, levels in inner.items()}
-        found |= {int(sources[k]): levels for k, levels in local.items()}
-        if (outputs := step_sources(step, len(sources))) is None:
-            break
-        sources = sources[outputs]
-    return found
+            yield from _in_series([inner for _, inner in step.steps])
+        else:
+            yield step
 
 
-def _inputs_read(step: Any, n_inputs: int) -> np.ndarray:
-    if isinstance(step, FrozenEstimator):
-        return _inputs_read(step.estimator, n_inputs)
-    if isinstance(step, Pipeline):
-        return reached_inputs([inner for _, inner in step.steps], n_inputs)
-    if type(step) is not ColumnTransformer:
-        return np.arange(n_inputs)
-    return np.concatenate(
-        [selected_columns(step, selection) for _, selection in _live_branches(step)]
-    )
-
-
-def _live_branches(transformer: ColumnTransformer) -> list[tuple[Any, Any]]:
-    """The fitted step and the columns of each branch that has an output."""
-    outputs = transformer.output_indices_
+def _in_parallel(step: Any) -> list[tuple[Any, Any, int | None]]:
+    """Return each branch that has an output, with its columns and any known width."""
+    if isinstance(step, FeatureUnion):
+        branches = [inner for _, inner in step.transformer_list if inner != "drop"]
+        return [(inner, slice(None), None) for inner in branches]
+    if not isinstance(step, ColumnTransformer):
+        return []
     return [
-        (step, selection)
-        for name, step, selection in transformer.transformers_
-        if outputs[name].stop > outputs[name].start
+        (inner, _selected_columns(step, selection), at.stop - at.start)
+        for name, inner, selection in step.transformers_
+        if (at := step.output_indices_[name]).stop > at.start
     ]
 
 
-def step_sources(step: Any, n_inputs: int) -> np.ndarray | None:
+def _side_by_side(step: Any, parts: list[np.ndarray], absent: object) -> Origins:
+    """Join the origins of the outputs of a step's branches."""
+    # Behind a branch of unknown width, no position is known.
+    known = list(takewhile(np.size, parts))
+    columns = np.hstack([parts[0][:, :0], *known])
+    is_plain = type(step) in (ColumnTransformer, FeatureUnion)
+    if not is_plain or len(known) < len(parts) or (columns[_SOURCE] < 0).any():
+        columns[_SOURCE] = -1
+    if isinstance(step, ColumnTransformer):
+        # A sparse output leaves out the zeros of a dense table.
+        absent = (absent or 0) if step.sparse_output_ else None
+    return Origins(columns, absent)
+
+
+def _through_step(step: Any, origins: Origins) -> Origins:
+    """Return the origins of the output of a step without branches."""
+    n_inputs = origins.columns.shape[1]
+    sources = _step_sources(step, n_inputs)
+    if sources is None or (sources >= n_inputs).any():
+        return origins.take(slice(0))
+    outputs = origins.take(sources)  # a copy
+    if isinstance(step, RestoreColumns):
+        outputs.columns[_VALUES:, ~step.places(n_inputs)] = -1
+    elif not _keeps_values(step):
+        outputs.columns[_VALUES : _ZEROS if _keeps_zeros(step) else None] = -1
+    return outputs
+
+
+def _step_sources(step: Any, n_inputs: int) -> np.ndarray | None:
+    """Return the input behind each output of a plain step, or None if unknown."""
     inputs = np.arange(n_inputs)
     kind = type(step)
     if is_identity(step) or kind in _ONE_TO_ONE:
         return inputs
-    if kind is FrozenEstimator:
-        return step_sources(step.estimator, n_inputs)
-    if isinstance(step, Pipeline):
-        return chain_sources([inner for _, inner in step.steps], n_inputs)
-    if kind is ColumnTransformer:
-        return _join([_branch_sources(step, *branch) for branch in step.transformers_])
-    if kind is FeatureUnion:
-        branches = [inner for _, inner in step.transformer_list if inner != "drop"]
-        return _join([step_sources(inner, n_inputs) for inner in branches])
     if kind is RestoreColumns:
         # No exchange alters a constant, so it may count as part of any column.
         return np.maximum(np.cumsum(step.places(n_inputs)) - 1, 0)
@@ -146,11 +172,6 @@ def step_sources(step: Any, n_inputs: int) -> np.ndarray | None:
     return None
 
 
-def _join(parts: list[np.ndarray | None]) -> np.ndarray | None:
-    known = [part for part in parts if part is not None]
-    return np.concatenate(known) if len(known) == len(parts) else None
-
-
 def _one_hot_widths(encoder: Any) -> np.ndarray:
     widths = np.array([len(categories) for categories in encoder.categories_])
     for j, infrequent in enumerate(getattr(encoder, "infrequent_categories_", [])):
@@ -161,22 +182,8 @@ def _one_hot_widths(encoder: Any) -> np.ndarray:
     return widths
 
 
-def _branch_sources(
-    transformer: ColumnTransformer, name: str, step: Any, selection: Any
-) -> np.ndarray | None:
-    outputs = transformer.output_indices_[name]
-    width = outputs.stop - outputs.start
-    if width == 0:
-        return np.arange(0)
-    columns = selected_columns(transformer, selection)
-    if len(columns) == 1:
-        return np.repeat(columns, width)  # whatever the step does, as with text
-    local = step_sources(step, len(columns))
-    return None if local is None else columns[local]
-
-
-def selected_columns(transformer: ColumnTransformer, selection: Any) -> np.ndarray:
-    """The positions that one of a fitted ColumnTransformer's branches takes."""
+def _selected_columns(transformer: ColumnTransformer, selection: Any) -> np.ndarray:
+    """Return the positions that a branch of a fitted ColumnTransformer takes."""
     positions = np.arange(transformer.n_features_in_)
     names = getattr(transformer, "feature_names_in_", [])
     position_of = {name: j for j, name in enumerate(names)}
@@ -194,131 +201,6 @@ def selected_columns(transformer: ColumnTransformer, selection: Any) -> np.ndarr
     return positions[[position_of.get(key, key) for key in keys.tolist()]]
 
 
-def has_target_encoder(step: Any) -> bool:
-    if isinstance(step, FrozenEstimator):
-        return has_target_encoder(step.estimator)  # its `get_params` is not deep
-    parts = step.get_params().values() if isinstance(step, BaseEstimator) else []
-    return isinstance(step, preprocessing.TargetEncoder) or any(
-        map(has_target_encoder, parts)
-    )
-
-
-def supervised_steps(steps: list[Any]) -> set[str]:
-    """The class names of the fitted steps, at any depth, that y is known to shape."""
-    return {type(step).__name__ for step in _innermost(steps) if _is_supervised(step)}
-
-
-def _innermost(steps: list[Any]) -> Iterator[BaseEstimator]:
-    for step in steps:
-        if isinstance(step, FrozenEstimator):
-            yield from _innermost([step.estimator])
-        elif isinstance(step, Pipeline):
-            yield from _innermost([inner for _, inner in step.steps])
-        elif isinstance(step, FeatureUnion):
-            yield from _innermost([inner for _, inner in step.transformer_list])
-        elif isinstance(step, ColumnTransformer):
-            yield from _innermost([inner for inner, _ in _live_branches(step)])
-        elif isinstance(step, BaseEstimator):
-            yield step
-
-
-def _is_supervised(step: BaseEstimator) -> bool:
-    if isinstance(step, SelectorMixin):
-        return not (isinstance(step, VarianceThreshold) or step.get_support().all())
-    return is_regressor(step) or get_tags(step).target_tags.required
-
-
-def missing_codes(estimator: Any, X: Container) -> MissingCodes:
-    columns = np.arange(X.shape[1])
-    found: MissingCodes = defaultdict(lambda: np.zeros(len(columns), dtype=bool))
-    absent = ABSENT if sparse.issparse(X) else None
-    _visit_model(estimator, _Origins(np.array([columns, columns]), absent), found)
-    return dict(found)
-
-
-class _Origins(NamedTuple):
-    """What a step's input has kept of the user's table."""
-
-    # (2, n_columns): the user's column whose values are intact in each, and the one
-    # whose zeros are. -1 stands for none.
-    columns: np.ndarray
-    absent: object  # the user's cells that it leaves out; None if it is dense
-
-    def take(self, columns: Any) -> "_Origins":
-        return self._replace(columns=self.columns[:, columns])
-
-    def widened(self, reader: Any) -> "_Origins":
-        """With made-up columns after them, as in a chain or behind an unknown step."""
-        n_more = getattr(reader, "n_features_in_", 0) - self.columns.shape[1]
-        more = np.full((2, max(n_more, 0)), -1)
-        return self._replace(columns=np.hstack([self.columns, more]))
-
-    def note(self, code: object, found: MissingCodes) -> None:
-        if not is_missing(code):
-            columns = self.columns[int(code is ABSENT or code == 0)]
-            found[code][columns[columns >= 0]] = True
-
-
-def _visit_model(model: Any, origins: _Origins, found: MissingCodes) -> None:
-    steps, final = unwrap(model)
-    for step in steps:
-        origins = _visit_step(step, origins, found)
-    if xgboost.is_xgboost(final):
-        origins.note(getattr(final, "missing", None), found)
-        origins.note(origins.absent, found)
-    elif lightgbm.takes_zero_as_missing(final):
-        origins.note(0, found)
-    for member, columns in members(final):
-        _visit_model(member, origins.widened(final).take(columns), found)
-
-
-def _visit_step(step: Any, origins: _Origins, found: MissingCodes) -> _Origins:
-    """The origins of its output."""
-    if (origins.columns < 0).all():
-        return origins.take(slice(0))
-    if isinstance(step, FrozenEstimator):
-        return _visit_step(step.estimator, origins, found)
-    if isinstance(step, Pipeline):
-        for _, inner in step.steps:
-            origins = _visit_step(inner, origins, found)
-        return origins
-    origins = origins.widened(step)
-    if isinstance(step, ColumnTransformer | FeatureUnion):
-        return _visit_branches(step, origins, found)
-    # Other libraries use this name for options, such as "raise".
-    if any(base.__module__.startswith("sklearn.impute") for base in type(step).__mro__):
-        origins.note(step.missing_values, found)
-    if isinstance(step, RestoreColumns):
-        places = step.places(origins.columns.shape[1])
-        restored = np.full((2, len(places)), -1)
-        restored[:, places] = origins.columns
-        return origins._replace(columns=restored)
-    sources = step_sources(step, origins.columns.shape[1])
-    if sources is None or (sources >= origins.columns.shape[1]).any():
-        return origins.take(slice(0))
-    outputs = origins.take(sources)  # a copy
-    if not _keeps_values(step):
-        outputs.columns[: 1 if _keeps_zeros(step) else 2] = -1
-    return outputs
-
-
-def _visit_branches(step: Any, origins: _Origins, found: MissingCodes) -> _Origins:
-    if isinstance(step, FeatureUnion):
-        branches = [inner for _, inner in step.transformer_list if inner != "drop"]
-        parts = [_visit_step(inner, origins, found).columns for inner in branches]
-        # Behind a branch of unknown width, no position is known.
-        n_known = next((k for k, part in enumerate(parts) if not part.size), len(parts))
-        return origins._replace(columns=np.hstack([parts[0][:, :0], *parts[:n_known]]))
-    columns = np.full((2, max(at.stop for at in step.output_indices_.values())), -1)
-    for name, inner, selection in step.transformers_:
-        if (outputs := columns[:, step.output_indices_[name]]).size:
-            inputs = origins.take(selected_columns(step, selection))
-            traced = _visit_step(inner, inputs, found).columns
-            outputs[:] = traced if traced.shape == outputs.shape else -1
-    # A sparse output leaves out the zeros of a dense table.
-    return _Origins(columns, (origins.absent or 0) if step.sparse_output_ else None)
-
-
 def _keeps_values(step: Any) -> bool:
     if type(step) is preprocessing.FunctionTransformer:
         return step.func is None
@@ -330,3 +212,83 @@ def _keeps_zeros(step: Any) -> bool:
         return step.func in (np.log1p, np.sqrt, np.cbrt, np.arcsinh)
     centres = getattr(step, "with_mean", getattr(step, "with_centering", True))
     return type(step) is preprocessing.MaxAbsScaler or not centres
+
+
+def chain_sources(steps: list[Any], n_inputs: int) -> np.ndarray | None:
+    """Return the input column behind each output, or None if a step mixes columns."""
+    sources = _trace(steps, Origins.of(n_inputs))[0].columns[_SOURCE]
+    return sources if len(sources) and sources.min() >= 0 else None
+
+
+def reached_inputs(steps: list[Any], n_inputs: int) -> np.ndarray:
+    """Return the input columns that no step drops before one mixes the others."""
+    sources = np.arange(n_inputs)
+    for step in _in_series(steps):
+        if (local := chain_sources([step], len(sources))) is None:
+            if type(step) is ColumnTransformer:
+                sources = sources[np.hstack([at for _, at, _ in _in_parallel(step)])]
+            break
+        sources = sources[local]
+    return np.unique(sources)
+
+
+def one_hot_inputs(steps: list[Any], n_inputs: int) -> dict[int, np.ndarray]:
+    """Return the categories of each input column that reaches a OneHotEncoder."""
+    return {
+        int(j): levels
+        for step, given in _trace(steps, Origins.of(n_inputs))[1]
+        if isinstance(step, preprocessing.OneHotEncoder)
+        for j, levels in zip(given.columns[_SOURCE], step.categories_, strict=True)
+        if j >= 0
+    }
+
+
+def missing_codes(estimator: Any, X: Container) -> MissingCodes:
+    """Find the values that the model takes for missing in each column, besides NaN."""
+    found: MissingCodes = {}
+    origins = Origins.of(X.shape[1], ABSENT if sparse.issparse(X) else None)
+    for code, given in _codes_read(estimator, origins):
+        columns = given.columns[_ZEROS if code is ABSENT or code == 0 else _VALUES]
+        found[code] = found.get(code, False) | np.isin(np.arange(X.shape[1]), columns)
+    return found
+
+
+def _codes_read(model: Any, origins: Origins) -> Iterator[tuple[Any, Origins]]:
+    """Yield each part's code for a gap, with the origins of that part's input."""
+    steps, final = unwrap(model)
+    origins, visits = _trace(steps, origins)
+    # Other libraries use the name `missing_values` for options, such as "raise".
+    codes = [
+        (step.missing_values, given)
+        for step, given in visits
+        if any(k.__module__.startswith("sklearn.impute") for k in type(step).__mro__)
+    ]
+    if xgboost.is_xgboost(final):
+        codes += [(getattr(final, "missing", None), origins), (origins.absent, origins)]
+    elif lightgbm.takes_zero_as_missing(final):
+        codes.append((0, origins))
+    yield from (pair for pair in codes if not is_missing(pair[0]))
+    for member, columns in members(final):
+        yield from _codes_read(member, origins.widened(final).take(columns))
+
+
+def has_target_encoder(steps: list[Any]) -> bool:
+    parts = walk(steps, is_estimator)
+    return any(isinstance(part, preprocessing.TargetEncoder) for part in parts)
+
+
+def supervised_steps(steps: list[Any]) -> set[str]:
+    """Return the class names of the steps, at any depth, that y is known to shape."""
+    names = set()
+    for step in _in_series(steps):
+        if branches := _in_parallel(step):
+            names |= supervised_steps([branch for branch, *_ in branches])
+        elif isinstance(step, BaseEstimator) and _is_supervised(step):
+            names.add(type(step).__name__)
+    return names
+
+
+def _is_supervised(step: BaseEstimator) -> bool:
+    if isinstance(step, SelectorMixin):
+        return not (isinstance(step, VarianceThreshold) or step.get_support().all())
+    return is_regressor(step) or get_tags(step).target_tags.required

@@ -17,7 +17,6 @@ from .._data.columns import factorize
 from .._data.containers import Container
 from .._data.target import (
     Target,
-    Times,
     as_finite,
     binary_outputs,
     check_length,
@@ -33,7 +32,7 @@ Response = Literal["predict", "probabilities", "ranks", "risks"]
 
 
 def class_lists(model: Any) -> list[np.ndarray]:
-    """The classes of each output, or nothing for a regressor."""
+    """Return the classes of each output, or nothing for a regressor."""
     if task_of(model) != "classifier":
         return []
     final, classes = unwrap(model)[1], model.classes_
@@ -51,7 +50,7 @@ def class_lists(model: Any) -> list[np.ndarray]:
 
 
 def _may_be_multilabel(columns: np.ndarray, classes: list[np.ndarray]) -> bool:
-    """Whether y has a column of 0 and 1 for each class, and those are 0, 1, 2, ...
+    """Tell whether y has a column of 0 and 1 for each of the classes 0, 1, 2, ...
 
     RidgeClassifier and XGBoost show no other sign of a multilabel fit. A multiclass
     model that passes for one is refused when it predicts a single column.
@@ -65,13 +64,14 @@ def _may_be_multilabel(columns: np.ndarray, classes: list[np.ndarray]) -> bool:
 
 
 def read_target(y: Any, n_rows: int, model: Any) -> Target:
+    """Read y for the task, the outputs and the classes of a fitted `model`."""
     if (task := task_of(model)) is None:
         if y is not None:
             check_length(y := np.asarray(y), n_rows, "y")
         return Target(y, np.zeros((n_rows, 1)), [], is_opaque=True)
     if task == "survival model":
         check_length(y := np.asarray(y), n_rows, "y")
-        return Target(y, Times.read(y).residuals(np.ones(n_rows))[:, np.newaxis], [])
+        return Target.of_times(y)
     if sparse.issparse(y) and is_classifier(model):
         y = y.toarray()  # an indicator of labels
     if y is None or sparse.issparse(y):
@@ -109,7 +109,10 @@ def offers(estimator: Any, response: Response) -> bool:
 def respond(
     estimator: Any, X: Container, target: Target, response: Response
 ) -> np.ndarray:
-    """Probabilities keep the model's dtype, on which scikit-learn's clipping rests."""
+    """Predict X in the form of `target.values`, of shape (n_rows, n_outputs).
+
+    Probabilities keep the model's dtype, on which scikit-learn's clipping rests.
+    """
     if response == "predict":
         return target.encode(estimator.predict(X))
     if response == "risks":
@@ -122,7 +125,7 @@ def respond(
 
 
 def _risk_sign(estimator: Any) -> int:
-    """Some survival models predict a time. Only their own `score` tells in public."""
+    """Return -1 if a survival model predicts a time. Only its `score` tells that."""
     if task_of(estimator) != "survival model":
         return 1
     # The innermost model, as a search or a wrapper scores by another measure.
@@ -139,7 +142,7 @@ def _risk_sign(estimator: Any) -> int:
 
 
 def from_margins(margins: np.ndarray) -> np.ndarray:
-    """A column per class that ranks the rows as its margins do."""
+    """Map margins into (0, 1), with a column per class that keeps their order."""
     margins = np.asarray(margins, np.float64).reshape(len(margins), -1)
     # Unlike the logistic function, this does not round large margins into ties.
     squashed = margins / (1 + np.abs(margins))
@@ -149,7 +152,7 @@ def from_margins(margins: np.ndarray) -> np.ndarray:
 
 
 def from_shares(estimator: Any, shares: Any, target: Target) -> np.ndarray:
-    """What `predict_proba` gave, in the target's columns."""
+    """Put the output of `predict_proba` into the target's columns."""
     if isinstance(shares, list):
         shares = np.hstack(shares)
     shares = np.asarray(shares.toarray() if sparse.issparse(shares) else shares)
@@ -165,7 +168,10 @@ def from_shares(estimator: Any, shares: Any, target: Target) -> np.ndarray:
 def unwrap_transformed(
     estimator: Any, target: Target
 ) -> tuple[Any, Target, Link | None]:
-    """The model inside with its own target, or else the two as they are."""
+    """Return the model in a TransformedTargetRegressor, its target and the link.
+
+    Any other model comes back as it is, with no link.
+    """
     steps, final = unwrap(estimator)
     if not transforms_target(final):
         return estimator, target, None

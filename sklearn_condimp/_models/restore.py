@@ -15,13 +15,13 @@ from .._data.containers import (
     Replacement,
     Series,
     as_rows,
+    exchange_together,
     get_column,
     has_float_dtype,
     is_arrow,
     is_frame,
     is_pandas,
     is_polars,
-    stack_exchanges,
     take_columns,
     take_rows,
 )
@@ -62,7 +62,7 @@ class RestoreColumns(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         return self
 
     def places(self, n_columns: int) -> np.ndarray:
-        """`kept`, for an input that may be narrower or wider at its end.
+        """Return `kept` for an input that may be narrower or wider at its end.
 
         Only a pickle of 0.2.0 needs that. It may hold this step behind an encoder,
         whose width depends on the levels that it met.
@@ -71,11 +71,11 @@ class RestoreColumns(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         return places[~places | (np.cumsum(places) <= n_columns)]
 
     def fit_transform(self, X: Any, y: Any = None) -> Container:
-        """X with constants, or else shuffled values, among its columns."""
+        """Return X with constants, or else shuffled values, among its columns."""
         return self.fit(X)._restore(as_rows(X), self.sample)
 
     def transform(self, X: Any) -> Container:
-        """X with the constants among its columns."""
+        """Return X with the constants among its columns."""
         return self._restore(as_rows(X), None)
 
     def _restore(self, X: Container, sample: Container | None) -> Container:
@@ -101,13 +101,18 @@ class RestoreColumns(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         if not (is_frame(row) and type(X) is type(row)):
             X = X.toarray() if sparse.issparse(X) else np.asarray(X)
             return np.hstack([X, np.asarray(constants)])[:, order]
+        labels = _labels(row, len(places))
         if is_pandas(X):
-            constants.index = X.index
+            import pandas as pd
+
+            both = pd.concat([X, constants.set_axis(X.index)], axis=1)
+            return both.iloc[:, order].set_axis(labels, axis=1)
         series = _series(X) + _series(constants)
-        return _frame(row, [series[j] for j in order])
+        named = {label: series[j] for label, j in zip(labels, order, strict=True)}
+        return type(X)(named) if is_polars(X) else type(X).from_pydict(named)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of all columns, the dropped ones too."""
+        """Return the names of all columns, the dropped ones too."""
         width = len(self.places(self.n_features_in_))
         names = list(_labels(self.row, width))
         if not all(isinstance(name, str) for name in names):
@@ -129,20 +134,10 @@ def _series(X: Container) -> list[Series]:
 
 
 def _labels(X: Container, width: int) -> Sequence[Hashable]:
-    """X's labels, unless they do not fit that many columns."""
+    """Return X's labels, or x0, x1, ... if they do not fit that many columns."""
     if not is_frame(X) or X.shape[1] != width:
         return [f"x{j}" for j in range(width)]
     return X.column_names if is_arrow(X) else X.columns
-
-
-def _frame(like: Container, series: list[Series]) -> Container:
-    labels = _labels(like, len(series))
-    if is_pandas(like):
-        import pandas as pd
-
-        return pd.concat(series, axis=1).set_axis(labels, axis=1)
-    named = dict(zip(labels, series, strict=True))
-    return type(like)(named) if is_polars(like) else type(like).from_pydict(named)
 
 
 def sample_rows(X: Container) -> Container:
@@ -150,41 +145,29 @@ def sample_rows(X: Container) -> Container:
 
 
 def _shuffled(sample: Container, n_rows: int) -> Container:
-    """Each column in an order of its own, so that it tells nothing of y or another."""
+    """Shuffle each column by itself, so that it tells nothing of y or another."""
     rng, rows = np.random.default_rng(0), np.arange(n_rows)
     X = take_rows(sample, rows % sample.shape[0])
-    columns = [
-        take_rows(take_columns(X, np.array([j])), rng.permutation(n_rows))
-        for j in range(X.shape[1])
-    ]
-    if sparse.issparse(X):
-        return sparse.hstack(columns)
-    if not is_frame(X):
-        return np.hstack(columns)
-    series = [get_column(column, 0) for column in columns]
-    return _frame(X, [s.set_axis(rows) for s in series] if is_pandas(X) else series)
+    orders = [Replacement([j], rng.permutation(n_rows)) for j in range(X.shape[1])]
+    if sparse.issparse(X):  # column by column, which is much faster
+        return sparse.hstack([X[:, columns][donors] for columns, donors, _ in orders])
+    return exchange_together(X, rows, orders)
 
 
 def typical_row(X: Container) -> Container:
-    """Each column's middle distinct value, which any step that took X can take."""
+    """Make a row of each column's middle distinct value, which any step can take."""
     if sparse.issparse(X):
         return type(X)((1, X.shape[1]), dtype=X.dtype)  # zeros keep it sparse
     X = sample_rows(X)
-    rows, shifts = zip(*map(_middle, _series(X)), strict=True)
-    if not is_frame(X):
-        row = X[rows, np.arange(len(rows))][None]
-    elif is_pandas(X):
-        pairs = zip(_series(X), rows, strict=True)
-        row = _frame(X, [c.iloc[[i]].set_axis([0]) for c, i in pairs])
-    else:
-        row = _frame(X, [c[i : i + 1] for c, i in zip(_series(X), rows, strict=True)])
-    moved = {j: np.array([shift]) for j, shift in enumerate(shifts) if shift}
-    first = np.zeros(1, dtype=np.intp)
-    return stack_exchanges(row, first, [Replacement(list(moved), first, moved)])
+    replacements = [
+        Replacement([j], np.array([row]), {j: np.array([shift])} if shift else None)
+        for j, (row, shift) in enumerate(map(_middle, _series(X)))
+    ]
+    return exchange_together(X, np.zeros(1, dtype=np.intp), replacements)
 
 
 def _middle(column: Series) -> tuple[int, float]:
-    """The row of the middle value, and for a measurement the way to a round number.
+    """Return the row of the middle value, and a shift that rounds a measurement.
 
     Copies of a round number add up exactly. Any other would leave a spread of 1e-16,
     by which a step that standardizes would divide without a sign of trouble.

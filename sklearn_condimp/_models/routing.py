@@ -1,6 +1,6 @@
 """Take weights and groups to the parts of a model, by metadata routing."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from inspect import signature
 from typing import Any
@@ -10,7 +10,6 @@ from sklearn import config_context, get_config
 from sklearn.base import is_classifier
 from sklearn.dummy import DummyRegressor
 from sklearn.feature_selection import RFECV
-from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import check_scoring, get_scorer, get_scorer_names
 from sklearn.model_selection import TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
@@ -22,21 +21,13 @@ from sklearn.utils.metadata_routing import (
 )
 
 from .._runtime.exceptions import warn
-from .estimators import is_search, layers, task_of, unwrap_template
+from .estimators import is_refittable, is_search, layers, task_of, unwrap_template, walk
 
 # Metadata is wanted, declined, wanted under another name, or not spoken of.
 Request = bool | str | None
 IN_A_FIT = ("fit", "transform", "score")  # a search scores as it fits
 
 Scorer = Callable[..., Any]
-
-
-def _consumers(routing: Any) -> Iterator[MetadataRequest]:
-    if isinstance(routing, MetadataRequest):
-        yield routing
-    else:
-        for _, route in routing:
-            yield from _consumers(route.router)
 
 
 def routing_of(part: Any) -> Any:
@@ -53,15 +44,18 @@ def is_router(part: Any) -> bool:
 
 
 def _request_tables(part: Any, methods: tuple[str, ...]) -> list[dict[str, Request]]:
-    if not get_config()["enable_metadata_routing"]:
-        return []
-    routing = routing_of(part)
-    consumers = [] if routing is None else _consumers(routing)
-    return [getattr(one, method).requests for one in consumers for method in methods]
+    """Return the requests of these methods, for each consumer within `part`."""
+
+    def tables(routing: Any) -> list[dict[str, Request]]:
+        if isinstance(routing, MetadataRequest):
+            return [getattr(routing, method).requests for method in methods]
+        return [table for _, route in routing or [] for table in tables(route.router)]
+
+    return tables(routing_of(part)) if get_config()["enable_metadata_routing"] else []
 
 
 def requested_fit_params(model: Any) -> set[str]:
-    """The names under which the parts of `model` want metadata in its fit."""
+    """Return the names under which parts of `model` want metadata in its fit."""
     return {
         name if request is True else str(request)
         for table in _request_tables(model, IN_A_FIT)
@@ -71,7 +65,7 @@ def requested_fit_params(model: Any) -> set[str]:
 
 
 def original_names(model: Any, keyword: str) -> set[str]:
-    """The names under which parts of `model` get this keyword of its `fit`."""
+    """Return the names under which parts of `model` get this keyword of its `fit`."""
     tables = _request_tables(model, ("fit",))
     aliased = {name for t in tables for name, alias in t.items() if alias == keyword}
     return aliased or {keyword.rpartition("__")[2]}
@@ -83,7 +77,7 @@ def _is_alias(request: Request) -> bool:
 
 
 def route_fit_params(model: Any, params: Mapping[str, Any]) -> dict[str, Any]:
-    """The keywords for the model's `fit`, which under routing must be requested."""
+    """Return the keywords for `fit`. Under routing, each must have been requested."""
     if not (params and get_config()["enable_metadata_routing"]):
         return dict(params)
     if unwanted := sorted(set(params) - requested_fit_params(model)):
@@ -97,7 +91,7 @@ def route_fit_params(model: Any, params: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def weight_requests(part: Any, methods: tuple[str, ...]) -> list[Request]:
-    """The request for weights of each method in `part` that could take them."""
+    """Return the request for weights of each method in `part` that takes them."""
     tables = _request_tables(part, methods)
     found = [table["sample_weight"] for table in tables if "sample_weight" in table]
     return [True if request == "sample_weight" else request for request in found]
@@ -113,7 +107,7 @@ def asks_for_weights(part: Any, method: str) -> bool:
 
 
 def has_own_requests(model: Any) -> bool:
-    """Whether the requests differ from giving weights to the last step alone."""
+    """Tell whether the requests differ from weighting the last step alone."""
     whole = weight_requests(model, IN_A_FIT)
     if aliases := list(filter(_is_alias, whole)):
         raise ValueError(
@@ -128,7 +122,7 @@ def has_own_requests(model: Any) -> bool:
 
 
 def takes_groups(cv: Any) -> bool:
-    """scikit-learn's splitters warn of needless groups. Any other may need them."""
+    """Tell whether to give `cv` groups. scikit-learn's own warn of needless ones."""
     if isinstance(cv, str) or not hasattr(cv, "split"):
         return False
     is_foreign = not type(cv).split.__module__.startswith("sklearn.")
@@ -136,8 +130,8 @@ def takes_groups(cv: Any) -> bool:
 
 
 def splits_by_group(model: Any) -> bool:
-    """Whether any part has a splitter that takes groups."""
-    return any(takes_groups(getattr(part, "cv", None)) for part, _ in _parts(model))
+    """Tell whether any part has a splitter that takes groups."""
+    return any(takes_groups(getattr(part, "cv", None)) for part in _routed_parts(model))
 
 
 def complete_requests(
@@ -149,8 +143,10 @@ def complete_requests(
     needs one of `names` has no way to ask. If some part `is_asked` for weights by the
     user, a predictor that takes none may go without.
     """
-    is_whole, needs_groups = True, False
-    for part, predicts in list(_parts(model)):
+    is_whole, needs_groups, parts = True, False, _routed_parts(model)
+    ahead = _routed_parts([p.steps[:-1] for p in parts if isinstance(p, Pipeline)])
+    for part in parts:
+        predicts = task_of(part) is not None and not any(part is p for p in ahead)
         if "groups" in names:
             _ask(part, "fit", "groups", False, keeps)
             if takes_groups(cv := getattr(part, "cv", None)):
@@ -193,30 +189,20 @@ def warn_unweighted(cause: str) -> None:
     )
 
 
-def _tries_candidates(part: Any) -> bool:
-    return is_search(part) and not isinstance(part, TunedThresholdClassifierCV)
-
-
 def _takes_weights(model: Any) -> bool:
     taken = signature(model.fit).parameters.values()
     return any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in taken)
 
 
-def _parts(value: Any, is_last: bool = True) -> Iterator[tuple[Any, bool]]:
-    """Each estimator that routing reaches, and whether it makes the prediction."""
-    if isinstance(value, Mapping | list | tuple):  # a search's grid may hold models
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _parts(item, is_last)
-    elif isinstance(value, FrozenEstimator | type):
-        return  # a clone shares these with the user's model
-    elif hasattr(value, "get_params") and hasattr(value, "fit"):
-        predicts = is_last and task_of(value) is not None
-        yield value, predicts
-        if isinstance(value, Pipeline):
-            yield from _parts(value.steps[:-1], False)
-            yield from _parts(value.steps[-1], is_last)
-        elif is_search(value) or is_router(value):
-            yield from _parts(value.get_params(deep=False), is_last)
+def _routed_parts(model: Any) -> list[Any]:
+    """Return the estimators that routing reaches, apart from frozen ones."""
+
+    def routes(part: Any) -> bool:
+        return is_refittable(part) and (
+            isinstance(part, Pipeline) or is_search(part) or is_router(part)
+        )
+
+    return [p for p in walk(model, routes) if is_refittable(p) and hasattr(p, "fit")]
 
 
 def _ask(part: Any, method: str, name: str, wanted: bool | str, keeps: bool) -> bool:
@@ -233,6 +219,7 @@ def _ask(part: Any, method: str, name: str, wanted: bool | str, keeps: bool) -> 
 
 
 def _weigh_scoring(part: Any, wanted: bool, keeps: bool) -> None:
+    """Let the part's own scorers ask for weights, unless they decline."""
     scoring: Any = getattr(part, "scoring", None)
 
     def weighted(given: Any) -> Any:
@@ -241,7 +228,7 @@ def _weigh_scoring(part: Any, wanted: bool, keeps: bool) -> None:
         return scorer if is_declined else WeightedScorer(scorer)
 
     # Other models take a scorer apart, and so need one of scikit-learn's.
-    if not _tries_candidates(part):
+    if not is_search(part) or isinstance(part, TunedThresholdClassifierCV):
         if not is_router(part):
             return
         if isinstance(part, RFECV) and scoring is None:  # its default cannot ask
@@ -295,7 +282,7 @@ _OwnScorer = type(check_scoring(DummyRegressor()))
 def call_scorer(
     scorer: Scorer, estimator: Any, X: Any, y: Any, sample_weight: ArrayLike | None
 ) -> Any:
-    """What `scorer` returns, with the weights or else a TypeError."""
+    """Call `scorer` with the weights, and raise a TypeError if it takes none."""
     if sample_weight is None:
         return scorer(estimator, X, y)
     if isinstance(scorer, _OwnScorer):
@@ -317,7 +304,7 @@ def call_scorer(
 
 
 def own_score(model: Any, X: Any, y: Any, sample_weight: ArrayLike | None) -> float:
-    """The model's `score`, which a search offers with weights only by routing."""
+    """Call the model's `score` with weights, which a search takes only by routing."""
     if sample_weight is None:
         return model.score(X, y)
     weighted = {"sample_weight": sample_weight}

@@ -11,10 +11,7 @@ from sklearn.utils import check_array
 from .._core.records import Categories, Nodes
 from .._data.containers import Container
 from .._data.target import Target
-from .estimators import (
-    _is_forest,
-    is_bagged,
-)
+from .estimators import is_bagged, is_forest
 
 Link = Callable[[np.ndarray], np.ndarray]
 
@@ -68,28 +65,22 @@ class Tree:
         return self.estimator.criterion in _MEAN_CRITERIA
 
     def values(self, target: Target) -> np.ndarray:
-        """Each node's prediction, in the form of `target.values`."""
+        """Return each node's prediction, with the columns of `target.values`."""
         tree, sizes = self.estimator.tree_, list(map(len, target.classes))
         if not sizes or sizes == tree.n_classes.tolist():
             return tree.value.reshape(tree.node_count, -1)
         positions = self.estimator.classes_
         positions = positions if isinstance(positions, list) else [positions]
         # Some class was not among the training rows. A tree's labels are positions.
-        seen = [
-            ours[at.astype(int)]
-            for ours, at in zip(self.classes, positions, strict=True)
-        ]
+        pairs = zip(self.classes, positions, strict=True)
+        seen = [ours[at.astype(int)] for ours, at in pairs]
+        shares = [tree.value[:, k, : len(labels)] for k, labels in enumerate(seen)]
         values = np.zeros((tree.node_count, target.values.shape[1]))
-        values[:, target.columns_of(seen)] = np.hstack(
-            [
-                tree.value[:, output, : len(labels)]
-                for output, labels in enumerate(positions)
-            ]
-        )
+        values[:, target.columns_of(seen)] = np.hstack(shares)
         return values
 
     def apply(self, X: Container) -> np.ndarray:
-        """The leaf of each row of the model's input, by scikit-learn's own walk."""
+        """Return the leaf of each row of the model's input, by scikit-learn's walk."""
         if hasattr(self.estimator, "feature_names_in_"):  # a lone tree checks them
             return self.estimator.apply(X).astype(np.int32)
         X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
@@ -97,14 +88,14 @@ class Tree:
         return self.estimator.apply(seen).astype(np.int32)
 
     def apply_numbers(self, values: np.ndarray) -> np.ndarray:
-        """The same without any validation, for a dense float32 array."""
+        """Act as `apply` without any validation, for a dense float32 array."""
         seen = values if self.subset is None else values[:, self.subset]
         return self.estimator.tree_.apply(seen)
 
 
 def read_trees(model: Any, classes: list[np.ndarray]) -> list[Tree]:
-    """The trees of a bagged model, or else the model as a single tree."""
-    if _is_forest(model):
+    """Return the trees of a bagged model, or else the model as a single tree."""
+    if is_forest(model):
         class_weight = getattr(model, "class_weight", None)
         return [Tree(tree, classes, True, class_weight) for tree in model.estimators_]
     if is_bagged(model):
@@ -114,7 +105,7 @@ def read_trees(model: Any, classes: list[np.ndarray]) -> list[Tree]:
 
 
 def attach_bags(model: Any, trees: list[Tree]) -> list[Tree]:
-    """Not by default, as scikit-learn draws them all anew on each request."""
+    """Give the trees their bags, which scikit-learn draws anew on each request."""
     if len(bags := model.estimators_samples_) != len(trees):
         raise ValueError(
             "After warm_start, Bagging knows the out-of-bag rows of its last "

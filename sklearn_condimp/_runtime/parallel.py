@@ -26,7 +26,7 @@ def deal(items: Sequence[Any]) -> list[list[Any]]:
 
 
 def workers_for(n_jobs: int | None, n_rows: int) -> int | None:
-    """One thread for work on few rows: more would only wait for Python's lock."""
+    """Allow one thread for few rows, as more would only wait for Python's lock."""
     backend, _ = get_active_backend(prefer="threads")
     # Backends of processes lack the attribute.
     is_threaded = getattr(backend, "uses_threads", False)
@@ -34,7 +34,7 @@ def workers_for(n_jobs: int | None, n_rows: int) -> int | None:
 
 
 def in_order(calls: Iterable[Any], n_jobs: int | None) -> Iterable[Any]:
-    """The results of `delayed` calls, each as soon as the backend can hand it over."""
+    """Yield the results of `delayed` calls, as soon as the backend hands them over."""
     # The multiprocessing backend refuses to be a generator.
     is_lazy = get_active_backend(prefer="threads")[0].supports_return_generator
     return_as = "generator" if is_lazy else "list"
@@ -42,7 +42,7 @@ def in_order(calls: Iterable[Any], n_jobs: int | None) -> Iterable[Any]:
 
 
 def in_threads(function: Callable, items: Sequence[Any], n_jobs: int | None) -> list:
-    """For work whose inputs would take longer to send to a process than to use."""
+    """Map over items that would take longer to send to a process than to use."""
     parallel = Parallel(n_jobs, require="sharedmem")
     return parallel(delayed(function)(item) for item in items)
 
@@ -55,9 +55,10 @@ _lock, _limit, _n_inside = threading.Lock(), ExitStack(), 0
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """Small products gain nothing from more, and would round by their number.
+    """Limit BLAS to one thread, so that rounding does not depend on their number.
 
-    The limit holds for the whole process, so the last thread to leave lifts it.
+    Small products gain nothing from more. The limit holds for the whole process, so the
+    last thread to leave lifts it.
     """
     global _n_inside
     with _lock:
@@ -74,6 +75,8 @@ def one_blas_thread() -> Iterator[None]:
 
 
 class Progress:
+    """Prints the share of `total` that is done and the time left, if `verbose`."""
+
     def __init__(self, total: float, verbose: int) -> None:
         self._total, self._verbose, self._done = total, verbose, 0.0
         self._start = time.monotonic()

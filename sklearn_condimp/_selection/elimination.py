@@ -9,7 +9,7 @@ import numpy as np
 from scipy.stats import false_discovery_control
 
 from .._conditioning.sampler import Context
-from .._data.features import Features, is_auto, list_names
+from .._data.features import Features, is_auto
 from .._holdout.study import Study
 from .._inputs.options import Request
 from .._method import Measurement, measure
@@ -25,7 +25,8 @@ _FRACTION_ROUNDING = 1e-9  # or 0.29 of 100 features would be 28
 _NEGLIGIBLE, _COSTLY = 0.015, 0.03
 _FINEST_STEP = 0.1  # of the features: a smaller gain is not worth another fit
 
-HOPELESS = 0.25  # a p-value that the removal of other weak features will not rescue
+# A p-value that the removal of other weak features will not rescue.
+_DROP_FIRST_PVALUE = 0.25
 
 # A round may not raise a dropped feature's unexplained variance over this many times:
 # its low importance was measured given the others that the round drops.
@@ -35,6 +36,8 @@ _ROUNDING = 1e-3  # of a feature's variance: less is no growth, even from 0
 
 @dataclass(frozen=True)
 class Goal:
+    """Where an elimination is to stop, and what it may not drop."""
+
     n_features: int | None  # None stands for the significant ones
     is_protected: np.ndarray  # per feature, whether it is in `always_keep`
     alpha: float
@@ -43,7 +46,7 @@ class Goal:
     def read(
         cls, wanted: Any, always_keep: Any, alpha: float, features: Features
     ) -> "Goal":
-        """For arguments that have passed `check_goal`."""
+        """Read arguments that have passed `check_goal`."""
         protected = np.isin(np.arange(len(features)), _find(always_keep, features))
         if is_auto(wanted):
             return cls(None, protected, alpha)
@@ -60,7 +63,7 @@ class Goal:
 
 
 def check_goal(wanted: Any, always_keep: Any, features: Features) -> None:
-    """`wanted` is `n_features_to_select`."""
+    """Check `n_features_to_select`, given as `wanted`, and `always_keep`."""
     protected = _find(always_keep, features)
     if isinstance(wanted, Integral):
         is_valid = not isinstance(wanted, bool) and 1 <= int(wanted) <= len(features)
@@ -74,7 +77,7 @@ def check_goal(wanted: Any, always_keep: Any, features: Features) -> None:
             f"from 1 to n_features = {len(features)}, got {wanted!r}."
         )
     if isinstance(wanted, Integral) and int(wanted) < len(protected):
-        names = list_names(features.names[j] for j in protected)
+        names = features.quote(protected)
         raise ValueError(
             f"n_features_to_select={wanted} has no room for the {len(protected)} "
             f"features of always_keep: {names}. They count towards it, so raise it."
@@ -150,13 +153,14 @@ def eliminate(
 
 
 def _is_clearly_worse(current: Score, rounds: list[_Round], stake: float) -> bool:
-    """Than the best round, and not the last: small losses must not add up."""
+    """Compare with the best round and not the last, so that losses cannot add up."""
     best = min((r.score for r in rounds if r.is_accepted), key=lambda s: s.loss)
     excess, error = current.excess_over(best)
     return excess > min(max(error, _NEGLIGIBLE * stake), _COSTLY * stake)
 
 
 def _unconditional(study: Study) -> np.ndarray:
+    """Measure each feature's plain permutation importance."""
     plain = study.options.unconditional()
     request = Request(needs_errors=False, needs_tests=False)
     (measurement,) = measure([replace(study, options=plain)], request)
@@ -164,13 +168,14 @@ def _unconditional(study: Study) -> np.ndarray:
 
 
 def _weakest_first(result: ImportanceResult, unconditional: np.ndarray) -> np.ndarray:
+    """Order the features of `result` as they are to be dropped."""
     # Importances near 0 differ by noise alone. Going by what each feature is worth on
     # its own keeps the total that y rests on, and not its parts.
-    is_hopeless = result.pvalues > HOPELESS
-    worth = np.where(is_hopeless, unconditional, result.importances_mean)
+    goes_first = result.pvalues > _DROP_FIRST_PVALUE
+    worth = np.where(goes_first, unconditional, result.importances_mean)
     # What the model ignores goes before any negative importance, or a Pipeline could
     # be left with nothing but the columns that it drops.
-    return np.lexsort((worth, ~is_hopeless, result.importances.any(axis=1)))
+    return np.lexsort((worth, ~goes_first, result.importances.any(axis=1)))
 
 
 class Significance:
@@ -183,7 +188,7 @@ class Significance:
     def failing(
         self, measurement: Measurement, kept: np.ndarray, order: np.ndarray
     ) -> np.ndarray:
-        """The positions in `kept` to drop next, in that order. One always stays."""
+        """Return the positions in `kept` to drop next, in order. One always stays."""
         current = measurement.result.pvalues
         if np.isnan(current).any():
             raise ValueError(
@@ -205,8 +210,8 @@ class Significance:
         adjusted = np.atleast_1d(false_discovery_control(padded))
         failing = order[adjusted[order] > self.alpha]
         in_weaker_half = np.arange(len(failing)) < len(failing) / 2
-        is_hopeless = np.minimum(pvalues, current)[failing] > HOPELESS
-        return failing[in_weaker_half | is_hopeless][: len(kept) - 1]
+        goes_first = np.minimum(pvalues, current)[failing] > _DROP_FIRST_PVALUE
+        return failing[in_weaker_half | goes_first][: len(kept) - 1]
 
 
 def separable(
@@ -216,28 +221,28 @@ def separable(
     candidates: np.ndarray,
     limit: int,
 ) -> list[int]:
-    """The first `limit` of the `candidates` that can go together.
+    """Return the first `limit` candidates that can go without their stand-ins.
 
     Those are positions in `result`, which is about the features `kept` of `first`.
     """
     position_of = {name: j for j, name in enumerate(first.result.feature_names)}
-    going: dict[int, _Cover] = {}
+    going: dict[int, _StandIns] = {}
     for at in candidates:
         feature = int(kept[at])
         names = result.conditioned_on[result.feature_names[at]]
         given = [position_of[name] for name in names]
-        cover = _Cover(first.context, feature, given, result.redundancy[at])
+        stand_ins = _StandIns(first.context, feature, given, result.redundancy[at])
         gone = {*going, feature}
         # Both ways: a column stands in for a flag made from it, not the reverse.
         affected = [c for c in going.values() if feature in c.given]
-        if all(c.holds_without(gone) for c in (cover, *affected)):
-            going[feature] = cover
+        if all(c.holds_without(gone) for c in (stand_ins, *affected)):
+            going[feature] = stand_ins
         if len(going) == limit:
             break
     return list(going)
 
 
-class _Cover:
+class _StandIns:
     """How well the features that one feature was conditioned on stand in for it."""
 
     def __init__(

@@ -1,15 +1,12 @@
 """The rounds of a selection, and their plot."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
-from .._results.plots.layout import Z_95
+from .._results.plots.layout import LITERAL, Z_95, new_figure
 from .._runtime.exceptions import import_extra
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _LOG_SCALE = 8  # the most features over the fewest, which would crowd a linear axis
 
@@ -138,7 +135,7 @@ class SelectionDisplay:
     def __init__(self, path: SelectionPath) -> None:
         self.path = path
 
-    def plot(self, ax: "Axes | None" = None, *, color: Any = "C0") -> Self:
+    def plot(self, ax: Any = None, *, color: Any = "C0") -> Self:
         """Draw the stored path.
 
         Parameters
@@ -153,9 +150,7 @@ class SelectionDisplay:
         SelectionDisplay
             This display.
         """
-        plt, path = import_extra("matplotlib.pyplot", "plot"), self.path
-        if ax is None:
-            ax = plt.figure(figsize=(6, 4), layout="constrained").subplots()
+        path, ax = self.path, ax or new_figure((6, 4)).subplots()
         sizes, accepted = path.n_features, path.is_accepted
         for shown, style in [
             (accepted, {"fmt": "o-", "color": color, "label": "accepted"}),
@@ -175,8 +170,7 @@ class SelectionDisplay:
             ax.locator_params(axis="x", integer=True)
         ax.set_xlabel("Number of features")
         note = "\n(bars: 95% interval)" * bool(path.standard_errors[0] > 0)
-        # A scorer's name is the user's text, and must reach neither mathtext nor TeX.
-        ax.set_ylabel(path.scoring + note, parse_math=False, usetex=False)
+        ax.set_ylabel(path.scoring + note, **LITERAL)
         ax.legend()
         self.ax_, self.figure_ = ax, ax.figure
         return self

@@ -1,14 +1,15 @@
 """How well a round's model predicts rows that it has not seen."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from .._data.containers import take_rows
 from .._data.dataset import Partition
+from .._data.target import Target
 from .._holdout.study import Fold, Study
 from .._inference.units import Units
-from .._losses import LOSSES, AnyLoss, Loss, ScorerLoss, StoredScore
+from .._losses import AnyLoss, Loss, StoredScore
 from .._losses.per_row import BrierScore
 from .._models.objectives import gives_probabilities
 from .._models.response import offers, respond
@@ -19,6 +20,8 @@ _SKILLED = 0.05  # the one-sided p-value at which a model has something to lose
 
 @dataclass(frozen=True)
 class Score:
+    """How well one round's model predicts rows that it has not seen."""
+
     scoring: str
     value: float
     standard_error: float = np.nan
@@ -32,83 +35,50 @@ class Score:
         return float(self.losses @ self.units.weights)
 
     def excess_over(self, other: "Score") -> tuple[float, float]:
-        """The loss above another's, with its paired standard error."""
+        """Return the loss above another's, with its paired standard error."""
         assert self.units
         excess, error = self.units.mean(self.losses - other.losses)
         return float(excess), float(error)
 
 
-@dataclass(frozen=True)
-class Predictions:
-    """Out-of-bag or held-out, with the folds one after another."""
-
-    study: Study
-    loss: Loss
-    rows: np.ndarray
-    values: np.ndarray
-
-    @classmethod
-    def of(cls, study: Study, loss: Loss) -> "Predictions":
-        parts = [_predict(fold, loss) for fold in study.folds]
-        return cls(study, loss, *map(np.concatenate, zip(*parts, strict=True)))
-
-    def score(self) -> Score:
-        loss, rows, weights = self.loss, self.rows, self.study.weights
-        counts = np.bincount(rows, minlength=len(weights))
-        weights = loss.row_weights(weights * (counts > 0))
-        judged = loss.target.take(rows), self.values, weights[rows] / counts[rows]
-        each = loss.among(*judged)
-        # A row that several folds hold out counts once.
-        losses = np.bincount(rows, each, len(weights)) / np.maximum(counts, 1)
-        subjects = self.study.subjects
-        units = Units(
-            weights / weights.sum(), None if subjects is None else Partition(subjects)
-        )
-        # Any score but minus a loss is a share, such as R² or AUC: 1 less its loss.
-        value = (not loss.name.startswith("neg_")) - float(losses @ units.weights)
-        if isinstance(loss, StoredScore):
-            value = -loss.value(*judged)
-        has_error = units.count > 1 and not loss.is_resampled
-        error = float(units.mean(losses)[1]) if has_error else np.nan
-        return Score(loss.name, value, error, losses, units)
-
-
 def score(study: Study) -> Score:
-    """Of the whole model, as it will predict, even if importances are per tree."""
+    """Score the whole model as it will predict, even if importances are per tree."""
     loss = _loss(study)
     if isinstance(loss, Loss):
-        predictions = Predictions.of(study, loss)
-        by_loss, scoring = predictions.score(), study.options.scoring
-        if (
-            not callable(scoring)
-            or loss.name in LOSSES
-            or isinstance(loss, StoredScore)
-        ):
-            return by_loss
-        # The loss bears the scorer's name, which does not tell how the two differ.
-        estimator = study.folds[0].model.estimator
-        scorer = StoredScore(
-            ScorerLoss.of(scoring, estimator, loss.target), loss.weights, loss.response
-        )
-        return replace(by_loss, value=replace(predictions, loss=scorer).score().value)
-    weights, values, shares = study.weights, [], []
+        return _score(study, loss, *_predict(study, loss))
+    values, shares = [], []
     for fold in study.folds:
         if (rows := fold.rows.held_out) is None:
-            rows, predicted = _out_of_bag(fold, loss)
-            values.append(
-                loss.score_predictions(predicted, loss.target.y[rows], weights[rows])
-            )
+            rows, predicted = _out_of_bag(fold, loss.target)
+            estimator = loss.stand_in(predicted)
+            X = estimator.X
         else:
-            X = take_rows(fold.model.inputs.X, rows)
-            values.append(
-                loss.score(fold.model.estimator, X, loss.target.y[rows], weights[rows])
-            )
-        shares.append(weights[rows].sum())
+            estimator, X = fold.model.estimator, take_rows(fold.model.inputs.X, rows)
+        values.append(
+            loss.score(estimator, X, loss.target.y[rows], study.weights[rows])
+        )
+        shares.append(study.weights[rows].sum())
     return Score(loss.name, float(np.average(values, weights=shares)))
 
 
+def _score(study: Study, loss: Loss, rows: np.ndarray, predicted: np.ndarray) -> Score:
+    """Score the predictions of `rows`. One that several folds hold out counts once."""
+    counts = np.bincount(rows, minlength=len(study.weights))
+    weights = loss.row_weights(study.weights * (counts > 0))
+    judged = loss.target.take(rows), predicted, weights[rows] / counts[rows]
+    losses = np.bincount(rows, loss.among(*judged), len(weights)) / counts.clip(1)
+    subjects = None if study.subjects is None else Partition(study.subjects)
+    units = Units(weights / weights.sum(), subjects)
+    value = loss.perfect_score - float(losses @ units.weights)
+    if isinstance(loss, StoredScore):
+        value = -loss.value(*judged)
+    has_error = units.count > 1 and not loss.is_resampled
+    error = float(units.mean(losses)[1]) if has_error else np.nan
+    return Score(loss.name, value, error, losses, units)
+
+
 def skill(study: Study) -> float | None:
-    """The loss that the model saves, or None if it has nothing to lose.
+    """Return the loss that the model saves, or None if it has nothing to lose.
 
     That is half of what its predictions lose when they are given to other rows. For a
     calibrated model under squared error, this is its gain on a constant. Unlike that
@@ -116,11 +86,14 @@ def skill(study: Study) -> float | None:
     """
     loss = _loss(study)
     assert isinstance(loss, Loss)
-    predictions, rng = Predictions.of(study, loss), np.random.default_rng(study.seed)
-    actual, values = predictions.score(), predictions.values
+    rows, predicted = _predict(study, loss)
+    actual, rng = (
+        _score(study, loss, rows, predicted),
+        np.random.default_rng(study.seed),
+    )
     assert actual.units
     shuffled = [
-        replace(predictions, values=rng.permutation(values)).score().losses
+        _score(study, loss, rows, rng.permutation(predicted)).losses
         for _ in range(_N_SHUFFLES)
     ]
     gains = np.array(shuffled).mean(axis=0) - actual.losses
@@ -130,6 +103,7 @@ def skill(study: Study) -> float | None:
 
 
 def _loss(study: Study) -> AnyLoss:
+    """Return the loss by which rounds are compared."""
     loss = study.loss
     # The default of counting errors is too coarse to compare two models by.
     if (
@@ -143,20 +117,24 @@ def _loss(study: Study) -> AnyLoss:
     return loss
 
 
-def _predict(fold: Fold, loss: Loss) -> tuple[np.ndarray, np.ndarray]:
-    if (rows := fold.rows.held_out) is None:
-        return _out_of_bag(fold, loss)
-    X = take_rows(fold.model.inputs.X, rows)
-    return rows, respond(fold.model.estimator, X, loss.target, loss.response)
+def _predict(study: Study, loss: Loss) -> tuple[np.ndarray, np.ndarray]:
+    """Return the judged rows and their predictions, one fold after another."""
+    if study.is_out_of_bag:
+        return _out_of_bag(study.folds[0], loss.target)
+    rows, predicted = [fold.rows.everyone() for fold in study.folds], []
+    for fold, test in zip(study.folds, rows, strict=True):
+        X = take_rows(fold.model.inputs.X, test)
+        predicted.append(respond(fold.model.estimator, X, loss.target, loss.response))
+    return np.concatenate(rows), np.concatenate(predicted)
 
 
-def _out_of_bag(fold: Fold, loss: Loss | ScorerLoss) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that are ever out-of-bag, and the mean of those trees' values."""
-    sums, counts = np.zeros(loss.target.values.shape), np.zeros(len(loss.target.values))
+def _out_of_bag(fold: Fold, target: Target) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows that are ever out-of-bag, and their mean over those trees."""
+    sums, counts = np.zeros(target.values.shape), np.zeros(len(target.values))
     for tree in fold.model.trees:
         if len(judged := fold.rows.judged(tree)):
             rows, leaves = fold.model.route(tree, judged)
-            sums[rows] += tree.values(loss.target)[leaves]
+            sums[rows] += tree.values(target)[leaves]
             counts[rows] += 1
     rows = np.flatnonzero(counts)
     means = sums[rows] / counts[rows, np.newaxis]

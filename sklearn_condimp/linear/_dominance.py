@@ -84,12 +84,12 @@ def dominance_analysis(
 
 
 def _dominates(leads: np.ndarray) -> np.ndarray:
-    """i dominates j if it leads somewhere, and j leads nowhere."""
+    """Tell at [i, j] whether i leads j somewhere, and j leads i nowhere."""
     return (leads > _TIE) & (leads.T <= _TIE)
 
 
 def _largest_leads(lost_r2: np.ndarray) -> np.ndarray:
-    """At [i, j], the most by which i adds more than j to any subset of the rest."""
+    """Return at [i, j] the most by which i adds more than j to any other subset."""
     n_features = count_features(lost_r2)
     leads = np.zeros((n_features, n_features))
     for i, j in combinations(range(n_features), 2):

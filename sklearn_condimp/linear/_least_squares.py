@@ -7,8 +7,9 @@ import numpy as np
 from scipy.linalg import qr, solve_triangular
 from scipy.sparse import issparse
 
-from .._data.columns import Kind, is_missing, read_column
-from .._data.containers import get_column, is_frame
+from .._data.columns import Kind, factorize, read_column
+from .._data.containers import Series, as_rows, get_column, is_frame
+from .._data.dataset import read_weights
 from .._data.features import (
     FeatureGroups,
     Features,
@@ -17,6 +18,7 @@ from .._data.features import (
     group_columns,
     list_names,
 )
+from .._data.target import as_finite
 
 # A column counts as a linear function of others when they leave less than this share
 # of its variance. That is wide enough to catch a total that was stored as float32.
@@ -50,11 +52,10 @@ def read_sample(
     binary: bool = False,
 ) -> Sample:
     """Check the arguments. With `binary`, y holds two labels and is coded 0 or 1."""
-    columns = split_columns(X)
-    names = column_names(X, len(columns))
+    converted = read_columns(X)
+    names = column_names(X, len(converted))
     check_positions(X, feature_groups)
     features = group_columns(names, feature_groups)
-    converted = [as_floats(column) for column in columns]
     if odd := [name for name, c in zip(names, converted, strict=True) if c is None]:
         raise TypeError(
             f"X has columns that are categorical or not numbers: {list_names(odd)}. "
@@ -69,85 +70,66 @@ def read_sample(
         )
 
     n_rows = len(table)
-    weights = np.ones(n_rows)
     if sample_weight is not None:
-        weights = _read_numbers(sample_weight, "sample_weight", n_rows)
-    if (weights < 0).any() or not weights.any():
-        raise ValueError("sample_weight must be at least 0, and not all 0.")
+        sample_weight = _read_numbers(sample_weight, "sample_weight", n_rows)
+    weights = read_weights(sample_weight, n_rows)
     target = _read_classes(y, n_rows) if binary else _read_numbers(y, "y", n_rows)
     return Sample(table, target, np.ones(n_rows), features).reweighted(weights)
 
 
-def split_columns(X: Any) -> list[Any]:
-    """Frames are split first: as a whole, a mixed one is cast to a common type."""
+def read_columns(X: Any) -> list[np.ndarray | None]:
+    """Return each column in floats with NaN for a gap, or None if it is not numeric."""
     if issparse(X):
         raise TypeError("X is sparse, and centring it would fill it. Pass X.toarray().")
-    if not is_frame(X):
-        X = _as_array(X)
-    shape: tuple[int, ...] = getattr(X, "shape", ())
-    if len(shape) != 2 or 0 in shape:
-        raise ValueError(
-            "X must be a table with a row per sample and a column per feature, got "
-            f"the shape {shape}."
-        )
-    return [get_column(X, j) for j in range(shape[1])]
+    X = as_rows(_unmasked(X))
+    return [_as_floats(get_column(X, j)) for j in range(X.shape[1])]
 
 
-def _as_array(values: Any) -> np.ndarray:
-    if np.ma.is_masked(values):
-        return np.where(values.mask, np.array(None), values.data)
-    # In a list, one string would turn the numbers beside it into strings.
-    return np.asarray(values, dtype=object if isinstance(values, list) else None)
+def _unmasked(values: Any) -> Any:
+    return np.array(values.tolist(), object) if np.ma.is_masked(values) else values
 
 
-def as_floats(column: Any) -> np.ndarray | None:
-    """The column with NaN for what is missing, or None if it is not numeric."""
-    if not is_frame(column):
-        column = _as_array(column).ravel()
-    elif hasattr(column, "columns"):
-        column = get_column(column, 0)
-    read = read_column(column)
+def _as_floats(series: Series) -> np.ndarray | None:
+    read = read_column(series)
     return read.spread(read.values.astype(float)) if read.kind is Kind.NUMBER else None
 
 
-def _check_vector(values: Any, argument: str, n_rows: int) -> None:
-    shape = _as_array(values).shape
-    if shape not in [(n_rows,), (n_rows, 1)]:
+def _as_series(values: Any, argument: str, n_rows: int) -> Series:
+    if np.shape(values) not in [(n_rows,), (n_rows, 1)]:
         raise ValueError(
             f"{argument} must have one value for each of the {n_rows} rows of X, got "
-            f"the shape {shape}."
+            f"the shape {np.shape(values)}."
         )
+    if is_frame(values):
+        return get_column(values, 0) if hasattr(values, "columns") else values
+    # In a list, one string would turn a NaN beside it into a string.
+    return np.array(
+        _unmasked(values), object if isinstance(values, list) else None
+    ).ravel()
 
 
 def _read_numbers(values: Any, argument: str, n_rows: int) -> np.ndarray:
-    _check_vector(values, argument, n_rows)
-    numbers = as_floats(values)
-    if numbers is None:
+    if (numbers := _as_floats(_as_series(values, argument, n_rows))) is None:
         remedy = " For two classes, use hierarchical_partitioning(family='binomial')."
         raise TypeError(
             f"{argument} must hold numbers, not text or categories."
             + (remedy if argument == "y" else "")
         )
-    if not np.isfinite(numbers).all():
-        raise ValueError(
-            f"{argument} has missing (NaN) or infinite values. Drop those rows."
-        )
-    return numbers
+    return as_finite(numbers, argument)
 
 
 def _read_classes(y: Any, n_rows: int) -> np.ndarray:
-    _check_vector(y, "y", n_rows)
-    labels = _as_array(y).ravel().tolist()
-    if any(is_missing(label) for label in labels):
+    """Encode two labels as 0 and 1."""
+    codes, classes = factorize(np.asarray(_as_series(y, "y", n_rows)))
+    if (codes < 0).any():
         raise ValueError("y has missing (NaN) values. Drop those rows.")
-    classes = list(dict.fromkeys(labels))
     if len(classes) != 2:
         raise ValueError(
             f"family='binomial' needs two classes, but y holds {list_names(classes)}. "
             "Recode y as one class against the rest, or choose another family."
         )
     # Which class is coded 1 changes no likelihood.
-    return np.array([label == classes[1] for label in labels], dtype=float)
+    return (codes != codes[0]).astype(float)
 
 
 class DegenerateSampleError(ValueError):
@@ -175,11 +157,11 @@ class LeastSquares:
         return solve_triangular(self.factor[:-1, :-1], self.factor[:-1, -1])
 
     def gains_alone(self) -> np.ndarray:
-        """Each feature's R² as the only one in the model."""
+        """Return each feature's R² as the only one in the model."""
         return self._project_target([self.factor[:, block] for block in self.blocks])
 
     def gains_last(self) -> np.ndarray:
-        """Each feature's gain in R² when added to all the others."""
+        """Return each feature's gain in R² when it is added to all the others."""
         # A row of R's inverse is orthogonal to every column of R but its own.
         inverse = solve_triangular(self.factor[:-1, :-1], np.eye(len(self.factor) - 1))
         gains = self._project_target([inverse[block].T for block in self.blocks])
@@ -192,13 +174,13 @@ class LeastSquares:
 
 
 def triangular_factor(matrices: np.ndarray) -> np.ndarray:
-    """R of the QR decomposition of a matrix, or of each in a stack."""
+    """Return R of the QR decomposition of a matrix, or of each in a stack."""
     # Some releases of NumPy annotate this mode as returning both factors.
     return np.asarray(np.linalg.qr(matrices, mode="r"))
 
 
 def standardize(sample: Sample) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """X and y at weighted mean 0 and variance 1, and weights that sum to 1.
+    """Return X and y at weighted mean 0 and variance 1, and weights that sum to 1.
 
     A constant column is refused, unless another in its group varies. It becomes 0.
     """
@@ -260,7 +242,7 @@ def _check_rows(n_rows: int, n_columns: int) -> None:
 def _spanning_columns(
     X: np.ndarray, root: np.ndarray, columns: list[int]
 ) -> np.ndarray:
-    """A group without its exactly redundant columns, such as a last dummy."""
+    """Return a group without its exactly redundant columns, such as a last dummy."""
     if len(columns) == 1:
         return np.array(columns)
     triangle, pivots = qr(root * X[:, columns], mode="r", pivoting=True)
@@ -269,7 +251,7 @@ def _spanning_columns(
 
 
 def collinear_columns(X: np.ndarray) -> np.ndarray:
-    """The positions of the columns, all of length 1, in any linear dependence."""
+    """Return the columns in any linear dependence. All must have length 1."""
     _, singular, directions = np.linalg.svd(triangular_factor(X))
     null_space = directions[np.count_nonzero(singular**2 >= EXACT_FIT) :]
     return np.flatnonzero(np.linalg.norm(null_space, axis=0) > 1e-5)

@@ -107,10 +107,10 @@ def hierarchical_partitioning(
 
 
 def _tabulate_gaussian_losses(sample: Sample, fit: LeastSquares) -> np.ndarray:
-    """Minus the log-likelihood of every subset at its own variance, plus a constant."""
+    """Return minus each subset's profile log-likelihood, up to a constant."""
     if fit.residual < EXACT_FIT:
         needed = np.flatnonzero(fit.gains_last() > EXACT_FIT)
-        names = list_names(sample.features.names[j] for j in needed)
+        names = sample.features.quote(needed)
         raise ValueError(
             f"y is an exact linear function of {names or 'X'}, so its log-likelihood "
             "is infinite. Remove a feature that restates y, or use relative_importance."
@@ -119,7 +119,7 @@ def _tabulate_gaussian_losses(sample: Sample, fit: LeastSquares) -> np.ndarray:
 
 
 def tabulate_glm_losses(sample: Sample, fit: LeastSquares, family: str) -> np.ndarray:
-    """Minus the log-likelihood of every subset, up to a constant."""
+    """Return minus the log-likelihood of every subset, up to a constant."""
     design = np.column_stack([fit.X, np.ones(len(sample.y))])
     _check_separation(design, sample, fit.blocks, family)
     total = sample.weights.sum()
@@ -138,7 +138,7 @@ def tabulate_glm_losses(sample: Sample, fit: LeastSquares, family: str) -> np.nd
         start = coefficients[subset & (subset - 1), columns]
         solution = _minimize(design[:, columns], y, weights, start, family)
         if solution is None:
-            names = list_names(sample.features.names[j] for j in members)
+            names = sample.features.quote(members)
             raise ValueError(
                 f"The {family} fit on {names} did not converge. Look for extreme "
                 "values in those features, or for a near separation of y by them."
@@ -148,7 +148,7 @@ def tabulate_glm_losses(sample: Sample, fit: LeastSquares, family: str) -> np.nd
 
 
 def _columns(blocks: list[np.ndarray], members: list[int]) -> np.ndarray:
-    """The design's columns for these features, and its intercept."""
+    """Return the design's columns for these features, and its intercept."""
     return np.concatenate([*(blocks[j] for j in members), [-1]])
 
 
@@ -163,7 +163,11 @@ def _loss(eta: np.ndarray, y: np.ndarray, weights: np.ndarray, family: str) -> f
 def _minimize(
     X: np.ndarray, y: np.ndarray, weights: np.ndarray, beta: np.ndarray, family: str
 ) -> tuple[np.ndarray, float] | None:
-    """Newton's method with step halving. None if it fails to converge."""
+    """Return the coefficients and the loss, or None if Newton's method fails.
+
+    scikit-learn's solver takes longer to set up than this takes to finish, and there
+    are up to 2**15 fits.
+    """
     eta = X @ beta
     loss = _loss(eta, y, weights, family)
     for _ in range(_MAX_STEPS):
@@ -206,7 +210,7 @@ def _check_separation(
         others = [k for k in members if k != j]
         if _separates(design[:, _columns(blocks, others)], signs):
             members = others
-    names = list_names(sample.features.names[j] for j in members)
+    names = sample.features.quote(members)
     outcome = "class" if family == "binomial" else "zero count"
     raise ValueError(
         f"y is separated by {names}: the {outcome} of some or all rows is predicted "
@@ -217,7 +221,7 @@ def _check_separation(
 
 
 def _separates(design: np.ndarray, signs: np.ndarray) -> bool:
-    """Whether some linear predictor moves rows their own way, and none against it."""
+    """Tell whether some linear predictor moves rows their own way, and none back."""
     free = signs != 0
     if not free.any():
         return False

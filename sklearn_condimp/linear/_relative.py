@@ -27,11 +27,10 @@ from ._least_squares import (
     DegenerateSampleError,
     LeastSquares,
     Sample,
-    as_floats,
     collinear_columns,
     fit_least_squares,
+    read_columns,
     read_sample,
-    split_columns,
     standardize,
 )
 from ._results import METHOD_LABELS, RelativeImportanceResult
@@ -182,6 +181,7 @@ def check_features(features: Features, method: str) -> None:
 
 
 def measure_fit(fit: LeastSquares, method: str) -> np.ndarray:
+    """Return the measure `method` of each feature, of shape (n_features,)."""
     if method == "lmg":
         return gains_by_size(tabulate_lost_r2(fit)).mean(axis=1)
     if method == "first":
@@ -204,7 +204,7 @@ def _bootstrap(
     n_bootstrap: int,
     rng: np.random.RandomState,
 ) -> np.ndarray:
-    """The measure on resampled rows, with a column per resample that has a fit."""
+    """Measure resampled rows, with a column for each resample that has a fit."""
     n_rows = len(sample.y)
     draws, failures = [], []
     for _ in range(n_bootstrap):
@@ -293,13 +293,14 @@ def relative_importance_from_covariance(
 
 
 def _read_matrix(covariance: Any) -> tuple[np.ndarray, list[str]]:
+    """Return the matrix with any missing triangle filled in, and its names."""
     shape = np.shape(covariance)
     if len(shape) != 2 or shape[0] != shape[1] or shape[0] < 2:
         raise ValueError(
             "covariance must be square, with a row and a column for the target and for "
             f"each feature, got the shape {shape}. For data, use relative_importance."
         )
-    columns = [as_floats(column) for column in split_columns(covariance)]
+    columns = read_columns(covariance)
     if any(column is None for column in columns):
         raise TypeError("covariance must hold numbers. Remove any text, such as stars.")
     labels = column_labels(covariance)
@@ -335,7 +336,7 @@ def _correlations(matrix: np.ndarray, names: list[str]) -> np.ndarray:
 
 
 def _rows_with(correlations: np.ndarray) -> np.ndarray:
-    """Rows of mean 0 with exactly these correlations."""
+    """Make rows of mean 0 that have exactly these correlations."""
     eigenvalues, vectors = np.linalg.eigh(correlations)
     if eigenvalues[0] < -_TOLERANCE:
         raise ValueError(
@@ -374,7 +375,7 @@ def fit_elastic_net(
     l1_ratio: float | None,
     rng: np.random.RandomState,
 ) -> tuple[ElasticNet, float]:
-    """The model of standardized y on standardized X, and its R²."""
+    """Fit standardized y on standardized X, and return the model and its R²."""
     X, y, weights = standardize(sample)
     weights = weights * len(y)
     l1_ratios = _L1_RATIOS if l1_ratio is None else (l1_ratio,)
@@ -393,7 +394,7 @@ def fit_elastic_net(
 def _tied_columns(
     lasso: ElasticNet, X: np.ndarray, y: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """The columns among which the lasso can shift coefficients at no cost."""
+    """Return the columns among which the lasso can shift coefficients at no cost."""
     if not lasso.coef_.any():
         return np.empty(0, dtype=int)
     # Only a column whose pull on the residual matches the penalty can be in a solution.
@@ -411,6 +412,7 @@ def _fit(
     l1_ratios: tuple[float, ...],
     rng: np.random.RandomState,
 ) -> ElasticNet:
+    """Fit the elastic net, after tuning whichever of its two parameters is open."""
     tall = len(y) > 2 * X.shape[1]
     l1_ratio = l1_ratios[0]
     if alpha is None or len(l1_ratios) > 1:

@@ -21,7 +21,7 @@ METHOD_LABELS = {
 def percentile_interval(
     draws: np.ndarray, level: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The central interval of each row."""
+    """Return the central interval of each row of `draws`, (n_features, n_draws)."""
     # This rule has the nominal share between its bounds at any number of draws.
     tails = [(1 - level) / 2, (1 + level) / 2]
     low, high = np.quantile(draws, tails, axis=1, method="weibull")

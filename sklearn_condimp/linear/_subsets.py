@@ -25,7 +25,7 @@ def check_feature_count(n_features: int, limit: int, measure: str) -> None:
 
 
 def tabulate_lost_r2(fit: LeastSquares) -> np.ndarray:
-    """R²(all) - R²(subset), for every subset.
+    """Return R²(all) - R²(subset) for every subset, of shape (2**n_features,).
 
     Each is a sum of squares and not a difference, so the small ones, by which PMVD
     divides, keep their digits.
@@ -64,7 +64,7 @@ def count_features(table: np.ndarray) -> int:
 
 
 def subset_sizes(n_features: int) -> np.ndarray:
-    """The number of features in each subset."""
+    """Count the features in each subset."""
     sizes = np.zeros(1, dtype=np.uint8)
     for _ in range(n_features):
         sizes = np.concatenate([sizes, sizes + 1])
@@ -72,7 +72,7 @@ def subset_sizes(n_features: int) -> np.ndarray:
 
 
 def gains_by_size(losses: np.ndarray) -> np.ndarray:
-    """At [j, k], the mean fall in loss when feature j joins k others.
+    """Return at [j, k] the mean fall in loss when feature j joins k others.
 
     Over all orderings, j is equally often at each place, so the mean of row j is
     its gain averaged over orderings.
@@ -82,7 +82,7 @@ def gains_by_size(losses: np.ndarray) -> np.ndarray:
 
 
 def signed_gains_by_size(losses: np.ndarray) -> np.ndarray:
-    """The same where a loss may rise. Further axes of `losses` hold separate tables."""
+    """Act as `gains_by_size` where a loss may rise. Further axes are other tables."""
     n_features = count_features(losses)
     sizes = subset_sizes(n_features - 1).astype(np.intp)
     counts = [comb(n_features - 1, k) for k in range(n_features)]
@@ -96,7 +96,7 @@ def signed_gains_by_size(losses: np.ndarray) -> np.ndarray:
 
 
 def pmvd(lost_r2: np.ndarray, nonzero: np.ndarray) -> np.ndarray:
-    """Shares of R², from its table and a mask of the non-zero coefficients."""
+    """Return Feldman's shares of R², given a mask of the non-zero coefficients."""
     # As a coefficient tends to 0, all the weight goes to the orderings that put its
     # feature last. It gains nothing there, and the others fare as if it were absent.
     shares = np.zeros(len(nonzero))

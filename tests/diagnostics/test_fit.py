@@ -18,9 +18,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_condimp import ImportanceWarning
-from sklearn_condimp._diagnostics.fit import extreme_units
-from sklearn_condimp._inputs.options import Options
-from sklearn_condimp._method import study_model
 
 from ..cases import drops_in_score, importance, in_pairs, load, make_data
 from ..estimator.cases import classifier, regressor
@@ -216,11 +213,21 @@ def test_columns_that_trees_do_resolve_are_not_marked():
         2020 + rng.integers(2, size=400),
     ]
     forest = regressor(random_state=0).fit(table, y)
-    (study,) = study_model(forest, table, y, [Options()], oob=True)
-    assert extreme_units(study) == []
+    assert importance(forest, table, y).is_reliable.all()
     table[:, 0] *= 1e-16
-    (study,) = study_model(forest.fit(table, y), table, y, [Options()], oob=True)
-    assert [finding.unreliable for finding in extreme_units(study)] == [[0]]
+    with pytest.warns(ImportanceWarning, match="features 'x0' vary"):
+        result = importance(forest.fit(table, y), table, y)
+    assert np.flatnonzero(~result.is_reliable).tolist() == [0]
+
+
+@pytest.mark.parametrize("place", [2, 4])
+def test_a_blurred_column_is_marked_after_others_have_been_joined(place):
+    stamps = 1.7e9 + np.random.default_rng(0).uniform(0, 600, len(y))
+    table = np.insert(np.c_[X[:, 0], X[:, 0], X[:, 2:]], place, stamps, axis=1)
+    forest = regressor(random_state=0).fit(table, y)
+    with pytest.warns(ImportanceWarning, match=f"features 'x{place}' vary"):
+        result = importance(forest, table, y, feature_groups="auto")
+    assert result.feature_names[~result.is_reliable].tolist() == [f"x{place}"]
 
 
 @pytest.mark.parametrize("model", [regressor(), VotingRegressor([("a", regressor())])])

@@ -11,6 +11,7 @@ from sklearn import ensemble
 from sklearn import model_selection as folds
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -19,7 +20,6 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeRegressor
 
 from sklearn_condimp import ImportanceWarning
-from sklearn_condimp._holdout.splits import make_splits
 
 from ..cases import importance
 from .cases import allows_copies, classifier, leaders, linear, mixed, regressor, wrap
@@ -125,9 +125,15 @@ def test_a_fold_that_never_saw_a_class(model, scoring):
 
 
 def test_an_int_stratifies_a_classifier():
-    is_rare = np.arange(len(y)) < 8
-    for _, held_out in make_splits(4, classifier(), X, is_rare, None, seed=0):
-        assert is_rare[held_out].sum() == 2
+    counts = []
+
+    class Counting(DummyClassifier):
+        def fit(self, X, y):
+            counts.append(y.sum())
+            return super().fit(X, y)
+
+    wrap(Counting(), cv=4, conditioning="none").fit(X, np.arange(len(y)) < 8)
+    assert counts == [8, 6, 6, 6, 6]  # all rows, and then each fold's training rows
 
 
 @pytest.mark.parametrize("kind", ["numbers", "classes", "groups", "copies", "text"])

@@ -11,15 +11,14 @@ from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.metrics import r2_score
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit
+from sklearn.model_selection import GridSearchCV, GroupKFold, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from sklearn_condimp import ImportanceWarning, make_importance_scorer
-from sklearn_condimp._holdout.splits import is_forward
-from sklearn_condimp._models.estimators import resamplers
 
+from ..cases import importance
 from .cases import classifier, leaders, linear, wrap, wrap_plainly
 
 X, y = linear()
@@ -121,9 +120,11 @@ def sampling():
 def test_resamplers_are_found_through_every_wrapper():
     search = GridSearchCV(sampling(), {"smote__k_neighbors": [3]}, cv=2)
     fitted = clone(search).fit(X, y > 2)
-    for model in (sampling(), search, fitted, FrozenEstimator(fitted)):
-        assert resamplers(model) == ["SMOTE"]
-    assert resamplers(make_pipeline(StandardScaler(), classifier())) == []
+    for model in (search, FrozenEstimator(fitted)):
+        with pytest.raises(ValueError, match="resampled by SMOTE"):
+            wrap(model).fit(X, y > 2)
+    with pytest.raises(ValueError, match="resampled by SMOTE"):
+        importance(fitted, X, y > 2)
 
 
 def test_a_resampler_is_named_before_the_fit(monkeypatch):
@@ -146,12 +147,6 @@ def test_behind_a_resampler_weights_can_weigh_the_loss_alone():
     model = sampling()
     model[-1].set_fit_request(sample_weight=False)
     assert leaders(wrap(model, cv=2).fit(X, y > 2, WEIGHTS), 2) == {"b", "d"}
-
-
-def test_only_splits_that_train_on_the_past_are_forward():
-    assert is_forward(list(TimeSeriesSplit(3, gap=2).split(X)))
-    assert not is_forward(list(KFold(2).split(X)))
-    assert not is_forward([])
 
 
 def test_a_forecaster_is_not_told_to_use_group_folds():

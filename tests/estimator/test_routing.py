@@ -42,7 +42,6 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 from sklearn_condimp import ImportanceWarning
-from sklearn_condimp._estimator.fitting import fit_clone
 
 from .cases import linear, wrap_plainly
 
@@ -57,6 +56,13 @@ def routing(request):
         yield request.param
 
 
+def fit_wrapped(model, X, y, weights, groups=None):
+    """The model as the meta-estimator fits it on all rows."""
+    one_fold = [np.array_split(np.arange(len(y)), 2)]
+    wrapped = wrap_plainly(model, cv=one_fold)
+    return wrapped.fit(X, y, weights, groups=groups).estimator_
+
+
 def scaled(model=None):
     last = Ridge(100) if model is None else model
     return Pipeline([("scale", StandardScaler()), ("model", last)])
@@ -64,7 +70,7 @@ def scaled(model=None):
 
 def by_hand(rows=slice(None), alpha=100):
     """The scaler gets no weights unless it asks, as it does from scikit-learn 1.10."""
-    model = fit_clone(scaled(Ridge(alpha)), X[rows], y[rows], WEIGHTS[rows], None)
+    model = fit_wrapped(scaled(Ridge(alpha)), X[rows], y[rows], WEIGHTS[rows])
     expected = Ridge(alpha).fit(model[0].transform(X[rows]), y[rows], WEIGHTS[rows])
     assert_allclose(model[1].coef_, expected.coef_)
     return model
@@ -88,10 +94,10 @@ def test_weights_reach_a_pipeline_inside(model):
 
 def test_weights_reach_every_output_and_a_stack():
     outputs = MultiOutputRegressor(scaled())
-    fitted = fit_clone(outputs, X, np.c_[y, y], WEIGHTS, None)
+    fitted = fit_wrapped(outputs, X, np.c_[y, y], WEIGHTS)
     assert_allclose(fitted.predict(X)[:, 1], by_hand().predict(X))
     stack = StackingRegressor([("a", scaled())], Ridge(), cv=2)
-    fitted = fit_clone(stack, X, y, WEIGHTS, None)
+    fitted = fit_wrapped(stack, X, y, WEIGHTS)
     assert_allclose(fitted.estimators_[0].predict(X), by_hand().predict(X))
 
 
@@ -130,9 +136,7 @@ def test_a_scorer_may_decline_weights(routing):
         function(by_hand(train), X[test], y[test], None if routing else WEIGHTS[test])
         for train, test in KFold(2).split(X)
     ]
-    assert_allclose(
-        fit_clone(search, X, y, WEIGHTS, None).best_score_, np.mean(expected)
-    )
+    assert_allclose(fit_wrapped(search, X, y, WEIGHTS).best_score_, np.mean(expected))
 
 
 class Unaware(RegressorMixin, BaseEstimator):
@@ -156,14 +160,14 @@ class Unaware(RegressorMixin, BaseEstimator):
 def test_scoring_weights_are_never_lost_silently(model, scoring):
     search = GridSearchCV(scaled(model), {}, scoring=scoring, cv=2)
     with pytest.warns(ImportanceWarning, match="candidates without sample_weight"):
-        assert np.isfinite(fit_clone(search, X, y, WEIGHTS, None).best_score_)
+        assert np.isfinite(fit_wrapped(search, X, y, WEIGHTS).best_score_)
 
 
 @pytest.mark.parametrize("last", [Unaware(), KNeighborsRegressor()])
 def test_a_step_that_asks_takes_nothing_from_the_last(last):
     with config_context(enable_metadata_routing=True):
         first = StandardScaler().set_fit_request(sample_weight=True)
-        fitted = fit_clone(make_pipeline(first, last), X, y, WEIGHTS, None)
+        fitted = fit_wrapped(make_pipeline(first, last), X, y, WEIGHTS)
     assert_allclose(fitted[0].mean_, np.average(X, 0, WEIGHTS))
     assert_allclose(getattr(fitted[1], "weights_", WEIGHTS), WEIGHTS)
 
@@ -173,7 +177,7 @@ def test_a_nested_step_is_weighted_though_the_last_knows_no_routing(last):
     with config_context(enable_metadata_routing=True):
         scale = StandardScaler().set_fit_request(sample_weight=True)
         steps = make_column_transformer((scale, slice(0, X.shape[1])))
-        fitted = fit_clone(make_pipeline(steps, last), X, y, WEIGHTS, None)
+        fitted = fit_wrapped(make_pipeline(steps, last), X, y, WEIGHTS)
     assert_allclose(fitted[0].transformers_[0][1].mean_, np.average(X, 0, WEIGHTS))
     assert type(fitted[1]) is type(last)
     assert_allclose(getattr(fitted[1], "weights_", WEIGHTS), WEIGHTS)
@@ -182,7 +186,7 @@ def test_a_nested_step_is_weighted_though_the_last_knows_no_routing(last):
 def test_a_member_that_takes_no_weights_is_not_passed_over():
     vote = VotingRegressor([("a", KNeighborsRegressor()), ("b", scaled())])
     with pytest.raises(TypeError, match=r"sample.weight"):
-        fit_clone(vote, X, y, WEIGHTS, None)
+        fit_wrapped(vote, X, y, WEIGHTS)
 
 
 class Recording(GroupKFold):
@@ -206,10 +210,9 @@ class Recording(GroupKFold):
 )
 def test_groups_reach_the_models_own_splitter(model, weights):
     Recording.seen.clear()
-    fit_clone(clone(model), X, (y > 0) * 1, weights, GROUPS)
-    assert Recording.seen
-    for groups in Recording.seen:
-        assert_allclose(groups, GROUPS)
+    fit_wrapped(clone(model), X, (y > 0) * 1, weights, GROUPS)
+    # The groups of all rows, and those of the fold's training rows.
+    assert set(map(tuple, Recording.seen)) == {tuple(GROUPS), tuple(GROUPS[:100])}
 
 
 @pytest.mark.parametrize("nested", [False, True])
@@ -224,7 +227,7 @@ def test_groups_reach_the_models_own_splitter(model, weights):
 )
 def test_weights_reach_a_wrapper_that_takes_them_only_by_routing(wrapper, nested):
     model, labels = wrapper(LogisticRegression()), y + 5 * X[:, 0] ** 2 > 4
-    fitted = fit_clone(
+    fitted = fit_wrapped(
         make_pipeline(model) if nested else model, X, labels, WEIGHTS, None
     )
     fitted = fitted[-1] if nested else fitted
@@ -252,10 +255,10 @@ def test_routing_gives_the_fit_that_a_plain_keyword_does(model):
     labels = (y + 5 * X[:, 0] ** 2 > 4) * 1
     with config_context(enable_metadata_routing=False):
         expected = clone(model).fit(X, labels, sample_weight=WEIGHTS).predict(X)
-    assert_allclose(fit_clone(model, X, labels, WEIGHTS, GROUPS).predict(X), expected)
+    assert_allclose(fit_wrapped(model, X, labels, WEIGHTS, GROUPS).predict(X), expected)
 
 
 def test_a_part_that_routing_cannot_reach_is_named_as_the_cause():
     model = OneVsRestClassifier(AdaBoostClassifier(n_estimators=2))
     with pytest.raises(ValueError, match="a part inside it does not support"):
-        fit_clone(model, X, y > 0, WEIGHTS, None)
+        fit_wrapped(model, X, y > 0, WEIGHTS)

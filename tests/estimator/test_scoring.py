@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 from sklearn import config_context, get_config
 from sklearn.linear_model import Ridge
-from sklearn.metrics import check_scoring, get_scorer, make_scorer, r2_score
+from sklearn.metrics import get_scorer, make_scorer, r2_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_condimp import make_importance_scorer
-from sklearn_condimp._models.routing import call_scorer
 
 from .cases import linear, wrap_plainly
 
@@ -35,6 +34,11 @@ def scorers(request, monkeypatch):
         monkeypatch.setattr(kind, "__call__", call)
 
 
+def score(scoring, weights):
+    scorer = make_importance_scorer(scoring=scoring, conditioning="none", features=[0])
+    return scorer(MODEL, X, y, sample_weight=weights)["score"]
+
+
 def function(model, X, y, sample_weight=None):
     return r2_score(y, model.predict(X), sample_weight=sample_weight)
 
@@ -42,21 +46,20 @@ def function(model, X, y, sample_weight=None):
 @pytest.mark.parametrize("routing", [False, True])
 @pytest.mark.parametrize("scoring", ["r2", make_scorer(r2_score), function, None])
 def test_weights_reach_any_scorer(scoring, routing):
-    scorer = check_scoring(MODEL, scoring)
     with config_context(enable_metadata_routing=routing):
-        assert call_scorer(scorer, MODEL, X, y, WEIGHTS) == EXPECTED
-        assert call_scorer(scorer, MODEL, X, y, None) == r2_score(y, MODEL.predict(X))
+        assert score(scoring, WEIGHTS) == EXPECTED
+        assert score(scoring, None) == r2_score(y, MODEL.predict(X))
 
 
 @pytest.mark.parametrize("scorer", [lambda m, X, y: 0, make_scorer(lambda y, p: 0)])
 def test_a_scorer_that_takes_no_weights_is_refused(scorer):
     with pytest.raises(TypeError, match="takes no sample_weight"):
-        call_scorer(scorer, MODEL, X, y, WEIGHTS)
+        score(scorer, WEIGHTS)
 
 
 def test_a_scorers_own_error_is_not_blamed_on_the_weights():
     with pytest.raises(TypeError, match="len"):
-        call_scorer(lambda *_, **__: len(0), MODEL, X, y, WEIGHTS)
+        score(lambda *_, **__: len(0), WEIGHTS)
 
 
 @pytest.mark.parametrize("scoring", ["r2", None])

@@ -26,8 +26,6 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
-from sklearn_condimp._models.estimators import unwrap
-
 from .cases import (
     SKLEARN,
     kept,
@@ -204,7 +202,8 @@ def test_categorical_features_follow_their_columns(kind, categorical):
         model = regressor()
     model.set_params(categorical_features=categorical)
     selector = check_selection(model, X, y, cv=2 if kind == "boosting" else None)
-    final = unwrap(selector.reduced_estimator_)[1]
+    final = selector.reduced_estimator_
+    final = final[-1] if isinstance(final, Pipeline) else final
     assert set(final.feature_names_in_[final.is_categorical_]) - {"town"} == {"colour"}
 
 

@@ -191,14 +191,14 @@ def test_columns_that_are_not_quantities_are_named(X):
     ("change", "error", "message"),
     [
         ({"X": np.ones(60)}, ValueError, "X must be a table"),
-        ({"X": np.ones((60, 0))}, ValueError, "X must be a table"),
+        ({"X": np.ones((60, 0))}, ValueError, "X is empty"),
         ({"X": csr_array(np.ones((60, 2)))}, TypeError, "toarray"),
         ({"y": np.ones((60, 2))}, ValueError, "y must have one value"),
         ({"y": ["a", "b"] * 30}, TypeError, "binomial"),
-        ({"y": [1, np.nan] * 30}, ValueError, "y has missing"),
+        ({"y": [1, np.nan] * 30}, ValueError, "y contains NaN"),
         ({"sample_weight": [1, 2]}, ValueError, "sample_weight must have one value"),
-        ({"sample_weight": [1, -1] * 30}, ValueError, "at least 0"),
-        ({"sample_weight": [0] * 60}, ValueError, "not all 0"),
+        ({"sample_weight": [1, -1] * 30}, ValueError, "non-negative"),
+        ({"sample_weight": [0] * 60}, ValueError, "non-zero"),
     ],
 )
 def test_malformed_arguments_are_refused(change, error, message):

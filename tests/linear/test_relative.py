@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import hadamard
 
-from sklearn_condimp._runtime.exceptions import ImportanceWarning
+from sklearn_condimp import ImportanceWarning
 from sklearn_condimp.linear import _subsets, relative_importance
 
 from .reference import (

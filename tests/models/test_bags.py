@@ -37,6 +37,7 @@ FORESTS = [
 
 
 def check(forest, X, y, weights=None):
+    """Run this check alone, as tiny or weighted tables would meet other refusals."""
     features = group_columns(list("abcd"), None)
     weights = np.ones(len(y)) if weights is None else weights
     target = read_target(y, len(y), forest)
@@ -83,7 +84,7 @@ def test_reordered_rows_are_refused(forest, missing):
     for order in (np.arange(300)[::-1], np.roll(np.arange(300), 1), np.argsort(y)):
         for target in (y[order], y):
             with pytest.raises(ValueError, match=r"same order|original order"):
-                check(forest, X[order], target)
+                importance(forest, X[order], target)
 
 
 @pytest.mark.parametrize("missing", [0, 0.3])
@@ -96,7 +97,7 @@ def test_another_target_is_refused(forest, missing):
     changed = (y + 1) % 3 if is_classifier(forest) else 1.01 * y + 0.01
     for other in (y[::-1], changed):
         with pytest.raises(ValueError, match="y is not the target"):
-            check(forest, X, other)
+            importance(forest, X, other)
 
 
 def test_the_function_makes_the_check(regression):
@@ -131,7 +132,7 @@ def test_the_unit_of_y_does_not_matter(scale, offset):
     forest = RandomForestRegressor(4, random_state=0).fit(X, y)
     check(forest, X, y)
     with pytest.raises(ValueError, match="y is not the target"):
-        check(forest, X, y + scale)
+        importance(forest, X, y + scale)
 
 
 @pytest.mark.parametrize("bagging", [BaggingRegressor(), BaggingClassifier()], ids=repr)
@@ -152,7 +153,7 @@ def test_warm_start():
     check(forest.set_params(n_estimators=10).fit(X, y), X, y)
     forest.set_params(n_estimators=11).fit(X[::-1], y[::-1])
     with pytest.raises(ValueError, match="warm_start"):
-        check(forest.set_params(n_estimators=20).fit(X, y), X, y)
+        importance(forest.set_params(n_estimators=20).fit(X, y), X, y)
     bagging = BaggingRegressor(n_estimators=3, warm_start=True).fit(X, y)
     with pytest.raises(ValueError, match="last batch only"):
         importance(bagging.set_params(n_estimators=5).fit(X, y), X, y)

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from sklearn_condimp._models.adapters import read_ensemble
-from sklearn_condimp._models.booster import bin_booster, bin_trees
+from sklearn_condimp._models.booster import Booster, bin_trees
 from sklearn_condimp._models.inputs import Inputs
 from sklearn_condimp._models.trees import UnreadableError
 
@@ -76,7 +76,7 @@ def assert_walks_as_the_model(model, X, rng, columns=([0], [1], [2], [3]), fitte
     inputs, of_column = Inputs(X, [], list(columns)), np.zeros(4, dtype=np.int32)
     for feature, own in enumerate(columns):
         of_column[own] = feature
-    booster = bin_booster(model, read_ensemble(model), inputs, np.arange(4), of_column)
+    booster = Booster.of(model, read_ensemble(model), inputs, np.arange(4), of_column)
     rows = rng.permutation(n_rows)[: max(1, n_rows - 1)]
     exchanges = [(k, rng.integers(n_rows, size=n_rows)) for k in range(len(columns))]
     theirs = own_raw(model, inputs.exchange(rows, [None, *exchanges], fitted))
@@ -140,7 +140,7 @@ def test_values_that_float32_would_merge(family, dtype):
 def test_rows_that_reach_the_same_leaves_tie_exactly():
     model, X = fitted("gradient", "regression"), make_array(missing=0)[0]
     inputs, everything = Inputs(X, [], [[0, 1, 2, 3]]), np.zeros(4, dtype=np.int32)
-    booster = bin_booster(model, read_ensemble(model), inputs, np.arange(4), everything)
+    booster = Booster.of(model, read_ensemble(model), inputs, np.arange(4), everything)
     rows = np.arange(len(X))
     before, after = booster.raw(rows, [(0, rows[::-1])], {})
     assert_array_equal(after, before[::-1])

@@ -249,3 +249,14 @@ def test_a_step_that_works_in_place_leaves_the_callers_table_alone():
         results.append(importance(model, X, y))
         assert_array_equal(X, original)
     assert_same_result(*results)
+
+
+def test_codes_are_categories_wherever_their_encoder_is_nested():
+    X, y = make_data(300)
+    X[:, 3] = np.array([2, 0, 3, 1])[np.digitize(X[:, 0], [-0.7, 0, 0.7])]
+    step = on([3], pre.OneHotEncoder(sparse_output=False), remainder="passthrough")
+    direct, nested = (
+        importance(make_pipeline(first, forest()).fit(X, y), X, y)
+        for first in (step, FeatureUnion([("all", step)]))
+    )
+    assert_same_result(nested, direct)

@@ -22,7 +22,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_condimp._evaluation import resampling
-from sklearn_condimp._models.response import class_lists
 from sklearn_condimp.linear import relative_importance
 
 from ..cases import (
@@ -129,8 +128,6 @@ def test_multilabel_models(name, n_labels, monkeypatch):
     X, _ = make_data()
     y = (X[:, :n_labels] > 0) * 1
     model = MULTILABEL[name].fit(X, y)
-    if name != "ridge":
-        assert [list(known) for known in class_lists(model)] == [[0, 1]] * n_labels
     for given in (y, y > 0, pd.DataFrame(y), sparse.csr_array(y)):
         assert_accuracy_drops(model, X, y, given)
     drops = drops_in_score(lambda T: get_scorer("f1_macro")(model, T, y), X)
@@ -150,7 +147,12 @@ def test_a_chain_lists_its_classes_in_the_order_of_y():
     X, grade = make_data(n_classes=3)
     y = np.column_stack([grade + 5, X[:, 1] > 0, 2 * (X[:, 3] > 0)])
     model = ClassifierChain(LogisticRegression(), order=[1, 2, 0]).fit(X, y)
-    assert [list(known) for known in class_lists(model)] == [[5, 6, 7], [0, 1], [0, 2]]
+
+    def accuracy(table):
+        return np.mean((model.predict(table) == y).all(axis=1))
+
+    found = in_pairs(model, X, y, oob=False, scoring="accuracy", n_repeats=1)
+    assert_allclose(found.importances_mean, drops_in_score(accuracy, X), atol=1e-12)
 
 
 def test_a_multiclass_model_is_not_taken_for_a_multilabel_one():

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sklearn_condimp._results.plots.display import ImportanceDisplay
+from sklearn_condimp import ImportanceDisplay
 from sklearn_condimp.datasets import make_reading_skills
 from sklearn_condimp.linear import dominance_analysis, relative_importance
 

@@ -43,7 +43,7 @@ def softmax(raw: np.ndarray) -> np.ndarray:
 
 
 def validated(model: Any, X: Container) -> Container:
-    """X as scikit-learn's own trees take it."""
+    """Return X as scikit-learn's own trees take it."""
     return validate_data(
         model,
         X,
@@ -55,13 +55,13 @@ def validated(model: Any, X: Container) -> Container:
 
 
 def category_columns(X: Container) -> list[int]:
-    """Those of a pandas frame."""
+    """Return the positions of a pandas frame's categorical columns."""
     dtypes = X.dtypes if is_pandas(X) else []
     return [j for j, dtype in enumerate(dtypes) if dtype.name == "category"]
 
 
 def frame_numbers(X: Container, levels: Mapping[int, Sequence]) -> np.ndarray:
-    """A frame in float64. A category becomes its position in `levels`, or else NaN."""
+    """Convert a frame to float64, a category to its position in `levels` or NaN."""
     numbers = np.empty(X.shape, order="F")
     for j in range(X.shape[1]):
         column = get_column(X, j)
@@ -80,7 +80,7 @@ def frame_numbers(X: Container, levels: Mapping[int, Sequence]) -> np.ndarray:
 def map_cells(
     X: Container, rule: Callable[[np.ndarray, np.ndarray], np.ndarray]
 ) -> Container:
-    """A new table of rule(values, their columns). An absent cell stays absent."""
+    """Return a new table of rule(values, their columns). Absent cells stay absent."""
     if not sparse.issparse(X):
         return rule(X, np.arange(X.shape[1]))
     X = X.tocsr()
@@ -88,7 +88,7 @@ def map_cells(
 
 
 def pack_sets(n_nodes: int, sets: Mapping[int, np.ndarray]) -> Categories | None:
-    """`Categories` from the codes that go left at some nodes."""
+    """Pack the codes that go left at some nodes into bit sets."""
     if not sets:
         return None
     n_words = 1 + max(int(codes.max(initial=0)) for codes in sets.values()) // 32
@@ -119,14 +119,14 @@ class NativeBooster(BaseEstimator):
             self.feature_names_in_ = np.array(names, dtype=object)
 
     def describe(self) -> tuple[str, int | None, int, list[str] | None]:
-        """The objective, the number of classes, and the columns' number and names.
+        """Return the objective, the counts of classes and columns, and any names.
 
         A regressor has 0 classes, and a model of any other task None.
         """
         raise NotImplementedError
 
     def output(self, X: Container) -> np.ndarray:
-        """Numbers or probabilities. Of two classes, the second's will do."""
+        """Predict numbers or probabilities. Of two classes, the second's will do."""
         raise NotImplementedError
 
     def fit(self, X: Container, y: np.ndarray) -> NoReturn:

@@ -77,7 +77,7 @@ def takes_zero_as_missing(model: Any) -> bool:
 
 
 def skips_mean(model: Any) -> bool:
-    """Whether its first tree lacks the mean of y, as after a fit with `init_score`."""
+    """Tell whether its first tree lacks the mean of y, as after `init_score`."""
     text = _booster(model).model_to_string(num_iteration=1)
     header, first = _sections(text)[:2]
     return (
@@ -89,6 +89,7 @@ def skips_mean(model: Any) -> bool:
 
 
 def read(model: Any) -> TreeEnsemble:
+    """Read the trees from the text of the model."""
     booster = _booster(model)
     # With this, `predict` leaves out the later trees for some rows only.
     if getattr(model, "pred_early_stop", False):
@@ -120,7 +121,7 @@ def read(model: Any) -> TreeEnsemble:
 
 
 def _sections(text: str) -> list[dict[str, str]]:
-    """The fields of the header, and then of each tree."""
+    """Parse the fields of the header, and then those of each tree."""
     return [
         dict(line.partition("=")[::2] for line in section.split("\n"))
         for section in text.partition("\nend of trees")[0].split("\nTree=")
@@ -138,7 +139,7 @@ def _link(objective: str, *options: str) -> Link:
 
 
 def _read_tree(tree: dict[str, str]) -> tuple[Nodes, np.ndarray, np.ndarray]:
-    """The nodes (splits first), their values, and each split's `decision_type`."""
+    """Return the nodes (splits first), their values, and each `decision_type`."""
 
     def field(name: str, dtype: type = np.int64) -> np.ndarray:
         return np.array(tree.get(name, "").split(), dtype=dtype)
@@ -175,7 +176,7 @@ def _read_tree(tree: dict[str, str]) -> tuple[Nodes, np.ndarray, np.ndarray]:
 
 
 def _column_flags(columns: np.ndarray, flags: np.ndarray, n_columns: int) -> np.ndarray:
-    """A flag per column, from one per split."""
+    """Reduce a flag per split to one per column, on which the splits must agree."""
     per_column = np.zeros(n_columns, dtype=bool)
     per_column[columns] = flags
     if (per_column[columns] != flags).any():
@@ -189,6 +190,7 @@ def _encode(
     drops_zero: np.ndarray,
     X: Container,
 ) -> Container:
+    """Convert X to the numbers that LightGBM's nodes compare."""
     if is_frame(X):
         columns = category_columns(X)
         if levels is None or not is_pandas(X):

@@ -6,9 +6,13 @@ from typing import Any
 
 import numpy as np
 from scipy.special import logit
-from sklearn import ensemble
 from sklearn.base import is_classifier
-from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
+from sklearn.ensemble import (
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from ..._core.records import BY_SET, Categories, Nodes
@@ -44,7 +48,7 @@ class CategoricalTree(Tree):
     position: int = field(kw_only=True)
 
     def apply(self, X: Container) -> np.ndarray:
-        """It walks every tree, but is needed only where our own walk fails."""
+        """Ask the forest, which walks every tree. Only a failed walk needs this."""
         return self.forest.apply(X)[:, self.position].astype(np.int32)
 
 
@@ -54,6 +58,7 @@ def is_forest_or_tree(model: Any) -> bool:
 
 
 def read_forest(model: Any) -> TreeEnsemble:
+    """Read a forest, Bagging of trees or a single tree."""
     trees = read_trees(model, class_lists(model))
     if not any(len(tree.categorical) for tree in trees):
         return TreeEnsemble(partial(validated, model), trees)
@@ -106,7 +111,7 @@ def read_survival_forest(model: Any) -> TreeEnsemble:
 
 
 def _risks(tree: Any) -> np.ndarray:
-    """The cumulative hazard, summed over the times of events."""
+    """Sum each node's cumulative hazard over the times of events, as (n_nodes, 1)."""
     hazards = tree.tree_.value[:, :, 0]
     if tree.low_memory:
         return np.ascontiguousarray(hazards)  # the sum is all that was kept
@@ -118,19 +123,14 @@ def is_gradient_boosting(model: Any) -> bool:
 
 
 def read_gradient_boosting(model: Any) -> TreeEnsemble:
+    """Read GradientBoosting, all of which is public."""
     trees = [Tree(tree, []) for tree in model.estimators_.ravel()]
     encode, n_outputs = partial(validated, model), model.estimators_.shape[1]
     # A model of the user's own as `init` may read_gradient_boosting any column.
     if model.init not in (None, "zero") or any(len(t.categorical) for t in trees):
         return TreeEnsemble(encode, trees)
-    terms = [
-        Term(
-            tree.nodes,
-            model.learning_rate * tree.estimator.tree_.value[:, 0, 0],
-            position % n_outputs,
-        )
-        for position, tree in enumerate(trees)
-    ]
+    values = [model.learning_rate * t.estimator.tree_.value[:, 0, 0] for t in trees]
+    terms = [Term(t.nodes, values[k], k % n_outputs) for k, t in enumerate(trees)]
     slope = 2.0 if model.loss == "exponential" else 1.0
     link: Link = identity
     if is_classifier(model):
@@ -152,14 +152,12 @@ def _start(model: Any) -> np.ndarray:
 
 
 def is_histogram_boosting(model: Any) -> bool:
-    return isinstance(
-        model,
-        ensemble.HistGradientBoostingClassifier
-        | ensemble.HistGradientBoostingRegressor,
-    )
+    kinds = HistGradientBoostingClassifier, HistGradientBoostingRegressor
+    return isinstance(model, kinds)
 
 
 def read_histogram_boosting(model: Any) -> TreeEnsemble:
+    """Read HistGradientBoosting, whose trees are private."""
     # The model moves its categorical columns to the front.
     order = np.arange(model.n_features_in_)
     if model.is_categorical_ is not None:

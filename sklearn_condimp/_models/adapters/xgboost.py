@@ -80,12 +80,12 @@ def accepts(model: Any) -> bool:
 
 
 def is_xgboost(model: Any) -> bool:
-    """In any form, a bare Booster among them."""
+    """Tell whether it is a model of XGBoost in any form, even a bare Booster."""
     return accepts(model) or XGBoostBooster.accepts(model)
 
 
 def skips_mean(model: Any) -> bool:
-    """Whether its first tree shifts all rows, as after a fit with `base_margin`."""
+    """Tell whether its first tree shifts all rows, as after `base_margin`."""
     booster = model.booster if isinstance(model, NativeBooster) else model.get_booster()
     learner = json.loads(booster[:1].save_raw("json"))["learner"]
     tree = learner["gradient_booster"]["model"]["trees"][0]
@@ -99,6 +99,7 @@ def skips_mean(model: Any) -> bool:
 
 
 def read(model: Any) -> TreeEnsemble:
+    """Read the trees from the JSON of the model."""
     is_native = isinstance(model, NativeBooster)
     booster = model.booster if is_native else model.get_booster()
     learner = json.loads(booster.save_raw("json"))["learner"]
@@ -127,7 +128,7 @@ def read(model: Any) -> TreeEnsemble:
 
 
 def _read_tree(tree: Json) -> tuple[Nodes, np.ndarray]:
-    """The nodes, and their values with a column per output."""
+    """Return the nodes, and their values of shape (n_nodes, n_outputs)."""
     left, right = np.array([tree["left_children"], tree["right_children"]], np.intp)
     conditions = np.array(tree["split_conditions"], dtype=np.float32)
     missing_left, is_leaf = np.array(tree["default_left"], dtype=np.uint8), left < 0
@@ -156,7 +157,7 @@ def _read_tree(tree: Json) -> tuple[Nodes, np.ndarray]:
 
 
 def _levels(stored: Json, given: list) -> list:
-    """The levels of the fit, which must include those that are `given` now."""
+    """Return the levels of the fit, which must include those `given` now."""
     levels = stored["values"]
     if "offsets" in stored:
         text, offsets = bytes(byte % 256 for byte in levels), stored["offsets"]
@@ -169,6 +170,7 @@ def _levels(stored: Json, given: list) -> list:
 
 
 def _encode(stored: list[Json] | None, missing: float, X: Container) -> Container:
+    """Convert X to the numbers that XGBoost's nodes compare."""
     if is_frame(X):
         levels = {j: X.iloc[:, j].cat.categories.tolist() for j in category_columns(X)}
         if stored:

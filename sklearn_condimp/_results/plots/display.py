@@ -11,18 +11,17 @@ from sklearn.utils import check_scalar
 
 from ..._data.features import list_names
 from ..._migrations import upgraded
-from ..._runtime.exceptions import import_extra
 from .layout import (
     LITERAL,
-    add_legend,
     add_members,
     classify,
     draw_dots,
     draw_heatmap,
+    explain_dots,
     fit_figure,
-    in_line,
     make_axes,
     set_untested_apart,
+    starts_row,
     wrap,
 )
 
@@ -279,7 +278,6 @@ class ImportanceDisplay:
         >>> display.plot(color="black").ax_.get_xlabel()
         'Importance'
         """
-        plt = import_extra("matplotlib.pyplot", "plot")
         names, points, intervals = self._arrays()
         alpha = 1 - (self.level or 0.95)
         kinds = classify(
@@ -293,11 +291,7 @@ class ImportanceDisplay:
             n_panels > _MAX_DOT_PANELS if ax is None else np.size(ax) == 1 < n_panels
         )
         n_axes = 1 if is_map else n_panels
-        axes = make_axes(plt, n_axes) if ax is None else np.ravel(ax)
-        if len(axes) != n_axes:
-            raise ValueError(
-                f"ax must hold one Axes per panel: {n_panels}, got {len(axes)}."
-            )
+        axes = make_axes(n_axes, ax)
 
         points, kinds = points[:, shown], kinds[:, shown]
         if is_map:
@@ -310,12 +304,11 @@ class ImportanceDisplay:
         for i, panel in enumerate(axes):
             # Every panel gets the names, hidden or not: the caller's Axes may share y.
             panel.set_yticks(range(len(shown)), names[shown], **LITERAL)
-            starts_row = i == 0 or not in_line(axes[i - 1], panel)
-            panel.tick_params(axis="y", length=0, labelleft=starts_row)
-            if starts_row and len(shown) < len(names):
+            panel.tick_params(axis="y", labelleft=starts_row(axes, i))
+            if starts_row(axes, i) and len(shown) < len(names):
                 note = f"Top {len(shown)} of {len(names)} features"
                 panel.set_ylabel(note, **LITERAL)
-        add_legend(axes[-1], lines, alpha, owns_figure=ax is None)
+        explain_dots(axes[-1], lines, f"tells about y (p < {alpha:.3g})", ax is None)
 
         self.ax_ = axes[0] if n_axes == 1 else axes
         self.figure_ = axes[0].figure
@@ -363,6 +356,7 @@ class ImportanceDisplay:
         return values
 
     def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the names, the points and the intervals, with checked shapes."""
         names = np.array([str(name) for name in np.ravel(self.feature_names)])
         points = np.atleast_2d(np.asarray(self.importances, dtype=float))
         shape = (len(points), 2, len(names))
@@ -383,6 +377,8 @@ class ImportanceDisplay:
 
 
 class Panel(NamedTuple):
+    """The numbers of one result, before they are aligned with the others."""
+
     key: Any
     names: list[str] | None
     # Five rows: the points, the low and high ends, the p-values, and 0 if unreliable.
@@ -393,6 +389,7 @@ class Panel(NamedTuple):
 
 
 def read_panel(key: Any, result: Any, level: float | None) -> Panel:
+    """Read a result, a pandas Series or a plain array."""
     points = np.asarray(getattr(result, "importances_mean", result))
     if points.ndim != 1 or not points.size or points.dtype.kind not in "iuf":
         raise TypeError(
@@ -417,6 +414,7 @@ def read_panel(key: Any, result: Any, level: float | None) -> Panel:
 
 
 def common_names(panels: list[Panel]) -> list[str]:
+    """Return the features of all panels, and refuse those that cannot be aligned."""
     named = [panel.names for panel in panels if panel.names is not None]
     if not named:
         return [f"x{j}" for j in range(panels[0].numbers.shape[1])]
@@ -430,14 +428,10 @@ def common_names(panels: list[Panel]) -> list[str]:
         )
     for panel in panels:
         others = {n for p in panels if p is not panel for n in p.names or []}
-        if (
-            panel.is_series
-            and panel.names
-            and others
-            and others.isdisjoint(panel.names)
-        ):
+        own = panel.names if panel.is_series else None
+        if own and others and others.isdisjoint(own):
             raise ValueError(
-                f"Entry {panel.key!r} has the index {list_names(panel.names)}, and the "
+                f"Entry {panel.key!r} has the index {list_names(own)}, and the "
                 "other results differ in every name. Index it by their features."
             )
     # Results with different groups each leave the others' rows empty.
@@ -445,6 +439,7 @@ def common_names(panels: list[Panel]) -> list[str]:
 
 
 def align(panel: Panel, names: list[str]) -> np.ndarray:
+    """Return the panel's numbers in the order of `names`, with NaN for any other."""
     if panel.names is not None:
         position = {name: j for j, name in enumerate(panel.names)}
         padded = np.pad(panel.numbers, [(0, 0), (0, 1)], constant_values=np.nan)
@@ -461,7 +456,7 @@ def align(panel: Panel, names: list[str]) -> np.ndarray:
 def choose(
     points: np.ndarray, by_magnitude: np.ndarray, top_k: int | None
 ) -> np.ndarray:
-    """The features to draw, from top to bottom."""
+    """Return the features to draw, from top to bottom."""
     if top_k is not None:
         check_scalar(top_k, "top_k", Integral, min_val=1)
     sizes = np.where(by_magnitude[:, np.newaxis], np.abs(points), points)

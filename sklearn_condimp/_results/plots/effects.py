@@ -7,8 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..._data.features import find_columns
-from ..._runtime.exceptions import import_extra
-from .layout import LITERAL, in_line, make_axes, wrap
+from .layout import LITERAL, add_legend, make_axes, starts_row, wrap
 
 _MAX_PANELS = 12  # three rows fit a page
 _PANEL_INCHES = 2.6, 2.3
@@ -77,21 +76,23 @@ class EffectsDisplay:
         EffectsDisplay
             This display.
         """
-        plt, effects = import_extra("matplotlib.pyplot", "plot"), self.effects
-        names = self._choose(features)
-        axes = make_axes(plt, len(names), ax)
+        effects, names = self.effects, self._choose(features)
+        axes = make_axes(len(names), ax, divides=True)
         for k, (panel, name) in enumerate(zip(axes, names, strict=True)):
             if k:
                 panel.sharey(axes[0])
             self._draw(panel, name, kwargs)
-            starts_row = k == 0 or not in_line(axes[k - 1], panel)
-            panel.tick_params(axis="y", labelleft=starts_row)
-            if starts_row:
+            panel.tick_params(axis="y", labelleft=starts_row(axes, k))
+            if starts_row(axes, k):
                 panel.set_ylabel(wrap(f"Effect on {effects.scale}", 24), **LITERAL)
         self.features_, self.axes_, self.figure_ = names, axes, axes[0].figure
         self.ax_ = axes[0] if len(axes) == 1 else axes
-        if len(effects.outputs) > 1:
-            self._add_legend(owns_figure=ax is None)
+        if (n_outputs := len(effects.outputs)) > 1:
+            # A panel's last line is that at 0.
+            lines = max((panel.lines[:-1] for panel in axes), key=len)[-n_outputs:]
+            labels = [line.get_label() for line in lines]
+            size = None if ax is None else "small"
+            add_legend(axes[-1], lines, labels, ax is None, fontsize=size)
         if ax is None:
             shape = axes[0].get_subplotspec().get_geometry()[:2]
             self.figure_.set_size_inches(np.multiply(shape[::-1], _PANEL_INCHES) + 0.6)
@@ -112,13 +113,13 @@ class EffectsDisplay:
         return [names[find_columns([key], names, "features")[0]] for key in keys]
 
     def _clarity(self, name: str) -> float:
-        """The largest effect, in half-widths of its band."""
+        """Return the largest effect, in widths of its band."""
         estimates, low, high = self._numbers(name)
         widths = np.where(high > low, high - low, np.inf)
         return float(np.nan_to_num(np.abs(estimates) / widths).max(initial=0))
 
     def _numbers(self, name: str) -> np.ndarray:
-        """(3, n_outputs, n_points): the estimates, and the ends of their intervals."""
+        """Return the estimates and their bands, as (3, n_outputs, n_points)."""
         effects = self.effects
         if name in effects.curves:
             return effects.curves[name]["band"]
@@ -127,14 +128,13 @@ class EffectsDisplay:
         return np.array([values[entries].T for values in numbers])
 
     def _draw(self, ax: Any, name: str, style: dict[str, Any]) -> None:
+        """Draw one column's curve with its band, or its levels with their bars."""
         effects, numbers = self.effects, self._numbers(name)
         entries = np.flatnonzero(effects.features == name)
         curve, n_outputs = effects.curves.get(name), numbers.shape[1]
         is_marked = not effects.is_reliable[entries[0]]
         is_category = effects.levels[entries[0]] is not None
-        entries = (
-            entries if is_category else entries[:1]
-        )  # a number's gaps are not drawn
+        entries = entries if is_category else entries[:1]  # gaps are not drawn
         for k, (estimate, low, high) in enumerate(numbers.swapaxes(0, 1)):
             look = {"color": f"C{k}", "label": str(effects.outputs[k])} | style
             dashes = ":" if is_marked else "-"
@@ -146,13 +146,8 @@ class EffectsDisplay:
             elif curve or is_category:
                 at = curve["values"] if curve else np.arange(len(entries))
                 # Side by side, within a third of the space between two levels.
-                x = (
-                    at
-                    + (k - (n_outputs - 1) / 2)
-                    / n_outputs
-                    * np.diff(at).min(initial=1)
-                    / 3
-                )
+                offset = (k - (n_outputs - 1) / 2) / n_outputs
+                x = at + offset * np.diff(at).min(initial=1) / 3
                 ax.plot(x, estimate, "x" if is_marked else "o", markersize=4, **look)
                 ax.vlines(x, low, high, color=look["color"], linestyles=dashes)
                 ax.set_xticks(at)
@@ -168,35 +163,15 @@ class EffectsDisplay:
             is_whole = not (curve["values"] % 1).any()
             ax.locator_params(axis="x", nbins=4, integer=is_whole)
             ax.ticklabel_format(axis="x", useOffset=False)
-            ax.vlines(
-                curve["deciles"],
-                0,
-                0.04,
-                transform=ax.get_xaxis_transform(),
-                color="0.3",
-                lw=0.8,
-            )
+            bottom = ax.get_xaxis_transform()
+            ax.vlines(curve["deciles"], 0, 0.04, transform=bottom, color="0.3", lw=0.8)
         ax.axhline(0, color="0.5", linewidth=0.8, zorder=1)
         unit = f" ({curve['unit']})" if curve and curve["unit"] else ""
         ax.set_xlabel(wrap(name + unit, 30), **LITERAL)
         # A level that is not known is just left empty.
         reasons = effects.reasons[entries]
         reason = max(reasons) if is_marked or sum(reasons == "") <= is_category else ""
-        if reason := reason or (
-            "" if curve or is_category else "too few values for a curve"
-        ):
+        if not (reason or curve or is_category):
+            reason = "too few values for a curve"
+        if reason:
             ax.set_title(wrap(reason, 34), fontsize="small", style="italic", **LITERAL)
-
-    def _add_legend(self, owns_figure: bool) -> None:
-        n_outputs = len(self.effects.outputs)
-        # A panel's last line is that at 0.
-        lines = max((panel.lines[:-1] for panel in self.axes_), key=len)[-n_outputs:]
-        entries = lines, [line.get_label() for line in lines]
-        if owns_figure:
-            legend = self.figure_.legend(
-                *entries, loc="outside upper right", ncols=4, frameon=False
-            )
-        else:
-            legend = self.axes_[-1].legend(*entries, fontsize="small")
-        for text in legend.get_texts():
-            text.set(**LITERAL)

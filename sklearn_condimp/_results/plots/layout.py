@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..._data.features import list_names
+from ..._runtime.exceptions import import_extra
 
 # A name such as "US$ per $ spent" or "a_b" must reach neither mathtext nor TeX.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -26,6 +27,11 @@ _SHAPES: dict[int, dict[str, Any]] = {
     UNTESTED: {"marker": "D", "markersize": 4.5},
 }
 
+_MEANINGS = {
+    NOT_SIGNIFICANT: "not significant",
+    UNRELIABLE: "unreliable",
+    UNTESTED: "no test",
+}
 _MARKERS = {SIGNIFICANT: ("o", 6), UNRELIABLE: ("X", 11)}  # shape and size
 
 
@@ -34,7 +40,7 @@ def wrap(text: str, width: int) -> str:
 
 
 def add_members(figure: Any, groups: Mapping[str, Sequence[str]]) -> None:
-    """Under a figure of ours, list the members of each group whose label does not."""
+    """List under the figure the members of each group whose label omits some."""
     notes = describe_groups(groups)
     if not notes:
         return
@@ -52,28 +58,50 @@ def describe_groups(groups: Mapping[str, Sequence[str]]) -> list[str]:
     ]
 
 
-def in_line(left: Any, right: Any) -> bool:
-    return np.allclose(left.get_position().intervaly, right.get_position().intervaly)
+def new_figure(size: tuple[float, float] | None = None) -> Any:
+    plt = import_extra("matplotlib.pyplot", "plot")
+    return plt.figure(figsize=size, layout="constrained")
 
 
-def make_axes(plt: Any, n_panels: int, ax: Any = None) -> np.ndarray:
-    """The caller's, or else new ones: in a figure, or in the place of a single `ax`."""
+def make_axes(n_panels: int, ax: Any = None, *, divides: bool = False) -> np.ndarray:
+    """Return the caller's Axes, or else those of a new figure.
+
+    If it `divides`, the panels may also share the place of a single `ax`.
+    """
     given = np.ravel(np.array([] if ax is None else ax, dtype=object))
     if len(given) == n_panels:
         return given
-    if len(given) > 1 or (len(given) and given[0].get_subplotspec() is None):
-        raise ValueError(
-            f"ax must hold one Axes per panel: {n_panels}, got {len(given)}."
-        )
     n_rows = math.ceil(n_panels / _PANELS_PER_ROW)
     shape = n_rows, math.ceil(n_panels / n_rows)
-    if len(given):
+    if ax is None:
+        figure = new_figure()
+        grid = figure.add_gridspec(*shape)
+    elif divides and len(given) == 1 and given[0].get_subplotspec() is not None:
         figure, grid = given[0].figure, given[0].get_subplotspec().subgridspec(*shape)
         given[0].set_axis_off()
     else:
-        figure = plt.figure(layout="constrained")
-        grid = figure.add_gridspec(*shape)
+        raise ValueError(
+            f"ax must hold one Axes per panel: {n_panels}, got {len(given)}."
+        )
     return np.array([figure.add_subplot(grid[i]) for i in range(n_panels)])
+
+
+def starts_row(axes: np.ndarray, k: int) -> bool:
+    """Tell whether panel `k` is the first of its row, and so labels the y axis."""
+    before, own = (axes[i].get_position().intervaly for i in (k - 1, k))
+    return k == 0 or not np.allclose(before, own)
+
+
+def style_rows(ax: Any, n_rows: int) -> None:
+    """Give a panel with a row per feature its order, its grid and a line at 0."""
+    ax.axvline(0, color="0.5", linewidth=0.8, zorder=1)
+    # axvline alone leaves the line on the frame when every point is just beside it.
+    ax.autoscale(axis="x")
+    ax.set_ylim(n_rows - 0.5, -0.5)
+    ax.grid(axis="y", color="0.5", alpha=0.2)
+    ax.set_axisbelow(True)
+    ax.tick_params(axis="y", length=0)
+    ax.locator_params(axis="x", nbins=4)
 
 
 def fit_figure(axes: np.ndarray, n_cells: int = 0) -> None:
@@ -82,9 +110,7 @@ def fit_figure(axes: np.ndarray, n_cells: int = 0) -> None:
     `n_cells` are the columns of a heat map.
     """
     figure = axes[0].figure
-    n_rows, n_columns = (
-        axes[0].get_subplotspec().get_topmost_subplotspec().get_geometry()[:2]
-    )
+    n_rows, n_columns = axes[0].get_subplotspec().get_geometry()[:2]
     boxes = [name.get_window_extent() for name in axes[0].get_yticklabels()]
     name_width = max(box.width for box in boxes) / figure.dpi
     row_height = max(box.height for box in boxes) / figure.dpi + 0.1
@@ -103,7 +129,7 @@ def fit_figure(axes: np.ndarray, n_cells: int = 0) -> None:
 
 
 def classify(pvalues: np.ndarray, is_reliable: np.ndarray, alpha: float) -> np.ndarray:
-    """The kind of each point. Without a test it is plain."""
+    """Return the kind of each point. Without a test it is plain."""
     return np.select(
         [~is_reliable, pvalues < alpha, pvalues >= alpha],
         [UNRELIABLE, SIGNIFICANT, NOT_SIGNIFICANT],
@@ -112,19 +138,10 @@ def classify(pvalues: np.ndarray, is_reliable: np.ndarray, alpha: float) -> np.n
 
 
 def set_untested_apart(kinds: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Beside points that have a test, a plain one would pass for significant."""
+    """Mark plain points beside tested ones, where they would look significant."""
     if not np.isin(kinds, [SIGNIFICANT, NOT_SIGNIFICANT]).any():
         return kinds
     return np.where((kinds == PLAIN) & np.isfinite(points), UNTESTED, kinds)
-
-
-def describe(kind: int, alpha: float) -> str:
-    return {
-        SIGNIFICANT: f"tells about y (p < {alpha:.3g})",
-        NOT_SIGNIFICANT: "not significant",
-        UNRELIABLE: "unreliable",
-        UNTESTED: "no test",
-    }[kind]
 
 
 def draw_dots(
@@ -149,30 +166,31 @@ def draw_dots(
     if known.any():
         dashes = [":" if kind == UNRELIABLE else "-" for kind in kinds[known]]
         ax.hlines(rows[known], *ends[:, known], linestyles=dashes, zorder=2, **colour)
-    ax.axvline(0, color="0.5", linewidth=0.8, zorder=1)
-    # axvline alone leaves the line on the frame when every point is just beside it.
-    ax.autoscale(axis="x")
-    ax.set_ylim(len(points) - 0.5, -0.5)
-    ax.grid(axis="y", color="0.5", alpha=0.2)
-    ax.set_axisbelow(True)
-    ax.locator_params(axis="x", nbins=4)
+    style_rows(ax, len(points))
     return lines
 
 
-def add_legend(ax: Any, lines: dict[int, Any], alpha: float, owns_figure: bool) -> None:
-    """Above a figure of ours, where it hides no point, or else inside `ax`."""
-    if not (kinds := sorted(lines.keys() - {PLAIN})):
-        return
-    entries = [lines[k] for k in kinds], [describe(k, alpha) for k in kinds]
-    look = {"fontsize": "small", "handletextpad": 0.1}
-    if owns_figure:
-        legend = ax.figure.legend(
-            *entries, loc="outside upper right", ncols=4, frameon=False, **look
-        )
-    else:
-        legend = ax.legend(*entries, loc="best", **look)
-    for text in legend.get_texts():
-        text.set(**LITERAL)
+def add_legend(
+    ax: Any, lines: Sequence[Any], labels: Sequence[str], outside: bool, **look: Any
+) -> None:
+    """Add a legend inside `ax`, or above a figure of ours, where it hides no point."""
+    if outside:
+        look |= {"loc": "outside upper right", "ncols": 4, "frameon": False}
+    # The labels are set afterwards, or one that starts with "_" would be dropped.
+    legend = (ax.figure if outside else ax).legend(lines, ["-"] * len(lines), **look)
+    legend.get_title().set(**LITERAL)
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=label, **LITERAL)
+
+
+def explain_dots(
+    ax: Any, lines: dict[int, Any], significant: str, outside: bool
+) -> None:
+    """Add a legend of the kinds of points, with `significant` for the filled ones."""
+    meanings = _MEANINGS | {SIGNIFICANT: significant}
+    if kinds := sorted(lines.keys() - {PLAIN}):
+        entries = [lines[k] for k in kinds], [meanings[k] for k in kinds]
+        add_legend(ax, *entries, outside, fontsize="small", handletextpad=0.1)
 
 
 def draw_heatmap(
