@@ -33,7 +33,8 @@ _ADDED: dict[str, Callable[[State], State]] = {
     "Effects": lambda state: {
         "horizon": float(state["scale"].rpartition(" ")[2])
         if state["scale"].startswith("mean survival time up to ")
-        else None
+        else None,
+        "contrasts": None,
     },
     "ImportanceDisplay": lambda state: {
         "pvalues": None,
@@ -53,9 +54,16 @@ _ADDED: dict[str, Callable[[State], State]] = {
         "together": [],
         "effects": None,
         "baseline_score": np.nan,
+        "model_score": state.get("baseline_score", np.nan)
+        if state["aggregate"] == "forest"
+        else np.nan,
+        "constant_score": np.nan,
         "n_rows": 0,
+        "judged_on": "rows",
+        "description": "",
         "feature_groups": {},
         "segments": None,
+        "heterogeneity_pvalues": None,
         "row_importances": None,
     },
     "RestoreColumns": lambda state: {"sample": None},

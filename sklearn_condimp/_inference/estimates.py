@@ -10,6 +10,7 @@ import numpy as np
 from .._conditioning.sampler import Conditioning
 from .._data.dataset import Segments
 from .._losses import AnyLoss
+from .slopes import Slopes
 
 
 class Caveat(Enum):
@@ -32,6 +33,9 @@ class Effect(NamedTuple):
     curve: np.ndarray | None = None  # (3, n_outputs, n_values): with the band's ends
     deciles: np.ndarray | None = None
     unit: str = ""
+    slopes: Slopes | None = None  # from which the numbers were made
+    # A category's reference level, or for one of a set of dummies the reference column.
+    reference: Hashable = None
 
 
 @dataclass(frozen=True)
@@ -43,10 +47,13 @@ class Estimate:
     pvalues: np.ndarray
     conditioning: Conditioning = field(default_factory=Conditioning)  # without arrays
     caveat: Caveat | None = None
+    is_serial: bool = False  # its test allowed for autocorrelation
     n_moved: int = 0  # rows that were given another row's value
     n_exchanged: int = 0  # rows that took part
     by_row: np.ndarray | float = 0.0  # on request: each judged row's importance
     effects: dict[int, Effect] = field(default_factory=dict)  # by column
+    segment_effects: list[dict[int, Effect]] = field(default_factory=list)
+    heterogeneity: float = np.nan  # the p-value for equal slopes in all segments
 
     @property
     def permuted_fraction(self) -> float:
@@ -68,6 +75,7 @@ class Estimates:
     n_judged: np.ndarray  # (n_rows,): how many each of those is the mean of
     baseline: np.ndarray  # the score before any exchange, like `degrees`
     horizon: float | None = None  # of the survival times that effects are on
+    is_time_ordered: bool = False  # the rows were declared a series, and so filtered
     together: list[Joint] = field(default_factory=list)
 
     @classmethod

@@ -13,10 +13,6 @@ from .series import bartlett_factor
 # A robust variance under the classical one is believed as far as its own relative
 # variance is under this. Where a few rows carry a term, it is often far too small.
 CREDIBLE = 0.05
-# Of a slope's fall from least squares, while that is within its error: the bias that is
-# allowed for. At 0.75 a third more proxies are credited, and at 1.2 too few weak
-# effects.
-BIAS = 1
 
 
 def bias_allowance(fall: np.ndarray, error: np.ndarray) -> np.ndarray:
@@ -25,7 +21,7 @@ def bias_allowance(fall: np.ndarray, error: np.ndarray) -> np.ndarray:
     Structure that the bases found is a guide to what they missed (Oster 2019). More
     rows shrink the `error` and let the bases miss less, so it grows with both.
     """
-    return BIAS * fall * np.sqrt(error / (fall + error + 1e-300))
+    return fall * np.sqrt(error / (fall + error + 1e-300))
 
 
 @dataclass(frozen=True)
@@ -40,6 +36,7 @@ class Noise:
     is_discrete: bool  # y has two values, so a few rows tell little of their variance
     is_serial: bool = False
     cells: Partition | None = None  # of a map, within which errors may be alike
+    credence: float = 1.0  # the share of the `bias_allowance` that is made
 
     def pvalue(
         self, weights: np.ndarray, y: np.ndarray, fall: np.ndarray | None = None
@@ -55,7 +52,8 @@ class Noise:
         size = np.linalg.norm(sums := weights.T @ y)
         if fall is not None and size:
             along = np.vdot(sums, weights.T @ fall).clip(0) / size
-            size = (size - bias_allowance(along, np.sqrt(variance / n_sums))).clip(0)
+            bias = bias_allowance(along, np.sqrt(variance / n_sums))
+            size = (size - self.credence * bias).clip(0)
         return float(fdtrc(n_sums, degrees, size**2 / variance))
 
     def variance(self, weights: np.ndarray) -> tuple[float, float]:
@@ -63,7 +61,7 @@ class Noise:
         loads = np.einsum("ij,ij->i", weights, weights)
         total, degrees = loads.sum(), self.degrees
         classical = total * self._squares.sum() / degrees
-        inflation = self.n_rows / degrees
+        inflation = self.inflation(weights)
         if (subjects := self.subjects) is None:
             robust = loads @ self._squares
         else:
@@ -72,9 +70,7 @@ class Noise:
             share, loads = self._share_between(weights), subjects.sums(loads)
             ratio = self._residuals_between * degrees / self.subject_degrees
             classical *= 1 - share + share * max(ratio, 1)
-            n_subjects = len(subjects.sizes)
-            inflation += share * (n_subjects / self.subject_degrees - inflation)
-            degrees = min(degrees, n_subjects / inflation - 1)
+            degrees = min(degrees, len(subjects.sizes) / inflation - 1)
         robust = max(inflation * robust, ROUNDING * classical)
         n_carriers = 1 / np.square(loads / total).sum()
         # Only what the robust variance adds rests on the few units that carry the term.
@@ -88,6 +84,14 @@ class Noise:
             by_cell = inflation * np.square(self._influence(weights, self.cells)).sum()
             variance = max(variance, by_cell)
         return variance, max(degrees, 1)
+
+    def inflation(self, values: np.ndarray) -> float:
+        """Return by what factor the fit shrinks the squares of noise like `values`."""
+        within = self.n_rows / self.degrees
+        if self.subjects is None:
+            return within
+        between = len(self.subjects.sizes) / self.subject_degrees
+        return within + self._share_between(values) * (between - within)
 
     def robust_variances(self, weights: np.ndarray) -> np.ndarray:
         """Return that of each column of `weights` times a y of one output."""

@@ -8,10 +8,18 @@ from sklearn.utils import Bunch
 
 from .._data.features import list_names
 from .._inputs.options import check_share
-from .._losses import LOSSES
-from .._results.base import REPR_ROWS, aligned, format_pvalue, number_format
+from .._results.importance import loss_in_words, loss_label
+from .._results.plots.display import ImportanceDisplay
+from .._results.table import (
+    Printable,
+    Table,
+    format_intervals,
+    format_numbers,
+    format_pvalues,
+    number_format,
+)
 from .._runtime.exceptions import import_extra
-from .display import InteractionDisplay, PairDisplay
+from .display import PairDisplay
 
 
 def pair_name(first: str, second: str) -> str:
@@ -20,7 +28,7 @@ def pair_name(first: str, second: str) -> str:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class InteractionResult:
+class InteractionResult(Printable):
     """Pairs of features, in the order given or else by p-value and importance.
 
     Attributes
@@ -30,13 +38,14 @@ class InteractionResult:
     importances_mean : ndarray of shape (n_pairs,)
         The loss that the model suffers without the pair's joint part.
     importance_intervals : ndarray of shape (n_pairs, 2)
-        Their 95% intervals, stretched down to 0 unless the p-value is under 0.05. They
+        Their 95% intervals, stretched down to 0 unless the pair is significant. They
         are NaN for a score that has no value per row.
     estimates : ndarray of shape (n_pairs,)
         The coefficient of the pair's product: by how much the slope of one feature
         changes per unit of the other, or from one level of it to another.
     estimate_intervals : ndarray of shape (n_pairs, 2)
-        Their 95% intervals, which do not allow for the search.
+        Their 95% intervals. They do not allow for the search or for the choice of a
+        contrast, and are too short where a few rows carry the product.
     contrasts : ndarray of shape (n_pairs,)
         The levels that the estimate compares, or "" for two numbers. Of several, it
         is the clearest contrast with the commonest level.
@@ -89,9 +98,7 @@ class InteractionResult:
     @property
     def label(self) -> str:
         """What the importances measure, as on a plot's axis."""
-        if loss := LOSSES.get(self.scoring):
-            return loss.label
-        return f"Decrease in {self.scoring}"
+        return loss_label(self.scoring)
 
     @property
     def _names(self) -> list[str]:
@@ -177,8 +184,10 @@ class InteractionResult:
             at_unit=self.curves[by, feature]["unit"],
         )
 
-    def plot(self, *, ax: Any = None) -> InteractionDisplay:
+    def plot(self, *, ax: Any = None) -> ImportanceDisplay:
         """Draw the leading pairs' importances, with their intervals.
+
+        A point is filled where the adjusted p-value is under 0.05.
 
         Parameters
         ----------
@@ -187,10 +196,19 @@ class InteractionResult:
 
         Returns
         -------
-        InteractionDisplay
+        ImportanceDisplay
             The display, already drawn.
         """
-        return InteractionDisplay(self).plot(ax=ax)
+        return ImportanceDisplay(
+            feature_names=self._names,
+            importances=self.importances_mean,
+            intervals=[self.importance_intervals.T],
+            level=0.95,
+            labels=[f"{self.label} without the joint part"],
+            pvalues=self.pvalues_adjusted,
+            is_reliable=self.is_reliable,
+            by_magnitude=False,
+        ).plot(ax)
 
     def plot_pair(self, feature: str, by: str, *, ax: Any = None) -> PairDisplay:
         """Draw the effect of one feature at a few values of the other, with bands.
@@ -209,36 +227,28 @@ class InteractionResult:
         """
         return PairDisplay(self.curve(feature, by), feature, by).plot(ax=ax)
 
-    def __repr__(self) -> str:
-        rows = np.lexsort([-self.importances_mean, self.pvalues_adjusted])[:REPR_ROWS]
-        style, names = number_format(self.importances_mean), self._names
-        scales = list(dict.fromkeys(self.scales))
-        notes = [
-            (self.contrasts[k], self.scales[k] * (len(scales) > 1), self.reasons[k])
-            for k in rows
-        ]
-        cells = {
-            "": [names[k] for k in rows],
-            "importance": [format(self.importances_mean[k], style) for k in rows],
-            "95% interval": [
-                "" if np.isnan(low) else f"{low:{style}} to {high:{style}}"
-                for low, high in self.importance_intervals[rows]
-            ],
-            "estimate": [
-                "" if np.isnan(value) else format(value, number_format(value))
-                for value in self.estimates[rows]
-            ],
-            "adjusted p": [format_pvalue(p) for p in self.pvalues_adjusted[rows]],
-            "note": ["; ".join(filter(None, note)) for note in notes],
-        }
-        lines = [
-            f"InteractionResult: {len(self.significant())} of {self.n_candidates} "
-            f"pairs significant, scoring={self.scoring!r}",
-            *aligned({title: texts for title, texts in cells.items() if any(texts)}),
-        ]
-        if len(names) > len(rows):
-            lines.append(f"... and {len(names) - len(rows)} more: see to_frame()")
-        if scales[0].startswith("log-odds of "):
-            scale = scales[0] if len(scales) == 1 else "log-odds"
-            lines.append(f"Interactions and estimates are in the {scale}.")
-        return "\n".join(lines)
+    def _table(self) -> Table:
+        sizes, scales = self.importances_mean, set(self.scales)
+        spec, (low, high) = number_format(sizes), self.importance_intervals.T
+        several = [f" ({scale})" * (len(scales) > 1) for scale in self.scales]
+        scale = self.scales[0] if len(scales) == 1 else "the log-odds"
+        return Table(
+            f"{loss_in_words(self.scoring)} without a pair's joint part\n"
+            f"Significant: {len(self.significant())} of {self.n_candidates:,} pairs. "
+            f"An estimate is the product's effect on {scale}.",
+            self._names,
+            {
+                "importance": format_numbers(sizes, spec),
+                "95% interval": format_intervals(low, high, spec),
+                "adjusted p": format_pvalues(self.pvalues_adjusted),
+                "estimate": format_numbers(self.estimates),
+            },
+            {
+                "for": [
+                    (a + b).strip()
+                    for a, b in zip(self.contrasts, several, strict=True)
+                ],
+                "unreliable because": self.reasons,
+            },
+            np.lexsort([-sizes, self.pvalues_adjusted]),
+        )

@@ -42,9 +42,7 @@ _MAX_LEVELS = 8  # two such categories have 49 joint terms. Rarer levels are poo
 class Side(NamedTuple):
     """One feature as a factor of products. Its terms are centred, and 0 at a gap."""
 
-    values: (
-        np.ndarray
-    )  # (n_rows,): numbers with NaN for a gap, or positions in `levels`
+    values: np.ndarray  # (n_rows,): numbers with NaN for gaps, or places in `levels`
     levels: list[str]  # of a category, the commonest first
     line: np.ndarray  # (n_rows, k): the number over its `spread`, or the dummies
     shape: np.ndarray  # (n_rows, m): polynomials in the ranks, or the dummies
@@ -85,7 +83,6 @@ class PairTerms:
     sides: dict[int, Side]
     screened: list[int]  # the features whose pairs are searched
     n_possible: int  # pairs that the search could have chosen
-    given: np.ndarray  # the columns that reach the model
     main: Blocks
     finer: Blocks  # splines that are too large for every feature to have one at once
 
@@ -141,7 +138,7 @@ class PairTerms:
         screened = sorted(j for j in leading if j in sides)
         n_features = len(allowed) - len(leading) + len(screened)
         n_possible = n_features * (n_features - 1) // 2
-        return cls(design, sides, screened, n_possible, given, main, finer)
+        return cls(design, sides, screened, n_possible, main, finer)
 
     def tested(self, pair: Pair) -> list[np.ndarray]:
         """Return the families of terms that a pair is tested by."""
@@ -207,12 +204,13 @@ def _spline(values: np.ndarray, size: int) -> np.ndarray:
     if len(distinct) <= size + 1:
         return 1.0 * (values[:, np.newaxis] == distinct[1:])
     lumps = values[:, np.newaxis] == distinct[counts > _LUMP * len(known)]
-    known = standardize(known)
+    is_free, known = ~lumps[is_known].any(axis=1), standardize(known)
     # Between equal counts, which suit the middle, and equal scores, for the tails.
     steps = np.linspace(-1, 1, size - 1)[1:-1]
     shares = (ndtr(_TAIL * steps) + (1 + steps) / 2) / 2
     low, high = known.min(), known.max()
-    inner = np.unique(np.quantile(known, shares))
+    # A lump has its own flag, and would otherwise draw the knots from the other values.
+    inner = np.unique(np.quantile(known[is_free] if is_free.any() else known, shares))
     knots = np.r_[[low] * 4, inner[(low < inner) & (inner < high)], [high] * 4]
     terms = np.zeros((len(values), len(knots) - 4))
     terms[is_known] = BSpline.design_matrix(known, knots, 3).toarray()
