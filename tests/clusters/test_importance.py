@@ -247,7 +247,7 @@ def test_the_plot_has_each_feature_once_and_names_as_text():
     assert sorted(" & ".join(names).split(" & ")) == sorted(table)
     drawn = [bar.lines[0].get_xdata()[0] for bar in ax.containers]
     assert_allclose(drawn, result.to_frame().loc[names, "importance"])
-    with pytest.raises(ValueError, match="two Axes"):
+    with pytest.raises(ValueError, match="one Axes per panel: 2"):
         result.plot(ax=ax)
 
 
