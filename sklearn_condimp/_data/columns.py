@@ -21,7 +21,7 @@ class Kind(Enum):
     UNORDERED = auto()
 
 
-class Column(NamedTuple):
+class Cells(NamedTuple):
     """The cells of a column that are `present`, as numbers or else as ranks.
 
     Integers stay integers, since float64 merges the large ones. Numbers that no NumPy
@@ -42,7 +42,7 @@ class Column(NamedTuple):
         return full
 
 
-def read_column(column: Series) -> Column:
+def read_column(column: Series) -> Cells:
     if is_pandas(column):
         return _read_pandas(column)
     if is_polars(column):
@@ -50,7 +50,7 @@ def read_column(column: Series) -> Column:
     return _read_arrow(column) if is_arrow(column) else _read_array(column)
 
 
-def read_coded(series: Series, codes: Collection) -> Column:
+def read_coded(series: Series, codes: Collection) -> Cells:
     """Read the column as if each of `codes` were NaN."""
     column = read_column(series)
     if not codes:
@@ -83,34 +83,32 @@ def ranks(values: np.ndarray) -> np.ndarray:
     return np.unique(values, return_inverse=True)[1]
 
 
-def _ordered(values: np.ndarray, present: np.ndarray) -> Column:
+def _ordered(values: np.ndarray, present: np.ndarray) -> Cells:
     # Ranks are the same whatever the unit of time, or the categories left unused.
-    return Column(ranks(values), present, Kind.ORDERED)
+    return Cells(ranks(values), present, Kind.ORDERED)
 
 
-def _categories(levels: Column, codes: np.ndarray) -> Column:
+def _categories(levels: Cells, codes: np.ndarray) -> Cells:
     """Make an unordered column from codes into `levels`, where -1 is missing."""
     order = np.append(levels.spread(ranks(levels.values).astype(float)), np.nan)[codes]
     present = ~np.isnan(order)
-    return Column(ranks(order[present]), present, Kind.UNORDERED)
+    return Cells(ranks(order[present]), present, Kind.UNORDERED)
 
 
-def _read_array(values: np.ndarray) -> Column:
+def _read_array(values: np.ndarray) -> Cells:
     kind = values.dtype.kind
     if kind in "biu":
-        return Column(values, np.ones(len(values), dtype=bool), Kind.NUMBER)
+        return Cells(values, np.ones(len(values), dtype=bool), Kind.NUMBER)
     if kind == "f":
         present = ~np.isnan(values)
-        return Column(
-            values if present.all() else values[present], present, Kind.NUMBER
-        )
+        return Cells(values if present.all() else values[present], present, Kind.NUMBER)
     if kind in "mM":
         present = ~np.isnat(values)
         return _ordered(values[present], present)
     return _read_levels(*factorize(values))
 
 
-def _read_pandas(column: Series) -> Column:
+def _read_pandas(column: Series) -> Cells:
     dtype = column.dtype
     if isinstance(dtype, np.dtype):
         return _read_array(column.to_numpy())
@@ -127,7 +125,7 @@ def _read_pandas(column: Series) -> Column:
     if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):
         if dtype.kind == "f":
             return _read_array(column.to_numpy(dtype.numpy_dtype, na_value=np.nan))
-        return Column(
+        return Cells(
             column.array[present].to_numpy(dtype.numpy_dtype), present, Kind.NUMBER
         )
     if dtype.kind == "M" or dtype.name.startswith("period"):
@@ -135,7 +133,7 @@ def _read_pandas(column: Series) -> Column:
     return _read_array(column.to_numpy(dtype=object))
 
 
-def _read_polars(column: Series) -> Column:
+def _read_polars(column: Series) -> Cells:
     import polars
 
     dtype = column.dtype
@@ -144,14 +142,14 @@ def _read_polars(column: Series) -> Column:
     # Converting 128-bit integers to NumPy makes polars panic.
     if dtype == polars.Boolean or (dtype.is_integer() and "128" not in str(dtype)):
         present = column.is_not_null().to_numpy()
-        return Column(column.drop_nulls().to_numpy(), present, Kind.NUMBER)
+        return Cells(column.drop_nulls().to_numpy(), present, Kind.NUMBER)
     if dtype.is_temporal() or dtype == polars.Enum:
         present = column.is_not_null().to_numpy()
         return _ordered(column.drop_nulls().to_physical().to_numpy(), present)
     return _read_levels(*_factorize_cells(column.to_list()))
 
 
-def _read_arrow(column: Series) -> Column:
+def _read_arrow(column: Series) -> Cells:
     import pyarrow
     from pyarrow import types
 
@@ -171,7 +169,7 @@ def _read_arrow(column: Series) -> Column:
     present = column.is_valid().to_numpy(zero_copy_only=False)
     if is_whole:
         values = column.drop_null().to_numpy(zero_copy_only=False)
-        return Column(values, present, Kind.NUMBER)
+        return Cells(values, present, Kind.NUMBER)
     if is_time:
         ticks = column.drop_null().view(f"int{dtype.bit_width}")
         return _ordered(ticks.to_numpy(), present)
@@ -183,25 +181,25 @@ def _read_arrow(column: Series) -> Column:
     return _ordered(codes[present], present)
 
 
-def _read_levels(codes: np.ndarray, levels: list[Any]) -> Column:
+def _read_levels(codes: np.ndarray, levels: list[Any]) -> Cells:
     """Read Python objects as numbers, times or categories, by what they all are."""
     present = codes >= 0
     codes = codes[present]
     types = set(map(type, levels))
     # A NumPy duration passes for an integer.
     if all(issubclass(t, _NUMBERS) and t is not np.timedelta64 for t in types):
-        return Column(_as_numbers(levels)[codes], present, Kind.NUMBER)
+        return Cells(_as_numbers(levels)[codes], present, Kind.NUMBER)
     if all(
         issubclass(t, _TIMES) or t.__name__ in ("Period", "Interval") for t in types
     ):
         try:
             sorted(levels)
         except (TypeError, ValueError):  # as for times with and without a zone
-            return Column(codes, present, Kind.UNORDERED)
-        return Column(codes, present, Kind.ORDERED)
+            return Cells(codes, present, Kind.UNORDERED)
+        return Cells(codes, present, Kind.ORDERED)
     if all(issubclass(t, str) for t in types):
         codes = _numeric_order(levels)[codes]
-    return Column(codes, present, Kind.UNORDERED)
+    return Cells(codes, present, Kind.UNORDERED)
 
 
 def _as_numbers(levels: list[Any]) -> np.ndarray:

@@ -13,7 +13,8 @@ from .columns import Kind, read_column
 from .containers import Container, get_column, labels_at, take_cells
 
 _TIMES = date | timedelta | np.datetime64 | np.timedelta64
-_WILD = 10  # ranges of the central 98%. One lognormal value in a million lies beyond.
+# In ranges of the central 98%. One lognormal value in a million lies beyond.
+_OUTLIER_RANGES = 10
 # Repeated values at an end are codes, such as -999, if the gap before them is this many
 # times the others' range, and this many times their mean step. Few columns have
 # more codes.
@@ -56,7 +57,7 @@ def read_scale(
 ) -> Scale:
     """Read `rows` of X. `encoded` are those in a `Table`, which knows the gaps.
 
-    A number's codes and wild values become gaps, as one would settle its slope.
+    A number's codes and outliers become gaps, as one would settle its slope.
     """
     scale = _read_cells(X, column, rows, encoded, unordered)
     if scale.rows is not None or scale.is_constant:
@@ -68,7 +69,7 @@ def read_scale(
     gaps |= {int(code) if code % 1 == 0 else code: values == code for code in codes}
     is_gap = np.any([*gaps.values()], axis=0)
     low, high = np.quantile(values[~is_gap], [0.01, 0.99], method="nearest")
-    margin = _WILD * (high - low) or np.inf
+    margin = _OUTLIER_RANGES * (high - low) or np.inf
     is_gap |= (values < low - margin) | (values > high + margin)
     return scale._replace(values=np.where(is_gap, np.nan, values), gaps=gaps)
 

@@ -14,7 +14,7 @@ from .containers import Container, get_column, has_float_dtype
 MAX_DENSIFIED_CELLS = 2**24
 # Columns are moved in blocks of a cache line of float32, or each would cost a pass
 # over the whole table.
-_BLOCK = 16
+_BLOCK_COLUMNS = 16
 _N_QUANTILES = 254  # about as many cutpoints as a deep tree has in a column
 
 # Each value that stands for NaN, with a mask of the columns in which it does.
@@ -24,14 +24,14 @@ ABSENT = object()
 
 # Among this many rows an ordinary measurement has next to no ties in float32, so one
 # tolerance serves tables of every size. It also spares sorting a long column.
-_N_CHECKED = 2048
+_N_ROWS_CHECKED = 2048
 # The share of rows that rounding may tie. Chance ties fewer, which should not cost a
 # column its scale, and ties this rare do not change who is a donor by much.
 _MAX_MERGED = 0.01
 # 0.1 + 0.2 is meant to equal 0.3. This is float64's error after a subtraction that
 # cancels five digits.
 _ARITHMETIC_ERROR = 1e-11
-_LARGEST = float(np.finfo(np.float32).max)
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 def kernel_layout(X: Container) -> Any:
@@ -82,8 +82,8 @@ class Table:
             table = cls.encode(_dense(X, missing), exact, missing)
             return replace(table, is_float=np.zeros(n_columns, bool))
         table = cls.of_numbers(np.empty(X.shape, dtype=np.float32))
-        for start in range(0, n_columns, _BLOCK):
-            block = slice(start, start + _BLOCK)
+        for start in range(0, n_columns, _BLOCK_COLUMNS):
+            block = slice(start, start + _BLOCK_COLUMNS)
             if isinstance(X, np.ndarray):
                 columns = list(np.ascontiguousarray(X[:, block].T))
             else:
@@ -169,7 +169,7 @@ def _with_infinities(values: np.ndarray) -> np.ndarray:
     finite = np.isfinite(values)
     inner = to_float32(values[finite])[0]
     beyond = 2 * float(np.abs(inner).max(initial=0)) + 1
-    if beyond > _LARGEST:
+    if beyond > _FLOAT32_MAX:
         return ranks(values).astype(np.float32)
     rounded = np.where(values > 0, beyond, -beyond).astype(np.float32)
     rounded[finite] = inner
@@ -193,15 +193,15 @@ def _centred(values: np.ndarray) -> np.ndarray:
         values >= median, _distance(values, median), -_distance(median, values)
     )
     size = np.abs(centred).max()
-    is_in_range = 1 / np.sqrt(_LARGEST) < size < _LARGEST
+    is_in_range = 1 / np.sqrt(_FLOAT32_MAX) < size < _FLOAT32_MAX
     return centred if is_in_range or not 0 < size < np.inf else centred / size
 
 
 def _sample(rows: np.ndarray) -> np.ndarray:
-    if len(rows) <= _N_CHECKED:
+    if len(rows) <= _N_ROWS_CHECKED:
         return rows
     # Not every k-th row: in a sorted column those are never close.
-    return rows[np.random.default_rng(0).integers(len(rows), size=_N_CHECKED)]
+    return rows[np.random.default_rng(0).integers(len(rows), size=_N_ROWS_CHECKED)]
 
 
 def _keeps_apart(values: np.ndarray, rounded: np.ndarray) -> bool:

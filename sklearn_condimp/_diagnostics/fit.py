@@ -22,10 +22,10 @@ from .._models.model import RESOLUTION
 from .._models.objectives import objectives, predicts_quantile
 from .._runtime.exceptions import Finding
 
-_SIGNIFICANCE_LEVEL = 1e-3
+_SIGNIFICANCE_LEVEL = 1e-3  # strict, as the warning marks every feature
 # As a share of the constant's loss. A default forest loses about this much on pure
 # noise, and its importances, all near 0, are right.
-_NEGLIGIBLE = 0.05
+_ALLOWED_EXCESS = 0.05
 # The least share of y on either side of a sound prediction. Robust fits and geometric
 # means stay between the quartiles. Beyond them, only the model's class or loss tells a
 # quantile from a missing offset.
@@ -33,10 +33,10 @@ _CENTRAL_TAIL, _QUANTILE_TAIL = 0.25, 0.001
 
 # A spread of y whose square is the least gain that XGBoost splits for, and one whose
 # sums of squares overflow the float32 that boosters use.
-_SMALL, _LARGE = 1e-3, 1e17
+_MIN_SPREAD, _MAX_SPREAD = 1e-3, 1e17
 # The mean of y over its standard deviation. Here float32, in which boosters hold y, has
 # steps of a third of a deviation, and a tree's sums of squares start to cancel.
-_FAR = 3e6
+_MAX_OFFSET = 3e6
 
 
 def worse_than_constant(study: Study, estimates: Estimates) -> list[Finding]:
@@ -47,7 +47,7 @@ def worse_than_constant(study: Study, estimates: Estimates) -> list[Finding]:
     rows, fold = np.flatnonzero(is_judged), study.folds[0]
     target, weights = loss.target.take(rows), study.weights[rows]
     predicted = estimates.predictions[rows]
-    allowed = _NEGLIGIBLE
+    allowed = _ALLOWED_EXCESS
     if fold.rows.held_out is None and not target.classes:
         # A mean of few trees is noisier than the forest, by about y's variance over k.
         allowed += float(np.mean(1 / estimates.n_judged[rows]))
@@ -156,7 +156,7 @@ def extreme_units(study: Study, is_ignored: np.ndarray | None = None) -> list[Fi
     columns = [fold.model.blurred for fold in study.folds]
     columns.append(_tiny_columns(study.table, is_ignored[of_column]))
     y, estimator = study.loss.target.values, study.folds[0].model.estimator
-    findings = _of_target(y, estimator, bool(is_ignored[visible].all()))
+    findings = _extreme_target(y, estimator, bool(is_ignored[visible].all()))
     if features := np.unique(of_column[np.hstack(columns)]).tolist():
         message = (
             f"The features {study.features.quote(features)} "
@@ -168,10 +168,10 @@ def extreme_units(study: Study, is_ignored: np.ndarray | None = None) -> list[Fi
     return findings
 
 
-def _of_target(y: np.ndarray, estimator: Any, is_constant: bool) -> list[Finding]:
+def _extreme_target(y: np.ndarray, estimator: Any, is_constant: bool) -> list[Finding]:
     """Check the units of y. `is_constant` if the model ignores every feature."""
     spreads = np.ptp(y, axis=0)
-    if is_constant and (0 < spreads.max() < _SMALL or spreads.max() > _LARGE):
+    if is_constant and (0 < spreads.max() < _MIN_SPREAD or spreads.max() > _MAX_SPREAD):
         message = (
             f"y varies by {spreads.max():.0e}, and trees may find no split in such "
             "units, so an importance of 0 says nothing. Divide y by that number, and "
@@ -180,7 +180,7 @@ def _of_target(y: np.ndarray, estimator: Any, is_constant: bool) -> list[Finding
         return [Finding(message, ..., "y has extreme units")]
     # In units of its range, or the squares might leave the floats.
     scaled = y[:, spreads > 0] / spreads[spreads > 0]
-    is_far = np.abs(scaled.mean(axis=0)) > _FAR * scaled.std(axis=0)
+    is_far = np.abs(scaled.mean(axis=0)) > _MAX_OFFSET * scaled.std(axis=0)
     if not (is_far.any() and _rounds_target(estimator)):
         return []
     message = (

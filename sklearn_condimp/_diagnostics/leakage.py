@@ -42,19 +42,19 @@ _PROMISING, _STEADY, _CONCLUSIVE = 1, 2.5, 3.5
 # held-out rows, as real tables have rows that are much alike.
 _ALLOWED_EXCESS = 0.04
 
-_STORES = "support_vectors_", "X_train_", "X_fit_"
+_STORED_ROWS = "support_vectors_", "X_train_", "X_fit_"
 _MAX_MEMBERS = 3  # those of a large ensemble are all alike
 _FEW_SEEN = 0.02  # of the rows: so few move no importance by more than its noise
 
 _N_PROBES, _N_NEIGHBOURS = 64, 24  # one row in ten that is interpolated shows in these
-_N_BATCHES = 8  # of probes, whose distances then take less memory than the table
-_MAX_COLUMNS = 32  # a line in all columns is a line in some
+_N_PROBE_BATCHES = 8  # of probes, whose distances then take less memory than the table
+_MAX_LINE_COLUMNS = 32  # a line in all columns is a line in some
 _PARALLEL = 1e-9  # in 1 - cosine: what float32 leaves of a straight line
 _MIN_LINES = 3
 # In two columns, some rows are in line by chance. Their rate is estimated from the rows
 # that are in line within an angle this many times wider, where none is interpolated.
 _WIDER = 30
-_SIGNIFICANCE_LEVEL = 1e-5  # low, as the rate of chance is itself an estimate
+_LINES_PVALUE = 1e-5  # low, as the rate of chance is itself an estimate
 
 
 def training_rows(study: Study) -> list[Finding]:
@@ -202,7 +202,7 @@ def _are_stored(model: Model, table: Table, target: Target) -> bool:
 def _stores(estimator: Any, X: Container) -> Iterator[tuple[Any, Container]]:
     """Yield a search among each part's training rows, and X as that part sees it."""
     steps, final = unwrap(estimator)
-    stored = [getattr(final, name) for name in _STORES if hasattr(final, name)]
+    stored = [getattr(final, name) for name in _STORED_ROWS if hasattr(final, name)]
     if not (stored or hasattr(final, "kneighbors") or members(final)):
         return
     for step in steps:
@@ -223,7 +223,7 @@ def interpolated_rows(table: Table) -> list[Finding]:
     some = values[:: 1 + len(values) // 256]
     # Whole numbers have been rounded off the line, if they ever were on one.
     is_real = (some != some.round()).any(axis=0) & np.isfinite(some).all(axis=0)
-    columns = np.flatnonzero(is_real & (np.ptp(some, axis=0) > 0))[:_MAX_COLUMNS]
+    columns = np.flatnonzero(is_real & (np.ptp(some, axis=0) > 0))[:_MAX_LINE_COLUMNS]
     if len(columns) < 2:
         return []
     points = values[:, columns].astype(np.float64)
@@ -237,12 +237,12 @@ def interpolated_rows(table: Table) -> list[Finding]:
     nearest = np.array(
         [
             np.argpartition(distances, _N_NEIGHBOURS)[:_N_NEIGHBOURS].copy()
-            for few in np.array_split(probes, _N_BATCHES)
+            for few in np.array_split(probes, _N_PROBE_BATCHES)
             for distances in squares - 2 * few @ points.T
         ]
     )
     n_lines, by_chance = _count_lines(points[nearest] - probes[:, np.newaxis])
-    if n_lines < _MIN_LINES or pdtrc(n_lines - 1, by_chance) > _SIGNIFICANCE_LEVEL:
+    if n_lines < _MIN_LINES or pdtrc(n_lines - 1, by_chance) > _LINES_PVALUE:
         return []
     message = (
         "Many rows of X lie on straight lines between others, as after SMOTE or "

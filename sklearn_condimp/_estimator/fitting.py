@@ -1,6 +1,6 @@
 """Fit a clone of the user's model, with its weights, groups and keywords."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -39,66 +39,77 @@ def fit_clone(
     y: Any,
     sample_weight: np.ndarray | None,
     groups: np.ndarray | None,
-    params: Mapping[str, Any] | None = None,
+    params: Mapping[str, Any],
 ) -> Any:
     """Fit a clone, with groups for its splitters and weights for its predictors.
 
     scikit-learn's routing takes them there. Only a model with a part that knows no
-    routing gets them by name.
-
-    `params` are further keywords, as the model takes them with routing as it is set.
+    routing gets them by name. `params` are further keywords, in the form that the
+    model takes with routing as the user has set it.
     """
-    params, is_routing = params or {}, get_config()["enable_metadata_routing"]
     X = copy_table(X)  # a step with copy=False would write into it
-    if groups is not None and not splits_by_group(estimator):
-        groups = None
+    groups = groups if groups is not None and splits_by_group(estimator) else None
     both = {"sample_weight": sample_weight, "groups": groups}
     given = {name: value for name, value in both.items() if value is not None}
     is_asked = sample_weight is not None and has_own_requests(estimator)
-    final = unwrap_template(estimator)[1]
-    can_route = is_router(estimator)
-    must_route = bool(params) and is_routing and can_route
-    if is_asked or must_route or (given and can_route):
-        model = clone(estimator)
+    if (model := _requesting_clone(estimator, given, params, is_asked)) is not None:
         with config_context(enable_metadata_routing=True):
-            is_whole = not given or complete_requests(
-                model, given, is_routing, is_asked
-            )
-            # No keyword can pass over a member that declines.
-            is_whole |= is_asked and False in weight_requests(final, ("fit",))
-            if is_whole and (is_routing or request_keywords(model, params)):
-                wanted = get_routing_for_object(model).consumes("fit", list(given))
-                return model.fit(X, y, **params, **{n: given[n] for n in wanted})
+            wanted = get_routing_for_object(model).consumes("fit", list(given))
+            return model.fit(X, y, **params, **{name: given[name] for name in wanted})
+
+    model, final = clone(estimator), unwrap_template(estimator)[1]
+    if is_asked and isinstance(model, Pipeline) and not isinstance(final, _LastStep):
+        # Routing may still reach the steps, if it need not enter the last one.
+        name, last = model.steps[-1]
+        model.steps[-1] = name, _LastStep(last)
+        model = fit_clone(model, X, y, sample_weight, groups, {})
+        model.steps[-1] = name, model.steps[-1][1].fitted_
+        return model
+
+    named = _by_name(model, sample_weight, groups)
+    try:
+        with config_context(enable_metadata_routing=False):
+            return model.fit(X, y, **named, **params)
+    except ValueError as error:
+        if not (named and "enable_metadata_routing" in str(error)):
+            raise
+        # Its advice, to turn routing on, has been tried.
+        raise ValueError(
+            f"The model takes {' and '.join(given)} only by metadata routing, which a "
+            "part inside it does not support. Replace that part, or fit the model "
+            "yourself and call conditional_permutation_importance."
+        ) from error
+
+
+def _requesting_clone(
+    estimator: Any, names: Collection[str], params: Mapping[str, Any], is_asked: bool
+) -> Any:
+    """Return a clone whose parts request the metadata `names` and the `params`.
+
+    The result is None if routing is not needed, or cannot reach a part that needs it.
+    `is_asked` tells whether the user has made requests for weights.
+    """
+    is_routing = get_config()["enable_metadata_routing"]
+    must_route = bool(params) and is_routing and is_router(estimator)
+    if not (is_asked or must_route or (names and is_router(estimator))):
+        return None
+    model, final = clone(estimator), unwrap_template(estimator)[1]
+    with config_context(enable_metadata_routing=True):
+        is_whole = not names or complete_requests(model, names, is_routing, is_asked)
+        # No keyword can pass over a member that declines.
+        is_whole |= is_asked and False in weight_requests(final, ("fit",))
+        if is_whole and (is_routing or request_keywords(model, params)):
+            return model
     if must_route:
         raise ValueError(
-            f"Metadata routing cannot take {' and '.join(given)} to every part of the "
+            f"Metadata routing cannot take {' and '.join(names)} to every part of the "
             f"model that needs it, but {sorted(params)} must be routed. Turn routing "
             "off, and pass those as step__name."
         )
-    model = clone(estimator)
-    if is_asked and isinstance(model, Pipeline) and not isinstance(final, _Apart):
-        # Routing may still reach the steps, if it need not enter the last one.
-        name, last = model.steps[-1]
-        model.steps[-1] = name, _Apart(last)
-        model = fit_clone(model, X, y, sample_weight, groups)
-        model.steps[-1] = name, model.steps[-1][1].fitted_
-        return model
-    parameters = _by_name(model, sample_weight, groups)
-    with config_context(enable_metadata_routing=False):
-        try:
-            return model.fit(X, y, **parameters, **params)
-        except ValueError as error:
-            if not (parameters and "enable_metadata_routing" in str(error)):
-                raise
-            # Its advice, to turn routing on, has been tried.
-            raise ValueError(
-                f"The model takes {' and '.join(given)} only by metadata routing, "
-                "which a part inside it does not support. Replace that part, or fit "
-                "the model yourself and call conditional_permutation_importance."
-            ) from error
+    return None
 
 
-class _Apart(BaseEstimator):
+class _LastStep(BaseEstimator):
     """Stands for a Pipeline's last step during the fit, and fits it in its own way."""
 
     def __init__(self, model: Any) -> None:
@@ -106,8 +117,8 @@ class _Apart(BaseEstimator):
 
     def fit(
         self, X: Container, y: Any, sample_weight: Any = None, groups: Any = None
-    ) -> "_Apart":
-        self.fitted_ = fit_clone(self.model, X, y, sample_weight, groups)
+    ) -> "_LastStep":
+        self.fitted_ = fit_clone(self.model, X, y, sample_weight, groups, {})
         return self
 
     def get_metadata_routing(self) -> MetadataRequest:

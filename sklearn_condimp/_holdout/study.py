@@ -24,7 +24,7 @@ from .splits import Splits
 _FEW_COPIES = 0.04
 
 _MIN_SPREAD_IN_FOLDS = 0.5  # of a column's variance; importances shrink with it
-_BY_CHANCE = 1e-5  # keeps a wide table with small folds silent
+_NARROW_PVALUE = 1e-5  # keeps a wide table with small folds silent
 
 
 @dataclass(frozen=True)
@@ -191,5 +191,5 @@ def is_narrow(folds: list[Fold], table: Table) -> np.ndarray:
         return (
             (total > 1e-13 * squares.sum(axis=0))
             & (variance < _MIN_SPREAD_IN_FOLDS * total / (n_rows - 1))
-            & (fdtrc(n_folds - 1, n_rows - n_folds, ratio) < _BY_CHANCE)
+            & (fdtrc(n_folds - 1, n_rows - n_folds, ratio) < _NARROW_PVALUE)
         )

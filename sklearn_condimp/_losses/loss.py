@@ -16,11 +16,11 @@ PerRow = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 # Of the typical error. It keeps the kink of a quantile's loss sharp, yet gives a loss
 # with steps a slope near them.
-_STEP = 0.05
+_DIFFERENCE_STEP = 0.05
 # Of the typical error. A pinball loss at 0.99 asks for 4. More means that the curvature
 # was too faint to measure.
 _LONGEST_STEP = 10
-_NEWTON_STEPS = 6  # of a concave likelihood in one coefficient, from 0
+_N_COX_ITERATIONS = 6  # of a concave likelihood in one coefficient, from 0
 
 
 class Loss:
@@ -146,7 +146,7 @@ def gradient_target(
             target[rows, k] = y[:, k]
             continue
         before, after = (
-            _slope(per_row, y, without, k, at, _STEP * error, bounds)
+            _slope(per_row, y, without, k, at, _DIFFERENCE_STEP * error, bounds)
             for at in (start, end)
         )
         if not np.isfinite(before + after).all():
@@ -171,7 +171,7 @@ def _slope(
     """Differentiate each row's loss in one output at `at`, by central differences."""
     low, high = predicted.copy(), predicted.copy()
     # A loss of positive amounts bends ever faster towards 0.
-    steps = np.minimum(step, _STEP * at) if bounds[0] > 0 else step
+    steps = np.minimum(step, _DIFFERENCE_STEP * at) if bounds[0] > 0 else step
     low[:, output], high[:, output] = np.clip([at - steps, at + steps], *bounds)
     with np.errstate(all="ignore"):
         return (per_row(y, high) - per_row(y, low)) / (high - low)[:, output]
@@ -188,7 +188,7 @@ def hazard_target(
     """
     times, start = Times.read(y), without[:, 0]
     risk, slope = _standardize(start, weights), 0.0
-    for _ in range(_NEWTON_STEPS):
+    for _ in range(_N_COX_ITERATIONS):
         hazards = weights * np.exp(slope * risk)
         total, first, second = (times.at_risk(hazards * risk**k) for k in range(3))
         mean, events = first / total.clip(1e-300), weights * times.event

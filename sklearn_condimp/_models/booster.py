@@ -16,7 +16,7 @@ from .._data.table import Table
 from .._data.target import Target
 from .._runtime.parallel import in_order
 from .inputs import Inputs, Space, checked_rows
-from .response import Response, class_lists, from_margins, from_shares, respond
+from .response import Response, class_lists, from_margins, from_probabilities, respond
 from .trees import Boosting, Term, TreeEnsemble, UnreadableError
 
 _CHUNK_ROWS = 4096  # a task: it repays setting up the kernel, and lets Ctrl-C be heard
@@ -138,7 +138,7 @@ class Booster:
         else:
             output = self.boosting.link(flat.astype(self.boosting.dtype))
         if target.classes:
-            values = from_shares(self.estimator, output, target)
+            values = from_probabilities(self.estimator, output, target)
         else:
             values = target.encode(output)
         values = values.reshape(*raw.shape[:2], -1)

@@ -118,10 +118,10 @@ def respond(
     if response == "risks":
         return _risk_sign(estimator) * target.encode(estimator.predict(X))
     if response == "ranks" and hasattr(estimator, "decision_function"):
-        shares = from_margins(estimator.decision_function(X))
+        proba = from_margins(estimator.decision_function(X))
     else:
-        shares = estimator.predict_proba(X)
-    return from_shares(estimator, shares, target)
+        proba = estimator.predict_proba(X)
+    return from_probabilities(estimator, proba, target)
 
 
 def _risk_sign(estimator: Any) -> int:
@@ -151,17 +151,17 @@ def from_margins(margins: np.ndarray) -> np.ndarray:
     return np.hstack([1 - squashed, 1 + squashed]) / 2
 
 
-def from_shares(estimator: Any, shares: Any, target: Target) -> np.ndarray:
+def from_probabilities(estimator: Any, proba: Any, target: Target) -> np.ndarray:
     """Put the output of `predict_proba` into the target's columns."""
-    if isinstance(shares, list):
-        shares = np.hstack(shares)
-    shares = np.asarray(shares.toarray() if sparse.issparse(shares) else shares)
+    if isinstance(proba, list):
+        proba = np.hstack(proba)
+    proba = np.asarray(proba.toarray() if sparse.issparse(proba) else proba)
     columns = target.columns_of(class_lists(estimator))
-    if 2 * shares.shape[1] == len(columns):  # multilabel: each label's own chance
-        shares = np.dstack([1 - shares, shares]).reshape(len(shares), -1)
-    dtype = np.result_type(shares.dtype, np.float16)
-    values = np.zeros((len(shares), target.values.shape[1]), dtype)
-    values[:, columns] = shares
+    if 2 * proba.shape[1] == len(columns):  # multilabel: each label's own chance
+        proba = np.dstack([1 - proba, proba]).reshape(len(proba), -1)
+    dtype = np.result_type(proba.dtype, np.float16)
+    values = np.zeros((len(proba), target.values.shape[1]), dtype)
+    values[:, columns] = proba
     return values
 
 

@@ -25,7 +25,7 @@ from .estimators import is_refittable, is_search, layers, task_of, unwrap_templa
 
 # Metadata is wanted, declined, wanted under another name, or not spoken of.
 Request = bool | str | None
-IN_A_FIT = ("fit", "transform", "score")  # a search scores as it fits
+_METHODS_OF_A_FIT = ("fit", "transform", "score")  # a search scores as it fits
 
 Scorer = Callable[..., Any]
 
@@ -58,7 +58,7 @@ def requested_fit_params(model: Any) -> set[str]:
     """Return the names under which parts of `model` want metadata in its fit."""
     return {
         name if request is True else str(request)
-        for table in _request_tables(model, IN_A_FIT)
+        for table in _request_tables(model, _METHODS_OF_A_FIT)
         for name, request in table.items()
         if request is True or _is_alias(request)
     }
@@ -108,7 +108,7 @@ def asks_for_weights(part: Any, method: str) -> bool:
 
 def has_own_requests(model: Any) -> bool:
     """Tell whether the requests differ from weighting the last step alone."""
-    whole = weight_requests(model, IN_A_FIT)
+    whole = weight_requests(model, _METHODS_OF_A_FIT)
     if aliases := list(filter(_is_alias, whole)):
         raise ValueError(
             f"A step requests its weights as {aliases[0]!r}, but here they are only "
@@ -116,7 +116,9 @@ def has_own_requests(model: Any) -> bool:
             "and set the alias on ConditionalPermutationImportance."
         )
     ahead = [
-        r for step in unwrap_template(model)[0] for r in weight_requests(step, IN_A_FIT)
+        r
+        for step in unwrap_template(model)[0]
+        for r in weight_requests(step, _METHODS_OF_A_FIT)
     ]
     return True in ahead or whole.count(False) > ahead.count(False)
 
@@ -148,20 +150,20 @@ def complete_requests(
     for part in parts:
         predicts = task_of(part) is not None and not any(part is p for p in ahead)
         if "groups" in names:
-            _ask(part, "fit", "groups", False, keeps)
+            _set_request(part, "fit", "groups", False, keeps)
             if takes_groups(cv := getattr(part, "cv", None)):
-                is_whole &= _ask(cv, "split", "groups", True, keeps)
+                is_whole &= _set_request(cv, "split", "groups", True, keeps)
                 needs_groups = True
         if "sample_weight" in names:
-            for method in IN_A_FIT:
-                can_ask = _ask(part, method, "sample_weight", predicts, keeps)
+            for method in _METHODS_OF_A_FIT:
+                can_ask = _set_request(part, method, "sample_weight", predicts, keeps)
                 if method == "fit" and predicts and not can_ask:
                     is_whole &= is_router(part) or (
                         is_asked and not _takes_weights(part)
                     )
         _weigh_scoring(part, predicts, keeps)
     if "sample_weight" in names:
-        is_whole &= None not in weight_requests(model, IN_A_FIT)
+        is_whole &= None not in weight_requests(model, _METHODS_OF_A_FIT)
     if not is_whole or (routing := routing_of(model)) is None:
         return False
     return not needs_groups or bool(routing.consumes("fit", ["groups"]))
@@ -177,7 +179,7 @@ def request_keywords(model: Any, keywords: Collection[str]) -> bool:
     for keyword in keywords:
         name = keyword.rpartition("__")[2]
         part = parts.get(keyword.removesuffix(name))
-        if part is None or not _ask(part, "fit", name, keyword, keeps=False):
+        if part is None or not _set_request(part, "fit", name, keyword, keeps=False):
             return False
     return True
 
@@ -205,7 +207,9 @@ def _routed_parts(model: Any) -> list[Any]:
     return [p for p in walk(model, routes) if is_refittable(p) and hasattr(p, "fit")]
 
 
-def _ask(part: Any, method: str, name: str, wanted: bool | str, keeps: bool) -> bool:
+def _set_request(
+    part: Any, method: str, name: str, wanted: bool | str, keeps: bool
+) -> bool:
     """Set the part's own request, unless it is to be kept. False if it has none."""
     request = routing_of(part)
     if isinstance(request, MetadataRouter):

@@ -22,7 +22,7 @@ _FRACTION_ROUNDING = 1e-9  # or 0.29 of 100 features would be 28
 
 # Shares of the first model's skill. A mere refit may cost the first. Few rows
 # cannot prove a loss of the second, but do not excuse it.
-_NEGLIGIBLE, _COSTLY = 0.015, 0.03
+_MIN_MARGIN, _MAX_MARGIN = 0.015, 0.03
 _FINEST_STEP = 0.1  # of the features: a smaller gain is not worth another fit
 
 # A p-value that the removal of other weak features will not rescue.
@@ -31,7 +31,7 @@ _DROP_FIRST_PVALUE = 0.25
 # A round may not raise a dropped feature's unexplained variance over this many times:
 # its low importance was measured given the others that the round drops.
 _MAX_GROWTH = 2.0
-_ROUNDING = 1e-3  # of a feature's variance: less is no growth, even from 0
+_MIN_GROWTH = 1e-3  # of a feature's variance: less is no growth, even from 0
 
 
 @dataclass(frozen=True)
@@ -123,24 +123,24 @@ def eliminate(
             step = min(step, (len(kept) + 1) // 2) if stake else step
         else:
             candidates = order[: (len(kept) - n_to_keep + 1) // 2]
-        going = separable(first, measurement.result, kept, candidates, step)
-        while going:
-            fewer = np.setdiff1d(kept, going)
+        dropping = separable(first, measurement.result, kept, candidates, step)
+        while dropping:
+            fewer = np.setdiff1d(kept, dropping)
             reduced = refit(fewer)
             current = score(reduced)
             is_worse = stake is not None and _is_clearly_worse(current, rounds, stake)
             rounds.append(_Round(fewer, current, not is_worse))
             if not is_worse:
                 break
-            step = len(going) // 2
-            going = going[:step] if step >= _FINEST_STEP * len(kept) - 0.5 else []
-        if not going:
+            step = len(dropping) // 2
+            dropping = dropping[:step] if step >= _FINEST_STEP * len(kept) - 0.5 else []
+        if not dropping:
             break
         if len(fewer) > goal.fewest:
             # A number needs only an order, for which the standard errors will do.
             request = Request(needs_tests=n_to_keep is None, will_select=True)
             (measurement,) = measure([reduced], request)
-        kept, dropped = fewer, dropped + going
+        kept, dropped = fewer, dropped + dropping
     ranking = np.ones(n_features, dtype=int)
     ranking[dropped] = np.arange(len(dropped) + 1, 1, -1)
     return ranking, SelectionPath(
@@ -156,7 +156,7 @@ def _is_clearly_worse(current: Score, rounds: list[_Round], stake: float) -> boo
     """Compare with the best round and not the last, so that losses cannot add up."""
     best = min((r.score for r in rounds if r.is_accepted), key=lambda s: s.loss)
     excess, error = current.excess_over(best)
-    return excess > min(max(error, _NEGLIGIBLE * stake), _COSTLY * stake)
+    return excess > min(max(error, _MIN_MARGIN * stake), _MAX_MARGIN * stake)
 
 
 def _unconditional(study: Study) -> np.ndarray:
@@ -226,20 +226,20 @@ def separable(
     Those are positions in `result`, which is about the features `kept` of `first`.
     """
     position_of = {name: j for j, name in enumerate(first.result.feature_names)}
-    going: dict[int, _StandIns] = {}
+    dropping: dict[int, _StandIns] = {}
     for at in candidates:
         feature = int(kept[at])
         names = result.conditioned_on[result.feature_names[at]]
         given = [position_of[name] for name in names]
         stand_ins = _StandIns(first.context, feature, given, result.redundancy[at])
-        gone = {*going, feature}
+        gone = {*dropping, feature}
         # Both ways: a column stands in for a flag made from it, not the reverse.
-        affected = [c for c in going.values() if feature in c.given]
+        affected = [c for c in dropping.values() if feature in c.given]
         if all(c.holds_without(gone) for c in (stand_ins, *affected)):
-            going[feature] = stand_ins
-        if len(going) == limit:
+            dropping[feature] = stand_ins
+        if len(dropping) == limit:
             break
-    return list(going)
+    return list(dropping)
 
 
 class _StandIns:
@@ -254,7 +254,7 @@ class _StandIns:
         if given:
             # The rule also sees curves and products, which this linear fit does not.
             before = np.minimum(self._unexplained(set()), 1 - redundancy)
-            self.limit = _MAX_GROWTH * before + _ROUNDING
+            self.limit = _MAX_GROWTH * before + _MIN_GROWTH
 
     def holds_without(self, gone: set[int]) -> bool:
         if self.given.isdisjoint(gone) or self.limit.min() >= 1:

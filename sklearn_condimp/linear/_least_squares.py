@@ -28,7 +28,7 @@ ROUNDING = 1e-24
 
 
 @dataclass(frozen=True)
-class Sample:
+class RegressionData:
     """Finite numbers, on rows of positive weight."""
 
     X: np.ndarray
@@ -50,7 +50,7 @@ def read_sample(
     sample_weight: Any,
     *,
     binary: bool = False,
-) -> Sample:
+) -> RegressionData:
     """Check the arguments. With `binary`, y holds two labels and is coded 0 or 1."""
     converted = read_columns(X)
     names = column_names(X, len(converted))
@@ -74,7 +74,7 @@ def read_sample(
         sample_weight = _read_numbers(sample_weight, "sample_weight", n_rows)
     weights = read_weights(sample_weight, n_rows)
     target = _read_classes(y, n_rows) if binary else _read_numbers(y, "y", n_rows)
-    return Sample(table, target, np.ones(n_rows), features).reweighted(weights)
+    return RegressionData(table, target, np.ones(n_rows), features).reweighted(weights)
 
 
 def read_columns(X: Any) -> list[np.ndarray | None]:
@@ -179,7 +179,7 @@ def triangular_factor(matrices: np.ndarray) -> np.ndarray:
     return np.asarray(np.linalg.qr(matrices, mode="r"))
 
 
-def standardize(sample: Sample) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def standardize(sample: RegressionData) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return X and y at weighted mean 0 and variance 1, and weights that sum to 1.
 
     A constant column is refused, unless another in its group varies. It becomes 0.
@@ -211,7 +211,7 @@ def standardize(sample: Sample) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return table[:, :-1], table[:, -1], weights
 
 
-def fit_least_squares(sample: Sample) -> LeastSquares:
+def fit_least_squares(sample: RegressionData) -> LeastSquares:
     """Fit y on all features and an intercept, or say why that is not possible."""
     features = sample.features
     _check_rows(len(sample.y), len(features))

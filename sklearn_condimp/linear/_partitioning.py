@@ -11,7 +11,7 @@ from .._data.features import FeatureGroups, list_names
 from ._least_squares import (
     EXACT_FIT,
     LeastSquares,
-    Sample,
+    RegressionData,
     fit_least_squares,
     read_sample,
 )
@@ -106,7 +106,7 @@ def hierarchical_partitioning(
     )
 
 
-def _tabulate_gaussian_losses(sample: Sample, fit: LeastSquares) -> np.ndarray:
+def _tabulate_gaussian_losses(sample: RegressionData, fit: LeastSquares) -> np.ndarray:
     """Return minus each subset's profile log-likelihood, up to a constant."""
     if fit.residual < EXACT_FIT:
         needed = np.flatnonzero(fit.gains_last() > EXACT_FIT)
@@ -118,7 +118,9 @@ def _tabulate_gaussian_losses(sample: Sample, fit: LeastSquares) -> np.ndarray:
     return sample.weights.sum() / 2 * np.log(tabulate_lost_r2(fit) + fit.residual)
 
 
-def tabulate_glm_losses(sample: Sample, fit: LeastSquares, family: str) -> np.ndarray:
+def tabulate_glm_losses(
+    sample: RegressionData, fit: LeastSquares, family: str
+) -> np.ndarray:
     """Return minus the log-likelihood of every subset, up to a constant."""
     design = np.column_stack([fit.X, np.ones(len(sample.y))])
     _check_separation(design, sample, fit.blocks, family)
@@ -198,7 +200,7 @@ def _minimize(
 
 
 def _check_separation(
-    design: np.ndarray, sample: Sample, blocks: list[np.ndarray], family: str
+    design: np.ndarray, sample: RegressionData, blocks: list[np.ndarray], family: str
 ) -> None:
     """Refuse data with no finite fit. If all features have one, so has any subset."""
     # The way in which each row's linear predictor can run off without fitting worse.

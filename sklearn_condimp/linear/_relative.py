@@ -26,7 +26,7 @@ from ._least_squares import (
     EXACT_FIT,
     DegenerateSampleError,
     LeastSquares,
-    Sample,
+    RegressionData,
     collinear_columns,
     fit_least_squares,
     read_columns,
@@ -141,7 +141,9 @@ def relative_importance(
     features = sample.features
     check_features(features, method)
 
-    def measure(rows: Sample) -> tuple[np.ndarray, float, float | None, float | None]:
+    def measure(
+        rows: RegressionData,
+    ) -> tuple[np.ndarray, float, float | None, float | None]:
         if method == "elastic_net":
             model, r2 = fit_elastic_net(rows, alpha, l1_ratio, rng)
             # Adding 0 turns the solver's -0.0 into 0.0.
@@ -199,8 +201,8 @@ def measure_fit(fit: LeastSquares, method: str) -> np.ndarray:
 
 
 def _bootstrap(
-    measure: Callable[[Sample], np.ndarray],
-    sample: Sample,
+    measure: Callable[[RegressionData], np.ndarray],
+    sample: RegressionData,
     n_bootstrap: int,
     rng: np.random.RandomState,
 ) -> np.ndarray:
@@ -280,7 +282,7 @@ def relative_importance_from_covariance(
 
     rows = _rows_with(_correlations(matrix, names))
     X, y = np.delete(rows, column, axis=1), rows[:, column]
-    fit = fit_least_squares(Sample(X, y, np.ones(len(y)), features))
+    fit = fit_least_squares(RegressionData(X, y, np.ones(len(y)), features))
     return RelativeImportanceResult(
         feature_names=np.array(features.names, dtype=object),
         importances_mean=measure_fit(fit, method),
@@ -370,7 +372,7 @@ def check_penalty(alpha: Any, l1_ratio: Any) -> None:
 
 
 def fit_elastic_net(
-    sample: Sample,
+    sample: RegressionData,
     alpha: float | None,
     l1_ratio: float | None,
     rng: np.random.RandomState,

@@ -148,3 +148,13 @@ def test_rows_with_so_many_copies_that_they_are_seldom_out_of_bag(most):
     else:
         with pytest.warns(ImportanceWarning, match="every bag has a copy"):
             assert not importance(*case).is_reliable.any()
+
+
+def test_copies_in_different_groups_make_those_one_unit():
+    X, y = make_data(160)
+    model = LinearRegression().fit(*make_data(seed=1))
+    rows = np.tile(np.arange(160), 2)
+    # Each of 20 groups comes again under another label.
+    groups = np.arange(320) // 8
+    result = importance(model, X[rows], y[rows], oob=False, groups=groups)
+    assert result.degrees_of_freedom == 20 - 1

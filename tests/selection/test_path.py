@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
 from sklearn.metrics import (
     average_precision_score,
@@ -15,8 +16,9 @@ from sklearn.metrics import (
     r2_score,
     roc_auc_score,
 )
-from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.model_selection import KFold, cross_val_predict, cross_val_score
 
+from sklearn_condimp import ImportanceWarning
 from sklearn_condimp._runtime.exceptions import Finding
 from sklearn_condimp._selection import elimination
 
@@ -133,3 +135,20 @@ def test_the_margin_is_a_share_of_a_weak_models_skill():
     y = 0.07 * (X["b"] + X["d"]) + np.random.default_rng(1).normal(size=len(X))
     model = wrap(Ridge(), cv=2, n_features_to_select="auto", alpha=1e-300, n_repeats=1)
     assert kept(model.fit(X, y)) == ["b", "d"]
+
+
+@pytest.mark.parametrize("cv", [None, KFold(2)])
+def test_a_scorer_that_reads_the_order_of_the_rows_scores_each_round(cv):
+    def scorer(model, X, y):
+        return -np.mean(np.abs(np.diff(model.predict(X) - y)))
+
+    X, y = linear()
+    forest = RandomForestRegressor(30, oob_score=cv is None, random_state=0)
+    with pytest.warns(ImportanceWarning, match="no errors or p-values"):
+        model = wrap(forest, scoring=scorer, cv=cv, n_features_to_select=4).fit(X, y)
+    if cv is None:
+        expected = -np.mean(np.abs(np.diff(model.estimator_.oob_prediction_ - y)))
+    else:
+        expected = cross_val_score(forest, X, y, scoring=scorer, cv=cv).mean()
+    assert_allclose(model.selection_path_.scores[0], expected)
+    assert np.isnan(model.selection_path_.standard_errors).all()

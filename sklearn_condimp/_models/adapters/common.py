@@ -139,8 +139,8 @@ class NativeBooster(BaseEstimator):
 
     @available_if(lambda self: hasattr(self, "classes_"))
     def predict_proba(self, X: Container) -> np.ndarray:
-        shares = self.output(X)
-        return shares if shares.ndim == 2 else np.column_stack([1 - shares, shares])
+        proba = self.output(X)
+        return proba if proba.ndim == 2 else np.column_stack([1 - proba, proba])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

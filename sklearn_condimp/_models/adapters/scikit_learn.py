@@ -145,10 +145,10 @@ def _start(model: Any) -> np.ndarray:
     if not is_classifier(model):
         return model.init_.predict(any_row).astype(np.float64)
     least = np.finfo(np.float64).eps
-    shares = model.init_.predict_proba(any_row)[0].clip(least, 1 - least)
-    if len(shares) == 2:
-        return logit(shares[1:])
-    return np.log(shares) - np.log(shares).mean()
+    priors = model.init_.predict_proba(any_row)[0].clip(least, 1 - least)
+    if len(priors) == 2:
+        return logit(priors[1:])
+    return np.log(priors) - np.log(priors).mean()
 
 
 def is_histogram_boosting(model: Any) -> bool:
