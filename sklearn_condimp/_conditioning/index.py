@@ -231,7 +231,9 @@ def _add_bases(
     trees = Trees.grow(columns, residuals, N_TREES, training)
     is_clear = trees.relevance(trees.is_clear) > 0
     is_clear[: len(local)] = True
-    if not (is_clear.any() or len(linear.columns)):
+    # In a large table, chance alone gives no cut a share that is worth the bases.
+    is_curved = len(local) or trees.gains.max() > _NEGLIGIBLE * len(trees.bins)
+    if not (is_curved and (is_clear.any() or len(linear.columns))):
         return linear
 
     n_centres = min(N_CENTRES, most_centres(targets, training))

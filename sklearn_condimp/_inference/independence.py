@@ -251,11 +251,10 @@ def _add_bases(
     # The index's square is low, as it would else absorb a U-shaped effect.
     bases += [LEAF_HEIGHT * np.square(column.scores) for column in index]
     # Only y's clear cuts are kept here, so that noise does not make y look curved.
-    bases += [for_x.terms(LEAF_HEIGHT), for_y.terms(TALL * for_y.is_clear)]
+    bases = [stack([*bases, for_y.terms(TALL * for_y.is_clear)])]
+    bases += [for_x.terms(LEAF_HEIGHT)]
     bases += gaussians(design, columns, relevance, local, sizes(SMALL[2]), order)
-    adjustment = small = replace(
-        linear, regression=fit.with_bases(stack(bases)), alpha=PILOT
-    )
+    adjustment = small = replace(linear, regression=fit.with_bases(*bases), alpha=PILOT)
     scores = Scores.of(small, variables, scores.plain)
     curvature = scores.curvature(rest, linear.degrees - small.degrees)
 
@@ -271,9 +270,7 @@ def _add_bases(
         relevance += for_x.relevance() + for_y.relevance()
         bases = [for_x.terms(LEAF_HEIGHT), for_y.terms(LEAF_HEIGHT)]
         bases += gaussians(design, columns, relevance, local, sizes(LARGE[2]), order)
-        adjustment = replace(
-            small, regression=small.regression.with_bases(stack(bases))
-        )
+        adjustment = replace(small, regression=small.regression.with_bases(*bases))
     adjustment = replace(
         adjustment, alpha=_penalty(evidence), credence=min(evidence / ENLARGE, 1)
     )

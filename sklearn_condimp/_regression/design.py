@@ -105,7 +105,7 @@ class Design:
         # Else a few rows have a copy, which only the variances need to know.
         self.is_clustered = bool(subjects and subjects.typical_size > _CLUSTER_SIZE)
         self._columns: dict[int, Column] = {}
-        self._shared: dict[bool, tuple[np.ndarray, ...]] = {}
+        self._grams: dict[bool, tuple[np.ndarray, np.ndarray]] = {}
         self._cells = table.values.tocsc() if self.is_sparse else table.values
         if not self.is_sparse:
             for j in range(self.n_columns):
@@ -144,17 +144,17 @@ class Design:
         if not is_plain or self.is_sparse or self._starts[-1] > MAX_TERMS:
             return Regression.linear(self.terms(columns, ranked), self.n_rows, rows)
         # The terms' inner products are the same for every feature.
-        if ranked not in self._shared:
+        if ranked not in self._grams:
             terms = [self.terms(j, ranked) for j in np.arange(self.n_columns)[:, None]]
             sizes = [1, *(sum(t.shape[1] for t in own) for own in terms)]
             matrix = stack([np.ones(self.n_rows), *chain(*terms)])
             owners = np.repeat(np.arange(-1, self.n_columns), sizes)
-            self._shared[ranked] = matrix, matrix.T @ matrix, owners
-        matrix, gram, owners = self._shared[ranked]
+            self._grams[ranked] = matrix.T @ matrix, owners
+        gram, owners = self._grams[ranked]
         is_taken = np.zeros(self.n_columns + 1, dtype=bool)
         is_taken[columns] = is_taken[-1] = True
         at = is_taken[owners].nonzero()[0]
-        block = matrix.T.take(at, axis=0).T
+        block = stack([np.ones(self.n_rows), *self.terms(np.sort(columns), ranked)])
         return Regression(rows, (block,), gram.take(at, 0).take(at, 1).T, len(at))
 
     def cells(
