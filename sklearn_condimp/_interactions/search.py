@@ -33,6 +33,9 @@ _RIVALS_BY_CHANCE = 0.5
 _N_RIVALS = 3  # a pair that could stand in for another is screened about as high
 _N_STEP_TREES = 4  # in one column. They place its few clear steps, if it has any.
 _MAX_LEVERAGE = 0.99  # beyond it a row is fitted exactly, and hides its error
+# Between MacKinnon and White's HC2, at 0.5, which credits products of mostly-zero
+# columns in a quarter of tables, and their HC3, at 1, which misses more real ones.
+_HC_POWER = 0.75
 _BATCH_CELLS = 2**22  # of the terms that are adjusted at once: 32 MB
 
 
@@ -220,12 +223,11 @@ def _score_test(null: Fit, weights: np.ndarray) -> float:
         pvalue = max(pvalue, chdtrc(size, np.square(weights.T @ y).sum() / variance))
     if pvalue < NOTABLE:
         # A product rests on the outer rows, whose errors the splines and the product
-        # itself have largely fitted. So each is taken as if its row were left out, as
-        # in MacKinnon and White's HC3. HC2 credits products of mostly-zero columns.
+        # itself have largely fitted. So their residuals are enlarged by their leverage.
         leverages = np.minimum(
             null.leverages + np.square(weights).sum(1), _MAX_LEVERAGE
         )
-        factors = np.sqrt(noise.degrees / noise.n_rows) / (1 - leverages)
+        factors = np.sqrt(noise.degrees / noise.n_rows) / (1 - leverages) ** _HC_POWER
         noise = replace(noise, residuals=noise.residuals * factors[:, np.newaxis])
         pvalue = max(pvalue, noise.pvalue(weights, y))
     if pvalue < NOTABLE and noise.is_serial and follows_recent_rows(weights):
