@@ -7,9 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.ensemble import BaggingClassifier, BaggingRegressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.tree import BaseDecisionTree
 from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 
@@ -97,10 +95,9 @@ def check_template(
         return  # there is no fit to wait for
     if transforms_target(final) and not has_folds:
         return  # what it holds is checked once it is fitted
-    bagged = _will_be_bagged(final)
     if not has_folds and is_settled(template, _BAG_PARAMETERS):
-        _check_has_bags(final, bagged)
-    options.resolve_aggregate(bagged, loss.suits_single_trees)
+        _check_has_bags(final)
+    options.resolve_aggregate(is_bagged(final), loss.suits_single_trees)
 
 
 def check_has_pvalues(loss: AnyLoss, tested_by: str) -> None:
@@ -139,8 +136,8 @@ def _loss(final: Any, data: Dataset, options: Options) -> AnyLoss:
     return resolve_loss(options.scoring, final, target, weights, options.loss)
 
 
-def _check_has_bags(final: Any, bagged: bool) -> None:
-    check_has_bags(final, bagged, USE_CV)
+def _check_has_bags(final: Any) -> None:
+    check_has_bags(final, USE_CV)
     size = final.max_samples
     subsamples = size is not None and (isinstance(size, Integral) or size != 1)
     if not (final.bootstrap or subsamples):
@@ -148,9 +145,3 @@ def _check_has_bags(final: Any, bagged: bool) -> None:
             "The model has no out-of-bag rows: with bootstrap=False every tree sees "
             f"every row. Set bootstrap=True, or {USE_CV}."
         )
-
-
-def _will_be_bagged(final: Any) -> bool:
-    if isinstance(final, BaggingClassifier | BaggingRegressor):
-        return final.estimator is None or isinstance(final.estimator, BaseDecisionTree)
-    return is_bagged(final)

@@ -21,7 +21,7 @@ from .._models.bags import (
     check_training_data,
     with_bags,
 )
-from .._models.estimators import check_keeps_rows, is_bagged, transforms_target, unwrap
+from .._models.estimators import check_keeps_rows, transforms_target, unwrap
 from .._models.model import read_model
 from .._models.pipeline import reached_inputs
 from .._models.response import read_target, unwrap_transformed
@@ -52,11 +52,11 @@ def out_of_bag(
         )
     check_keeps_rows(estimator, remedy)
     if not transforms_target(final := unwrap(estimator)[1]):
-        check_has_bags(final, is_bagged(final), remedy)
+        check_has_bags(final, remedy)
     target, loss = _read_loss(estimator, estimator, data, options)
     inner, inner_target, link = unwrap_transformed(estimator, target)
     check_keeps_rows(inner, remedy)
-    check_has_bags(final := unwrap(inner)[1], is_bagged(final), remedy)
+    check_has_bags(final := unwrap(inner)[1], remedy)
     model, table = read_model(
         inner, data.X, data.features, None, inner_target, loss.response
     )

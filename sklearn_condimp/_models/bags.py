@@ -38,14 +38,14 @@ def out_of_bag(tree: Tree, n_rows: int, copies: np.ndarray | None) -> np.ndarray
     return mask if copies is None else mask[copies]
 
 
-def check_has_bags(final: Any, bagged: bool, remedy: str) -> None:
+def check_has_bags(final: Any, remedy: str) -> None:
     """Refuse a model, fitted or not, whose kind leaves no row unseen."""
     if hasattr(final, "reduced_estimator_"):
         raise TypeError(
             "The selector only holds a model. Pass its estimator_ with X, or its "
             "reduced_estimator_ with transform(X)."
         )
-    if not bagged:
+    if not is_bagged(final):
         raise TypeError(
             f"{type(final).__name__} has no out-of-bag rows: only RandomForest, "
             f"ExtraTrees and Bagging of trees do. For other models, {remedy}."

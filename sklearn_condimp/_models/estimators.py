@@ -19,8 +19,6 @@ _FORESTS = (
     ensemble.ExtraTreesClassifier,
     ensemble.ExtraTreesRegressor,
 )
-_BAGGING = (ensemble.BaggingClassifier, ensemble.BaggingRegressor)
-_TREES = (DecisionTreeClassifier, DecisionTreeRegressor)
 
 _GRIDS = ("param_grid", "param_distributions")
 
@@ -167,10 +165,11 @@ def is_plain_forest(model: Any) -> bool:
 
 def is_bagged(model: Any) -> bool:
     """Tell whether its class is a plain average of trees, each on its own rows."""
-    return is_forest(model) or any(
-        isinstance(model, bagging) and isinstance(model.estimator_, tree)
-        for bagging, tree in zip(_BAGGING, _TREES, strict=True)
-    )
+    if isinstance(model, ensemble.BaggingClassifier | ensemble.BaggingRegressor):
+        kind = DecisionTreeClassifier if is_classifier(model) else DecisionTreeRegressor
+        # Before the fit, None stands for a tree.
+        return isinstance(getattr(model, "estimator_", model.estimator), kind | None)
+    return is_forest(model)
 
 
 def transforms_target(model: object) -> bool:
