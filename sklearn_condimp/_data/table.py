@@ -14,7 +14,7 @@ from .containers import Container, get_column, has_float_dtype
 MAX_DENSIFIED_CELLS = 2**24
 # Columns are moved in blocks of a cache line of float32, or each would cost a pass
 # over the whole table.
-_BLOCK = 16
+_BLOCK_COLUMNS = 16
 _N_QUANTILES = 254  # about as many cutpoints as a deep tree has in a column
 
 # Each value that stands for NaN, with a mask of the columns in which it does.
@@ -24,18 +24,18 @@ ABSENT = object()
 
 # Among this many rows an ordinary measurement has next to no ties in float32, so one
 # tolerance serves tables of every size. It also spares sorting a long column.
-_N_CHECKED = 2048
+_N_ROWS_CHECKED = 2048
 # The share of rows that rounding may tie. Chance ties fewer, which should not cost a
 # column its scale, and ties this rare do not change who is a donor by much.
 _MAX_MERGED = 0.01
 # 0.1 + 0.2 is meant to equal 0.3. This is float64's error after a subtraction that
 # cancels five digits.
 _ARITHMETIC_ERROR = 1e-11
-_LARGEST = float(np.finfo(np.float32).max)
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 def kernel_layout(X: Container) -> Any:
-    """A float32 matrix as `_core.matrix.Matrix` takes it."""
+    """Convert X to float32, in the layout that `_core.matrix.Matrix` takes."""
     if not sparse.issparse(X):
         return np.ascontiguousarray(X, dtype=np.float32)
     # Copied first: SciPy sums repeated cells in place when it changes a dtype.
@@ -82,8 +82,8 @@ class Table:
             table = cls.encode(_dense(X, missing), exact, missing)
             return replace(table, is_float=np.zeros(n_columns, bool))
         table = cls.of_numbers(np.empty(X.shape, dtype=np.float32))
-        for start in range(0, n_columns, _BLOCK):
-            block = slice(start, start + _BLOCK)
+        for start in range(0, n_columns, _BLOCK_COLUMNS):
+            block = slice(start, start + _BLOCK_COLUMNS)
             if isinstance(X, np.ndarray):
                 columns = list(np.ascontiguousarray(X[:, block].T))
             else:
@@ -111,7 +111,7 @@ def _dense(X: Container, missing: MissingCodes) -> np.ndarray:
 
 
 def _without_stored_codes(X: Container, missing: MissingCodes) -> Container:
-    """Zeros stay: as NaN they would fill the matrix."""
+    """Put NaN for the codes in a sparse matrix, but for 0: that would fill it."""
     for code in missing.keys() - {0, ABSENT}:
         is_gap = is_code(X.data, [code]) & missing[code][X.indices]
         data = np.where(is_gap, np.nan, X.data)
@@ -122,7 +122,7 @@ def _without_stored_codes(X: Container, missing: MissingCodes) -> Container:
 def _encode_column(
     series: Any, exact: bool, codes: Collection
 ) -> tuple[np.ndarray, bool, bool]:
-    """The column's entries in the three fields of a `Table`."""
+    """Return the column's values, and its flags `unordered` and `is_float`."""
     column = read_coded(series, codes)
     if column.kind is Kind.NUMBER and not exact:
         values, is_raw = to_float32(column.values)
@@ -133,14 +133,16 @@ def _encode_column(
 
 
 def quantiles(values: np.ndarray) -> np.ndarray:
-    """Of dense columns, along the first axis. NaN counts as the highest value."""
+    """Return `_N_QUANTILES` quantiles of each dense column. NaN counts as highest."""
     ordered = np.sort(values[:: max(1, len(values) // (8 * _N_QUANTILES))], axis=0)
     steps = np.arange(1, _N_QUANTILES + 1, dtype=np.int64)
     return ordered[steps * len(ordered) // (_N_QUANTILES + 1)]
 
 
 def to_float32(values: np.ndarray) -> tuple[np.ndarray, bool]:
-    """Finite stand-ins for numbers without NaN, and whether they are the raw values.
+    """Round numbers without NaN to finite float32, without merging distinct ones.
+
+    The second result tells whether they kept their scale.
 
     Totals and ratios show on the raw scale only, and totals survive a shift, so ranks
     are the last resort.
@@ -167,7 +169,7 @@ def _with_infinities(values: np.ndarray) -> np.ndarray:
     finite = np.isfinite(values)
     inner = to_float32(values[finite])[0]
     beyond = 2 * float(np.abs(inner).max(initial=0)) + 1
-    if beyond > _LARGEST:
+    if beyond > _FLOAT32_MAX:
         return ranks(values).astype(np.float32)
     rounded = np.where(values > 0, beyond, -beyond).astype(np.float32)
     rounded[finite] = inner
@@ -175,7 +177,7 @@ def _with_infinities(values: np.ndarray) -> np.ndarray:
 
 
 def _distance(high: np.ndarray, low: np.ndarray) -> np.ndarray:
-    """high - low as floats, taken before large integers lose their last digits."""
+    """Return high - low in floats, taken before large integers lose digits."""
     if high.dtype.kind == "f":
         with np.errstate(over="ignore"):
             return high - low
@@ -184,26 +186,26 @@ def _distance(high: np.ndarray, low: np.ndarray) -> np.ndarray:
 
 
 def _centred(values: np.ndarray) -> np.ndarray:
-    """The values less their median, which no outlier moves, within float32's range."""
+    """Subtract the median, which no outlier moves, and scale into float32's range."""
     middle = len(values) // 2
     median = np.partition(values, middle)[middle : middle + 1]
     centred = np.where(
         values >= median, _distance(values, median), -_distance(median, values)
     )
     size = np.abs(centred).max()
-    is_in_range = 1 / np.sqrt(_LARGEST) < size < _LARGEST
+    is_in_range = 1 / np.sqrt(_FLOAT32_MAX) < size < _FLOAT32_MAX
     return centred if is_in_range or not 0 < size < np.inf else centred / size
 
 
 def _sample(rows: np.ndarray) -> np.ndarray:
-    if len(rows) <= _N_CHECKED:
+    if len(rows) <= _N_ROWS_CHECKED:
         return rows
     # Not every k-th row: in a sorted column those are never close.
-    return rows[np.random.default_rng(0).integers(len(rows), size=_N_CHECKED)]
+    return rows[np.random.default_rng(0).integers(len(rows), size=_N_ROWS_CHECKED)]
 
 
 def _keeps_apart(values: np.ndarray, rounded: np.ndarray) -> bool:
-    """Whether `rounded` is finite and merges next to none of the distinct values."""
+    """Tell whether `rounded` is finite and merges next to no distinct values."""
     if not np.isfinite(rounded).all():
         return False
     changed = rounded != values
@@ -229,7 +231,7 @@ def _keeps_apart(values: np.ndarray, rounded: np.ndarray) -> bool:
 
 
 def sparse_to_float32(X: sparse.csr_array) -> sparse.csr_array:
-    """A copy in which the columns that float32 cannot hold are ranks, with 0 at 0."""
+    """Copy X to float32. Columns that it cannot hold become ranks, with 0 at 0."""
     X = sparse.csr_array(X, copy=True)
     X.sum_duplicates()
     rounded = cast(X.data)
@@ -246,7 +248,7 @@ def sparse_to_float32(X: sparse.csr_array) -> sparse.csr_array:
 
 
 def _columns_to_check(X: sparse.csr_array, rounded: np.ndarray) -> np.ndarray:
-    """Those that lose any value, found at once: there may be a million columns."""
+    """Find the columns that lose any value, at once: there may be a million."""
     lost = np.isinf(rounded) | ((rounded == 0) & (X.data != 0))
     if not np.can_cast(X.dtype, np.float32):
         keys = X.indices.astype(np.int64) << 32 | rounded.view(np.uint32)

@@ -7,9 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.ensemble import BaggingClassifier, BaggingRegressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.tree import BaseDecisionTree
 from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 
@@ -37,6 +35,7 @@ USE_CV = "pass cv=5 to judge it on held-out rows"
 
 
 def check_refittable(estimator: Any, cv: Any, groups: Any) -> None:
+    """Refuse a model that cannot be fitted and judged with this `cv`."""
     check_estimator_type(estimator)
     if groups is not None and cv is None:
         raise ValueError(
@@ -58,7 +57,7 @@ def check_refittable(estimator: Any, cv: Any, groups: Any) -> None:
 
 
 def check_target(y: Any, X: Any, estimator: Any) -> Any:
-    """y, checked, in a form whose rows can be taken."""
+    """Check y, and return it in a form whose rows can be taken."""
     if y is None:
         raise ValueError("The model requires y to be passed, but the target y is None.")
     if sparse.issparse(y) and is_classifier(estimator):
@@ -76,20 +75,19 @@ def check_template(
     template: Any,
     data: Dataset,
     options: Options,
-    *,
     has_folds: bool,
-    is_weighted: bool,
     tested_by: str | None,
 ) -> None:
-    """`tested_by` names what needs p-values, if anything does."""
+    """Refuse an unfitted model that will not suit the data or the options.
+
+    `tested_by` names what needs p-values, if anything does.
+    """
     final = unwrap_template(template)[1]
     if not is_settled(template, ()):
         return
     check_predicts(final)
     if not has_folds:
         check_keeps_rows(template, USE_CV)
-    if is_weighted:
-        _check_weights_fit_rows(template, final)
     loss = _loss(final, data, options)
     if tested_by:
         check_has_pvalues(loss, tested_by)
@@ -97,10 +95,9 @@ def check_template(
         return  # there is no fit to wait for
     if transforms_target(final) and not has_folds:
         return  # what it holds is checked once it is fitted
-    bagged = _will_be_bagged(final)
     if not has_folds and is_settled(template, _BAG_PARAMETERS):
-        _check_has_bags(final, bagged)
-    options.resolve_aggregate(bagged, loss.suits_single_trees)
+        _check_has_bags(final)
+    options.resolve_aggregate(is_bagged(final), loss.suits_single_trees)
 
 
 def check_has_pvalues(loss: AnyLoss, tested_by: str) -> None:
@@ -111,8 +108,9 @@ def check_has_pvalues(loss: AnyLoss, tested_by: str) -> None:
         )
 
 
-def _check_weights_fit_rows(template: Any, final: Any) -> None:
-    if (names := resamplers(template)) and not declines_weights(final, "fit"):
+def check_weights_fit_rows(template: Any) -> None:
+    names, final = resamplers(template), unwrap_template(template)[1]
+    if names and is_settled(template, ()) and not declines_weights(final, "fit"):
         raise ValueError(
             f"The rows are resampled by {' and '.join(names)}, so sample_weight "
             "does not match those that the last step is fitted on. To weigh only "
@@ -122,25 +120,24 @@ def _check_weights_fit_rows(template: Any, final: Any) -> None:
 
 
 def _loss(final: Any, data: Dataset, options: Options) -> AnyLoss:
-    n_rows, weights = data.X.shape[0], data.weights
-    scoring, function = options.scoring, options.loss
-    if task_of(final) == "survival model":
-        target = read_target(data.y, n_rows, final)
-        return resolve_loss(scoring, final, target, weights, function)
-    # A dummy learns the classes as the model will.
-    dummy = DummyClassifier() if is_classifier(final) else DummyRegressor()
-    y = check_array(data.y, ensure_2d=False, dtype=None)
-    target = read_target(y, n_rows, dummy.fit(np.empty((n_rows, 1)), y))
+    """Resolve the loss for a last step that is not yet fitted."""
+    n_rows, weights, y, reader = data.X.shape[0], data.weights, data.y, final
+    if task_of(final) != "survival model":
+        # A dummy learns the classes as the model will.
+        y = check_array(y, ensure_2d=False, dtype=None)
+        reader = DummyClassifier() if is_classifier(final) else DummyRegressor()
+        reader.fit(np.empty((n_rows, 1)), y)
+    target = read_target(y, n_rows, reader)
     if target.classes and not np.ptp(target.values[weights > 0], axis=0).any():
         raise ValueError(
             "y has only one class among the rows with weight, so no feature can "
             "matter. Pass rows of at least two classes."
         )
-    return resolve_loss(scoring, final, target, weights, function)
+    return resolve_loss(options.scoring, final, target, weights, options.loss)
 
 
-def _check_has_bags(final: Any, bagged: bool) -> None:
-    check_has_bags(final, bagged, USE_CV)
+def _check_has_bags(final: Any) -> None:
+    check_has_bags(final, USE_CV)
     size = final.max_samples
     subsamples = size is not None and (isinstance(size, Integral) or size != 1)
     if not (final.bootstrap or subsamples):
@@ -148,9 +145,3 @@ def _check_has_bags(final: Any, bagged: bool) -> None:
             "The model has no out-of-bag rows: with bootstrap=False every tree sees "
             f"every row. Set bootstrap=True, or {USE_CV}."
         )
-
-
-def _will_be_bagged(final: Any) -> bool:
-    if isinstance(final, BaggingClassifier | BaggingRegressor):
-        return final.estimator is None or isinstance(final.estimator, BaseDecisionTree)
-    return is_bagged(final)
