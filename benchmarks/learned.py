@@ -66,7 +66,6 @@ HELD_OUT = {
     "flchain": ("survival", "futime", ["chapter"]),
     "Credit": ("ISLR", "Balance", ["ID"]),
     "lending_club": ("modeldata", "Class", []),
-    "Males": ("Ecdat", "wage", ["nr", "residence"]),
     "Workinghours": ("Ecdat", "hours", []),
 }
 WEAK_EFFECTS = ("beside shared structure", "plain", "U-shaped")

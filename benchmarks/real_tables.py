@@ -142,7 +142,7 @@ def main() -> None:
         "part", nargs="?", choices=["targets", "columns", "effects", "peers"]
     )
     parser.add_argument("--tuning", action="store_true", help="the tables tuned on")
-    parser.add_argument("--cases", type=int, default=16, help="per table")
+    parser.add_argument("--cases", type=int, default=18, help="per table")
     parser.add_argument("--rows", type=int, help="of the tables that have so many")
     args = parser.parse_args()
     tables = list(learned.TUNING if args.tuning else learned.HELD_OUT)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._conditioning.near_copies import near_copies
+from ._conditioning.dependence import near_copies
 from ._conditioning.rules import condition
 from ._conditioning.sampler import Context
 from ._data.features import is_auto, join
@@ -19,9 +19,8 @@ from ._holdout.choose import held_out, out_of_bag
 from ._holdout.context import is_same, make_context
 from ._holdout.study import Study, regroup
 from ._inference.estimates import Estimates
-from ._inference.infer import infer
+from ._inference.infer import infer, with_joint_tests
 from ._inference.tester import Tester
-from ._inference.together import with_joint_tests
 from ._inputs.checks import check_data, check_estimator
 from ._inputs.options import Options, Request, draw_seed
 from ._results.importance import ImportanceResult

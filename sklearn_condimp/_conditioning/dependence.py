@@ -1,6 +1,9 @@
-"""How well each feature predicts each other, alone and beside the rest."""
+"""How well features predict one another, and the groups that are near-copies."""
+
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 
 from .._regression.design import MAX_LEVELS, Design
 from .._regression.screening import ROWS_PER_TERM
@@ -11,10 +14,16 @@ MAX_COLUMNS = 15_000  # their pairs then take about 3 GB
 _MAX_ROWS = 4096  # give a correlation to 0.02, which is enough to order the pairs
 _KNOTS = (-1, 0, 1)  # in normal scores: a curve may bend at each
 _CHUNK_CELLS = 2**23  # of the products of terms that are held at once: 32 MB
+# With under a twentieth of it its own, a feature that y rests on is seldom significant.
+NEAR_COPY = 0.95
+_NEEDED = 0.5  # a partial R²: without such a part, a total's residual would double
+_WILD = 5  # times a column's ninth decile of deviations: beyond any normal value
+_EXACT = 0.999  # an R² that leaves only rounding error
+_TIED = 0.001  # a partial R² that exact sums without a common part stay far below
 
 
 def dependence(context: Context) -> np.ndarray:
-    """(n_features, n_features): the root of the best R² of one column on another.
+    """Return the root of the best R² of one column on another, for each two features.
 
     The partial correlation counts if it is larger, so a total is close to its parts.
     What the model never sees depends on nothing.
@@ -41,9 +50,10 @@ def some_rows(design: Design) -> np.ndarray:
 
 
 def pairwise_r2(design: Design, columns: np.ndarray) -> np.ndarray:
-    """Entry (j, k) is the share of column j that a curve in k, or its levels, explain.
+    """Return the share of column j that a curve in k, or its levels, explain.
 
-    So a flag is close to the count that it was made from.
+    The result has shape (n_columns, n_columns). By it, a flag is close to the count
+    that it was made from.
     """
     if len(columns) > MAX_COLUMNS:
         raise ValueError(
@@ -110,3 +120,56 @@ def _bases(design: Design, j: int, rows: np.ndarray) -> tuple[np.ndarray, np.nda
             basis = np.vstack([basis, term / length])
     basis = (basis if len(basis) else 0 * values.T[:1]).astype(np.float32)
     return (basis if design.table.unordered[j] else basis[:1]), basis
+
+
+def near_copies(
+    context: Context, features: np.ndarray, shares: Sequence[float] = (NEAR_COPY,)
+) -> Iterator[list[list[int]]]:
+    """Groups among `features`, for each of the descending `shares` in turn.
+
+    A column joins one that explains over that share of it. If several do so together,
+    it joins those that are needed.
+    """
+    columns = np.flatnonzero(np.isin(context.feature_of, features))
+    if len(features) < 2:
+        return
+    owners, sets = context.feature_of[columns].tolist(), DisjointSet(features.tolist())
+    alone = pairwise_r2(context.design, columns)
+    # Of several copies, none would seem needed beside the others.
+    is_copy = np.tril(np.minimum(alone, alone.T) > shares[0], -1).any(axis=1)
+    together = _as_totals(context, columns, ~is_copy)
+    for share in shares:
+        for j, k in np.argwhere(np.maximum(alone, together) > share).tolist():
+            sets.merge(owners[j], owners[k])
+        yield sorted(sorted(group) for group in sets.subsets() if len(group) > 1)
+
+
+def _as_totals(
+    context: Context, columns: np.ndarray, is_tried: np.ndarray
+) -> np.ndarray:
+    """Return the R² of column j on all, at (j, k) if column k is needed for it.
+
+    On the raw scale that finds sums, and in logs products and ratios.
+    """
+    design, rows = context.design, some_rows(context.design)
+    found = np.zeros((len(columns), len(columns)), dtype=np.float32)
+    numbers = np.flatnonzero(is_tried & ~design.table.unordered[columns])
+    if not 2 <= len(numbers) <= len(rows) / ROWS_PER_TERM:
+        return found
+    values = design.raw(columns[numbers])[rows].T
+    # A few wild rows could make any columns look alike, and a true sum needs none.
+    distances = np.abs(values - np.median(np.nan_to_num(values), axis=1, keepdims=True))
+    limits = _WILD * np.quantile(np.nan_to_num(distances), 0.9, axis=1, keepdims=True)
+    is_usual = (distances <= np.where(limits > 0, limits, np.inf)).all(axis=0)
+    # That leaves out the rows with gaps too, or if those are most, the columns.
+    if 2 * is_usual.sum() > len(rows):
+        values = values[:, is_usual]
+    for scaled in values, np.log(np.where(values > 0, values, np.nan)):
+        scaled = np.where(np.isfinite(scaled).all(axis=1, keepdims=True), scaled, 0)
+        partial, explained = partial_r2(scaled.T)
+        # Among overlapping exact sums, each part has a replacement, but is tied to it.
+        is_exact = explained > _EXACT
+        is_needed = partial > np.where(np.outer(is_exact, is_exact), _TIED, _NEEDED)
+        pairs = np.ix_(numbers, numbers)
+        found[pairs] = np.maximum(found[pairs], is_needed * explained[:, None])
+    return found

@@ -39,6 +39,7 @@ class Match:
 
 
 def match(context: Context, feature: int) -> Match:
+    """Fit a feature's index, order the rows by it, and choose its grid and shifts."""
     threshold = DEFAULT_THRESHOLD if context.threshold is None else context.threshold
     allowed = context.visible & (threshold < 1)
     if is_forced := feature in context.forced:
@@ -86,7 +87,7 @@ def _match_each(context: Context, features: list[int]) -> list[Match]:
 
 
 def _against_line(mean: Prediction) -> np.ndarray:
-    """The feature, and the linear part of its prediction: (2, n_rows).
+    """Return the feature and the linear part of its prediction, as (2, n_rows).
 
     Against the whole prediction a step would not show, as curves have smeared it out.
     """
@@ -99,7 +100,7 @@ def _against_line(mean: Prediction) -> np.ndarray:
 def _try_grid(
     context: Context, index: Index, ordering: Ordering, min_cell: float
 ) -> tuple[int, ...]:
-    """The features to cut on, if a trial grid brings rows closer to their donors."""
+    """Return the features to cut on, if a trial grid brings donors closer."""
     design, columns = context.design, index.columns[:_SEARCHED_COLUMNS]
     mean = index.mean
     # A step that is worth a grid has left a curve in the prediction. In a clustered
@@ -147,7 +148,7 @@ def _try_grid(
 def _pack_search(
     values: list[np.ndarray], columns: list[np.ndarray], min_cell: list[float]
 ) -> Search:
-    """`values` has an entry for each slot that has `columns`."""
+    """Pack the grids' inputs. `values` has an entry for each slot with `columns`."""
     sizes = np.array(list(map(len, columns)))
     distinct, candidates = np.unique(np.concatenate(columns), return_inverse=True)
     return Search(
@@ -162,6 +163,8 @@ def _pack_search(
 
 @dataclass(frozen=True)
 class MatchedPlan(Plan):
+    """A plan that also cuts a grid at each tree's own cutpoints."""
+
     search: Search
 
     def grid(
@@ -180,6 +183,8 @@ class MatchedPlan(Plan):
 
 @dataclass(frozen=True)
 class MatchedSampler(Sampler):
+    """Exchanges each of `features` between neighbours in its index."""
+
     matches: list[Match]
 
     @classmethod

@@ -32,7 +32,7 @@ class Ordering:
         return np.count_nonzero(self.keys[1:] == self.keys[:-1]) / len(self.keys)
 
     def neighbours(self, lag: int) -> tuple[np.ndarray, np.ndarray]:
-        """The pairs of rows that stand `lag` apart in one stratum."""
+        """Return the pairs of rows that stand `lag` apart in one stratum."""
         at = np.flatnonzero(self.keys[:-lag] >> 32 == self.keys[lag:] >> 32)
         return self.rows[at], self.rows[at + lag]
 
@@ -40,7 +40,7 @@ class Ordering:
 def pack_orderings(
     orderings: Sequence[Ordering | None], strata: np.ndarray | None, window: int
 ) -> Orderings:
-    """A slot without an ordering gets `window`, and the strata's order if any."""
+    """Pack them for the kernel. A slot without one gets `window` and the strata."""
     distinct = [ordering for ordering in orderings if ordering]
     has_one = np.array([ordering is not None for ordering in orderings])
     order_of = np.where(has_one, np.cumsum(has_one) - 1, -1)
@@ -85,7 +85,7 @@ def order_rows(
 
 
 def mismatch(mean: Prediction, ordering: Ordering, pool_share: float) -> float:
-    """How far donors' predictions are from a row's, against the residual's spread.
+    """Return how far donors' predictions are from a row's, in residual variances.
 
     It is about the share by which that distance inflates the importance.
     """

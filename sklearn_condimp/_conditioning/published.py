@@ -33,6 +33,7 @@ class PublishedPlan(Plan):
     def grid(
         self, space: Space, X: Matrix, trees: list[Tree], pool: np.ndarray, seed: int
     ) -> tuple[Grid, np.ndarray]:
+        """Cut at every cutpoint of the features that each feature is conditioned on."""
         cutpoints = space.cutpoints(trees)
         columns = cutpoints.used_columns
         ranks = self.rank[space.feature_of[columns]]
@@ -60,9 +61,12 @@ class PublishedPlan(Plan):
 
 @dataclass(frozen=True)
 class PublishedSampler(Sampler):
+    """Permutes within each tree's grid, by the rule that `name` names."""
+
     name: str
 
     def plan(self, space: Space) -> Plan:
+        """Fix the sets that are the same for all trees."""
         context, used = self.context, np.flatnonzero(self.context.used)
         if not space.is_traced:
             raise ValueError(
@@ -95,7 +99,7 @@ class PublishedSampler(Sampler):
 
     @one_blas_thread()
     def describe(self, counts: np.ndarray | int) -> list[Conditioning]:
-        """A feature's set is what half of the trees that split on it agree on."""
+        """Give each feature the set on which half of its trees agree."""
         context, used = self.context, np.flatnonzero(self.context.used)
         counts = np.broadcast_to(counts, (len(self.features), len(used)))
         found = []
@@ -110,7 +114,7 @@ class PublishedSampler(Sampler):
 
 
 def _pearson_statistics(values: sparse.csr_array, columns: np.ndarray) -> np.ndarray:
-    """(n - 1) r² for each pair of columns. A missing value counts as the mean."""
+    """Return (n - 1) r² for each two columns. A missing value counts as the mean."""
     n_rows = values.shape[0]
     step = max(1, _CHUNK_CELLS // max(1, len(columns)))
 

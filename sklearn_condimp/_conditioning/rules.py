@@ -10,6 +10,7 @@ from .sampler import Context, Sampler
 def condition(
     context: Context, features: np.ndarray, rule: str, n_jobs: int | None
 ) -> Sampler:
+    """Return the `rule`'s sampler of donors, fitted for these features."""
     if rule == "none":
         return Sampler(context, features)
     if rule == "matched":

@@ -114,7 +114,7 @@ class Plan:
     def grid(
         self, space: Space, X: Matrix, trees: list[Tree], pool: np.ndarray, seed: int
     ) -> tuple[Grid, np.ndarray | int]:
-        """The cells in which the rows of `pool` are exchanged for these trees.
+        """Return the cells in which the rows of `pool` are exchanged for these trees.
 
         With them come counts of what they condition on, if that varies by tree. Their
         sum goes to `Sampler.describe`.
@@ -130,8 +130,10 @@ class Sampler:
     features: np.ndarray
 
     def plan(self, space: Space) -> Plan:
+        """Return what the workers need to draw donors for a model of this `space`."""
         nothing = [None] * len(self.features)
         return Plan(self.features, pack_orderings(nothing, self.context.strata, 0), {})
 
     def describe(self, counts: np.ndarray | int) -> list[Conditioning]:
+        """Tell how each feature was conditioned, given the sum of the grids' counts."""
         return [Conditioning()] * len(self.features)

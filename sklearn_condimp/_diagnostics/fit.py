@@ -11,7 +11,7 @@ from sklearn.tree import BaseDecisionTree
 
 from .._data.table import Table
 from .._data.target import Target
-from .._evaluation.resampling import assign_batches
+from .._evaluation.whole import assign_batches
 from .._holdout.study import Study
 from .._inference.estimates import Estimates
 from .._losses import Loss, attempt

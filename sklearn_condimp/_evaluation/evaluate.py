@@ -15,8 +15,7 @@ from .._losses import AnyLoss, Loss, attempt
 from .._losses.per_row import MeanSquaredError
 from .per_tree import Changes, TreePass, run_trees
 from .predictions import Advance, Submodel
-from .resampling import assign_batches
-from .whole import ModelLoss
+from .whole import ModelLoss, assign_batches
 
 _FOREST_REPEATS = 5  # as in scikit-learn's permutation_importance
 _EXTREME = 1e30  # in y. A variance of squared errors has its fourth power.
@@ -80,7 +79,7 @@ class Evaluation:
     def changes(
         self, sampler: Sampler, seed: int, advance: Advance, shared: dict
     ) -> Iterator[tuple[np.ndarray, Changes]]:
-        """Changes in loss, each with the trees, folds or repeats that it belongs to."""
+        """Yield changes in loss, each with its trees, folds or repeats."""
         rng, shares = np.random.default_rng(seed), None
         if (coverage := self.coverage) is not None:
             # Average over each row's trees first, and weigh the rows afterwards.
@@ -116,7 +115,10 @@ class Evaluation:
         return total
 
     def baseline_scores(self, sums: Sums) -> np.ndarray:
-        """Of all rows and of each segment, where their loss is a sum over rows."""
+        """Return the score of all rows and of each segment, before any exchange.
+
+        A segment's is NaN unless the loss is a sum over rows.
+        """
         losses = [sums.baseline.sum() / sums.shares[:, 0].sum()]
         for k, _ in enumerate(self.segments.labels if self.segments else []):
             assert self.segments is not None
@@ -143,6 +145,7 @@ class Evaluation:
         rng: np.random.Generator,
         advance: Advance,
     ) -> Iterator[tuple[np.ndarray, Changes]]:
+        """Yield each fold's changes, for a loss that the kernel takes of each leaf."""
         for k, (fold, tree_pass) in enumerate(zip(self.folds, passes, strict=True)):
             trees = fold.model.trees
             yield (
@@ -165,7 +168,7 @@ class Evaluation:
         advance: Advance,
         shared: dict,
     ) -> Iterator[tuple[np.ndarray, Changes]]:
-        """For when the loss needs all of a model's rows at once."""
+        """Yield each repeat's changes, for a loss that needs all rows at once."""
         all_submodels = [
             (k, position, submodel)
             for k, (fold, tree_pass) in enumerate(zip(self.folds, passes, strict=True))
@@ -188,7 +191,7 @@ class Evaluation:
                 )
 
     def _submodels(self, fold: Fold, tree_pass: TreePass) -> Iterator[Submodel]:
-        """The fold's model, or for a loss that is taken per tree, each of its trees."""
+        """Yield the fold's model, or its trees if the loss is taken of each."""
         assert tree_pass.shares is not None
         assert self.coverage is not None
         shares, weights = tree_pass.shares / self.n_repeats, self.weights
@@ -217,7 +220,7 @@ class Evaluation:
 
 
 def loss_unit(loss: AnyLoss) -> float:
-    """About a constant's loss, where its square would leave the floats. Otherwise 1."""
+    """Return about a constant's loss if its square would overflow, and otherwise 1."""
     y = loss.target.values
     if not isinstance(loss, Loss) or 1 / _EXTREME < np.abs(y).max() < _EXTREME:
         return 1.0
@@ -229,10 +232,10 @@ def loss_unit(loss: AnyLoss) -> float:
 def evaluate(
     evaluations: Sequence[Evaluation], sampler: Sampler, seed: int, advance: Advance
 ) -> list[Changes]:
-    """Each evaluation's changes in loss, which are the same as if it ran alone.
+    """Return each evaluation's changes in loss, as if it had run alone.
 
-    The evaluations advance together, so that they share each exchange's predictions
-    and none need be stored.
+    The evaluations advance together, so that they share each exchange's predictions and
+    none need be stored.
     """
     shared: dict = {}
     streams = [
@@ -250,6 +253,7 @@ def evaluate(
 
 
 def _add(total: Changes | None, n_parts: int, at: np.ndarray, new: Changes) -> Changes:
+    """Add the `new` changes, whose parts belong at the positions `at`."""
     if total is None:
         total = Changes.zeros(n_parts, new.sums, 0)
     else:
@@ -260,7 +264,7 @@ def _add(total: Changes | None, n_parts: int, at: np.ndarray, new: Changes) -> C
 
 
 def _normalize(sums: Sums) -> int:
-    """Each tree that has rows gave its own mean. Average those, and count the trees."""
+    """Average the means that the trees with rows gave, and count those trees."""
     n_trees = round(sums.shares[:, 0].sum())
     sums.changes[:, :, :2] /= n_trees
     for array in sums.shares, sums.baseline, sums.segment_shares, sums.segment_changes:

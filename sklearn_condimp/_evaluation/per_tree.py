@@ -79,7 +79,7 @@ def run_trees(
     n_jobs: int | None,
     advance: Callable[[float], None],
 ) -> Changes:
-    """The changes in loss, with one part of the importance for each tree."""
+    """Return the changes in loss, with one part of the importance for each tree."""
     n_slots = len(tree_pass.plan.features)
     totals, sums, counts, by_segment = tree_pass.no_changes(len(trees))
     # The chunks do not depend on n_jobs and are added in order, so sums round alike.
@@ -101,7 +101,7 @@ def run_trees(
 
 
 def _chunks(n_trees: int, n_repeats: int, work: int) -> list[tuple[slice, range]]:
-    """Each chunk's trees and repeats. `work` is that of one tree and one repeat."""
+    """Return each chunk's trees and repeats. `work` is that of one of each."""
     repeats = range(n_repeats)
     step = min(n_repeats, max(1, _CHUNK_WORK // work))
     size = min(_TREES_PER_CHUNK, max(1, _CHUNK_WORK // (work * step)))
@@ -117,6 +117,7 @@ def _chunks(n_trees: int, n_repeats: int, work: int) -> list[tuple[slice, range]
 def _run_chunk(
     tree_pass: TreePass, trees: list[Tree], seeds: list[int], repeats: range
 ) -> Changes:
+    """Walk each tree's rows, exchange each feature, and add up the changes in loss."""
     space, plan, target = tree_pass.space, tree_pass.plan, tree_pass.loss.target
     n_rows, n_slots = len(target.values), len(plan.features)
     totals, sums, counts, by_segment = tree_pass.no_changes(len(trees))
@@ -174,7 +175,7 @@ def _apply(
     seed: int,
     repeats: range,
 ) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    """The slot, leaves and donors of the same exchanges, by scikit-learn's own walk."""
+    """Yield each exchange's slot, leaves and donors, by the tree's own `apply`."""
     features, slots = tree_pass.plan.features, np.arange(len(tree_pass.plan.features))
     if (space := tree_pass.space).is_traced:
         columns = tree.nodes.column

@@ -35,7 +35,7 @@ class Submodel:
     weights: np.ndarray  # beside `rows`: what each counts for in a score
 
     def source(self, response: Response) -> tuple:
-        """A key that is equal for submodels of a fold that can share predictions."""
+        """Return a key that is equal for submodels that can share predictions."""
         model = self.fold.model
         by_trees = not model.booster and (model.is_walkable or not self.is_whole_model)
         reads = None if by_trees else response
@@ -55,7 +55,7 @@ class DrawnDonors(NamedTuple):
 
 
 def draw(submodels: list[Submodel], seeds: list[int]) -> DrawnDonors:
-    """One exchange per submodel and feature."""
+    """Draw one exchange per submodel and feature."""
     n_moved = np.zeros((len(submodels[0].tree_pass.plan.features), 2), dtype=np.int64)
     donors, counts = [], 0
     for submodel, seed in zip(submodels, seeds, strict=True):
@@ -77,7 +77,10 @@ def predict(
     n_jobs: int | None,
     advance: Advance,
 ) -> np.ndarray:
-    """(1 + n_slots, len(rows), n_outputs): unchanged, and then after each exchange."""
+    """Predict the rows unchanged, and then after each exchange.
+
+    The result has shape (1 + n_slots, len(rows), n_outputs).
+    """
     if booster := submodel.fold.model.booster:
         plan = submodel.tree_pass.plan
         exchanges = list(zip(plan.features.tolist(), donors, strict=True))
@@ -99,9 +102,11 @@ def scores(
     n_jobs: int | None,
     advance: Advance,
 ) -> np.ndarray:
-    """(1 + n_slots, 1 + len(subsets)): of the submodel's rows, and then of each subset.
+    """Score the rows unchanged, and then after each exchange.
 
-    A subset that the scorer fails on gets NaN, and an empty one 0.
+    The result has shape (1 + n_slots, 1 + len(subsets)), and its first column is for
+    all the submodel's rows. A subset that the scorer fails on gets NaN, and an empty
+    one 0.
     """
     if not submodel.is_whole_model:
         predictions = _average_trees(submodel, donors, n_jobs, advance)
@@ -129,7 +134,7 @@ def scores(
 def _average_trees(
     submodel: Submodel, donors: np.ndarray, n_jobs: int | None, advance: Advance
 ) -> np.ndarray:
-    """Each row is predicted by the trees that judge it."""
+    """Predict each row by the trees that judge it."""
     tree_pass, rows = replace(submodel.tree_pass, donors=donors), submodel.rows
     sums = run_trees(
         tree_pass, submodel.trees, [0] * len(submodel.trees), n_jobs, advance
@@ -153,6 +158,7 @@ def _call_model(
     n_jobs: int | None,
     advance: Advance,
 ) -> np.ndarray:
+    """Call the model itself on the rows, unchanged and after each exchange."""
     model, plan = submodel.fold.model, submodel.tree_pass.plan
     work = [None, *zip(plan.features, donors, strict=True)]
     shared = (
@@ -183,7 +189,7 @@ def _call_batch(
     loss: AnyLoss,
     weights: np.ndarray,
 ) -> list:
-    """The prediction, or else the score, after each of `exchanges`."""
+    """Return the prediction, or else the score, after each of `exchanges`."""
     if isinstance(loss, ScorerLoss):
         tables = (inputs.exchange(rows, [exchange], fitted) for exchange in exchanges)
         return [

@@ -6,13 +6,16 @@ import numpy as np
 
 from .._core.records import Sums
 from .._data.dataset import Segments
+from .._data.target import Target
 from .._losses import AnyLoss, Loss, ScorerLoss, StoredScore, attempt
 from .per_tree import Changes
 from .predictions import Advance, DrawnDonors, Submodel, draw, predict, scores
-from .resampling import leave_batches_out
 
 Rows = np.ndarray | slice  # positions in a submodel's `rows`
 _ALL = slice(None)
+# Each costs two calls of the scorer per exchange. A t test on so many is 7% wider than
+# one with a known variance.
+_N_BATCHES = 20
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,10 @@ class ModelLoss:
     n_jobs: int | None
 
     def run(self, seeds: list[int], advance: Advance, shared: dict) -> Changes:
-        """`shared` holds the latest predictions, which another loss may need too."""
+        """Run one exchange of each feature, and return the changes in loss.
+
+        `shared` holds the latest predictions, which another loss may need too.
+        """
         loss, submodels = self.loss, self.submodels
         if isinstance(loss, ScorerLoss):
             drawn = draw(submodels, seeds)
@@ -84,7 +90,7 @@ class ModelLoss:
     def _rises(
         self, loss: Loss, predictions: list[np.ndarray], rows: list[Rows]
     ) -> list[np.ndarray]:
-        """For each submodel, those rows' loss, and then its rise for each slot."""
+        """Return each submodel's `_rise` on its `rows`."""
         is_pooled = loss.pools_folds and len(self.submodels) > 1
         parts = [
             (
@@ -111,6 +117,7 @@ class ModelLoss:
         predictions: list[np.ndarray],
         rises: list[np.ndarray],
     ) -> None:
+        """Add the `rises` of one segment's rows to `total`."""
         sums = total.sums
         for part, (submodel, at) in enumerate(zip(self.submodels, rows, strict=True)):
             judged, shares = submodel.rows[at], submodel.shares[at]
@@ -138,6 +145,7 @@ class ModelLoss:
         predictions: np.ndarray,
         at: Rows,
     ) -> None:
+        """Add the jackknife's rises to `resampled`, if the loss needs one."""
         if self.batches is None:
             return
         assert isinstance(self.loss, StoredScore)
@@ -155,7 +163,7 @@ class ModelLoss:
     def _score(
         self, loss: ScorerLoss, drawn: DrawnDonors, total: Changes, advance: Advance
     ) -> Changes:
-        """An opaque scorer gives totals, and nothing per row."""
+        """Add an opaque scorer's totals. It gives nothing per row."""
         by_segment = self._rows_by_segment()
         for part, submodel in enumerate(self.submodels):
             subsets = [np.arange(len(submodel.rows))[rows[part]] for rows in by_segment]
@@ -177,6 +185,7 @@ class ModelLoss:
 def _rise(
     loss: Loss, rows: np.ndarray, predictions: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
+    """Return the rows' loss before any exchange, and then its rise for each slot."""
     rises = np.zeros((len(predictions), len(rows)))
     if len(rows):
         target = loss.target.take(rows)
@@ -188,7 +197,7 @@ def _rise(
 
 
 def _squares(changes: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Each slot's sum of squares, about the rows' shares of its total change."""
+    """Return each slot's sum of squares about the rows' shares of its total change."""
     expected = np.outer(changes.sum(axis=1), shares / shares.sum())
     return np.square(changes - expected).sum(axis=1)
 
@@ -215,3 +224,42 @@ def _add(
         by_row[donors[slot, rows], 1] += changes[slot]
         by_row[rows, 2:] += predictions[1 + slot] - before
     return changes.sum(axis=1)
+
+
+def assign_batches(subjects: np.ndarray | None, is_judged: np.ndarray) -> np.ndarray:
+    """Draw a batch for each row. Each has judged rows, and no subject is split."""
+    units = np.arange(len(is_judged)) if subjects is None else subjects
+    has_judged = np.bincount(units, is_judged) > 0
+    order = np.lexsort((np.random.default_rng(0).random(len(has_judged)), ~has_judged))
+    batches = np.empty(len(order), dtype=np.intp)
+    batches[order] = np.arange(len(order)) % min(_N_BATCHES, has_judged.sum())
+    return batches[units]
+
+
+def leave_batches_out(
+    loss: StoredScore,
+    target: Target,
+    predictions: np.ndarray,
+    weights: np.ndarray,
+    batches: np.ndarray,
+    rows: np.ndarray,
+    donors: np.ndarray,
+) -> np.ndarray:
+    """Return each slot's rise in loss without each batch, as (n_slots, n_batches).
+
+    A batch takes with it the rows that it gave a value to, as it acts through them too.
+    `target`, `predictions`, `weights` and `donors` are those of `rows`.
+    """
+    rises = np.zeros((len(donors), batches.max() + 1))
+    for slot, after in enumerate(predictions[1:]):
+        if np.array_equal(after, predictions[0]):
+            continue
+        for batch in range(rises.shape[1]):
+            kept = (batches[rows] != batch) & (batches[donors[slot]] != batch)
+            kept_target = target.take(kept)
+            old, new = (
+                attempt(loss.value, kept_target, predicted[kept], weights[kept])
+                for predicted in (predictions[0], after)
+            )
+            rises[slot, batch] = new - old
+    return rises

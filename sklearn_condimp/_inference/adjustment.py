@@ -16,13 +16,6 @@ from .variance import Noise
 _N_SIGNS, _N_PROBES = 4096, (4, 64)
 
 
-class Residuals(NamedTuple):
-    """Of variables (n, k), times the roots of the weights."""
-
-    once: np.ndarray  # M v
-    twice: np.ndarray  # M M v, whose product with y is that of M v with M y
-
-
 @dataclass(frozen=True)
 class Adjustment:
     """The regression at one penalty, with what is assumed of y's errors."""
@@ -35,21 +28,22 @@ class Adjustment:
     cells: Partition | None = None  # of a map, if the feature has a pattern on one
     credence: float = 1.0  # from 0 to 1: that the slopes' fall is more than noise
 
-    def linear(self, values: np.ndarray) -> np.ndarray:
+    def ols_residuals(self, values: np.ndarray) -> np.ndarray:
         """Return the residuals of least squares alone, times the weights' roots."""
         return self.regression.rows.scale(
             self.regression.residuals(self._filter(values))
         )
 
-    def once(self, values: np.ndarray) -> np.ndarray:
+    def residuals(self, values: np.ndarray) -> np.ndarray:
         """Return the residuals, times the weights' roots."""
         return self.regression.rows.scale(
             self.regression.residuals(self._filter(values), self.alpha)
         )
 
-    def __call__(self, values: np.ndarray) -> Residuals:
+    def residuals_twice(self, values: np.ndarray) -> list[np.ndarray]:
+        """Return M v and M M v, whose product with y is that of M v with M y."""
         both = self.regression.residuals_twice(self._filter(values), self.alpha)
-        return Residuals(*map(self.regression.rows.scale, both))
+        return list(map(self.regression.rows.scale, both))
 
     def _filter(self, values: np.ndarray) -> np.ndarray:
         rows = self.regression.rows

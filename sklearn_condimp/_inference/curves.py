@@ -32,7 +32,10 @@ class Curve(NamedTuple):
 def fit_curve(
     adjustment: Adjustment, x: np.ndarray, nuisance: np.ndarray, y: np.ndarray
 ) -> Curve | None:
-    """`nuisance` are further terms, standardized."""
+    """Fit y (n, n_outputs) by a curve in x (n,), or return None if x cannot vary.
+
+    `nuisance` (n, k) holds further terms, which are standardized.
+    """
     rows, present = adjustment.regression.rows, ~np.isnan(x)
     knots, is_shown = _knots(x[present])
     hats = _hats(np.where(present, x, knots[0]), knots)
@@ -40,7 +43,7 @@ def fit_curve(
     shares = weights @ hats
     spreads = weights @ np.square(hats) - shares**2 / weights.sum()
     ends = np.cumsum([len(knots), nuisance.shape[1]])
-    basis, others, y = np.hsplit(adjustment.once(stack([hats, nuisance, y])), ends)
+    basis, others, y = np.hsplit(adjustment.residuals(stack([hats, nuisance, y])), ends)
     if (others := orthonormal(others, ROUNDING * len(x))).size:
         basis, y = residualize(basis, others), residualize(y, others)
     gram = basis.T @ basis
@@ -66,7 +69,7 @@ def fit_curve(
 
 
 def _knots(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Observed values from the least to the greatest, and which of them to report."""
+    """Return observed values from least to greatest, and a mask of those to report."""
     ordered, size = np.sort(x), int(np.clip(len(x) // _ROWS_PER_KNOT, 2, _MAX_KNOTS))
     levels = ordered[np.append(True, ordered[1:] > ordered[:-1])]
     low, high = ordered[[(least := min(_ROWS_PER_KNOT, 1 + len(x) // 4)) - 1, -least]]
@@ -81,7 +84,7 @@ def _knots(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _hats(x: np.ndarray, knots: np.ndarray) -> np.ndarray:
-    """(n_knots, n): the weights that interpolate between the knots."""
+    """Return the weights (n, n_knots) that interpolate between the knots."""
     hats, rows = np.zeros((len(knots), len(x))), np.arange(len(x))
     position = np.interp(x, knots, np.arange(len(knots)))
     below = np.minimum(position.astype(int), len(knots) - 2)
@@ -90,7 +93,7 @@ def _hats(x: np.ndarray, knots: np.ndarray) -> np.ndarray:
 
 
 def _shapes(knots: np.ndarray, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Columns of values at the knots, and the rows' information about each one's size.
+    """Return curves as columns of values at the knots, and the information on each.
 
     The first is the straight line. The others are bends, independent under the prior,
     and all are orthogonal in the data.
@@ -116,7 +119,7 @@ def _posterior(
     information: np.ndarray,
     y: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The curve's mean and variance, averaged over how much it may bend."""
+    """Return the curve's mean and variance, averaged over how much it may bend."""
     sums = basis @ y @ shapes
     degrees = max(adjustment.degrees - 1, 1)
     # Variances of the bends over the noise's, from a straight line to no smoothing.

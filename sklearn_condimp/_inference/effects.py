@@ -52,6 +52,8 @@ class _Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class EffectFitter:
+    """Fits the effects of any feature, from the regression that tested it."""
+
     data: Dataset
     context: Context  # this and the next two are of the rows with weight
     target: Target
@@ -167,6 +169,7 @@ class EffectFitter:
         )
 
     def _expand(self, j: int, scale: Scale) -> _Terms:
+        """Turn a number into a line and flags for gaps, or a category into dummies."""
         values, is_known = scale.values, ~np.isnan(scale.values)
         if scale.rows is None:
             # At the mean, so that a gap's contrast is with a row of the mean value.
@@ -200,7 +203,7 @@ class EffectFitter:
         nuisance: np.ndarray,
         bias: np.ndarray,
     ) -> Effect:
-        """`bias` is that which the slope may have, for each output."""
+        """Add the curve. Its band allows for the slope's `bias` in each output."""
         x, (y, spreads, _) = scale.values, self.outcome
         if (curve := fit_curve(adjustment, x, nuisance, y)) is None:
             return effect

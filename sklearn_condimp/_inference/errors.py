@@ -1,13 +1,54 @@
-"""The standard error of an importance."""
+"""The standard error of an importance, over the independent rows or subjects."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import stdtr
 
 from .._core.records import Sums
+from .._data.dataset import Partition
 from .._evaluation.per_tree import Changes
 from .._holdout.study import Study
-from .units import Units
+from .._runtime.parallel import lazy
+
+
+@dataclass(frozen=True)
+class Units:
+    """Rows or subjects. Arrays of values have the rows on their last axis."""
+
+    weights: np.ndarray  # add up to 1; 0 for a row that was never judged
+    subjects: Partition | None
+
+    @lazy
+    def count(self) -> int:
+        if self.subjects is None:
+            return int(np.count_nonzero(self.weights))
+        return len(np.unique(self.subjects.labels[self.weights > 0]))
+
+    def only(self, mask: np.ndarray) -> "Units":
+        weights = self.weights * mask
+        return Units(weights / (weights.sum() or 1), self.subjects)
+
+    def variance(self, influence: np.ndarray) -> np.ndarray:
+        """Return that of a sum, given what each row adds to its error."""
+        if self.subjects is not None:
+            influence = self.subjects.sums(influence.T).T
+        return np.square(influence).sum(axis=-1) * self.count / (self.count - 1)
+
+    def mean(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the weighted mean, and its standard error."""
+        mean = values @ self.weights
+        influence = (values - mean[..., np.newaxis]) * self.weights
+        return mean, np.sqrt(self.variance(influence))
+
+    def upper_tail(
+        self, estimate: np.ndarray, error: np.ndarray, degrees: int | None = None
+    ) -> np.ndarray:
+        """Return the one-sided p-value of a t test against 0."""
+        ratio = np.divide(estimate, np.where(error > 0, error, 1))
+        return np.where(
+            error > 0, stdtr(degrees or self.count - 1, -ratio), estimate <= 0
+        )
 
 
 @dataclass(frozen=True)
@@ -23,7 +64,7 @@ class StandardErrors:
     def of(
         cls, changes: Changes, everyone: Units, units: Units, segment: int | None
     ) -> "StandardErrors":
-        """A segment's totals must have been divided by its share of the weight."""
+        """Compute them. A segment's totals must be divided by its share of weight."""
         sums = changes.sums
         totals = (
             changes.totals if segment is None else changes.segment_totals[:, segment]
@@ -42,7 +83,7 @@ class StandardErrors:
         return cls(units, importances, errors, degrees)
 
     def pvalue(self, slot: int) -> float:
-        """For an importance of 0 or less. Any error in the conditioning lowers it."""
+        """Test for an importance above 0. Any error in the conditioning lowers p."""
         error = self.errors[slot]
         if np.isnan(error):
             return np.nan
@@ -52,6 +93,7 @@ class StandardErrors:
 def _from_rows(
     sums: Sums, importances: np.ndarray, units: Units, segment: int | None
 ) -> np.ndarray:
+    """Return each slot's standard error, from the influence of each unit."""
     variances = np.empty(len(importances))
     for slot, importance in enumerate(importances):
         # A row weighs on the importance both as receiver and as donor.
@@ -68,7 +110,7 @@ def _from_rows(
 
 
 def refit_inflation(study: Study, changes: Changes, slot: int, error: float) -> float:
-    """The factor by which other training rows would raise a standard `error`.
+    """Return the factor by which other training rows would raise a standard `error`.
 
     Under `cv`, a row's noise moves the importance twice alike: where the row is judged,
     and through the other folds' models. So that part of the variance counts four times.

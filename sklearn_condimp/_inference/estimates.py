@@ -80,7 +80,7 @@ class Estimates:
 
     @classmethod
     def join(cls, blocks: list["Estimates"], wanted: np.ndarray) -> "Estimates":
-        """A `wanted` feature that is in no block was skipped, as nothing uses it."""
+        """Join the blocks. A `wanted` feature that is in none is one that is unused."""
         found = {j: one for block in blocks for j, one in block.by_feature.items()}
         parts = np.zeros_like(next(iter(found.values())).parts)
         idle = Estimate(parts, np.zeros(len(parts)), np.ones(len(parts)))
@@ -91,7 +91,10 @@ class Estimates:
     def without_void_segments(
         self, loss: AnyLoss, segments: Segments | None
     ) -> "Estimates":
-        """On rows of one class, F1 and its kin may give 0 for whatever is predicted."""
+        """Blank the segments on which the loss is undefined.
+
+        On rows of one class, F1 and its kin may give 0 for whatever is predicted.
+        """
         if segments is None:
             return self
         parts = np.array([one.parts for one in self.by_feature.values()])

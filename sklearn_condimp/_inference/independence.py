@@ -51,7 +51,7 @@ CURVED = 3  # an evidence that y is curved, of two standard errors
 # proxies. At the top of its range, only the tall bases are still fitted.
 SCALE, PENALTY_RANGE = 25, (0.1, 200)
 N_CELLS = 36  # of a map. Fewer give a noisy variance, and more miss a pattern.
-WILD = 2  # times the largest ordinary residual
+CLIP_AT = 2  # times the largest ordinary residual
 _N_CLIPS = 5  # rounds of Huber's iteration, by which the fit has settled
 MAX_OUTPUTS = 16  # principal components of y; the variance of more sums is too noisy
 _ROWS_PER_OUTPUT = 8  # with fewer, the outputs could all but fit each other
@@ -92,8 +92,8 @@ def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
     # 1. Least squares.
     if (fitted := _fit_least_squares(sample)) is None:
         return Evidence()
-    adjustment, variables, plain, index = fitted
-    scores = Scores.of(adjustment, variables, plain)
+    adjustment, variables, ols, index = fitted
+    scores = Scores.of(adjustment, variables, ols)
     # Two rows' products each hold the other's y, which may double their variance.
     factor = 1.0 + sample.is_cross_fitted
     pvalues = at_first = scores.pvalues(factor)
@@ -105,7 +105,7 @@ def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
     ):
         adjustment, for_slopes = _add_bases(sample, adjustment, variables, scores)
         # 3. The scores.
-        scores = Scores.of(adjustment, variables, plain)
+        scores = Scores.of(adjustment, variables, ols)
         pvalues = scores.pvalues(factor)
     fits = Fits(for_slopes, None if for_slopes is adjustment else adjustment)
 
@@ -119,7 +119,7 @@ def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
         if sample.time_ordered is not True:
             # A guess must not move the slope, so the filter can only raise p.
             filtered = _filtered(replace(adjustment, is_serial=True), variables)
-            changes = variables.split(filtered.linear(stack(variables)))
+            changes = variables.split(filtered.ols_residuals(stack(variables)))
             pvalues = np.maximum(
                 pvalues, Scores.of(filtered, variables, changes).pvalues(factor)
             )
@@ -131,7 +131,7 @@ def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
     family = int((pvalues[:2] if min(pvalues[:2]) < NOTABLE else pvalues).argmin())
     is_marked = pvalue < NOTABLE and (
         scores.is_remnant(family, pvalues[family])
-        or has_weak_predictors(sample.design, scores.plain.line, sample.given)
+        or has_weak_predictors(sample.design, scores.ols.line, sample.given)
     )
     # Or the bases have learned a trait of a few dozen units by heart, and so have
     # not refuted its slope.
@@ -140,7 +140,7 @@ def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
         n_units = len(np.unique(ranks, axis=0))
         is_marked = (
             MAX_LEVELS < n_units < len(ranks) / ROWS_PER_TERM
-            and scores.odds(0, np.ones(plain.line.shape[1])) > ENLARGE
+            and scores.odds(0, np.ones(ols.line.shape[1])) > ENLARGE
             and scores.hausman(rest) < ENLARGE
         )
     return Evidence(pvalue, is_serial, is_marked, fits)
@@ -168,21 +168,20 @@ def _fit_least_squares(
         adjustment = replace(adjustment, cells=Partition(cells))
     if sample.time_ordered is True:
         adjustment = _filtered(adjustment, variables)
-    residuals = adjustment.linear(stacked := stack([*variables, sample.index]))
-    plain = variables.split(residuals)
+    residuals = adjustment.ols_residuals(stacked := stack([*variables, sample.index]))
+    ols = variables.split(residuals)
     index = residuals[:, stacked.shape[1] - sample.index.shape[1] :]
     line, curve, y = (
-        whitening(v.T @ v, ROUNDING * n_rows)
-        for v in (plain.line, plain.curve, plain.y)
+        whitening(v.T @ v, ROUNDING * n_rows) for v in (ols.line, ols.curve, ols.y)
     )
     n_free = adjustment.n_rows - fit.n_parameters - line.shape[1]
     y = y[:, : min(max(n_free // _ROWS_PER_OUTPUT, 1), MAX_OUTPUTS)]
     if not (line.size and y.size):
         return None
-    variables, plain = (
-        Variables(*map(np.dot, v, (line, curve, y, y))) for v in (variables, plain)
+    variables, ols = (
+        Variables(*map(np.dot, v, (line, curve, y, y))) for v in (variables, ols)
     )
-    return adjustment, variables, plain, index / np.sqrt(n_rows)
+    return adjustment, variables, ols, index / np.sqrt(n_rows)
 
 
 def _winsorize(y: np.ndarray, fit: Regression, line: np.ndarray) -> np.ndarray:
@@ -202,7 +201,7 @@ def _winsorize(y: np.ndarray, fit: Regression, line: np.ndarray) -> np.ndarray:
         if step:
             fitted = clipped - fit.residuals(clipped)
         sizes = np.abs(y - fitted)
-        limit = WILD * np.partition(sizes[is_counted], at, axis=0)[at]
+        limit = CLIP_AT * np.partition(sizes[is_counted], at, axis=0)[at]
         limit[limit == 0] = np.inf
         if step and (sizes <= limit).all():
             return y
@@ -222,17 +221,17 @@ def _add_bases(
     rest = scores.noise.residuals
 
     def less_own_effect(residuals: Variables) -> np.ndarray:
-        """Trees for y would else absorb it."""
+        """Return y without it, or the trees for y would absorb it."""
         slopes = np.linalg.lstsq(residuals.own, residuals.y, rcond=ROUNDING**0.5)[0]
         return variables.y - variables.own @ slopes
 
     def sizes(n_centres: int) -> tuple[int, int]:
-        """A code of many sites needs a Gaussian for each."""
+        """Count the Gaussians and the local ones, of which each site needs one."""
         n_centres = min(n_centres, most)
         is_code = len(local) == 1 and design[local[0]].n_levels <= 2 * n_centres
         return n_centres, (1 + is_code) * n_centres
 
-    both = stack([sample.ranked, less_own_effect(scores.plain)])
+    both = stack([sample.ranked, less_own_effect(scores.ols)])
     size = sample.ranked.shape[1]
     residuals = fit.residuals(both)
     leading = local_first(
@@ -255,7 +254,7 @@ def _add_bases(
     bases += [for_x.terms(LEAF_HEIGHT)]
     bases += gaussians(design, columns, relevance, local, sizes(SMALL[2]), order)
     adjustment = small = replace(linear, regression=fit.with_bases(*bases), alpha=PILOT)
-    scores = Scores.of(small, variables, scores.plain)
+    scores = Scores.of(small, variables, scores.ols)
     curvature = scores.curvature(rest, linear.degrees - small.degrees)
 
     # Where the bases predict the feature closely, the little that they miss of it would
@@ -265,7 +264,7 @@ def _add_bases(
     if evidence > ENLARGE:
         for_x = for_x.grow_more(LARGE[0])
         for_y = Trees.grow(
-            columns, fit.residuals(less_own_effect(scores.once)), LARGE[1], order
+            columns, fit.residuals(less_own_effect(scores.residuals)), LARGE[1], order
         )
         relevance += for_x.relevance() + for_y.relevance()
         bases = [for_x.terms(LEAF_HEIGHT), for_y.terms(LEAF_HEIGHT)]
@@ -299,16 +298,18 @@ def _is_serial(sample: Sample, adjustment: Adjustment, scores: Scores) -> bool:
     """
     if sample.time_ordered != "auto":
         return bool(sample.time_ordered)
-    if not follows_recent_rows(x := scores.once.line):
+    if not follows_recent_rows(x := scores.residuals.line):
         return False
-    errors = residualize(scores.noise.residuals, orthonormal(scores.once.contribution))
+    errors = residualize(
+        scores.noise.residuals, orthonormal(scores.residuals.contribution)
+    )
     # One number that differs between any two classes.
     key = sample.y @ np.sqrt(2 + np.arange(sample.y.shape[1]))
     if not follows_recent_rows(errors) or is_sort_key(key):
         return False
     return all(
         follows_recent_rows(
-            residualize(one, orthonormal(adjustment.once(smooth_functions(other))))
+            residualize(one, orthonormal(adjustment.residuals(smooth_functions(other))))
         )
         for one, other in [(x, sample.y), (errors, sample.line)]
     )

@@ -1,9 +1,10 @@
-"""Each feature's standard error and p-value, and whether to doubt them."""
+"""Each feature's standard error, p-value and mark, and the tests of groups."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from .._conditioning.dependence import near_copies
 from .._conditioning.sampler import Conditioning, Context, Sampler
 from .._core.records import Sums
 from .._evaluation.evaluate import Evaluation
@@ -12,14 +13,18 @@ from .._holdout.study import Study
 from .._inputs.options import Request
 from .._losses import Loss
 from .._runtime.parallel import in_threads, one_blas_thread, workers_for
-from .errors import StandardErrors, refit_inflation
-from .estimates import Caveat, Estimate, Estimates
+from .errors import StandardErrors, Units, refit_inflation
+from .estimates import Caveat, Estimate, Estimates, Joint
 from .independence import NOTABLE, Evidence
 from .segments import SegmentEffects
-from .tester import Answer, Question, Tester
-from .units import Units
+from .tester import Hypothesis, Outcome, Tester
 
 _STRIKING = 0.001  # the p-value of an importance that misleads if the test is silent
+_SIGNIFICANT = 0.01  # strict, as several groups are tried
+# Of a feature: copies explain the first share. Under the last, stand-ins do not even
+# double its standard error.
+_SHARES = 0.99, 0.9, 0.7
+_MAX_FEATURES = 200  # the search takes their square
 
 
 @one_blas_thread()
@@ -31,19 +36,19 @@ def infer(
     changes: Changes,
     request: Request,
 ) -> Estimates:
-    """For the block of features that `sampler` was fitted for."""
+    """Return the errors, tests and effects of the features in `sampler`."""
     conditionings, sums = sampler.describe(changes.counts), changes.sums
     weights = study.weights * (study.coverage > 0)
     units = Units(weights / (weights.sum() or 1), sampler.context.subject_partition)
     errors = _standard_errors(evaluation, changes, units)
     has_effects = bool(errors) and request.wants_effects(study.options)
 
-    answers = {}
+    outcomes = {}
     if errors and request.needs_tests:
-        answers = _test(study, tester, sampler, conditionings, sums, has_effects)
+        outcomes = _test(study, tester, sampler, conditionings, sums, has_effects)
     by_segment = {}
     if has_effects and evaluation.segments:
-        wholes = {slot: answer.effects for slot, answer in answers.items()}
+        wholes = {slot: effects for slot, (_, effects) in outcomes.items()}
         fitter = SegmentEffects.of(tester, evaluation.segments, wholes.values())
         found = in_threads(
             lambda slot: fitter.compare(
@@ -59,7 +64,7 @@ def infer(
         found = _summed_up(evaluation, changes, slot, conditioning, request.per_row)
         if not errors:
             return found
-        evidence, effects = answers.get(slot, (Evidence(), {}))
+        evidence, effects = outcomes.get(slot, (Evidence(), {}))
         is_open = tester.context.visible[feature] and not conditioning.is_determined
         if is_open and not request.needs_tests:
             evidence = Evidence(errors[0].pvalue(slot))
@@ -103,7 +108,7 @@ def _summed_up(
     conditioning: Conditioning,
     per_row: bool,
 ) -> Estimate:
-    """The importance, without an error or a test."""
+    """Return the importance, without an error or a test."""
     sums, by_row = changes.sums, 0.0
     parts = np.vstack([changes.totals[slot], changes.segment_totals[slot]])
     if per_row:
@@ -132,18 +137,18 @@ def _test(
     conditionings: list[Conditioning],
     sums: Sums,
     wants_effects: bool,
-) -> dict[int, Answer]:
-    """By slot, for the features that reach the model."""
+) -> dict[int, Outcome]:
+    """Test the features that reach the model, and return the outcomes by slot."""
     counts = np.maximum(sums.n_judged, 1)[:, np.newaxis]
 
     loss, weights = study.loss, study.weights * tester.is_judged
     assert isinstance(loss, Loss)
 
-    def ask(slot: int) -> Question:
+    def make_hypothesis(slot: int) -> Hypothesis:
         contribution = -sums.changes[slot, :, 2:] / counts
         without = sums.predictions / counts - contribution
         y = loss.working_target(without, contribution, weights / weights.sum())
-        return Question(
+        return Hypothesis(
             [int(sampler.features[slot])],
             conditionings[slot],
             None if y is loss.target.values else y[:, loss.target.outputs],
@@ -152,14 +157,14 @@ def _test(
         )
 
     slots = np.flatnonzero(tester.context.visible[sampler.features]).tolist()
-    answers = tester.answers(ask, slots, study.options.n_jobs)
-    return dict(zip(slots, answers, strict=True))
+    outcomes = tester.test_each(make_hypothesis, slots, study.options.n_jobs)
+    return dict(zip(slots, outcomes, strict=True))
 
 
 def _standard_errors(
     evaluation: Evaluation, changes: Changes, units: Units
 ) -> list[StandardErrors]:
-    """For all rows, and then for each segment. Nothing if the loss gives none."""
+    """Return those of all rows and then of each segment, if the loss gives any."""
     loss, segments = evaluation.loss, evaluation.segments
     is_untested = loss.is_resampled and evaluation.batches is None
     if units.count < 2 or not isinstance(loss, Loss) or is_untested:
@@ -180,6 +185,7 @@ def _caveat(
     evidence: Evidence,
     is_striking: bool,
 ) -> Caveat | None:
+    """Return the reason to mark a feature as unreliable, if there is one."""
     is_inflated = is_striking and evidence.pvalue > NOTABLE
     # Of these the regression sees a summary at most, so what goes with one is in doubt.
     opaque = np.setdiff1d(opaque_features(tester.context), [feature])
@@ -204,3 +210,50 @@ def opaque_features(context: Context) -> np.ndarray:
     thin = [j for j in large if not design.factors(np.array([j]))]
     features = np.unique(context.feature_of[thin])
     return features[context.visible[features]]
+
+
+@one_blas_thread()
+def with_joint_tests(
+    tester: Tester, estimates: Estimates, n_jobs: int | None
+) -> Estimates:
+    """Test the closest groups of features without a clear finding, then wider ones."""
+    context, by_feature = tester.context, estimates.by_feature
+    silent = {
+        j: one.conditioning
+        for j, one in by_feature.items()
+        if one.pvalues[0] >= _SIGNIFICANT
+    }
+    redundant = [
+        j for j in silent if silent[j].redundancy > _SHARES[-1] and context.used[j]
+    ]
+    redundant.sort(key=lambda j: -silent[j].redundancy)
+    stand_ins = [
+        k for j in redundant for k in silent[j].conditioned_on.tolist() if k in silent
+    ]
+    candidates = np.sort(list(dict.fromkeys(redundant + stand_ins))[:_MAX_FEATURES])
+    if not estimates.degrees[0]:
+        return estimates
+    found: list[Joint] = []
+    tried: list[list[int]] = []
+    closest: set[int] = set()
+
+    def make_hypothesis(group: list[int]) -> Hypothesis:
+        return Hypothesis(group, Conditioning(covers_all=True), level=_SIGNIFICANT)
+
+    for level, groups in enumerate(near_copies(context, candidates, _SHARES)):
+        new = [
+            group
+            for group in groups
+            if group not in tried and not any(one.features[0] in group for one in found)
+        ]
+        tried += new
+        closest = closest if level else {j for group in groups for j in group}
+        if not new:
+            continue
+        outcomes = tester.test_each(make_hypothesis, new, n_jobs)
+        for group, (evidence, _) in zip(new, outcomes, strict=True):
+            if evidence.pvalue < _SIGNIFICANT and not evidence.may_be_proxy:
+                found.append(
+                    Joint(group, are_copies=2 * len(closest & {*group}) > len(group))
+                )
+    return replace(estimates, together=found)

@@ -40,21 +40,24 @@ class Variables(NamedTuple):
 class Scores(NamedTuple):
     """The variables' residuals under one adjustment, times the roots of the weights."""
 
-    plain: Variables  # of least squares
-    once: Variables
-    twice: Variables  # the weights of y in each family's score
+    ols: Variables  # the residuals of least squares
+    residuals: Variables
+    weights: Variables  # the weights of y in each family's score
     noise: Noise
 
     @classmethod
     def of(
-        cls, adjustment: Adjustment, variables: Variables, plain: Variables
+        cls, adjustment: Adjustment, variables: Variables, ols: Variables
     ) -> "Scores":
-        once = twice = plain
+        """Adjust the `variables`, whose residuals of least squares are `ols`."""
+        once = twice = ols
         if adjustment.alpha < np.inf:
-            once, twice = map(variables.split, adjustment(stack(variables)))
+            once, twice = map(
+                variables.split, adjustment.residuals_twice(stack(variables))
+            )
         own = orthonormal(once.own)
         noise = adjustment.noise(residualize(once.y, own), own.shape[1])
-        return cls(plain, once, twice, noise)
+        return cls(ols, once, twice, noise)
 
     def pvalues(self, contribution_variance: float) -> np.ndarray:
         """Return each family's, after Bonferroni's correction.
@@ -62,16 +65,16 @@ class Scores(NamedTuple):
         The contribution's variance is multiplied by the given factor.
         """
         line, curve = (
-            self.noise.pvalue(self.twice[k], self.plain.y, self._fall(k))
+            self.noise.pvalue(self.weights[k], self.ols.y, self._fall(k))
             for k in range(2)
         )
         shares = np.array(SHARES)
-        shares[0] += shares[1] * (not self.plain.curve.size)
+        shares[0] += shares[1] * (not self.ols.curve.size)
         return np.array([line, curve, self._one_sided(contribution_variance)]) / shares
 
     def _one_sided(self, factor: float) -> float:
         """Test the one sum in which each output of y has its own contribution."""
-        weights, y = self.twice.contribution, self.plain.y
+        weights, y = self.weights.contribution, self.ols.y
         if (
             np.vdot(weights, weights) <= ROUNDING
             or self.noise.degrees < 2
@@ -86,7 +89,7 @@ class Scores(NamedTuple):
 
     def _fall(self, family: int) -> np.ndarray:
         """Return y as least squares fits it, less y. Its score is how far y's fell."""
-        return -residualize(self.plain.y, orthonormal(self.plain[family]))
+        return -residualize(self.ols.y, orthonormal(self.ols[family]))
 
     def hausman(self, rest: np.ndarray) -> float:
         """Return the chi-squared by which the slopes have left those of least squares.
@@ -94,7 +97,7 @@ class Scores(NamedTuple):
         `rest` is what least squares leaves of y, given the feature's own effect too.
         """
         pvalues = []
-        for terms, weights in zip(self.plain[:2], self.twice[:2], strict=True):
+        for terms, weights in zip(self.ols[:2], self.weights[:2], strict=True):
             white = whitening(weights.T @ terms, ROUNDING)
             pvalues.append(self.noise.pvalue(terms - weights @ white @ white.T, rest))
         return _chi_squared(min(pvalues))
@@ -108,7 +111,7 @@ class Scores(NamedTuple):
     def is_remnant(self, family: int, pvalue: float) -> bool:
         """Tell whether a finding may be what the bases left of shared structure."""
         sums, fall = (
-            self.twice[family].T @ v for v in (self.plain.y, self._fall(family))
+            self.weights[family].T @ v for v in (self.ols.y, self._fall(family))
         )
         z = np.sqrt(_chi_squared(pvalue))
         # As a share of what is left, and beyond one standard error.
@@ -122,7 +125,7 @@ class Scores(NamedTuple):
         What they would take of any noise counts as left.
         """
         before, after = (
-            (v[family] @ direction)[:, np.newaxis] for v in (self.plain, self.once)
+            (v[family] @ direction)[:, np.newaxis] for v in (self.ols, self.residuals)
         )
         kept = np.vdot(after, after) / np.vdot(before, before)
         kept = max(kept * self.noise.inflation(before), ROUNDING)

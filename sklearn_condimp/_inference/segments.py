@@ -14,7 +14,7 @@ from .._conditioning.sampler import Conditioning
 from .._data.dataset import Segments
 from .effects import MIN_ROWS
 from .estimates import Effect
-from .tester import Question, Tester
+from .tester import Hypothesis, Tester
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class SegmentEffects:
     def of(
         cls, tester: Tester, segments: Segments, wholes: Iterable[dict[int, Effect]]
     ) -> "SegmentEffects":
-        """`wholes` are the effects over all rows, whose reference levels are kept."""
+        """Make a tester for each segment, with the reference levels of `wholes`."""
         references = {j: one.reference for found in wholes for j, one in found.items()}
         whole, subjects = tester.context, tester.context.subject_partition
 
@@ -69,7 +69,7 @@ class SegmentEffects:
         found = [
             dict.fromkeys(whole, Effect(reason=tester))
             if isinstance(tester, str)
-            else tester.answer(_question(feature, conditioning, rows)).effects
+            else tester.test(_hypothesis(feature, conditioning, rows))[1]
             for tester, rows in zip(self.testers, self.rows, strict=True)
         ]
         pvalues = np.sort(
@@ -110,13 +110,15 @@ class SegmentEffects:
                 yield _welch_pvalue(np.transpose(numbers), np.array(influence))
 
 
-def _question(feature: int, conditioning: Conditioning, rows: np.ndarray) -> Question:
+def _hypothesis(
+    feature: int, conditioning: Conditioning, rows: np.ndarray
+) -> Hypothesis:
     """Ask for the effects on some `rows`, given the same features as on all."""
     if (mean := conditioning.mean) is not None:
         mean = replace(
             mean, predicted=mean.predicted[rows], residuals=mean.residuals[rows]
         )
-    return Question([feature], replace(conditioning, mean=mean), wants_effects=True)
+    return Hypothesis([feature], replace(conditioning, mean=mean), wants_effects=True)
 
 
 def _without_influence(effect: Effect) -> Effect:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from .._regression.solver import DETERMINED, ROUNDING, stack, whitening
-from .adjustment import Fits, Residuals
+from .adjustment import Fits
 from .variance import Noise, bias_allowance
 
 LEVEL = 0.95  # of intervals and bands
@@ -98,14 +98,16 @@ def fit_slopes(
     The subjects' influence is kept only if `by_subject` asks for it.
     """
     both, size, adjustment = stack([terms, y]), terms.shape[1], fits.chosen
-    plain, y = np.hsplit(linear := adjustment.linear(both), [size])
+    plain, y = np.hsplit(linear := adjustment.ols_residuals(both), [size])
     least = ROUNDING * len(y) + DETERMINED * np.square(plain).sum(axis=0).min()
     chosen = (
-        Residuals(linear, linear) if adjustment.alpha == np.inf else adjustment(both)
+        [linear, linear]
+        if adjustment.alpha == np.inf
+        else adjustment.residuals_twice(both)
     )
     slopes, weights, once, residuals, white = _solve(chosen, size, least)
     flexible, filtered = (
-        slopes if other is None else _solve([other.once(both)] * 2, size, least)[0]
+        slopes if other is None else _solve([other.residuals(both)] * 2, size, least)[0]
         for other in fits[1:]
     )
     # A slope is known if its axis lies in the directions that have a residual.

@@ -24,8 +24,8 @@ from .estimates import Effect
 from .independence import MAX_OUTPUTS, NOTABLE, Evidence, Sample, independence_test
 
 
-class Question(NamedTuple):
-    """Do the features tell about y? Arrays are (n_rows, n_outputs)."""
+class Hypothesis(NamedTuple):
+    """The features tell nothing more about y. Arrays are (n_rows, n_outputs)."""
 
     features: list[int]
     conditioning: Conditioning
@@ -35,9 +35,8 @@ class Question(NamedTuple):
     level: float = NOTABLE
 
 
-class Answer(NamedTuple):
-    evidence: Evidence  # without its fits, which are as large as the bases
-    effects: dict[int, Effect]
+# The evidence, without its fits, which are large, and the effects by column.
+Outcome = tuple[Evidence, dict[int, Effect]]
 
 
 @dataclass(frozen=True)
@@ -76,32 +75,43 @@ class Tester:
         # Dask sends an argument to its workers just once if it looks large.
         return self.context.__sizeof__()
 
-    def answers(
-        self, ask: Callable[[Any], Question], topics: Sequence[Any], n_jobs: int | None
-    ) -> list[Answer]:
-        """The questions are large, so each is asked only when its turn comes."""
-        tasks = (list(map(ask, some)) for some in deal(topics))
-        calls = (delayed(_answer_each)(self, questions) for questions in tasks)
+    def test_each(
+        self,
+        make_hypothesis: Callable[[Any], Hypothesis],
+        items: Sequence[Any],
+        n_jobs: int | None,
+    ) -> list[Outcome]:
+        """Test a hypothesis for each of `items`, on joblib's workers.
+
+        The hypotheses are large, so each is made only when its turn comes.
+        """
+        tasks = (list(map(make_hypothesis, some)) for some in deal(items))
+        calls = (delayed(_test_each)(self, hypotheses) for hypotheses in tasks)
         n_jobs = workers_for(n_jobs, len(self.weights))
-        return [answer for some in in_order(calls, n_jobs) for answer in some]
+        return [outcome for some in in_order(calls, n_jobs) for outcome in some]
 
-    def answer(self, question: Question) -> Answer:
+    def test(self, hypothesis: Hypothesis) -> Outcome:
+        """Test the hypothesis, and fit the effects if it asks for them."""
         sample, evidence, effects = None, Evidence(), {}
-        if not question.conditioning.is_determined:
-            sample = self._sample(question)
-            evidence = independence_test(sample, question.level)
-        if question.wants_effects:
-            effects = self.effects.of(question.features[0], sample, evidence.fits)
-        return Answer(replace(evidence, fits=None), effects)
+        if not hypothesis.conditioning.is_determined:
+            sample = self._sample(hypothesis)
+            evidence = independence_test(sample, hypothesis.level)
+        if hypothesis.wants_effects:
+            effects = self.effects.of(hypothesis.features[0], sample, evidence.fits)
+        return replace(evidence, fits=None), effects
 
-    def _sample(self, question: Question) -> Sample:
+    def _sample(self, hypothesis: Hypothesis) -> Sample:
+        """Gather the arrays that the test takes."""
         context, design = self.context, self.context.design
-        conditioning, weights = question.conditioning, self.weights
+        conditioning, weights = hypothesis.conditioning, self.weights
         is_given = context.visible & conditioning.covers_all
-        is_given[conditioning.conditioned_on], is_given[question.features] = True, False
+        is_given[conditioning.conditioned_on], is_given[hypothesis.features] = (
+            True,
+            False,
+        )
         given = np.flatnonzero(is_given[context.feature_of])
-        y = self.y if question.y is None else question.y
-        if question.y is not None:
+        y = self.y if hypothesis.y is None else hypothesis.y
+        if hypothesis.y is not None:
             weights = weights * self.is_judged
         rows = Rows(
             weights / weights[weights > 0].mean() if np.ptp(weights) else None,
@@ -109,15 +119,14 @@ class Tester:
         )
         own = [
             [design[j] for j in context.columns_of[f].tolist()]
-            for f in question.features
+            for f in hypothesis.features
         ]
         line, ranked, curve = _terms(own, design.n_rows)
         mean, columns, searched = conditioning.mean, given, given
         if not fits_all(design, given):
             # Double selection (Belloni et al. 2014): the predictors of x and of y.
-            searched = mean.candidates if mean else None
-            if searched is None:
-                searched = shortlist(design, ranked, given)
+            known = mean.candidates if mean else None
+            searched = shortlist(design, ranked, given) if known is None else known
             columns = select_columns(
                 design, ranked, given, DEFAULT_THRESHOLD, rows, searched
             )[0]
@@ -139,8 +148,8 @@ class Tester:
             ranked,
             curve,
             np.zeros(y.shape)
-            if question.contribution is None
-            else question.contribution,
+            if hypothesis.contribution is None
+            else hypothesis.contribution,
             y.astype(np.float64),
             is_discrete=self.is_survival or ((y == y.min()) | (y == y.max())).all(),
             is_cross_fitted=self.is_cross_fitted,
@@ -189,5 +198,5 @@ def _at_most(most: int, blocks: list[np.ndarray]) -> np.ndarray:
 
 
 @one_blas_thread()
-def _answer_each(tester: Tester, questions: list[Question]) -> list[Answer]:
-    return list(map(tester.answer, questions))
+def _test_each(tester: Tester, hypotheses: list[Hypothesis]) -> list[Outcome]:
+    return list(map(tester.test, hypotheses))

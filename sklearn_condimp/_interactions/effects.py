@@ -60,7 +60,7 @@ def curves(terms: PairTerms, pair: Pair, verdict: Verdict, unit: float) -> list[
         freed=[terms.design[j].factor for j in pair],
     )
     own = stack([*mains, joint])
-    left = rest.adjustment.linear(own)
+    left = rest.adjustment.ols_residuals(own)
     white = whitening(gram := left.T @ left, 100 * ROUNDING * len(own))
     basis = left @ white
     noise = rest.adjustment.noise(residualize(rest.residuals, basis), basis.shape[1])

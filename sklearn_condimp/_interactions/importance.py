@@ -13,9 +13,9 @@ from .._data.features import Key, check_positions, list_names
 from .._diagnostics.fit import worse_than_constant
 from .._holdout.context import make_context
 from .._holdout.study import Study
+from .._inference.errors import Units
 from .._inference.estimates import Estimates
 from .._inference.independence import NOTABLE
-from .._inference.units import Units
 from .._inputs.checks import check_data, check_estimator
 from .._inputs.options import Options
 from .._losses import Loss

@@ -11,8 +11,8 @@ from scipy import sparse
 from scipy.special import expit, stdtrit
 
 from .._holdout.study import Study
+from .._inference.errors import Units
 from .._inference.slopes import LEVEL
-from .._inference.units import Units
 from .._losses import Loss
 from .._models.response import respond
 from .._regression.solver import spread

@@ -68,7 +68,7 @@ class Screen:
             waiting += [(pair, *family) for family in enumerate(terms.tested(pair))]
             if pair != pairs[-1] and sum(t.size for *_, t in waiting) < _BATCH_CELLS:
                 continue
-            left, end = fit.adjustment.linear(stack([t for *_, t in waiting])), 0
+            left, end = fit.adjustment.ols_residuals(stack([t for *_, t in waiting])), 0
             for (a, b), k, raw in waiting:
                 white = free_directions(
                     fit, raw, left[:, end : (end := end + raw.shape[1])]
@@ -199,7 +199,7 @@ def _pvalue(null: Fit, families: list[np.ndarray]) -> float | None:
     """Test each family by its score. It is None if the fit determines them all."""
     pvalues, shares = [], []
     for terms, share in zip(families, SHARES, strict=False):
-        left = null.adjustment.linear(terms)
+        left = null.adjustment.ols_residuals(terms)
         if (weights := left @ free_directions(null, terms, left)).size:
             pvalues.append(_score_test(null, weights) / share)
             shares.append(share)
@@ -242,8 +242,8 @@ def _filtered_test(null: Fit, weights: np.ndarray) -> float:
     fit = without_autocorrelation(fit, weights, null.residuals)
     adjustment = replace(null.adjustment, regression=fit)
     weights, y = (
-        orthonormal(adjustment.linear(weights)),
-        adjustment.linear(null.residuals),
+        orthonormal(adjustment.ols_residuals(weights)),
+        adjustment.ols_residuals(null.residuals),
     )
     return adjustment.noise(residualize(y, weights), weights.shape[1]).pvalue(
         weights, y

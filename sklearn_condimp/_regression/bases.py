@@ -116,7 +116,7 @@ def _gaussians(
 ) -> np.ndarray:
     """Return exp(-distance² / width) for each centre, with one sum in every row."""
     some = np.asfortranarray(points[sample])
-    centres, gaps = choose_centres(some, _luck(len(sample)), size)
+    centres, gaps = choose_centres(some, _draw_factors(len(sample)), size)
     width *= gaps[len(gaps) // 2 :].mean()
     out = (centres * (2 / width)) @ points.T
     out -= np.square(centres).sum(axis=1, keepdims=True) / width
@@ -127,6 +127,6 @@ def _gaussians(
 
 
 @lru_cache(maxsize=8)
-def _luck(size: int) -> np.ndarray:
-    """The largest product with these is a draw in proportion to the other factor."""
+def _draw_factors(size: int) -> np.ndarray:
+    """Return factors whose largest product with some weights is a draw by those."""
     return 1 / np.random.default_rng(0).exponential(size=size)

@@ -8,7 +8,7 @@ from .._data.containers import take_rows
 from .._data.dataset import Partition
 from .._data.target import Target
 from .._holdout.study import Fold, Study
-from .._inference.units import Units
+from .._inference.errors import Units
 from .._losses import AnyLoss, Loss, StoredScore
 from .._losses.per_row import BrierScore
 from .._models.objectives import gives_probabilities

@@ -44,6 +44,7 @@ def choose_scoring(estimator: Any, y: Any) -> str:
 
 
 def check_size(study: Study) -> None:
+    """Refuse a table that is too small or too large for the shares."""
     subjects = study.subjects
     n_units = len(study.weights if subjects is None else np.unique(subjects))
     if n_units < _MIN_UNITS:
@@ -54,6 +55,7 @@ def check_size(study: Study) -> None:
 
 
 def check_explains(r2: float, projected: float, score_name: str) -> None:
+    """Refuse a model that explains nothing on the held-out rows."""
     if r2 <= 0:
         raise ValueError(
             f"The model's {score_name} on these rows is {r2:.3g}: it does no better "

@@ -10,7 +10,7 @@ from .._data.dataset import Partition
 from .._data.table import Table, kernel_layout
 from .._data.target import Target
 from .._holdout.study import Study
-from .._inference.units import Units
+from .._inference.errors import Units
 from .._models.pipeline import chain_sources
 from .._models.response import Response, respond
 from .._models.trees import Tree
