@@ -14,8 +14,9 @@ macros = [("Py_LIMITED_API", "0x030B0000")] if limited else []
 if not checked:
     macros.append(("CYTHON_WITHOUT_ASSERTIONS", "1"))
 
-# Debugging symbols would double the time to compile, and the size of a wheel.
-flags = [] if os.name == "nt" else ["-g0"]
+# Debugging symbols would double the time to compile, and the size of a wheel. On Arm,
+# GCC and Clang would fuse products with sums, and so round otherwise than on x86-64.
+flags = [] if os.name == "nt" else ["-g0", "-ffp-contract=off"]
 extension = partial(
     Extension, define_macros=macros, extra_compile_args=flags, py_limited_api=limited
 )
