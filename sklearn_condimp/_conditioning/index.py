@@ -23,6 +23,7 @@ from .._regression.screening import (
     local_columns,
     local_first,
     select_columns,
+    shortlist,
 )
 from .._regression.solver import DETERMINED, Regression, Rows, stack, standardize
 
@@ -49,6 +50,11 @@ class Task:
     allowed: np.ndarray
     threshold: float  # the 1 - p at which a column is taken in. At 0, all are.
     strata: Partition | None
+    candidates: np.ndarray | None = None  # those of `allowed` that are searched
+
+    @property
+    def searched(self) -> np.ndarray:
+        return self.allowed if self.candidates is None else self.candidates
 
     @property
     def n_strata(self) -> int:
@@ -76,6 +82,7 @@ class Prediction:
     nonlinear: np.ndarray | None = None  # what `predicted` adds to the linear fit
     # The one or two columns in whose cells the feature differs clearly, as on a map.
     local: np.ndarray = field(default_factory=lambda: np.arange(0))
+    candidates: np.ndarray | None = None  # the columns' shortlist, in a very wide table
 
     @property
     def targets(self) -> np.ndarray:
@@ -117,6 +124,10 @@ def predict(
     """Fit `targets` on the `present` rows. `raw` is a number on its own scale."""
     rows = Rows(None if present is None else 1.0 * present, task.factors)
     centred = rows.centre(targets)
+    if len(candidates := shortlist(task.design, centred, task.allowed)) < len(
+        task.allowed
+    ):
+        task = replace(task, candidates=candidates)
     columns, fit, residuals = _fit_linear(task, targets, rows)
     total = np.square(targets).sum()
     error = _errors_on_new_rows(task, fit, residuals).sum() / total if total else 0
@@ -132,7 +143,13 @@ def predict(
         predicted=found.predicted.round(_DECIMALS),
         residuals=rows.weigh(found.residuals),
         error=min(found.error, 1) if is_explained else 1.0,
+        candidates=task.candidates,
     )
+
+
+def _union(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the columns of both, in the order in which they first appear."""
+    return np.fromiter(dict.fromkeys([*first.tolist(), *second.tolist()]), np.intp)
 
 
 def _errors_on_new_rows(
@@ -155,16 +172,19 @@ def _fit_linear(
     """
     design, allowed = task.design, task.allowed
     columns, fit, residuals = select_columns(
-        design, targets, allowed, task.threshold or DEFAULT_THRESHOLD, rows
+        design,
+        targets,
+        allowed,
+        task.threshold or DEFAULT_THRESHOLD,
+        rows,
+        task.searched,
     )
     large = allowed[design.table.unordered[allowed]][:, np.newaxis]
     sets = [(one, factors) for one in large if (factors := design.factors(one))]
     if len(columns) < len(allowed) and fits_all(design, allowed):
         sets.append((allowed, []))
     for new, factors in sets:
-        more = np.array(
-            list(dict.fromkeys([*columns.tolist(), *new.tolist()])), np.intp
-        )
+        more = _union(columns, new)
         rows = Rows(rows.weights, (*fit.rows.factors, *factors))
         wider = design.regression(more, True, rows)
         left = wider.residuals(targets)
@@ -196,7 +216,7 @@ def _add_bases(
         )
     training, held_out = order[:n_train], np.sort(order[n_train:])
     known = rows.weigh(linear.targets), rows.weigh(residuals)
-    leading = leading_columns(design, *known, task.allowed)
+    leading = leading_columns(design, *known, task.searched)
     local, share = local_columns(design, leading, *(values[:, 0] for values in known))
     leading = local_first(leading, local)
     if n_train < 2 * MIN_LEAF or not len(leading):
@@ -254,7 +274,7 @@ def _add_bases(
         linear,
         predicted=linear.predicted + curved,
         residuals=residuals - curved,
-        columns=np.append(clear, linear.columns[~np.isin(linear.columns, clear)]),
+        columns=_union(clear, linear.columns),
         error=linear.error * errors[best].sum() / before.sum(),
         nonlinear=curved,
         local=local,
@@ -272,7 +292,7 @@ def make_index(task: Task, mean: Prediction) -> Index | None:
         axes, variances = _principal(shape, not parts)
         left = np.maximum(1 - variances, 5 * _NEGLIGIBLE)
         parts.append(shape.predicted @ axes / np.sqrt(left))
-        columns = np.array(list(dict.fromkeys([*columns, *shape.columns])), np.intp)
+        columns = _union(columns, shape.columns)
     if not parts and task.strata is None:
         return None
     components = stack(parts or [np.zeros(task.design.n_rows)]).astype(np.float32)
@@ -322,7 +342,8 @@ def _predict_shape(
     if not parts or not stack(parts).size:
         return None
     targets = standardize(stack(parts))
-    leading = leading_columns(task.design, targets, targets[:, :0], task.allowed)
+    searched = task.allowed if mean.candidates is None else mean.candidates
+    leading = leading_columns(task.design, targets, targets[:, :0], searched)
     # They were chosen among all, so each must pass the bar that it would among all.
     share = len(leading := leading[:_N_SHAPING]) / max(len(task.allowed), 1)
     threshold = (task.threshold or DEFAULT_THRESHOLD) ** share

@@ -15,7 +15,7 @@ SHARES = (0.65, 0.25, 0.1)
 # A finding is marked if its z beyond the first of STRONG and up to the second, times
 # the share by which its slope fell, times the odds of the feature's variance that the
 # bases explained, is over REMNANT. With less, as many weak effects as proxies are.
-STRONG, REMNANT = (3, 7), 1
+STRONG, REMNANT = (3, 7), 0.5
 
 
 class Variables(NamedTuple):
@@ -81,6 +81,7 @@ class Scores(NamedTuple):
         variance, degrees = self.noise.variance(weights)
         error = np.sqrt(factor * variance / y.shape[1])
         bias = bias_allowance(np.vdot(weights, self._fall(2)).clip(0), error)
+        bias *= self.noise.credence
         return float(stdtr(degrees, (bias - np.vdot(weights, y)) / error))
 
     def _fall(self, family: int) -> np.ndarray:
@@ -121,9 +122,10 @@ class Scores(NamedTuple):
         What they would take of any noise counts as left.
         """
         before, after = (
-            np.square(v[family] @ direction).sum() for v in (self.plain, self.once)
+            (v[family] @ direction)[:, np.newaxis] for v in (self.plain, self.once)
         )
-        kept = max(after / before * self.noise.n_rows / self.noise.degrees, ROUNDING)
+        kept = np.vdot(after, after) / np.vdot(before, before)
+        kept = max(kept * self.noise.inflation(before), ROUNDING)
         return (1 - kept) / kept
 
 

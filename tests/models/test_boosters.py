@@ -17,9 +17,8 @@ from sklearn.preprocessing import OneHotEncoder, QuantileTransformer, StandardSc
 
 from sklearn_condimp import ConditionalPermutationImportance
 from sklearn_condimp._holdout import choose
-from sklearn_condimp._models import adapters
+from sklearn_condimp._models import adapters, booster
 from sklearn_condimp._models.adapters import scikit_learn
-from sklearn_condimp._models.inputs import Inputs
 from sklearn_condimp._models.model import read_model
 
 from ..cases import assert_same_result, drops_in_score, importance, in_pairs
@@ -99,9 +98,9 @@ def test_the_paths_agree_on_new_values_in_a_pipeline(monkeypatch, family, step):
     model = make_pipeline(encoder, make_booster(family)).fit(*make_frame(missing=0))
     X, y = make_frame(missing=0, seed=1, n_rows=100)
     X["proxy"] = X["proxy"].astype(np.float32)
-    calls, together, before = [], Inputs.exchange_together, X.copy()
+    calls, together, before = [], booster.exchange_together, X.copy()
     monkeypatch.setattr(
-        Inputs, "exchange_together", lambda *args: calls.append(1) or together(*args)
+        booster, "exchange_together", lambda *args: calls.append(1) or together(*args)
     )
     assert_paths_agree(
         monkeypatch, lambda: importance(model, X, y, oob=False), tolerance(family)
