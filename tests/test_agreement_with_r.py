@@ -24,6 +24,7 @@ def reference(name):
     return stored, forest, X, y
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The grid is too fine")
 @pytest.mark.parametrize("rule", ["none", "party@0.2", "party@0.95", "permimp@0.95"])
 @pytest.mark.parametrize("name", ["airquality", "pima"])

@@ -124,6 +124,7 @@ def test_several_outputs(forest):
     assert_same_result(importance(forest, X, pd.DataFrame(y)), importance(forest, X, y))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "relabel",
     [
@@ -345,6 +346,7 @@ def test_verbose(regression, capsys, options):
     assert err.endswith(" 0 s left  \n")
 
 
+@pytest.mark.slow
 def test_the_noise_of_few_donors_is_no_evidence():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(20_000, 11))

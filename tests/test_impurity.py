@@ -230,7 +230,7 @@ def test_categorical_splits():
     assert_matches(oob_impurity_importance(forest, X, y), reference(forest, X, y))
 
 
-@pytest.mark.simulation
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("forest", "weight_of_ones"),
     [

@@ -35,6 +35,7 @@ def ames():
 
 
 # Houses are listed by neighbourhood, which their coordinates all but determine.
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn_condimp.ImportanceWarning")
 def test_ames_by_original_column(ames):
     model, X, y = ames
@@ -50,6 +51,7 @@ def test_ames_by_original_column(ames):
         assert_same_result(importance(model.fit(X, y), X, y, features=some), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn_condimp.ImportanceWarning")
 def test_ames_has_the_same_keys_in_every_fold(ames):
     model, X, y = ames
@@ -69,6 +71,7 @@ def test_ames_has_the_same_keys_in_every_fold(ames):
         assert np.isfinite(scores[f"test_importance_{name}"]).sum() == 2
 
 
+@pytest.mark.slow
 def test_credit_data_needs_no_imputer():
     X, y = load("modeldata", "credit_data", "Status")
     assert X.isna().any(axis=None)
@@ -110,7 +113,7 @@ def lending_club():
     return cases
 
 
-@pytest.mark.simulation
+@pytest.mark.slow
 @pytest.mark.parametrize("scoring", ["balanced_accuracy", "roc_auc"])
 def test_lending_club(lending_club, scoring):
     real, shuffled = lending_club

@@ -252,6 +252,6 @@ def test_the_plot_has_each_feature_once_and_names_as_text():
 
 
 @lenient
-@pytest.mark.simulation
+@pytest.mark.slow
 def test_planted_features_are_covered_and_errors_are_rare():
     calibration.test_planted_features_are_covered_and_errors_are_rare(n_sets=6)

@@ -120,6 +120,7 @@ def test_the_scorer_refuses_groups_that_vary_by_fold():
         make_importance_scorer(feature_groups="auto")
 
 
+@pytest.mark.slow
 @lenient
 def test_a_ratio_joins_its_terms_in_a_wide_table():
     X = np.random.default_rng(0).lognormal(size=(800, 150))

@@ -53,6 +53,7 @@ every_entry = pytest.mark.parametrize("entry", [by_function, by_estimator, by_sc
 
 
 # A factor is no polynomial in the others.
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*marked unreliable")
 @every_entry
 def test_a_polynomial_leaves_the_proxy_of_a_product_no_credit(entry):

@@ -121,6 +121,7 @@ def independent_columns(rng):
     return others
 
 
+@pytest.mark.slow
 def test_noise_is_seldom_predicted():
     rng, n_sets = np.random.default_rng(0), 300
     sizes = [

@@ -25,6 +25,7 @@ def describe(X, y=None, n_trees=2, **options):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_rows", [2000, 12_000])
 @pytest.mark.parametrize("rule", ["matched", "party"])
 def test_redundancy_is_the_squared_multiple_correlation(n_rows, rule):
@@ -43,6 +44,7 @@ def test_a_monotone_change_of_a_column_changes_no_conditioning():
     assert_allclose(plain.redundancy, bent.redundancy, atol=0.01)
 
 
+@pytest.mark.slow
 def test_independent_columns_are_seldom_conditioned_on(rng):
     sets = describe(rng.normal(size=(400, 200))).conditioned_on.values()
     assert np.mean([bool(others) for others in sets]) < 0.2
@@ -69,6 +71,7 @@ def test_a_skewed_total_and_a_ratio_are_determined(rng):
     assert redundancy[3:].min() > 0.99  # as far as normal scores are logarithms
 
 
+@pytest.mark.slow
 def test_rare_values_that_meet_by_chance_are_no_association(rng):
     X = (rng.random((2000, 150)) < 0.002).astype(float)
     assert describe(X).redundancy.max() < 0.05
@@ -113,6 +116,7 @@ SPARSE_AND_WILD = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("law", SPARSE_AND_WILD)
 def test_independent_columns_of_any_law_are_seldom_conditioned_on(rng, law):
     X = SPARSE_AND_WILD[law](rng, (1000, 150))

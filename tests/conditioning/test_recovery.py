@@ -5,7 +5,7 @@ import pytest
 import recovery
 from designs import DESIGNS
 
-pytestmark = pytest.mark.simulation
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(

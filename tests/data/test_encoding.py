@@ -193,6 +193,7 @@ CONTAINERS = {
 }
 
 
+@pytest.mark.slow
 @settings(max_examples=25, derandomize=True, deadline=None, database=None)
 @given(
     seed=st.integers(0, 1000),

@@ -191,6 +191,7 @@ def test_the_sparse_kernel_equals_the_dense_one(monkeypatch, rule):
     )
 
 
+@pytest.mark.slow
 def test_a_huge_sparse_matrix_stays_sparse():
     n_rows, n_columns = 3000, 50_000
     rng = np.random.default_rng(0)

@@ -31,6 +31,7 @@ X = rng.normal(size=(1000, 8))
 y = X[:, 0] + rng.normal(size=1000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [
@@ -149,6 +150,7 @@ def test_rows_that_are_in_line_for_other_reasons(table):
     assert not interpolated_rows(Table.encode(table))
 
 
+@pytest.mark.slow
 @needs_weighted_bootstrap
 @pytest.mark.parametrize("share", [0.05, 0.08])
 def test_the_estimator_holds_out_a_class_that_every_bag_has(share):

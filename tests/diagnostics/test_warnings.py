@@ -161,6 +161,7 @@ def with_positives(share, **options):
     )
 
 
+@pytest.mark.slow
 def test_a_rare_label_among_several_under_the_default_loss():
     X, y = make_data(600)
     rare = classifier(X, np.c_[y > 0, y > np.quantile(y, 0.95)] * 1)

@@ -250,6 +250,7 @@ def test_a_frozen_model_is_measured_as_it_is():
         wrap(FrozenEstimator(forest)).fit(X[:100], y[:100])
 
 
+@pytest.mark.slow
 def test_random_state_seeds_every_nested_one():
     search = GridSearchCV(
         Pipeline([("model", regressor(2))]),

@@ -216,6 +216,7 @@ def panel(n_subjects, seed):
     return table, 2 * trait + varying + level + 0.3 * noise, subjects
 
 
+@pytest.mark.slow
 def test_one_subject_a_fold_is_warned_of_unless_other_subjects_donate():
     table, target, subjects = panel(30, 0)
     selector = wrap(LinearRegression(), cv=folds.LeaveOneGroupOut())
@@ -247,6 +248,7 @@ def test_a_trait_keeps_its_value_when_conditioned_on_another_trait():
     assert 0.7 < selector.result_.importances_mean[0] / (2 * 4 * 0.36) < 1.3
 
 
+@pytest.mark.slow
 def test_standard_errors_by_group_match_the_spread_over_data_sets():
     estimates, errors, pvalues = [], [], []
     for seed in range(60):
@@ -262,6 +264,7 @@ def test_standard_errors_by_group_match_the_spread_over_data_sets():
 
 
 # Neither column has a known truth. The oldest supported packages mark the second too.
+@pytest.mark.slow
 @pytest.mark.filterwarnings(
     "ignore:The results for 'occupation_white'(, 'ethnicity_other')? are marked"
 )

@@ -134,6 +134,7 @@ def test_a_pipeline_inside_another_wrapper(wrapper):
     check_selection(wrapper(make_pipeline(encode([1, 2]), Ridge())), *mixed(), cv=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("search", [GridSearchCV, RandomizedSearchCV])
 def test_every_candidate_of_a_search_is_fitted_again(search):
     model = Pipeline([("encode", "passthrough"), ("pca", PCA()), ("fit", regressor(5))])
@@ -155,6 +156,7 @@ def test_a_search_may_turn_the_bootstrap_on_or_supply_the_forest():
         assert kept(selector.fit(*linear())) == ["b", "d"]
 
 
+@pytest.mark.slow
 def test_a_column_that_the_pipeline_drops_is_never_the_last_one_left():
     X, _ = linear()
     model = then_forest(encode(["c"], "passthrough", remainder="drop"))
@@ -219,6 +221,7 @@ def test_a_step_that_needs_a_dropped_column_is_explained():
     assert "always_keep" in caught.value.__notes__[0]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn_condimp.ImportanceWarning")
 @pytest.mark.parametrize(
     "convert", [pd.DataFrame, pytest.param(pl.from_pandas, marks=needs_polars_names)]

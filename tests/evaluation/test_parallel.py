@@ -86,6 +86,7 @@ def test_the_call_with_a_line_cuts_a_grid_in_its_trees(calls, monkeypatch):
     assert np.median(n_cells) > 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_jobs", [2, 3, -1])
 def test_threads(calls, n_jobs):
     assert_same_results(calls, n_jobs)
@@ -97,6 +98,7 @@ def test_processes_with_read_only_shared_memory(calls, as_shipped):
 
 
 # From Python 3.12, a fork warns of the threads that earlier tests have left.
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 def test_the_multiprocessing_backend(calls, as_shipped):
     with parallel_config(backend="multiprocessing"):
@@ -142,6 +144,7 @@ def dask_client():
         yield client
 
 
+@pytest.mark.slow
 def test_dask_gives_the_same_and_conditions_and_tests_on_its_workers(
     calls, dask_client, monkeypatch, as_shipped
 ):
@@ -224,6 +227,7 @@ def test_no_chunk_exceeds_the_work_that_ctrl_c_may_wait_for(n_trees, n_repeats, 
     assert (done == 1).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

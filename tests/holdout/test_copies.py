@@ -39,7 +39,7 @@ def test_a_row_is_judged_by_the_trees_that_saw_no_copy(n_copies):
     assert result.degrees_of_freedom == len(set(rows[is_judged])) - 1
 
 
-@pytest.mark.simulation
+@pytest.mark.slow
 @pytest.mark.parametrize("cv", [None, 3, folds.KFold(3)], ids=str)
 @pytest.mark.parametrize("n_copies", [30, 150])
 def test_noise_is_seldom_significant(n_copies, cv):
@@ -64,6 +64,7 @@ def test_copies_do_not_shrink_the_standard_error():
     assert 0.8 < thrice.standard_errors[0] / once.standard_errors[0] < 1.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cv", [None, 3])
 def test_an_id_that_the_pipeline_drops_parts_no_copies(cv):
     rows = copied(60)

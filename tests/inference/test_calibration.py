@@ -11,7 +11,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 from ..cases import importance
 
-pytestmark = pytest.mark.simulation
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ def encoded(forest):
     return make_pipeline(encoder, forest)
 
 
+@pytest.mark.slow
 def test_a_pvalue_does_not_jump_with_the_seed():
     X, y = load("ISLR", "Credit", "Balance")
     X = X.drop(columns="ID")
@@ -35,6 +36,7 @@ def test_a_pvalue_does_not_jump_with_the_seed():
             assert importance(model, X, y, random_state=seed).pvalues[j] < 0.01
 
 
+@pytest.mark.slow
 def test_a_rare_flag_in_a_small_table():
     """12 of 189 mothers have hypertension. Least squares gives it p = 0.003."""
     X, y = load("MASS", "birthwt", "bwt")
@@ -55,11 +57,12 @@ def test_clusters_in_a_table_that_is_sorted_by_class():
     assert any("bill_length_mm" in cluster for cluster in clusters)
 
 
-@pytest.mark.simulation
+@pytest.mark.slow
 def test_the_cause_of_a_rare_class():
     calibration.test_the_cause_of_a_rare_class(n_sets=3)
 
 
+@pytest.mark.slow
 def test_one_wild_target_value():
     found = 0
     for seed in range(10):
@@ -72,6 +75,7 @@ def test_one_wild_target_value():
     assert found >= 9
 
 
+@pytest.mark.slow
 def test_two_targets_in_different_units():
     for seed in range(5):
         rng = np.random.default_rng(seed)
@@ -81,6 +85,7 @@ def test_two_targets_in_different_units():
         assert importance(forest, X, y, random_state=seed).pvalues[1] < 0.05
 
 
+@pytest.mark.slow
 def test_a_proxy_for_a_category_with_sixty_levels():
     found = 0
     for seed in range(8):
@@ -96,6 +101,7 @@ def test_a_proxy_for_a_category_with_sixty_levels():
     assert found <= 2
 
 
+@pytest.mark.slow
 def test_a_large_sparse_table_is_conditioned_like_a_small_one():
     a, own, error = np.random.default_rng(0).normal(size=(3, 3000))
     words = sparse.random(3000, 6000, density=0.001, random_state=0)

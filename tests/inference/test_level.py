@@ -45,6 +45,7 @@ def one_flagged_row(rng):
     return X, 1.0 * (rng.random(200) < 0.15), {}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn_condimp.ImportanceWarning")
 @pytest.mark.parametrize(
     "draw", [many_outputs, one_treated_subject, subjects_in_strata, one_flagged_row]

@@ -61,6 +61,7 @@ def test_a_linear_truth_with_even_noise_mostly_gets_exactly_least_squares():
     assert_allclose(ratios, 1, atol=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_clustered", [False, True])
 @pytest.mark.parametrize("is_weighted", [False, True])
 def test_uneven_noise_leaves_weighted_least_squares_within_its_error(
@@ -94,6 +95,7 @@ def assert_arrangement_is_of_no_account(X, y, rng):
         assert (np.abs(slopes(found)[0] - before) < 0.5 * errors).all()
 
 
+@pytest.mark.slow
 @generated
 @given(seed=seeds)
 def test_the_arrangement_of_a_generated_table(seed):
@@ -103,6 +105,7 @@ def test_the_arrangement_of_a_generated_table(seed):
     assert_arrangement_is_of_no_account(X, y, rng)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "table", [("MASS", "Boston", "medv"), ("wooldridge", "wage1", "wage")], ids=str
 )
@@ -132,6 +135,7 @@ def test_the_forests_seed_moves_no_slope_of_a_clear_finding(seed):
     assert_allclose(first.effects.estimates, second.effects.estimates, rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_one_more_row_seldom_moves_a_slope():
     """It can do so where it tips the decision to fit the bases."""
     moves = []
@@ -160,6 +164,7 @@ print(json.dumps([*result.importances_mean, *result.pvalues]))
 """
 
 
+@pytest.mark.slow
 def test_another_processor_gives_the_same():
     kernels = np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])
     other = {

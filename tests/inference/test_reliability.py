@@ -50,6 +50,7 @@ def median_and_copy(seed, is_cause=False):
     return np.c_[x, Z], 2 * signal + 0.5 * rng.normal(size=1500)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_proxy_of_half_learned_structure_gets_no_credit_and_a_cause_does(seed):
     result, message = measure(*median_and_copy(seed))
@@ -58,6 +59,7 @@ def test_a_proxy_of_half_learned_structure_gets_no_credit_and_a_cause_does(seed)
     assert credited(measure(*median_and_copy(seed, is_cause=True))[0])[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("n_rows", "noise", "n_missed"), [(200, 0.1, 1), (500, 0.05, 1), (2000, 0.1, 0)]
 )
@@ -75,6 +77,7 @@ def test_a_close_proxy_of_a_clean_curve_seldom_gets_credit_and_a_cause_does(
     assert n_credited <= n_missed
 
 
+@pytest.mark.slow
 def test_a_regressor_that_knows_the_structure_lifts_the_mark():
     knows = make_pipeline(FunctionTransformer(np.sort), LinearRegression())
     results = [
@@ -89,6 +92,7 @@ def series(seed, effect=0.0):
     return np.transpose(X), y + effect * X[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cv", [None, TimeSeriesSplit(3)], ids=["out-of-bag", "later"])
 def test_independent_series_get_no_credit_and_a_cause_does(cv):
     results, messages = zip(
@@ -120,6 +124,7 @@ def fields(seed):
     return np.column_stack([*others, places]), y
 
 
+@pytest.mark.slow
 def test_independent_fields_over_a_map_get_no_credit():
     results = [measure(*fields(seed))[0] for seed in range(8)]
     assert np.sum([credited(result)[:2] for result in results]) <= 3
@@ -169,6 +174,7 @@ def test_sorting_the_rows_costs_a_cause_nothing(by):
     assert not message
 
 
+@pytest.mark.slow
 def test_the_useless_bands_of_a_spectrum_score_about_zero():
     X = load("modeldata", "meats", "fat")[0].filter(like="x_")
     bands = {"low": list(X)[:30], "middle": list(X)[30:60], "high": list(X)[60:]}
@@ -198,6 +204,7 @@ def test_blood_pressure_and_sex_matter_in_diabetes_as_in_a_linear_model():
     assert {"bp", "sex", "bmi"} <= set(result.feature_names[credited(result)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sizes", [[(499, 2), (500, 2)], [(800, 24), (800, 25)]])
 def test_one_more_row_or_column_changes_little(sizes):
     rng = np.random.default_rng(0)

@@ -36,6 +36,7 @@ def walks(seed, slope):
     return X[:, :2], X[:, 2] + slope * X[:, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("time_ordered", ["auto", True])
 def test_random_walks_are_significant_at_the_level_and_a_cause_is(time_ordered):
     results = [by_line(*walks(s, 1), time_ordered=time_ordered) for s in range(30)]
@@ -95,6 +96,7 @@ def test_a_cause_that_is_constant_within_units_is_not_hidden(
             assert result.pvalues[0] < 0.05 or not result.is_reliable[0]
 
 
+@pytest.mark.slow
 def test_useless_traits_of_groups_are_significant_at_the_level():
     cases = (customers(seed, 50, 10, slope=0) for seed in range(25))
     found = [credited(by_line(X, y, groups=g, features=[0, 1, 2])) for X, y, g in cases]
@@ -109,6 +111,7 @@ def test_the_amounts_of_a_y_that_is_mostly_zero_count(share):
     assert by_line(X, y, features=[0]).pvalues[0] < 1e-4
 
 
+@pytest.mark.slow
 def test_a_feature_that_only_sets_the_exposure_is_significant_at_the_level():
     n_found = 0
     for rng in map(np.random.default_rng, range(30)):

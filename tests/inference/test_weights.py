@@ -31,6 +31,7 @@ WEIGHTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WEIGHTS)
 def test_weights_made_from_a_number_flag_the_causes_alone(name):
     flagged = []

@@ -55,7 +55,7 @@ def curves(X):
     return X[:, 0] ** 2 + 2 * np.sin(2 * X[:, 1]) + 2 * (X[:, 2] > 0.5)
 
 
-@pytest.mark.simulation
+@pytest.mark.slow
 def test_correlated_curves_are_no_interaction_and_a_product_is():
     n_false = n_found = n_others = 0
     for seed in range(60):
@@ -73,7 +73,7 @@ def test_correlated_curves_are_no_interaction_and_a_product_is():
     assert n_found >= 16
 
 
-@pytest.mark.simulation
+@pytest.mark.slow
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_the_bend_of_a_logistic_curve_is_no_interaction(n_classes):
     n_false = 0
@@ -90,7 +90,7 @@ def test_the_bend_of_a_logistic_curve_is_no_interaction(n_classes):
     assert n_false <= most_by_chance(15)
 
 
-@pytest.mark.simulation
+@pytest.mark.slow
 def test_traits_of_subjects_are_tested_by_subject():
     n_false = n_ignoring = 0
     for seed in range(25):
@@ -103,7 +103,7 @@ def test_traits_of_subjects_are_tested_by_subject():
     assert n_false <= most_by_chance(25) < n_ignoring
 
 
-@pytest.mark.simulation
+@pytest.mark.slow
 def test_intervals_cover_the_importance_and_the_slope_of_a_known_law():
     # The joint part of x z is all of it, whose variance is 1.
     def truth(X):
@@ -119,7 +119,7 @@ def test_intervals_cover_the_importance_and_the_slope_of_a_known_law():
     assert n_missed.max() <= most_by_chance(40)
 
 
-@pytest.mark.simulation
+@pytest.mark.slow
 def test_series_that_wander_are_no_interaction():
     n_false = 0
     for seed in range(40):
@@ -130,7 +130,7 @@ def test_series_that_wander_are_no_interaction():
     assert n_false <= most_by_chance(40)
 
 
-@pytest.mark.simulation
+@pytest.mark.slow
 def test_a_product_that_rests_on_a_few_noisy_rows_is_no_interaction():
     n_false = 0
     for seed in range(40):
@@ -156,6 +156,7 @@ def test_classes_that_do_not_overlap_are_marked():
     assert all("hardly overlap" in reason for reason in result.reasons)
 
 
+@pytest.mark.slow
 def test_out_of_bag_rows_give_the_importance_that_fresh_rows_give():
     X, y = make_friedman1(6000, 5, noise=1, random_state=5)
     model = RandomForestRegressor(60, random_state=0).fit(X[:1500], y[:1500])

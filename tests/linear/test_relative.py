@@ -214,6 +214,7 @@ def test_elastic_net_tunes_what_is_not_given(given):
     assert_close(result.importances_mean, measure(X, y, "elastic_net", **penalty))
 
 
+@pytest.mark.slow
 def test_bootstrap_interval_agrees_with_fishers():
     X, y = draw(3, n_rows=1000)
     result = relative_importance(

@@ -206,7 +206,7 @@ def test_a_total_cost_has_the_error_of_its_rows():
     assert_allclose(total.standard_errors, 120 * each.standard_errors, rtol=0.05)
 
 
-@pytest.mark.simulation
+@pytest.mark.slow
 @pytest.mark.parametrize("n_copies", [1, 4])
 def test_resampling_finds_about_the_error_that_the_rows_give(n_copies):
     model, X, y = case(0, 300)
@@ -226,7 +226,7 @@ def test_resampling_finds_about_the_error_that_the_rows_give(n_copies):
     assert np.abs(ratios).max() < 3 / np.sqrt(38)
 
 
-@pytest.mark.simulation
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scoring", "n_classes"),
     [
@@ -248,6 +248,7 @@ def test_agrees_with_permutation_importance(scoring, n_classes):
     assert (np.abs(ours.importances_mean - theirs.importances_mean) <= 4 * error).all()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The scorer .* gives no errors")
 @pytest.mark.parametrize("oob", [True, False])
 @pytest.mark.parametrize("is_forest", [True, False])

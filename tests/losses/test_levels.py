@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import norm
 
-pytestmark = pytest.mark.simulation
+pytestmark = pytest.mark.slow
 
 
 def test_a_quantile_sees_a_feature_that_moves_only_the_spread():

@@ -30,6 +30,7 @@ def by_position(model, X, y):
     return model.score(X[:], y)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The scorer by_position")
 @pytest.mark.parametrize(
     ("scoring", "n_classes"),
@@ -78,6 +79,7 @@ def test_rows_and_segments_out_of_bag(regression):
         assert_allclose(own.importances_mean, expected, atol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scoring", "aggregate"),
     [("accuracy", "tree"), ("balanced_accuracy", "tree"), ("roc_auc", None)],

@@ -314,6 +314,7 @@ def test_a_native_booster_of_an_unknown_task_is_refused():
         importance(model.booster_, X, y, oob=False)
 
 
+@pytest.mark.slow
 def test_neither_library_is_imported_for_another_model():
     code = """if True:
         import sys

@@ -80,6 +80,7 @@ def test_out_of_bag_rows_and_single_trees_are_refused(name):
         importance(model, X, y, scoring=scoring, oob=False, aggregate="tree")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_held_out_rows_are_judged_by_the_models_own_prediction(name):
     make, scoring, n_classes = MODELS[name]

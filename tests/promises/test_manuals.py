@@ -14,7 +14,7 @@ PAGES = [
 ]
 
 
-@pytest.mark.simulation
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn_condimp.ImportanceWarning")
 @pytest.mark.parametrize("program", PAGES)
 def test_a_page_runs_unchanged(program):

@@ -125,6 +125,7 @@ def test_integers_beyond_float32_and_dates_behind_a_step():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.table])
 def test_levels_are_named_and_compared_with_the_commonest(convert):
     X, y, model = mixed()

@@ -68,7 +68,7 @@ def test_intervals_are_finite_and_grow_with_the_level(result):
     assert (np.diff([means, *highs], axis=0) > 0).all()
 
 
-@pytest.mark.simulation
+@pytest.mark.slow
 def test_intervals_cover_the_importances_of_lognormal_features():
     design, n_sets, n_covered = intervals.Design(np.exp, "linear"), 60, 0
     for seed in range(n_sets):

@@ -244,6 +244,7 @@ def test_rank_intervals_cover_close_ranks_together():
     assert np.mean(covered) >= 0.9
 
 
+@pytest.mark.slow
 def test_with_cv_errors_are_as_large_as_the_spread_over_data_sets():
     model = ConditionalPermutationImportance(
         LinearRegression(),

@@ -52,6 +52,7 @@ def test_selection_keeps_the_causes(step):
     assert model.score(X, y) > 0.98
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("convert", [np.asarray, pd.DataFrame])
 def test_out_of_bag_rows_serve_behind_such_a_step(convert):
     X, y = linear()

@@ -38,6 +38,7 @@ def test_scores_are_those_of_the_out_of_bag_predictions():
         assert_allclose(row.standard_error, losses.std(ddof=1) / np.sqrt(len(y)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scoring", "metric"),
     [
@@ -110,6 +111,7 @@ def test_there_is_no_path_without_selection():
     assert wrap().fit(X, y).selection_path_ is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("marked", "expected"), [(list, ["b"]), (..., ["b", "d"])])
 def test_a_marked_feature_stays_only_if_it_is_needed(monkeypatch, marked, expected):
     def measure(studies, *arguments, original=elimination.measure):
@@ -129,6 +131,7 @@ def test_a_marked_feature_stays_only_if_it_is_needed(monkeypatch, marked, expect
     assert kept(model) == expected
 
 
+@pytest.mark.slow
 def test_the_margin_is_a_share_of_a_weak_models_skill():
     # Each cause explains 0.5% of y, which is half of all that can be explained.
     X, _ = linear(40_000)

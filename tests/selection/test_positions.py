@@ -258,6 +258,7 @@ def test_the_selector_around_a_model_of_ones_own(convert):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("output", ["default", "pandas"])
 def test_out_of_bag_behind_a_function_that_picks_columns(output):
     pick = FunctionTransformer(lambda X: X[["b", "d", "e"]])
@@ -267,6 +268,7 @@ def test_out_of_bag_behind_a_function_that_picks_columns(output):
         assert selector.score(X, y) > 0.9
 
 
+@pytest.mark.slow
 def test_a_fold_may_lack_a_level():
     X, y = mixed()
     X.loc[0, "colour"] = "amber"

@@ -95,6 +95,7 @@ def test_on_linear_data_the_linear_shares_divide_the_oob_score(fitted, method, t
     assert_allclose(result.unique / result.r2, last, atol=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("oob", [True, False])
 def test_nonlinear_shares(rng, oob):
     design = NONLINEAR["step and wave"]
@@ -257,6 +258,7 @@ def test_repeated_rows_neither_credit_noise_nor_narrow_the_intervals(rng, oob):
     assert_allclose(*widths, rtol=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["shapley", "proportional"])
 def test_threads_change_nothing_where_subsets_are_sampled(rng, method, monkeypatch):
     monkeypatch.setattr(relative, "_MAX_MEMBERS", 24)
@@ -435,6 +437,7 @@ def test_a_survival_model_is_refused(fitted):
         shares(model, X, times)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seed", "encoder"),
     [
@@ -463,6 +466,7 @@ def test_a_number_keeps_its_share_beside_levels_that_the_forest_half_learns(
     assert_allclose(fractions(shares(model, X, y)), expected, atol=0.1)
 
 
+@pytest.mark.slow
 def test_a_fine_shape_is_not_charged_for_its_terms():
     """Where the strong cause is unknown, each fitted term costs 2% of the wave."""
     errors = []
@@ -477,6 +481,7 @@ def test_a_fine_shape_is_not_charged_for_its_terms():
     assert abs(np.mean(errors)) < 0.1
 
 
+@pytest.mark.slow
 def test_intervals_cover_with_skewed_features():
     design, hits = exponentiated(added(NONLINEAR["product"], CAUSE)), []
     exact = exact_fractions(design.explained, "shapley")
@@ -490,6 +495,7 @@ def test_intervals_cover_with_skewed_features():
     assert np.mean(hits) >= 0.85  # two standard errors below 90%, of 100 intervals
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_class_weights_change_no_share_of_a_logistic_model(n_classes):
     """In a logistic model, they move the intercepts alone (Prentice and Pyke 1979)."""
@@ -533,6 +539,7 @@ def test_it_warns_of_a_column_too_small_to_split_on():
         shares(forest().fit(X, y), X, y)
 
 
+@pytest.mark.slow
 def test_a_few_causes_and_their_proxies_are_found_among_200_columns():
     X, y, exact = spvim(np.random.default_rng(7), 1500)
     result = shares(forest(n_estimators=24, max_features=1 / 3).fit(X, y), X, y)

@@ -60,6 +60,7 @@ def test_sampling_is_exact_where_features_share_in_pairs(n_features):
     assert_allclose(found[:, 0], exact_fractions(table, "shapley"), atol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("values", "method"),
     [(shapley_values, "shapley"), (proportional_values, "proportional")],

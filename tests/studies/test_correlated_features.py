@@ -12,7 +12,7 @@ from sklearn_condimp.linear import relative_importance
 
 from ..cases import importances_alone
 
-pytestmark = pytest.mark.simulation
+pytestmark = pytest.mark.slow
 
 USED, PROXIES, INDEPENDENT, NOISE = [0, 1, 2, 3], [4, 5], [6, 7, 8, 9], [10, 11]
 SHALLOW, FULLY_GROWN = 20, 1

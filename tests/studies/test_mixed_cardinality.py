@@ -20,7 +20,7 @@ from sklearn_condimp.datasets import make_mixed_cardinality
 
 from ..cases import importances_alone
 
-pytestmark = pytest.mark.simulation
+pytestmark = pytest.mark.slow
 
 N_DATA_SETS = 30
 FORESTS = {

@@ -7,7 +7,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn_condimp import conditional_permutation_importance
 from sklearn_condimp.datasets import make_reading_skills
 
-pytestmark = pytest.mark.simulation
+pytestmark = pytest.mark.slow
 
 
 def test_shoe_size_matters_only_unconditionally():

@@ -16,7 +16,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn_condimp import conditional_permutation_importance, oob_impurity_importance
 from sklearn_condimp.linear import relative_importance
 
-pytestmark = pytest.mark.simulation
+pytestmark = pytest.mark.slow
 
 QUICKSTART = Path(__file__).parents[2] / "doc" / "examples" / "quickstart.py"
 WITHOUT_EXTRAS = """
