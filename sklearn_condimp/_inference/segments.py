@@ -16,6 +16,10 @@ from .effects import MIN_ROWS
 from .estimates import Effect
 from .tester import Question, Tester
 
+# Of freedom, of a slope that is compared. With fewer, its error is now and then far too
+# small, and Welch's approximation fails among many segments.
+_MIN_DEGREES = 8
+
 
 @dataclass(frozen=True)
 class SegmentEffects:
@@ -99,7 +103,8 @@ class SegmentEffects:
                 at = effect.levels.index(levels[k]), output
                 assert effect.numbers is not None
                 estimate, error = effect.numbers[:2, *at]
-                if not error > 0:  # it is unknown, or the reference
+                # An unknown slope's error is NaN, and the reference level's is 0.
+                if not error > 0 or slopes.degrees[at] < _MIN_DEGREES:
                     continue
                 numbers.append((estimate, error, slopes.degrees[at]))
                 influence.append(np.zeros(n_subjects))

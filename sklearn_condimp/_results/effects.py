@@ -269,8 +269,8 @@ class Effects(Printable):
             what = "per day" if curve.get("unit") else "per unit"
         text = f"{estimates[j, k]:+{number_format(estimates[j, k])}} {what}"
         if len(self.outputs) > 1:
-            output = self.outputs[k]
-            text = f"{'class ' * (self.scale == 'probability')}{output}: {text}"
+            kind = "class" if self.scale == "probability" else "target"
+            text = f"{kind} {self.outputs[k]}: {text}"
         return text + f", and {is_clear.sum() - 1} more" * int(is_clear.sum() > 1)
 
     def _table(self) -> Table:

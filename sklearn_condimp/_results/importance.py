@@ -118,7 +118,7 @@ class ImportanceResult(Report):
     heterogeneity_pvalues : ndarray of shape (n_features,) or None
         If ``segments`` was given, tests that the feature's slope, or each of its
         contrasts, is the same in all segments: see :ref:`segment-effects`. NaN if fewer
-        than two segments have an estimate.
+        than two segments have the rows for an estimate, or if there are no ``effects``.
     row_importances : ndarray of shape (n_features, n_samples) or None
         With ``per_row=True``, the loss that each row gains. It is NaN for a row that
         was never judged. The others' weighted mean is `importances_mean`.

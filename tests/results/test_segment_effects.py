@@ -143,6 +143,13 @@ def test_segments_share_the_reference_level_where_they_have_it():
     assert result.heterogeneity_pvalues[0] < 0.001 < result.heterogeneity_pvalues[1]
 
 
+def test_segments_too_small_for_an_error_are_not_compared():
+    X = np.random.default_rng(0).normal(size=(60, 4))
+    result = measure(X[:, :3], X.sum(axis=1), segments=np.arange(60) % 10)
+    assert np.isfinite(result.segments[0].effects.estimates).all()
+    assert np.isnan(result.heterogeneity_pvalues).all()
+
+
 def test_within_one_class_there_is_no_effect_to_compare():
     X, y = trial(200)
     X, y = X[["age"]].assign(other=np.cos(X["age"] * 9)), y > y.median()
