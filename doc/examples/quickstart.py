@@ -2,36 +2,37 @@
 Quick start
 ===========
 
-Three importances of one forest, which predicts the progress of diabetes in 442 patients
-(data from Efron and others, as shipped with scikit-learn).
-
-Impurity and plain permutation importance credit a measurement for all that it says
-about the disease. Conditional importance credits only what the others do not say too.
-The blood lipid s5 keeps next to nothing, since the other lipids all but determine it.
+Three importances of one forest, on simulated children whose reading score depends on
+age and on being a native speaker. Shoe size has no effect, but it grows with age. Since
+the truth is known, you can see which measure finds it.
 """
 
-from sklearn.datasets import load_diabetes
 from sklearn.ensemble import RandomForestRegressor
 
 from sklearn_condimp import compare_importances
+from sklearn_condimp.datasets import make_reading_skills
 
-data = load_diabetes()
-X, y = data.data, data.target
-forest = RandomForestRegressor(300, max_features=3, random_state=0).fit(X, y)
+X, y = make_reading_skills(2000, random_state=0)
+forest = RandomForestRegressor(max_features=1, random_state=0).fit(X, y)
 both = compare_importances(forest, X, y, random_state=0)
+plain, conditional = both.plain, both.conditional
 
-# With a DataFrame, print(both) names the features itself.
-result, directions = both.conditional, both.conditional.effects.directions()
-names = dict(zip(result.feature_names, data.feature_names, strict=True))
-print(f"{'':6}{'impurity':>10}{'plain':>8}{'conditional':>13}{'p':>8}  direction")
-for j in both.plain.importances_mean.argsort()[::-1]:
+# With a DataFrame, print(both) gives such a table with the features' names.
+print("Simulated: reading score = 4 * age + 6 * native_speaker + a constant + noise.")
+print("Shoe size has no effect, but it grows with age.\n")
+print(f"{'':14}{'impurity':>10}{'plain':>8}{'conditional':>13}{'p':>8}{'effect':>8}")
+for j, name in enumerate(["native_speaker", "age", "shoe_size"]):
     print(
-        f"{data.feature_names[j]:<6}"
+        f"{name:14}"
         f"{forest.feature_importances_[j]:>10.2f}"
-        f"{both.plain.importances_mean[j]:>z8.0f}"
-        f"{result.importances_mean[j]:>z13.0f}"
-        f"{result.pvalues[j]:>8.3f}  {directions.get(result.feature_names[j], '')}"
+        f"{plain.importances_mean[j]:>z8.1f}"
+        f"{conditional.importances_mean[j]:>z13.1f}"
+        f"{conditional.pvalues[j]:>8.3f}"
+        f"{conditional.effects.estimates[j, 0]:>z8.1f}"
     )
-print("\nImpurity sums to 1. The others are increases in a tree's squared error.")
-for group in result.together:
-    print("Significant only together:", ", ".join(names[name] for name in group))
+print(
+    "\nImpurity importance and plain permutation importance credit shoe size."
+    "\nConditional importance permutes it among similar children, and does not."
+    "\nBoth permutation importances are increases in a tree's mean squared error."
+    "\nThe p-value and the effect per unit are given the other features."
+)

@@ -1,5 +1,6 @@
 """What the gallery says of Swiss fertility, the Titanic and the wines."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -90,9 +91,11 @@ def test_the_quickstart_needs_no_extra():
     run = subprocess.run(command, capture_output=True, text=True, check=False)
     assert run.returncode == 0
     assert not run.stderr
-    rows = [line.split()[:4] for line in run.stdout.splitlines()[1:11]]
+    rows = re.findall(r"^(\w+) +([\d.]+) +([\d.]+) +(-?[\d.]+) ", run.stdout, re.M)
     table = pd.DataFrame(rows).set_index(0).astype(float)
-    table.columns = ["impurity", "unconditional", "conditional"]
-    assert table["conditional"].sum() < table["unconditional"].sum() / 2
-    assert table["conditional"]["s5"] < table["unconditional"]["s5"] / 4
-    assert "s5" in run.stdout.splitlines()[-1].partition("only together")[2]
+    table.columns = ["impurity", "plain", "conditional"]
+    # What its text says: only conditional importance sees through the proxy.
+    shares = table.loc["shoe_size"] / table.loc["native_speaker"]
+    assert shares["impurity"] > 1
+    assert shares["plain"] > 0.5
+    assert abs(shares["conditional"]) < 0.05
