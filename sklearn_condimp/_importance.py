@@ -119,7 +119,8 @@ def conditional_permutation_importance(
         "matched". It is cloned per feature and cross-fitted. It gets the other columns
         as an array, in their order and on their own scale, with a category as dummies.
         Unless it accepts NaN, a gap holds the column's mean and is flagged in a column
-        at the end. It predicts each of the feature's columns, or levels, in turn.
+        at the end. With ``strata``, each stratum is moved to the overall mean. It
+        predicts each of the feature's columns, or levels, in turn.
     strata : array-like of shape (n_samples,) or None, default=None
         A label per row. Rows are never exchanged across strata.
     feature_groups : dict, "auto" or None, default=None

@@ -123,7 +123,7 @@ def _blocks(
     """The features to report, and those to measure in blocks that bound the memory."""
     n_features = len(context.used)
     wanted = np.arange(n_features) if request.features is None else request.features
-    active = wanted[context.used[wanted] | (n_features <= _MAX_IDLE_FEATURES)]
+    active = wanted[context.used[wanted] | (len(wanted) <= _MAX_IDLE_FEATURES)]
     active = (active if len(active) else wanted[:1]).astype(np.int32)
     n_rows, n_outputs = evaluations[0].loss.target.values.shape
     n_sums = 2 + n_outputs + (len(request.segments.labels) if request.segments else 0)

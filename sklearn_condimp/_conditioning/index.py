@@ -181,7 +181,7 @@ def _fit_linear(
     )
     large = allowed[design.table.unordered[allowed]][:, np.newaxis]
     sets = [(one, factors) for one in large if (factors := design.factors(one))]
-    if len(columns) < len(allowed) and fits_all(design, allowed):
+    if len(columns) < len(allowed) and fits_all(design, allowed, True, rows):
         sets.append((allowed, []))
     for new, factors in sets:
         more = _union(columns, new)

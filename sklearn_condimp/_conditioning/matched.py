@@ -76,7 +76,6 @@ def match(context: Context, feature: int) -> Match:
         explained,
         distance,
         mean=mean,
-        index=index,
     )
     return Match(conditioning, ordering, searched, min_cell, fitted)
 

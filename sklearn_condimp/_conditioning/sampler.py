@@ -15,7 +15,7 @@ from .._models.trees import Tree
 from .._regression.design import MAX_LEVELS, Design
 from .._regression.solver import DETERMINED
 from .._runtime.parallel import lazy
-from .index import Index, Prediction, Task
+from .index import Prediction, Task
 from .ordering import pack_orderings
 
 
@@ -89,7 +89,6 @@ class Conditioning:
     redundancy: float = 0.0
     mismatch: float = 0.0  # about the share by which distant donors inflate it
     mean: Prediction | None = None  # the feature's, given the others
-    index: Index | None = None
 
     @property
     def is_determined(self) -> bool:

@@ -52,7 +52,9 @@ CURVED = 3  # an evidence that y is curved, of two standard errors
 SCALE, PENALTY_RANGE = 25, (0.1, 200)
 N_CELLS = 36  # of a map. Fewer give a noisy variance, and more miss a pattern.
 CLIP_AT = 2  # times the largest ordinary residual
-_N_CLIPS = 5  # rounds of Huber's iteration, by which the fit has settled
+# Huber's iteration has settled if no row moves by this share of the limit. Each round
+# cuts a wild value severalfold, so that the most rounds suffice for any float.
+_SETTLED, _MAX_CLIPS = 0.01, 100
 MAX_OUTPUTS = 16  # principal components of y; the variance of more sums is too noisy
 _ROWS_PER_OUTPUT = 8  # with fewer, the outputs could all but fit each other
 
@@ -65,7 +67,7 @@ class Sample:
     rows: Rows
     given: np.ndarray  # the columns that are conditioned on
     searched: np.ndarray  # those of them among which the bases choose theirs
-    linear: np.ndarray  # those of them whose terms have no penalty
+    ols_columns: np.ndarray  # those of them whose terms have no penalty
     index: np.ndarray  # their prediction of the feature, if there is one
     local: np.ndarray  # the one or two of them in whose cells it differs clearly
     line: np.ndarray  # the feature's values, dummies and flags for gaps
@@ -95,8 +97,8 @@ def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
     adjustment, variables, ols, index = fitted
     scores = Scores.of(adjustment, variables, ols)
     # Two rows' products each hold the other's y, which may double their variance.
-    factor = 1.0 + sample.is_cross_fitted
-    pvalues = at_first = scores.pvalues(factor)
+    inflation = 1.0 + sample.is_cross_fitted
+    pvalues = at_first = scores.pvalues(inflation)
     for_slopes, rest = adjustment, scores.noise.residuals
 
     # 2. The bases, if the feature or its index goes with what is left of y.
@@ -106,22 +108,22 @@ def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
         adjustment, for_slopes = _add_bases(sample, adjustment, variables, scores)
         # 3. The scores.
         scores = Scores.of(adjustment, variables, ols)
-        pvalues = scores.pvalues(factor)
+        pvalues = scores.pvalues(inflation)
     fits = Fits(for_slopes, None if for_slopes is adjustment else adjustment)
 
     # 4. Rows in time.
     if is_serial := _is_serial(sample, adjustment, scores):
         # A model that has seen the next rows' y has in effect seen this row's.
-        factor = factor if sample.holds_out_runs else np.inf
+        inflation = inflation if sample.holds_out_runs else np.inf
         scores = scores._replace(noise=replace(scores.noise, is_serial=True))
-        pvalues = scores.pvalues(factor)
+        pvalues = scores.pvalues(inflation)
         fits = fits._replace(chosen=replace(for_slopes, is_serial=True))
         if sample.time_ordered is not True:
             # A guess must not move the slope, so the filter can only raise p.
             filtered = _filtered(replace(adjustment, is_serial=True), variables)
             changes = variables.split(filtered.ols_residuals(stack(variables)))
             pvalues = np.maximum(
-                pvalues, Scores.of(filtered, variables, changes).pvalues(factor)
+                pvalues, Scores.of(filtered, variables, changes).pvalues(inflation)
             )
             fits = fits._replace(filtered=filtered)
 
@@ -129,21 +131,24 @@ def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
     pvalue = min(float(pvalues.min()), 1.0)
     # The contribution is curved itself, so its residuals say least of what was missed.
     family = int((pvalues[:2] if min(pvalues[:2]) < NOTABLE else pvalues).argmin())
-    is_marked = pvalue < NOTABLE and (
-        scores.is_remnant(family, pvalues[family])
-        or has_weak_predictors(sample.design, scores.ols.line, sample.given)
+    may_be_proxy = pvalue < NOTABLE and (
+        scores.may_be_confounded(family, pvalues[family])
+        or (
+            len(sample.ols_columns) < len(sample.given)
+            and has_weak_predictors(sample.design, scores.ols.line, sample.given)
+        )
     )
     # Or the bases have learned a trait of a few dozen units by heart, and so have
     # not refuted its slope.
     if at_first[0] < NOTABLE**2 and pvalue >= NOTABLE and len(sample.local):
         ranks = stack([sample.design[j].ranks for j in sample.local])
         n_units = len(np.unique(ranks, axis=0))
-        is_marked = (
+        may_be_proxy = (
             MAX_LEVELS < n_units < len(ranks) / ROWS_PER_TERM
             and scores.odds(0, np.ones(ols.line.shape[1])) > ENLARGE
             and scores.hausman(rest) < ENLARGE
         )
-    return Evidence(pvalue, is_serial, is_marked, fits)
+    return Evidence(pvalue, is_serial, may_be_proxy, fits)
 
 
 def _fit_least_squares(
@@ -155,7 +160,7 @@ def _fit_least_squares(
     returns None if nothing is left of the line or of y.
     """
     design, n_rows, local = sample.design, sample.design.n_rows, sample.local
-    fit = design.regression(sample.linear, False, sample.rows)
+    fit = design.regression(sample.ols_columns, False, sample.rows)
     y = sample.y if sample.is_discrete else _winsorize(sample.y, fit, sample.line)
     # The contribution's unit is of no account, but those of its outputs are y's.
     contribution = sample.contribution / np.where(y.any(axis=0), spread(y), np.inf)
@@ -188,7 +193,8 @@ def _winsorize(y: np.ndarray, fit: Regression, line: np.ndarray) -> np.ndarray:
     """Clip the residuals that are far beyond all but the largest few.
 
     So few are clipped that the mean hardly moves. Rows at y's median do not count, as
-    a y that is mostly 0 would make all its amounts look wild.
+    a y that is mostly 0 would make all its amounts look wild. The iteration starts from
+    least squares, so that an extreme y that the terms explain stays as it is.
     """
     is_counted = fit.rows.weights_of(len(y)) > 0
     y = y - np.median(y[is_counted], axis=0)
@@ -196,16 +202,14 @@ def _winsorize(y: np.ndarray, fit: Regression, line: np.ndarray) -> np.ndarray:
     if not (n_counted := np.count_nonzero(is_counted)):
         return y
     at = n_counted - 1 - int(min(np.sqrt(n_counted), n_counted / 10))
-    fit, fitted, clipped = fit.with_linear([line]), np.zeros(y.shape), y
-    for step in range(_N_CLIPS):
-        if step:
-            fitted = clipped - fit.residuals(clipped)
-        sizes = np.abs(y - fitted)
-        limit = CLIP_AT * np.partition(sizes[is_counted], at, axis=0)[at]
+    fit, clipped = fit.with_linear([line]), y
+    for _ in range(_MAX_CLIPS):
+        fitted = clipped - fit.residuals(clipped)
+        limit = CLIP_AT * np.partition(np.abs(y - fitted)[is_counted], at, axis=0)[at]
         limit[limit == 0] = np.inf
-        if step and (sizes <= limit).all():
-            return y
-        clipped = fitted + np.clip(y - fitted, -limit, limit)
+        before, clipped = clipped, y.clip(fitted - limit, fitted + limit)
+        if (np.abs(clipped - before) <= _SETTLED * limit).all():
+            break
     return clipped
 
 

@@ -123,7 +123,7 @@ def _summed_up(
         evaluation.unit * parts,
         errors=np.zeros(len(parts)),
         pvalues=np.ones(len(parts)),
-        conditioning=replace(conditioning, mean=None, index=None),
+        conditioning=replace(conditioning, mean=None),
         n_moved=int(sums.n_moved[slot, 0]),
         n_exchanged=int(sums.n_moved[slot, 1]),
         by_row=by_row,
@@ -217,6 +217,8 @@ def with_joint_tests(
     tester: Tester, estimates: Estimates, n_jobs: int | None
 ) -> Estimates:
     """Test the closest groups of features without a clear finding, then wider ones."""
+    if not estimates.degrees[0]:
+        return estimates
     context, by_feature = tester.context, estimates.by_feature
     silent = {
         j: one.conditioning
@@ -231,8 +233,6 @@ def with_joint_tests(
         k for j in redundant for k in silent[j].conditioned_on.tolist() if k in silent
     ]
     candidates = np.sort(list(dict.fromkeys(redundant + stand_ins))[:_MAX_FEATURES])
-    if not estimates.degrees[0]:
-        return estimates
     found: list[Joint] = []
     tried: list[list[int]] = []
     closest: set[int] = set()

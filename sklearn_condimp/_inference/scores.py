@@ -42,7 +42,7 @@ class Scores(NamedTuple):
 
     ols: Variables  # the residuals of least squares
     residuals: Variables
-    weights: Variables  # the weights of y in each family's score
+    weights: Variables  # M M T: a family's score is the product of these with y
     noise: Noise
 
     @classmethod
@@ -88,7 +88,12 @@ class Scores(NamedTuple):
         return float(stdtr(degrees, (bias - np.vdot(weights, y)) / error))
 
     def _fall(self, family: int) -> np.ndarray:
-        """Return y as least squares fits it, less y. Its score is how far y's fell."""
+        """Return the vector whose score is the fall that the bases have caused.
+
+        With T for the family's terms and b for their slopes in least squares, it is
+        T b - y, both after least squares. Had the bases left the slopes at b, the score
+        of y would be higher by the score of this vector.
+        """
         return -residualize(self.ols.y, orthonormal(self.ols[family]))
 
     def hausman(self, rest: np.ndarray) -> float:
@@ -108,7 +113,7 @@ class Scores(NamedTuple):
         excess = (np.vdot(rest, rest) / left - 1) * self.noise.degrees - n_fitted
         return max(excess / np.sqrt(2 * max(n_fitted, 1)), 1) ** 2 - 1
 
-    def is_remnant(self, family: int, pvalue: float) -> bool:
+    def may_be_confounded(self, family: int, pvalue: float) -> bool:
         """Tell whether a finding may be what the bases left of shared structure."""
         sums, fall = (
             self.weights[family].T @ v for v in (self.ols.y, self._fall(family))

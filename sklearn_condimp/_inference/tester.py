@@ -123,7 +123,7 @@ class Tester:
         ]
         line, ranked, curve = _terms(own, design.n_rows)
         mean, columns, searched = conditioning.mean, given, given
-        if not fits_all(design, given):
+        if not fits_all(design, given, False, rows):
             # Double selection (Belloni et al. 2014): the predictors of x and of y.
             known = mean.candidates if mean else None
             searched = shortlist(design, ranked, given) if known is None else known

@@ -1,4 +1,8 @@
-"""The variance of a score, which is a sum of weights times y, and its p-value."""
+"""The variance of a score, and its p-value.
+
+A score is `weights.T @ y`. Here the weights are a feature's residuals, as they weigh
+each row's y in the sum. They are not sample weights, whose roots are in every array.
+"""
 
 from dataclasses import dataclass
 

@@ -101,7 +101,7 @@ class PairTerms:
         """
         design, y = context.design, standardize(y)
         given = lines = np.flatnonzero(context.visible[context.feature_of])
-        if not fits_all(design, given):
+        if not fits_all(design, given, False, Rows()):
             lines = select_columns(design, y, given, DEFAULT_THRESHOLD, Rows())[0]
         linear = Regression.linear(design.terms(lines, False), design.n_rows, Rows())
         allowed = given[given < len(data.features)]

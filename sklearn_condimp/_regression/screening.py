@@ -18,9 +18,14 @@ _N_PAIRED = 32  # columns, with which the search of pairs costs as much as the t
 _ROWS_PER_CELL = 10  # with fewer, the cells' means are mostly noise
 
 
-def fits_all(design: Design, columns: np.ndarray) -> bool:
-    """Tell whether least squares can take all these columns at once."""
-    return design.sizes[columns].sum() <= min(MAX_FITTED * design.n_rows, MAX_TERMS)
+def fits_all(design: Design, columns: np.ndarray, ranked: bool, rows: Rows) -> bool:
+    """Tell whether least squares can take all these columns' `terms` at once."""
+    n_free = np.count_nonzero(rows.weights_of(design.n_rows)) - rows.n_means
+    most = min(MAX_FITTED * n_free, MAX_TERMS)
+    # Each has a term at least, so those of a wide table need not be gathered.
+    return len(columns) <= most and (
+        sum(terms.shape[1] for terms in design.terms(columns, ranked)) <= most
+    )
 
 
 def shortlist(design: Design, targets: np.ndarray, allowed: np.ndarray) -> np.ndarray:
@@ -49,7 +54,7 @@ def select_columns(
     that a round takes none if none does. Only the `candidates` are tried, if given.
     """
     selected, n_rows = allowed[:0], design.n_rows
-    room = min(max(2, n_rows // ROWS_PER_TERM), MAX_TERMS)
+    room = min(max(2, (n_rows - rows.n_means) // ROWS_PER_TERM), MAX_TERMS)
     level = 1 - threshold ** (1 / max(len(allowed), 1))
     allowed = allowed if candidates is None else candidates
     fit, residuals = design.regression(selected, True, rows), rows.centre(targets)
@@ -117,12 +122,10 @@ def _excess_chi_squared(
 def has_weak_predictors(
     design: Design, residuals: np.ndarray, columns: np.ndarray
 ) -> bool:
-    """Tell whether more `columns` than can be fitted jointly predict `residuals`.
+    """Tell whether many `columns` predict `residuals` together, if not one by one.
 
     This is the global test of Goeman et al. (2006), calibrated by random signs.
     """
-    if fits_all(design, columns):
-        return False
     signs = np.ones((design.n_rows, 17))
     signs[design.order, 1:] = np.random.default_rng(0).choice([-1, 1], (len(signs), 16))
     is_given = np.repeat(np.isin(np.arange(len(design.sizes)), columns), design.sizes)

@@ -6,6 +6,8 @@ from functools import lru_cache
 from itertools import accumulate
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import SuperLU, splu
 
 from .._core.linalg import (
     factorize,
@@ -98,17 +100,35 @@ class Rows:
     def filter(self, values: np.ndarray) -> np.ndarray:
         """Take out the autocorrelation as Prais and Winsten do, in place."""
         if self.autocorrelation:
-            # First, or each row would keep a share of the previous one's fixed effect.
-            self.demean(values)
             values[1:] -= self.autocorrelation * values[:-1]
             values[0] *= np.sqrt(1 - self.autocorrelation**2)
         return values
 
     def demean(self, values: np.ndarray) -> np.ndarray:
-        """Take out the fixed effects, in place."""
+        """Take out the fixed effects, in place. In a series, `filter` comes first."""
+        if self.autocorrelation and self.factors:
+            dummies, gram = self._filtered_dummies
+            values -= dummies @ gram.solve(dummies.T @ self.weigh(values))
+            return values
         for factor in self.factors * (_N_SWEEPS if len(self.factors) > 1 else 1):
             values -= factor.means(values, self.weights)
         return values
+
+    @lazy
+    def _filtered_dummies(self) -> tuple[sparse.csr_array, SuperLU]:
+        """The fixed effects' dummies after the `filter`, and their factorized Gram.
+
+        A filtered row holds some of the previous row's level, which no mean takes out.
+        """
+        n_rows = len(self.factors[0].labels)
+        own = np.append(np.sqrt(1 - self.autocorrelation**2), np.ones(n_rows - 1))
+        step = sparse.diags([own, -self.autocorrelation], [0, -1], (n_rows, n_rows))
+        identity = sparse.identity(n_rows, format="csr")
+        levels = [identity[f.labels, : len(f.sizes)] for f in self.factors]
+        dummies = sparse.csr_array(step @ sparse.hstack(levels))
+        gram = dummies.T @ sparse.diags(self.weights_of(n_rows)) @ dummies
+        slight = ROUNDING * sparse.identity(gram.shape[0])  # crossed factors overlap
+        return dummies, splu(sparse.csc_matrix(gram + slight))
 
     def centre(self, values: np.ndarray) -> np.ndarray:
         """Return `values` (n, k) less their weighted means and the fixed effects."""

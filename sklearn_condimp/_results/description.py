@@ -8,6 +8,7 @@ from .._data.features import list_names
 from .._holdout.study import Study
 from .._inference.estimates import Estimates
 from .._losses import Loss
+from .._models.estimators import unwrap
 from .importance import ImportanceResult, loss_in_words
 
 # By the citation in the text. Each is listed if the paragraph cites it.
@@ -60,6 +61,12 @@ def describe(
         sentences += _test(study, estimates, result, segment)
     else:
         sentences.append("No standard errors or p-values were computed.")
+    if result.together:
+        groups = "; ".join(map(list_names, result.together))
+        sentences.append(
+            "Correlated features without a finding of their own were also tested "
+            f"jointly, and these were significant together (p < 0.01): {groups}."
+        )
     if result.effects is not None:
         sentences += _effects(result, segment)
     for reason in dict.fromkeys(filter(None, result.reasons)):
@@ -72,8 +79,7 @@ def describe(
 
 def _importance(study: Study, result: ImportanceResult, segment: str) -> list[str]:
     """Say which model was judged, by which loss, and how values were exchanged."""
-    options, model = study.options, study.folds[0].model
-    steps = getattr(model.estimator, "steps", [("", model.estimator)])
+    options, predictor = study.options, unwrap(study.folds[0].model.estimator)[1]
     # The package imports this module before it has a version.
     version = import_module(__name__.partition(".")[0]).__version__
     n_parts = result.importances.shape[1]
@@ -85,7 +91,7 @@ def _importance(study: Study, result: ImportanceResult, segment: str) -> list[st
     if options.conditioning_estimator is not None:
         learner = f"a cross-fitted {type(options.conditioning_estimator).__name__}"
     sentences = [
-        f"Permutation importances of the fitted {type(steps[-1][1]).__name__} were "
+        f"Permutation importances of the fitted {type(predictor).__name__} were "
         f"computed with sklearn_condimp {version}, on {result.n_rows:,} "
         f"{result.judged_on}{segment and ' of the segment ' + segment}.",
         _RULES[options.conditioning].format(learner=learner),

@@ -71,7 +71,10 @@ class ImportanceResult(Report):
         NaN for a scorer that reads more than predictions.
     pvalues : ndarray of shape (n_features,)
         Tests that the feature tells nothing about y beyond those that it is
-        conditioned on. NaN likewise.
+        conditioned on. NaN likewise. They come from :ref:`a regression <the-test>`,
+        and not from the permutations. A segment's is the larger of the whole's, and
+        that of a t test of its importance. Where over 1,000 features are measured,
+        those that no tree splits on are not tested, and get 1.
     conditioned_on : dict
         For each name, the names that it was conditioned on. For ``"party"`` and
         ``"permimp"``: in at least half of the trees that split on it.

@@ -238,6 +238,7 @@ def test_no_chunk_exceeds_the_work_that_ctrl_c_may_wait_for(n_trees, n_repeats, 
     ],
     ids=lambda options: "-".join(options),
 )
+@pytest.mark.filterwarnings("ignore::sklearn_condimp.ImportanceWarning")
 def test_splitting_the_repeats_over_chunks_changes_nothing(calls, monkeypatch, options):
     arguments, sizes, run_chunk = calls[0][0], [], per_tree._run_chunk
     whole = importance(*arguments, n_repeats=5, **options)

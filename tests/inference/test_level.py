@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 
 from ..cases import importance
 
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn_condimp.ImportanceWarning")
 N_SETS = 40
 
 
@@ -45,17 +48,35 @@ def one_flagged_row(rng):
     return X, 1.0 * (rng.random(200) < 0.15), {}
 
 
+def proxies_of_an_extreme_amount(rng):
+    amount = rng.lognormal(0, 2, size=(400, 1))
+    X = np.c_[amount, amount * rng.lognormal(0, 0.3, size=(400, 3))]
+    return X, X[:, 0] + rng.normal(size=400), {}
+
+
+def strata_across_a_series(rng):
+    series = lfilter([1], [1, -0.9], rng.normal(size=(300, 5)), axis=0)
+    options = {"time_ordered": True, "strata": rng.integers(30, size=300)}
+    return series[:, :4], series[:, 0] + series[:, 4], options
+
+
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::sklearn_condimp.ImportanceWarning")
 @pytest.mark.parametrize(
-    "draw", [many_outputs, one_treated_subject, subjects_in_strata, one_flagged_row]
+    "draw",
+    [
+        many_outputs,
+        one_treated_subject,
+        subjects_in_strata,
+        one_flagged_row,
+        proxies_of_an_extreme_amount,
+        strata_across_a_series,
+    ],
 )
 def test_useless_features_are_significant_at_the_level(draw):
     found = pvalues(draw, [1, 2, 3])
     assert np.mean(found < 0.05) <= 0.05 + 2.5 * np.sqrt(0.05 * 0.95 / len(found))
 
 
-@pytest.mark.filterwarnings("ignore::sklearn_condimp.ImportanceWarning")
 def test_a_wild_value_of_any_size_is_clipped():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(300, 2))
@@ -76,3 +97,29 @@ def test_a_cause_is_found_in_matched_pairs():
     model, pairs = LinearRegression().fit(X[:200], y[:200]), np.arange(200) // 2
     result = importance(model, X[200:], y[200:], oob=False, strata=pairs)
     assert result.pvalues[0] < 1e-6
+
+
+@pytest.mark.parametrize("n_columns", [30, 45, 52, 60, 68, 80])
+@pytest.mark.parametrize("kind", ["skewed", "pairs", "half unweighted"])
+def test_a_strong_cause_is_found_at_any_width(kind, n_columns):
+    """Each kind leaves least squares fewer rows per column than the table seems to."""
+    rng = np.random.default_rng([n_columns, *kind.encode()])
+    X = rng.normal(size=(100, n_columns))
+    X = np.exp(1.2 * X) if kind == "skewed" else X
+    y = 5 * X[:, 0] + rng.normal(size=100)
+    rows = {
+        "pairs": {"strata": np.arange(100) // 2},
+        "half unweighted": {"sample_weight": np.arange(100) % 2},
+    }
+    model = LinearRegression().fit(X, y)
+    result = importance(model, X, y, oob=False, features=[0], **rows.get(kind, {}))
+    assert result.pvalues[0] < 0.001
+
+
+def test_a_named_feature_of_a_wide_table_is_tested_though_no_tree_uses_it():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(150, 1001))
+    y = 3 * X[:, 0] + X[:, 1] + 0.3 * rng.normal(size=150)
+    stumps = RandomForestRegressor(20, max_depth=1, random_state=0).fit(X, y)
+    assert stumps.feature_importances_[1] == 0
+    assert (importance(stumps, X, y, features=[0, 1]).pvalues < 0.001).all()

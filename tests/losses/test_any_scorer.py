@@ -12,7 +12,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
 
 from sklearn_condimp import ConditionalPermutationImportance, ImportanceWarning
-from sklearn_condimp._evaluation import resampling
+from sklearn_condimp._evaluation import whole
 from sklearn_condimp._losses import resolve_loss
 from sklearn_condimp._models.response import read_target
 
@@ -55,7 +55,7 @@ def classes_for(name):
 
 @pytest.mark.parametrize("name", sorted(set(get_scorer_names()) - {"max_error"}))
 def test_every_named_scorer(name, monkeypatch):
-    monkeypatch.setattr(resampling, "_N_BATCHES", 5)
+    monkeypatch.setattr(whole, "_N_BATCHES", 5)
     model, X, y = case(classes_for(name))
     if name.endswith("_samples"):
         y = np.column_stack([y, 1 - y, X[:, 2] > 0])

@@ -21,7 +21,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from sklearn_condimp._evaluation import resampling
+from sklearn_condimp._evaluation import whole
 from sklearn_condimp.linear import relative_importance
 
 from ..cases import (
@@ -124,7 +124,7 @@ MULTILABEL = {
 @pytest.mark.parametrize("name", MULTILABEL)
 def test_multilabel_models(name, n_labels, monkeypatch):
     # Only the importances are compared, and their errors cost 40 scores an exchange.
-    monkeypatch.setattr(resampling, "_N_BATCHES", 2)
+    monkeypatch.setattr(whole, "_N_BATCHES", 2)
     X, _ = make_data()
     y = (X[:, :n_labels] > 0) * 1
     model = MULTILABEL[name].fit(X, y)

@@ -62,3 +62,18 @@ def test_a_copied_term_and_nested_factors_cost_no_degree_of_freedom():
     rows = Rows(factors=(Partition(sites // 3), Partition(sites)))
     fit = Regression.linear([x, x], N_ROWS, rows)
     assert fit.n_effective(np.inf) == pytest.approx(12 + 1, abs=1e-3)
+
+
+@pytest.mark.parametrize("n_factors", [1, 2])
+def test_fixed_effects_in_a_series_are_generalized_least_squares(n_factors):
+    rng = np.random.default_rng(n_factors)
+    x, y, weights = rng.normal(size=(60, 2)), rng.normal(size=(60, 1)), rng.random(60)
+    labels = [rng.permutation(60) % 7 for _ in range(n_factors)]
+    rows = Rows(weights, tuple(map(Partition, labels)), autocorrelation=0.8)
+    found = Regression.linear([x], 60, rows).residuals(rows.filter(y.copy()))
+    step = np.eye(60) - 0.8 * np.eye(60, k=-1)
+    step[0, 0] = 0.6
+    terms = step @ np.column_stack([x, *(np.eye(7)[one] for one in labels)])
+    roots = np.sqrt(weights)[:, np.newaxis]
+    slopes = np.linalg.lstsq(roots * terms, roots * (step @ y), rcond=None)[0]
+    assert_allclose(found, step @ y - terms @ slopes, atol=1e-6)

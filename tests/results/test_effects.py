@@ -419,3 +419,16 @@ def test_the_plot_draws_the_stored_numbers():
         found.plot(features=["shape"])
     with pytest.raises(ValueError, match="is a category"):
         found.curve("colour")
+
+
+def test_a_very_wide_band_does_not_flatten_the_clear_effects():
+    X, y = make_data()
+    X = pd.DataFrame(X).add_prefix("x")
+    X["x3"] = X["x2"] + np.random.default_rng(0).normal(0, 0.02, len(X))
+    with pytest.warns(ImportanceWarning, match="all but determined"):
+        found = effects(X, y)
+    bands = [found.curve(name) for name in ("x0", "x1")]
+    reach = max(np.abs([band.ci_low, band.ci_high]).max() for band in bands)
+    low, high = found.plot().axes_[0].get_ylim()
+    assert reach < max(-low, high) <= 3.001 * reach
+    plt.close("all")

@@ -18,7 +18,7 @@ from sklearn.metrics import (
     make_scorer,
     mean_pinball_loss,
 )
-from sklearn.model_selection import KFold
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
@@ -190,6 +190,9 @@ def test_the_description_tells_what_was_done_and_nothing_else():
     assert "autocorrelation" not in plain
     folds = ConditionalPermutationImportance(model, cv=KFold(3)).fit(X, y).result_
     assert "200 held-out rows of 3 folds" in folds.describe_method()
+    search = GridSearchCV(model, {}, cv=2).fit(X, y)
+    tuned = importance(search, X, y, oob=False)
+    assert "fitted LinearRegression" in tuned.describe_method()
 
 
 def test_print_and_the_notebook_show_one_table(regression):

@@ -11,6 +11,7 @@ from .layout import LITERAL, add_legend, make_axes, starts_row, wrap
 
 _MAX_PANELS = 12  # three rows fit a page
 _PANEL_INCHES = 2.6, 2.3
+_MAX_REACH = 3  # times the largest clear effect; a wider band would flatten that
 _LABEL_POINTS = 160  # about a panel's width, which the levels' labels share
 
 
@@ -18,7 +19,8 @@ class EffectsDisplay:
     """Effects given the other columns, with 95% bands, on one vertical scale.
 
     Get it from :meth:`Effects.plot`. Ticks along the bottom are a column's deciles. A
-    marked feature is dotted. It needs matplotlib, which comes with the ``plot`` extra.
+    marked feature is dotted, and a band that would dwarf the clear effects runs off its
+    panel. It needs matplotlib, which comes with the ``plot`` extra.
 
     Parameters
     ----------
@@ -85,6 +87,10 @@ class EffectsDisplay:
             panel.tick_params(axis="y", labelleft=starts_row(axes, k))
             if starts_row(axes, k):
                 panel.set_ylabel(wrap(f"Effect on {effects.scale}", 24), **LITERAL)
+        _, low, high = np.hstack([self._numbers(n).reshape(3, -1) for n in names])
+        if (is_clear := (low > 0) | (high < 0)).any():
+            reach = _MAX_REACH * np.abs([low, high])[:, is_clear].max()
+            axes[0].set_ylim(np.clip(axes[0].get_ylim(), -reach, reach))
         self.features_, self.axes_, self.figure_ = names, axes, axes[0].figure
         self.ax_ = axes[0] if len(axes) == 1 else axes
         if (n_outputs := len(effects.outputs)) > 1:
