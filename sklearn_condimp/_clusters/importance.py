@@ -14,6 +14,7 @@ from .._estimator.checks import check_has_pvalues
 from .._estimator.training import Training
 from .._holdout.context import make_context
 from .._holdout.study import Study, regroup
+from .._inference.estimates import Caveat
 from .._inputs.options import Options, Request, check_share
 from .._losses import LossFunction
 from .._method import measure, study_model
@@ -200,8 +201,16 @@ def _descend(
     significant = {node for node, test in tests.items() if test.adjusted <= alpha}
     split = {node for node in tests if significant & {*children(linkage, node)}}
     # A doubt about a larger cluster is moot once a part of it is significant. One
-    # about a cluster that is not significant may be why the search stopped there.
-    warn_of(findings + [f for n in tests if n not in split for f in tests[n].marks])
+    # about a cluster that is not significant may be why the search stopped there,
+    # unless it is that the parts of a reported cluster cannot be told apart.
+    parts = {part for node in significant - split for part in children(linkage, node)}
+    findings += [
+        mark
+        for node in sorted(tests.keys() - split)
+        for mark in tests[node].marks
+        if node not in parts or mark.reason != Caveat.STRUCTURE.value
+    ]
+    warn_of(findings)
 
     def gathered(field: str) -> np.ndarray:
         return np.array([getattr(t.result, field)[t.entry] for t in tests.values()])

@@ -12,7 +12,7 @@ from .._data.dataset import Partition
 from .._data.table import Table
 from .._models.inputs import Space
 from .._models.trees import Tree
-from .._regression.design import MAX_LEVELS, Design
+from .._regression.design import Design
 from .._regression.solver import DETERMINED
 from .._runtime.parallel import lazy
 from .index import Prediction, Task
@@ -93,12 +93,10 @@ class Conditioning:
     @property
     def is_determined(self) -> bool:
         """A feature that the others determine tells nothing beyond them."""
-        mean = self.mean
-        if mean is None or mean.error >= DETERMINED or mean.present is not None:
+        # Bases can learn a step or a trait of a few units, which is left to the test.
+        if (mean := self.mean) is None or mean.nonlinear is not None:
             return False
-        # Local bases can learn any trait of a few dozen units by heart.
-        is_by_heart = mean.nonlinear is not None and len(mean.local) > 0
-        return not is_by_heart or len(np.unique(mean.targets.round(5))) <= MAX_LEVELS
+        return mean.error < DETERMINED and mean.present is None
 
 
 @dataclass(frozen=True)

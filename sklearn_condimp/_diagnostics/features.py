@@ -74,10 +74,12 @@ def caveats(study: Study, estimates: Estimates, context: Context) -> list[Findin
         return []
     opaque = study.features.quote(opaque_features(context))
     messages = {
-        Caveat.STRUCTURE: "They may be mere proxies: they and y follow a pattern in "
-        "other columns, as on a map or a calendar, from which the test cannot part "
-        "them. If you know the pattern, add it as a column, pass it as strata or "
-        "groups, or pass a conditioning_estimator that can fit it.",
+        Caveat.STRUCTURE: "They may be mere proxies: they follow a pattern in other "
+        "columns, such as a step, a map or a calendar, and the test cannot tell "
+        "whether y follows them or that pattern. If you know the pattern, add it as a "
+        "column, pass it as strata or groups, or pass a conditioning_estimator that "
+        "can fit it. If they are made from other columns, join them with those in "
+        "feature_groups.",
         Caveat.ORDER: "They and y both resemble their neighbouring rows, as in a time "
         "series, and the effect does not show between neighbours. Judge the model on "
         "later rows, with cv=TimeSeriesSplit(), or pass batches of rows as groups.",

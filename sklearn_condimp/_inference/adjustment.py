@@ -57,6 +57,7 @@ class Adjustment:
             self.n_rows,
             self.design.subjects,
             self._subject_degrees,
+            self._excess_leverages,
             self.is_discrete,
             self.is_serial,
             self.cells,
@@ -73,6 +74,12 @@ class Adjustment:
     def degrees(self) -> float:
         """The residual degrees of freedom, which is the trace of M²."""
         return self.n_rows - self.regression.n_effective(self.alpha)
+
+    @lazy
+    def _excess_leverages(self) -> np.ndarray:
+        """How far each row's leverage in least squares is beyond the mean one."""
+        fit = self.regression
+        return (fit.leverages - fit.n_linear / self.n_rows).clip(0)
 
     @lazy
     def _subject_degrees(self) -> float:

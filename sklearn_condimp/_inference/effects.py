@@ -31,8 +31,13 @@ _DETERMINED = "the other features determine it, or y"
 
 
 def most_terms(n_rows: int) -> int:
-    """Return the maximum number of regressors for one feature."""
+    """Return the maximum number of regressors for one feature's numeric columns."""
     return max(2, min(MAX_DUMMIES, n_rows // 8))
+
+
+def most_levels(n_rows: int) -> int:
+    """Return the maximum number of a category's dummies, which need two rows each."""
+    return max(2, min(MAX_DUMMIES, n_rows // 2))
 
 
 class _Terms(NamedTuple):
@@ -184,7 +189,7 @@ class EffectFitter:
             terms, spreads = _standardized(stack(parts))
             return _Terms(terms, spreads[: 1 + len(gaps)], [None, *gaps])
         order = np.argsort(-np.bincount(values.astype(np.intp)), kind="stable")
-        common = np.sort(order[: most_terms(len(values))])
+        common = np.sort(order[: most_levels(len(values))])
         levels = level_names(self.data.X, j, scale.rows[common])
         at = common.tolist().index(order[0])
         if j in self.references and self.references[j] in levels:

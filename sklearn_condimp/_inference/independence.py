@@ -10,9 +10,8 @@ import numpy as np
 
 from .._data.dataset import Partition
 from .._regression.bases import LEAF_HEIGHT, TALL, Trees, gaussians, most_centres
-from .._regression.design import MAX_LEVELS, Design, encode_column
+from .._regression.design import Design, encode_column
 from .._regression.screening import (
-    ROWS_PER_TERM,
     has_weak_predictors,
     leading_columns,
     local_first,
@@ -138,14 +137,10 @@ def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
             and has_weak_predictors(sample.design, scores.ols.line, sample.given)
         )
     )
-    # Or the bases have learned a trait of a few dozen units by heart, and so have
-    # not refuted its slope.
-    if at_first[0] < NOTABLE**2 and pvalue >= NOTABLE and len(sample.local):
-        ranks = stack([sample.design[j].ranks for j in sample.local])
-        n_units = len(np.unique(ranks, axis=0))
+    # Or the bases have left too little of the feature to refute its slope.
+    if at_first[0] < NOTABLE**2 and pvalue >= NOTABLE:
         may_be_proxy = (
-            MAX_LEVELS < n_units < len(ranks) / ROWS_PER_TERM
-            and scores.odds(0, np.ones(ols.line.shape[1])) > ENLARGE
+            scores.odds(0, np.ones(ols.line.shape[1])) > ENLARGE
             and scores.hausman(rest) < ENLARGE
         )
     return Evidence(pvalue, is_serial, may_be_proxy, fits)
@@ -193,8 +188,9 @@ def _winsorize(y: np.ndarray, fit: Regression, line: np.ndarray) -> np.ndarray:
     """Clip the residuals that are far beyond all but the largest few.
 
     So few are clipped that the mean hardly moves. Rows at y's median do not count, as
-    a y that is mostly 0 would make all its amounts look wild. The iteration starts from
-    least squares, so that an extreme y that the terms explain stays as it is.
+    a y that is mostly 0 would make all its amounts look wild. They are clipped
+    towards the `fit` without the feature, whose chance slope would else be written into
+    them. Nothing is clipped if the feature's `line` explains all that is extreme.
     """
     is_counted = fit.rows.weights_of(len(y)) > 0
     y = y - np.median(y[is_counted], axis=0)
@@ -202,11 +198,17 @@ def _winsorize(y: np.ndarray, fit: Regression, line: np.ndarray) -> np.ndarray:
     if not (n_counted := np.count_nonzero(is_counted)):
         return y
     at = n_counted - 1 - int(min(np.sqrt(n_counted), n_counted / 10))
-    fit, clipped = fit.with_linear([line]), y
+
+    def limits(residuals: np.ndarray) -> np.ndarray:
+        ordinary = np.partition(np.abs(residuals[is_counted]), at, axis=0)[at]
+        return np.where(ordinary > 0, CLIP_AT * ordinary, np.inf)
+
+    clipped, given_feature = y, fit.with_linear([line]).residuals(y)
+    if (np.abs(given_feature) <= limits(given_feature)).all():
+        return y
     for _ in range(_MAX_CLIPS):
         fitted = clipped - fit.residuals(clipped)
-        limit = CLIP_AT * np.partition(np.abs(y - fitted)[is_counted], at, axis=0)[at]
-        limit[limit == 0] = np.inf
+        limit = limits(y - fitted)
         before, clipped = clipped, y.clip(fitted - limit, fitted + limit)
         if (np.abs(clipped - before) <= _SETTLED * limit).all():
             break
@@ -245,9 +247,11 @@ def _add_bases(
         return linear, linear
     index = [encode_column(values) for values in sample.index.T[:1]]
     columns = [design[j] for j in leading] + index
-    most = most_centres(sample.ranked, order)
-    for_x = Trees.grow(columns, residuals[:, :size], SMALL[0], order)
-    for_y = Trees.grow(columns, residuals[:, size:], SMALL[1], order)
+    # A trait of a few subjects supports as few bases as a table of so few rows.
+    repeats = design.rows_per_value(residuals[:, :size])
+    most = most_centres(sample.ranked, order[: int(len(order) / repeats)])
+    for_x = Trees.grow(columns, residuals[:, :size], SMALL[0], order, repeats)
+    for_y = Trees.grow(columns, residuals[:, size:], SMALL[1], order, repeats)
     relevance = for_x.relevance() + for_y.relevance(for_y.is_clear)
     bases = [TALL * column.scores for column in columns if column.is_number]
     bases += [TALL * sample.index]
@@ -257,32 +261,37 @@ def _add_bases(
     bases = [stack([*bases, for_y.terms(TALL * for_y.is_clear)])]
     bases += [for_x.terms(LEAF_HEIGHT)]
     bases += gaussians(design, columns, relevance, local, sizes(SMALL[2]), order)
-    adjustment = small = replace(linear, regression=fit.with_bases(*bases), alpha=PILOT)
+    small = replace(linear, regression=fit.with_bases(*bases), alpha=PILOT * repeats)
+    adjustment = small
     scores = Scores.of(small, variables, scores.ols)
     curvature = scores.curvature(rest, linear.degrees - small.degrees)
 
     # Where the bases predict the feature closely, the little that they miss of it would
     # keep a proxy's slope in place.
     odds = scores.odds(0, np.ones(variables.line.shape[1]))
-    evidence = max(scores.hausman(rest), odds)
+    evidence = max(hausman := scores.hausman(rest), odds)
     if evidence > ENLARGE:
         for_x = for_x.grow_more(LARGE[0])
-        for_y = Trees.grow(
-            columns, fit.residuals(less_own_effect(scores.residuals)), LARGE[1], order
-        )
+        of_y = fit.residuals(less_own_effect(scores.residuals))
+        for_y = Trees.grow(columns, of_y, LARGE[1], order, repeats)
         relevance += for_x.relevance() + for_y.relevance()
         bases = [for_x.terms(LEAF_HEIGHT), for_y.terms(LEAF_HEIGHT)]
         bases += gaussians(design, columns, relevance, local, sizes(LARGE[2]), order)
         adjustment = replace(small, regression=small.regression.with_bases(*bases))
     adjustment = replace(
-        adjustment, alpha=_penalty(evidence), credence=min(evidence / ENLARGE, 1)
+        adjustment,
+        alpha=_penalty(evidence) * repeats,
+        credence=min(evidence / ENLARGE, 1),
     )
     # Where y is not seen to be curved, a slope that the bases move may have been right.
-    if odds > ENLARGE or curvature >= max(min(evidence, ENLARGE), CURVED):
+    # So may one that they leave too little of the feature to refute.
+    if odds > ENLARGE:
+        return adjustment, adjustment if hausman > ENLARGE else linear
+    if curvature >= max(min(evidence, ENLARGE), CURVED):
         return adjustment, adjustment
     if curvature < CURVED:
         return adjustment, linear
-    return adjustment, replace(small, alpha=_penalty(curvature))
+    return adjustment, replace(small, alpha=_penalty(curvature) * repeats)
 
 
 def _penalty(evidence: float) -> float:

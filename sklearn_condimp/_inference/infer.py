@@ -256,4 +256,12 @@ def with_joint_tests(
                 found.append(
                     Joint(group, are_copies=2 * len(closest & {*group}) > len(group))
                 )
-    return replace(estimates, together=found)
+    # That a member tells nothing by itself is then explained, and needs no mark.
+    explained = {
+        j: replace(member, caveat=None)
+        for one in found
+        for j in one.features
+        if (member := by_feature[j]).pvalues[0] >= NOTABLE
+        and member.caveat is Caveat.STRUCTURE
+    }
+    return replace(estimates, by_feature=by_feature | explained, together=found)

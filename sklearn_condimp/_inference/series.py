@@ -13,6 +13,7 @@ _ROWS_PER_LAG = 4  # autocorrelations are usually taken up to a quarter of a ser
 _N_RECENT = 4  # rows. More would dilute a short memory, and fewer miss one under noise.
 _SERIAL_Z = 2.5  # for both x and y, so that independent rows all but never pass
 _N_ITERATIONS = 3  # after which the autocorrelation has settled to two digits
+_ROWS_PER_RUN = 4  # of equal values, on average, within which a second key has room
 _FEW_STEPS = 10  # a series that changes less often than this has nothing to test
 
 
@@ -73,5 +74,7 @@ def is_sort_key(y: np.ndarray) -> bool:
     if len(steps := steps[steps != 0]) < _FEW_STEPS:
         return True
     back = np.abs(steps[steps * np.median(np.sign(steps)) <= 0])
+    if not len(back):  # a running total also never falls, but it has fewer ties
+        return len(steps) * _ROWS_PER_RUN < len(y)
     # A trend also has few steps back, but those are small.
     return len(back) * _FEW_STEPS < len(steps) and back.sum() > np.ptp(y) / 4

@@ -10,7 +10,7 @@ from sklearn.utils.parallel import delayed
 from .._conditioning.sampler import Conditioning, Context
 from .._holdout.splits import is_forward
 from .._holdout.study import Study
-from .._regression.design import MAX_TERMS, Column, encode_column
+from .._regression.design import MAX_TERMS, Column, Design, encode_column
 from .._regression.screening import (
     DEFAULT_THRESHOLD,
     fits_all,
@@ -19,7 +19,7 @@ from .._regression.screening import (
 )
 from .._regression.solver import Rows, stack, standardize
 from .._runtime.parallel import deal, in_order, lazy, one_blas_thread, workers_for
-from .effects import EffectFitter, most_terms
+from .effects import EffectFitter, most_levels, most_terms
 from .estimates import Effect
 from .independence import MAX_OUTPUTS, NOTABLE, Evidence, Sample, independence_test
 
@@ -121,7 +121,7 @@ class Tester:
             [design[j] for j in context.columns_of[f].tolist()]
             for f in hypothesis.features
         ]
-        line, ranked, curve = _terms(own, design.n_rows)
+        line, ranked, curve = _terms(own, design)
         mean, columns, searched = conditioning.mean, given, given
         if not fits_all(design, given, False, rows):
             # Double selection (Belloni et al. 2014): the predictors of x and of y.
@@ -170,10 +170,10 @@ class Tester:
         return found, shortlist(context.design, scores, visible)
 
 
-def _terms(features: list[list[Column]], n_rows: int) -> tuple[np.ndarray, ...]:
+def _terms(features: list[list[Column]], design: Design) -> tuple[np.ndarray, ...]:
     """Return these features' linear, ranked and curved terms."""
-    columns, most = [c for feature in features for c in feature], most_terms(n_rows)
-    columns = columns[:: -(-len(columns) // MAX_TERMS)]
+    columns = [c for feature in features for c in feature]
+    columns = [_pooled(c, design) for c in columns[:: -(-len(columns) // MAX_TERMS)]]
     curve = []
     for column, *others in features:
         if column.is_number and not others:
@@ -182,19 +182,39 @@ def _terms(features: list[list[Column]], n_rows: int) -> tuple[np.ndarray, ...]:
                 curve.append(column.scores)
     lines = [column.linear for column in columns]
     return (
-        _at_most(most, lines),
-        _at_most(most, [column.ranked for column in columns]),
-        _at_most(most, [stack([term]) for term in curve] or [lines[0][:, :0]]),
+        _join(lines),
+        _join([column.ranked for column in columns]),
+        _join([stack([term]) for term in curve] or [lines[0][:, :0]]),
     )
 
 
-def _at_most(most: int, blocks: list[np.ndarray]) -> np.ndarray:
+def _pooled(column: Column, design: Design) -> Column:
+    """Pool a large category into sets of about equal size, so that every level counts.
+
+    Common levels stay alone. Equally common ones are pooled as the shuffled `order` has
+    them, since neighbours by name may well have opposite effects.
+    """
+    if (levels := column.factor) is None:
+        return column
+    order, most = design.order, most_levels(design.n_rows)
+    first_rows = np.unique(levels.labels[order], return_index=True)[1]
+    by_size = np.lexsort((first_rows, -levels.sizes))
+    sizes, sets = levels.sizes[by_size], np.empty(len(by_size), dtype=np.int64)
+    sets[by_size] = (sizes.cumsum() - sizes) * most // len(order)
+    terms = standardize(1.0 * (sets[levels.labels] == np.unique(sets)[:, np.newaxis]).T)
+    return column._replace(linear=terms, ranked=terms)
+
+
+def _join(blocks: list[np.ndarray]) -> np.ndarray:
     """Take the blocks' terms in turns, or the principal components of their first."""
-    if len(blocks) > most:
+    n_rows = len(blocks[0])
+    if len(blocks) > (most := most_terms(n_rows)):
         first = stack([block[:, 0] for block in blocks])
         return standardize(first @ np.linalg.eigh(first.T @ first)[1][:, -most:])
     turns = np.concatenate([np.arange(block.shape[1]) for block in blocks])
-    return stack(blocks)[:, np.sort(np.argsort(turns, kind="stable")[:most])]
+    return stack(blocks)[
+        :, np.sort(np.argsort(turns, kind="stable")[: most_levels(n_rows)])
+    ]
 
 
 @one_blas_thread()

@@ -17,6 +17,7 @@ from .series import bartlett_factor
 # A robust variance under the classical one is believed as far as its own relative
 # variance is under this. Where a few rows carry a term, it is often far too small.
 CREDIBLE = 0.05
+_MAX_LEVERAGE = 0.9  # beyond it, a residual is too nearly 0 to be scaled up
 
 
 def bias_allowance(fall: np.ndarray, error: np.ndarray) -> np.ndarray:
@@ -37,6 +38,7 @@ class Noise:
     n_rows: int  # with weight
     subjects: Partition | None
     subject_degrees: float  # of freedom that are left between the subjects
+    leverages: np.ndarray  # (n,): each row's beyond the mean, without the feature
     is_discrete: bool  # y has two values, so a few rows tell little of their variance
     is_serial: bool = False
     cells: Partition | None = None  # of a map, within which errors may be alike
@@ -67,14 +69,20 @@ class Noise:
         classical = total * self._squares.sum() / degrees
         inflation = self.inflation(weights)
         if (subjects := self.subjects) is None:
-            robust = loads @ self._squares
+            by_unit, n_units = loads * self._squares, self.n_rows
         else:
-            robust = np.square(self._influence(weights, self.subjects)).sum()
+            by_unit = np.square(self._influence(weights, subjects)).sum(axis=1)
+            n_units = len(subjects.sizes)
             # As with a random intercept, for the share that lies between the subjects.
             share, loads = self._share_between(weights), subjects.sums(loads)
             ratio = self._residuals_between * degrees / self.subject_degrees
             classical *= 1 - share + share * max(ratio, 1)
-            degrees = min(degrees, len(subjects.sizes) / inflation - 1)
+            degrees = min(degrees, n_units / inflation - 1)
+        # A unit with much leverage draws the fit to itself, as HC3 errors allow for.
+        # The inflation covers the mean leverage.
+        excess = (loads / total - 1 / n_units) * weights.shape[1]
+        excess += subjects.sums(self.leverages) if subjects else self.leverages
+        robust = by_unit @ (1 - excess.clip(0, _MAX_LEVERAGE)) ** -2
         robust = max(inflation * robust, ROUNDING * classical)
         n_carriers = 1 / np.square(loads / total).sum()
         # Only what the robust variance adds rests on the few units that carry the term.

@@ -33,6 +33,7 @@ class Trees(NamedTuple):
     gains: np.ndarray  # in variances of the target; 0 where there is no cut
     bins: np.ndarray  # (n_grown, n_columns), of the rows that they were grown on
     left: np.ndarray  # (k, n_grown): what they leave of the residuals there
+    repeats: float  # rows that count as one
 
     @classmethod
     def grow(
@@ -41,6 +42,7 @@ class Trees(NamedTuple):
         residuals: np.ndarray,
         n_trees: int,
         sample: np.ndarray,
+        repeats: float = 1.0,
     ) -> "Trees":
         """Fit `residuals` (n_rows, k), in turn, on the first rows of `sample`."""
         sample = sample[:N_SAMPLED]
@@ -48,15 +50,15 @@ class Trees(NamedTuple):
             np.array([column.bins for column in columns]).take(sample, axis=1).T.copy()
         )
         left = standardize(residuals[sample]).T.astype(np.float32, "C")
-        return cls(
-            columns, *boost(bins, left, n_trees, LEARNING_RATE, MIN_LEAF), bins, left
-        )
+        none = np.zeros((0, 8))
+        return cls(columns, none, none, none, bins, left, repeats).grow_more(n_trees)
 
     def grow_more(self, n_trees: int) -> "Trees":
         """Return the next trees of the same boosting."""
-        left = self.left.copy()
-        nodes = boost(self.bins, left, n_trees, LEARNING_RATE, MIN_LEAF)
-        return Trees(self.columns, *nodes, self.bins, left)
+        left, leaf = self.left.copy(), round(MIN_LEAF * self.repeats)
+        splits, cuts, gains = boost(self.bins, left, n_trees, LEARNING_RATE, leaf)
+        gains /= self.repeats
+        return self._replace(splits=splits, cuts=cuts, gains=gains, left=left)
 
     def relevance(self, is_counted: np.ndarray | bool = True) -> np.ndarray:
         """Return what the cuts in each of the columns gain."""

@@ -157,6 +157,18 @@ class Design:
         block = stack([np.ones(self.n_rows), *self.terms(np.sort(columns), ranked)])
         return Regression(rows, (block,), gram.take(at, 0).take(at, 1).T, len(at))
 
+    def rows_per_value(self, values: np.ndarray) -> float:
+        """Return how many rows of centred `values` (n_rows, k) are worth one.
+
+        That is a subject's size for a trait of the subjects, and soon falls to 1 as the
+        values vary within them.
+        """
+        if self.subjects is None or not self.is_clustered:
+            return 1.0
+        within = values - self.subjects.means(values)
+        share = np.vdot(within, within) / max(np.vdot(values, values), 1e-300)
+        return 1 / min(share + len(self.subjects.sizes) / self.n_rows, 1)
+
     def cells(
         self, columns: np.ndarray, side: int, rows: Any = slice(None)
     ) -> np.ndarray:

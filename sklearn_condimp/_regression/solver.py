@@ -24,6 +24,7 @@ ROUNDING = 1e-10
 # Under this share of its variance, a variable's residual is too little to test.
 DETERMINED = 1e-4
 _N_PROBES = 16  # vectors of random signs, on which a trace is measured
+_N_EXTREME = 32  # rows whose leverage is taken. Few others have one that matters.
 _N_SWEEPS = 10  # over crossed factors; each leaves a small share of the last's error
 
 
@@ -224,6 +225,18 @@ class Regression:
         # Fixed effects leave nothing of the constant's own column.
         n_means = self.rows.n_means + bool(self.rows.factors)
         return n_means + len(factor) - np.square(kept).mean(axis=1).sum()
+
+    @lazy
+    def leverages(self) -> np.ndarray:
+        """Those of the most extreme rows in least squares, and 0 for the others."""
+        weights = self.rows.weights_of(len(first := self.blocks[0]))
+        sizes = weights * np.einsum("ij,ij->i", first, first)
+        n_rows = min(_N_EXTREME, len(sizes))
+        rows = np.flatnonzero(sizes >= np.partition(sizes, -n_rows)[-n_rows])
+        terms = stack([block[rows] for block in self.blocks])[:, : self.n_linear].T
+        found = np.zeros(len(sizes))
+        found[rows] = (terms * solve(self._factor(np.inf), stack([terms]))).sum(axis=0)
+        return weights * found
 
     def held_out_residuals(
         self, values: np.ndarray, rows: np.ndarray, alphas: Sequence[float]

@@ -10,7 +10,7 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
-from sklearn_condimp import cluster_importance
+from sklearn_condimp import ImportanceWarning, cluster_importance
 
 from ..cases import importance, load
 
@@ -122,3 +122,31 @@ def test_a_proxy_among_thousands_of_columns_is_told_from_its_cause():
     result = importance(forest, X, y, features=[0, 2499])
     assert result.conditioned_on["x0"] == ["x2499"]
     assert result.pvalues[0] > 0.01 > 1e-6 > result.pvalues[1]
+
+
+@pytest.mark.parametrize(("n_levels", "size"), [(6, 5), (12, 5), (100, 20)])
+@pytest.mark.parametrize("position", [0, -1])
+def test_a_level_that_stands_out_is_found_whatever_its_name(n_levels, size, position):
+    rng = np.random.default_rng([n_levels, position + 1])
+    levels = np.arange(n_levels * size) % n_levels
+    X = pd.DataFrame(
+        {"arm": [f"a{k:03}" for k in levels], "z": rng.random(len(levels))}
+    )
+    y = 4 * (levels == range(n_levels)[position]) + rng.normal(size=len(X))
+    stumps = encoded(RandomForestRegressor(20, max_depth=1, random_state=0)).fit(X, y)
+    assert importance(stumps, X, y).pvalues[0] < 0.01  # the level has a t of 8 or more
+
+
+@pytest.mark.parametrize("kind", ["both of two flags", "step"])
+def test_a_column_that_is_made_from_others_has_the_textbooks_slope_and_a_mark(kind):
+    rng = np.random.default_rng(len(kind))
+    Z = rng.normal(size=(800, 2))
+    Z = Z if kind == "step" else 1.0 * (Z > 0)
+    X = np.c_[Z[:, 0] > 0.3 if kind == "step" else Z.prod(axis=1), Z]
+    y = X @ [1, 0.5, 0.5] + rng.normal(size=800)
+    forest = RandomForestRegressor(20, min_samples_leaf=5, random_state=0).fit(X, y)
+    with pytest.warns(ImportanceWarning, match="If they are made from other columns"):
+        result = importance(forest, X, y)
+    assert not result.is_reliable[0]
+    slope = np.linalg.lstsq(np.c_[X, np.ones(800)], y, rcond=None)[0][0]
+    assert result.effects.estimates[0, 0] == pytest.approx(slope, rel=1e-4)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from scipy.signal import lfilter
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
@@ -75,6 +76,21 @@ def strata_across_a_series(rng):
 def test_useless_features_are_significant_at_the_level(draw):
     found = pvalues(draw, [1, 2, 3])
     assert np.mean(found < 0.05) <= 0.05 + 2.5 * np.sqrt(0.05 * 0.95 / len(found))
+
+
+@pytest.mark.slow
+def test_amounts_with_proportional_noise_have_about_the_errors_of_hc3():
+    """A few rows have most of the leverage and of the noise."""
+    ratios, found = [], []
+    for rng in map(np.random.default_rng, range(N_SETS)):
+        X = proxies_of_an_extreme_amount(rng)[0]
+        y, other = X[:, 0] * rng.lognormal(0, 0.4, size=(2, len(X)))
+        result = importance(LinearRegression().fit(X, other), X, y, oob=False)
+        expected = sm.OLS(y, sm.add_constant(X)).fit(cov_type="HC3").bse[1:]
+        ratios += list(result.effects.standard_errors[:, 0] / expected)
+        found += list(result.pvalues[1:])
+    assert np.median(ratios) == pytest.approx(1, abs=0.2)
+    assert np.mean(np.array(found) < 0.05) < 0.2  # see the limits
 
 
 def test_a_wild_value_of_any_size_is_clipped():

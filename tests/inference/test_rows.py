@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 from sklearn.ensemble import RandomForestRegressor
@@ -211,3 +212,26 @@ def test_a_trait_of_schools_that_are_not_declared_is_found_or_marked():
     y = X[:, 0] + 0.7 * rng.normal(size=60)[school] + 0.7 * rng.normal(size=1200)
     result = by_line(X, y, features=[0])
     assert result.pvalues[0] < 0.01 or not result.is_reliable[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("n_schools", [16, 30])
+def test_a_trait_of_few_schools_is_found_as_by_clustered_least_squares(n_schools):
+    school, found, expected = np.arange(20 * n_schools) // 20, [], []
+    for rng in map(np.random.default_rng, range(25)):
+        X = np.c_[rng.normal(size=(n_schools, 2))[school], rng.normal(size=len(school))]
+        y = X[:, 0] + rng.normal(size=n_schools)[school] + rng.normal(size=len(X))
+        found.append(credited(by_line(X, y, groups=school, features=[0]))[0])
+        clustered = {"cov_type": "cluster", "cov_kwds": {"groups": school}}
+        fit = sm.OLS(y, sm.add_constant(X)).fit(**clustered, use_t=True)
+        expected.append(fit.pvalues[1] < 0.05)
+    assert np.sum(found) >= 0.8 * np.sum(expected) > 10
+
+
+def test_counts_that_are_sorted_by_y_and_then_by_a_column_are_no_series():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 2))
+    y = 1.0 * rng.poisson(np.exp(1.5 + X @ [0.1, 0.3]))
+    rows = np.lexsort((X[:, 0], y))
+    found, expected = by_line(X[rows], y[rows]).effects, by_line(X, y).effects
+    assert_allclose(found.standard_errors, expected.standard_errors, rtol=0.05)

@@ -57,6 +57,14 @@ def test_held_out_rows_take_no_part_in_their_fit(is_weighted):
     assert_allclose(found, (M @ values)[rows], atol=1e-7)
 
 
+def test_the_extreme_rows_leverages_are_the_diagonal_of_the_hat_matrix():
+    fit, terms, is_basis, weights = problem(0, True, 1)
+    plain = residual_maker(terms[:, ~is_basis], 0 * is_basis[~is_basis], weights)
+    expected, is_taken = 1 - plain.diagonal(), fit.leverages > 0
+    assert_allclose(fit.leverages[is_taken], expected[is_taken], atol=1e-7)
+    assert is_taken[np.argsort(expected)[-10:]].all()
+
+
 def test_a_copied_term_and_nested_factors_cost_no_degree_of_freedom():
     x, sites = np.random.default_rng(0).normal(size=N_ROWS), np.arange(N_ROWS) // 5
     rows = Rows(factors=(Partition(sites // 3), Partition(sites)))
