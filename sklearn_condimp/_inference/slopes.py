@@ -8,12 +8,9 @@ from scipy.special import stdtrit
 
 from .._regression.solver import DETERMINED, ROUNDING, stack, whitening
 from .adjustment import Fits
-from .variance import Noise, bias_allowance
+from .variance import Noise
 
 LEVEL = 0.95  # of intervals and bands
-# Of a slope's fall from least squares: the least by which its interval is extended. The
-# test allows for less in large tables, where it would else miss most weak effects.
-EXTENSION = 0.75
 # Standard errors. A slope that has moved by more, and by more than is left of it, was
 # mostly confounding, of which the bases may have missed as much again.
 _FAR_MOVED = 4
@@ -68,10 +65,10 @@ class Slopes(NamedTuple):
         # Series that wander escape Bartlett's factor, but not the filter.
         errors = np.hypot(errors, slopes - filtered)
         margins = errors * stdtrit(degrees, (1 + LEVEL) / 2)
-        # Structure that was missed would move a slope on, as the found one did.
+        # Structure that was missed may move a slope as far again as the found one did.
+        # The test allows for less, as it would else miss most weak effects.
         size = np.abs(fall := plain - flexible)
-        bias = np.maximum(bias_allowance(size, errors), EXTENSION * size)
-        ends = [slopes, flexible - np.sign(fall) * bias, flexible]
+        ends = [slopes, flexible - fall, flexible]
         low, high = np.min(ends, axis=0) - margins, np.max(ends, axis=0) + margins
         is_unsettled = size > np.maximum(_FAR_MOVED * errors, np.abs(flexible))
         return Intervals(slopes, errors, low, high, np.ptp(ends, axis=0), is_unsettled)

@@ -48,8 +48,10 @@ class PairDisplay:
         curve, values = self.curve, self.curve["values"]
         if not len(shown := np.flatnonzero(np.isfinite(curve.estimate).any(axis=1))):
             raise ValueError(
-                f"The other features determine {self.feature!r} or {self.by!r}, so "
-                "their effect cannot be drawn. Fit the model without redundant ones."
+                f"The effect of {self.feature!r} and {self.by!r} cannot be drawn, as "
+                "curves in the other features determine one of them. That happens with "
+                "redundant features, and with several traits of a few groups. Fit the "
+                "model without those others, or read the estimate in to_frame()."
             )
         if ax is None:
             plt = import_extra("matplotlib.pyplot", "plot")

@@ -162,7 +162,8 @@ class InteractionResult(Printable):
             ``values`` of ``feature``, and the values of ``by`` that they are ``at``.
             ``estimate``, ``ci_low`` and ``ci_high`` have the shape
             (len(at), len(values)). They are both features' effect together, from its
-            mean over the rows, and NaN where no rows lie. They are in ``scale``.
+            mean over the rows, in ``scale``. They are NaN where no rows lie, or where
+            the other features determine one of the two.
         """
         if not (isinstance(feature, str) and isinstance(by, str)) or (
             (feature, by) not in self.curves

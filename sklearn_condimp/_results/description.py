@@ -195,8 +195,12 @@ def _effects(result: ImportanceResult, segment: str) -> list[str]:
     if result.effects.horizon is not None:
         sentences.append("They rest on pseudo-observations (Andersen et al. 2004).")
     if result.segments:
+        pvalues = result.heterogeneity_pvalues
+        is_tested = pvalues is not None and bool(np.isfinite(pvalues).any())
         sentences.append(
             f"Effects were also estimated within each of {len(result.segments)} "
-            "segments, and compared by Welch's analysis of variance (Welch 1951)."
+            "segments"
+            + ", and compared by Welch's analysis of variance (Welch 1951)" * is_tested
+            + "."
         )
     return sentences

@@ -145,9 +145,9 @@ class Effects(Printable):
                 if np.isnan(self.estimates[entries]).all()
                 else ""
             )
-            remedy = "if its numbers are codes, give it a text or category dtype"
+            remedy = "if it holds codes or flags, give it a text or category dtype"
             raise ValueError(f"{feature!r} has no levels to compare: {why or remedy}.")
-        if level not in levels:
+        if level not in set(levels):
             raise ValueError(
                 f"{feature!r} has no estimate for a level {level!r}. Use one of "
                 f"{levels}."

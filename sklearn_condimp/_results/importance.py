@@ -121,7 +121,8 @@ class ImportanceResult(Report):
     heterogeneity_pvalues : ndarray of shape (n_features,) or None
         If ``segments`` was given, tests that the feature's slope, or each of its
         contrasts, is the same in all segments: see :ref:`segment-effects`. NaN if fewer
-        than two segments have the rows for an estimate, or if there are no ``effects``.
+        than two segments have about ten rows, or ``groups``, that carry the slope, or
+        if there are no ``effects``.
     row_importances : ndarray of shape (n_features, n_samples) or None
         With ``per_row=True``, the loss that each row gains. It is NaN for a row that
         was never judged. The others' weighted mean is `importances_mean`.
@@ -350,6 +351,12 @@ class ImportanceResult(Report):
         if self.together:
             groups = "; ".join(map(list_names, self.together))
             notes.append(f"Significant only together: {groups}")
+        differ = self.heterogeneity_pvalues
+        if self.effects is not None and differ is not None and np.isnan(differ).all():
+            notes.append(
+                "The segments' slopes were not compared: that takes two segments with "
+                "about ten rows or groups each."
+            )
         if self.model_score <= self.constant_score:
             return [
                 *notes,
