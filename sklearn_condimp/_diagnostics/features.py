@@ -81,8 +81,10 @@ def caveats(study: Study, estimates: Estimates, context: Context) -> list[Findin
         "can fit it. If they are made from other columns, join them with those in "
         "feature_groups.",
         Caveat.ORDER: "They and y both resemble their neighbouring rows, as in a time "
-        "series, and the effect does not show between neighbours. Judge the model on "
-        "later rows, with cv=TimeSeriesSplit(), or pass batches of rows as groups.",
+        "series, and the effect does not show between neighbours. So they may help "
+        "to predict y although their p-values are large. Trust their importances only "
+        "on later rows, as with cv=TimeSeriesSplit(), or with batches of rows as "
+        "groups.",
         Caveat.LEVELS: f"They may be mere proxies for {opaque}, "
         "which has too few rows a level to condition on, as with IDs or free text. "
         "Pass a category as groups, with cv=GroupKFold(5). Turn text into columns "

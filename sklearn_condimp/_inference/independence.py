@@ -109,6 +109,13 @@ def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
         scores = Scores.of(adjustment, variables, ols)
         pvalues = scores.pvalues(inflation)
     fits = Fits(for_slopes, None if for_slopes is adjustment else adjustment)
+    # The bases may take so much of the feature that they neither confirm its slope nor
+    # refute it. The more they take, the more it can move by chance.
+    is_unrefuted = (
+        at_first[0] < NOTABLE**2
+        and pvalues.min() >= NOTABLE
+        and scores.hausman(rest) < np.clip(scores.line_odds, CURVED, ENLARGE)
+    )
 
     # 4. Rows in time.
     if is_serial := _is_serial(sample, adjustment, scores):
@@ -137,13 +144,7 @@ def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
             and has_weak_predictors(sample.design, scores.ols.line, sample.given)
         )
     )
-    # Or the bases have left too little of the feature to refute its slope.
-    if at_first[0] < NOTABLE**2 and pvalue >= NOTABLE:
-        may_be_proxy = (
-            scores.odds(0, np.ones(ols.line.shape[1])) > ENLARGE
-            and scores.hausman(rest) < ENLARGE
-        )
-    return Evidence(pvalue, is_serial, may_be_proxy, fits)
+    return Evidence(pvalue, is_serial, may_be_proxy or is_unrefuted, fits)
 
 
 def _fit_least_squares(
@@ -268,7 +269,7 @@ def _add_bases(
 
     # Where the bases predict the feature closely, the little that they miss of it would
     # keep a proxy's slope in place.
-    odds = scores.odds(0, np.ones(variables.line.shape[1]))
+    odds = scores.line_odds
     evidence = max(hausman := scores.hausman(rest), odds)
     if evidence > ENLARGE:
         for_x = for_x.grow_more(LARGE[0])

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import ndtri
 
 from .._conditioning.dependence import near_copies
 from .._conditioning.sampler import Conditioning, Context, Sampler
@@ -74,6 +75,9 @@ def infer(
         is_striking = (
             conditioning.mean is not None and errors[0].pvalue(slot) < _STRIKING
         )
+        caveat = _caveat(tester, feature, conditioning, evidence, is_striking)
+        if caveat is Caveat.ORDER and tester.holds_out_runs and not request.is_final:
+            caveat = None  # only the p-value is in doubt, and no user reads it
         spreads = np.array([one.errors[slot] for one in errors])
         spreads *= refit_inflation(study, changes, slot, spreads[0])
         segment_effects, heterogeneity = by_segment.get(slot, ([], np.nan))
@@ -81,7 +85,7 @@ def infer(
             found,
             errors=evaluation.unit * spreads,
             pvalues=np.maximum(evidence.pvalue, [0, *segments]),
-            caveat=_caveat(tester, feature, conditioning, evidence, is_striking),
+            caveat=caveat,
             is_serial=evidence.is_serial,
             effects=effects,
             segment_effects=segment_effects,
@@ -189,15 +193,26 @@ def _caveat(
     is_inflated = is_striking and evidence.pvalue > NOTABLE
     # Of these the regression sees a summary at most, so what goes with one is in doubt.
     opaque = np.setdiff1d(opaque_features(tester.context), [feature])
-    goes_with = (
-        evidence.pvalue < NOTABLE and np.isin(opaque, conditioning.conditioned_on).any()
+    goes_with = evidence.pvalue < NOTABLE and any(
+        j in conditioning.conditioned_on or _is_alike_within(tester, conditioning, j)
+        for j in opaque
     )
     if len(opaque) and (goes_with or is_inflated or evidence.may_be_proxy):
         return Caveat.LEVELS
     if evidence.may_be_proxy:
         return Caveat.STRUCTURE
-    is_serial = evidence.is_serial and not tester.holds_out_runs
-    return Caveat.ORDER if is_inflated and is_serial else None
+    return Caveat.ORDER if is_inflated and evidence.is_serial else None
+
+
+def _is_alike_within(tester: Tester, conditioning: Conditioning, feature: int) -> bool:
+    """Tell whether rows that share a level of `feature` have like residuals."""
+    levels = tester.context.design[tester.context.columns_of[feature][0]].factor
+    if conditioning.mean is None or levels is None:
+        return False
+    residuals = conditioning.mean.residuals[:, 0]
+    # Each level's sum of the products of its pairs, which has a mean of 0 by chance.
+    products = levels.sums(residuals) ** 2 - levels.sums(residuals**2)
+    return bool(products.sum() > -ndtri(_STRIKING) * np.linalg.norm(products))
 
 
 def opaque_features(context: Context) -> np.ndarray:

@@ -124,6 +124,11 @@ class Scores(NamedTuple):
         excess = np.clip(z, *STRONG) - STRONG[0]
         return bool(excess * fell * self.odds(family, sums) > REMNANT)
 
+    @property
+    def line_odds(self) -> float:
+        """The `odds` of the sum of the line's terms."""
+        return self.odds(0, np.ones(self.ols.line.shape[1]))
+
     def odds(self, family: int, direction: np.ndarray) -> float:
         """Return what the bases took of a sum of the family's terms, over what is left.
 

@@ -13,7 +13,7 @@ _ROWS_PER_LAG = 4  # autocorrelations are usually taken up to a quarter of a ser
 _N_RECENT = 4  # rows. More would dilute a short memory, and fewer miss one under noise.
 _SERIAL_Z = 2.5  # for both x and y, so that independent rows all but never pass
 _N_ITERATIONS = 3  # after which the autocorrelation has settled to two digits
-_ROWS_PER_RUN = 4  # of equal values, on average, within which a second key has room
+_COMMON = 0.1  # of the rows. A series seldom rests on one value for so long.
 _FEW_STEPS = 10  # a series that changes less often than this has nothing to test
 
 
@@ -33,9 +33,20 @@ def without_autocorrelation(
         innovations[0] /= np.sqrt(1 - rows.autocorrelation**2)
         bands = np.outer([1, -rows.autocorrelation], np.ones(len(y)))
         errors = rows.scale(solve_banded((1, 0), bands, innovations))  # unfiltered
-        found = np.vdot(errors[1:], errors[:-1]) / max(np.vdot(errors, errors), 1e-300)
-        rows = replace(rows, autocorrelation=max(found, 0))
+        rows = replace(rows, autocorrelation=_first_autocorrelation(errors))
+    # The filter sets x against its last value, and so lowers a slope that carries over.
+    # If x's last value still shows in the errors, only x's own memory is taken out.
+    x = rows.scale(fit.residuals(x))
+    last, now = x[:-1].T, rows.scale(innovations)[1:]
+    if (np.abs(last @ now) > _SERIAL_Z * np.sqrt(last**2 @ now**2)).any():
+        own = min(rows.autocorrelation, _first_autocorrelation(x))
+        rows = replace(rows, autocorrelation=own)
     return Regression(rows).with_linear([linear]).with_bases(*map(np.copy, bases))
+
+
+def _first_autocorrelation(values: np.ndarray) -> float:
+    """Return that of all the columns together, or 0 if it is negative."""
+    return max(np.vdot(values[1:], values[:-1]), 0) / (np.vdot(values, values) + 1e-300)
 
 
 def bartlett_factor(weights: np.ndarray, residuals: np.ndarray) -> float:
@@ -69,12 +80,15 @@ def smooth_functions(values: np.ndarray) -> np.ndarray:
 
 
 def is_sort_key(y: np.ndarray) -> bool:
-    """Tell whether y (n,) comes in a few runs, or rises anew within blocks of rows."""
-    steps = np.diff(y)
+    """Tell whether y (n,) comes in a few runs, or rises anew within blocks of rows.
+
+    A common value in a few runs also counts, as where the zeros come last.
+    """
+    steps, is_median = np.diff(y), y == np.median(y)
+    if is_median.mean() > _COMMON and np.diff(is_median).sum() < _FEW_STEPS:
+        return True
     if len(steps := steps[steps != 0]) < _FEW_STEPS:
         return True
     back = np.abs(steps[steps * np.median(np.sign(steps)) <= 0])
-    if not len(back):  # a running total also never falls, but it has fewer ties
-        return len(steps) * _ROWS_PER_RUN < len(y)
     # A trend also has few steps back, but those are small.
     return len(back) * _FEW_STEPS < len(steps) and back.sum() > np.ptp(y) / 4

@@ -1,5 +1,7 @@
 """Real effects that are easily missed, and proxies that are easily credited."""
 
+import warnings
+
 import calibration
 import numpy as np
 import pandas as pd
@@ -150,3 +152,15 @@ def test_a_column_that_is_made_from_others_has_the_textbooks_slope_and_a_mark(ki
     assert not result.is_reliable[0]
     slope = np.linalg.lstsq(np.c_[X, np.ones(800)], y, rcond=None)[0][0]
     assert result.effects.estimates[0, 0] == pytest.approx(slope, rel=1e-4)
+
+
+@pytest.mark.parametrize("n_levels", [250, 251, 400])
+def test_a_proxy_for_an_id_with_few_rows_a_level_gets_no_credit(n_levels):
+    rng = np.random.default_rng(n_levels)
+    ids, own = rng.permutation(500) % n_levels, rng.normal(size=n_levels)
+    X = pd.DataFrame({"proxy": own[ids] + rng.normal(size=500), "id": ids.astype(str)})
+    y = own[ids] + rng.normal(size=500) / 2
+    model = encoded(RandomForestRegressor(20, random_state=0)).fit(X, y)
+    with warnings.catch_warnings(action="ignore", category=ImportanceWarning):
+        result = importance(model, X, y)
+    assert result.pvalues[0] > 0.01 or not result.is_reliable[0]

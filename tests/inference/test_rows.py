@@ -235,3 +235,32 @@ def test_counts_that_are_sorted_by_y_and_then_by_a_column_are_no_series():
     rows = np.lexsort((X[:, 0], y))
     found, expected = by_line(X[rows], y[rows]).effects, by_line(X, y).effects
     assert_allclose(found.standard_errors, expected.standard_errors, rtol=0.05)
+
+
+def test_counts_whose_zeros_come_last_are_no_series():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 2))
+    y = 1.0 * rng.poisson(np.exp(X @ [0.3, 0.3] - 1.2))
+    rows = np.lexsort((X[:, 0] + rng.normal(size=2000) / 4, y == 0))
+    found, expected = by_line(X[rows], y[rows]).effects, by_line(X, y).effects
+    assert_allclose(found.standard_errors, expected.standard_errors, rtol=0.05)
+
+
+@pytest.mark.parametrize("carried", [[1], [1, 1], 0.8 ** np.arange(40)])
+def test_a_declared_series_keeps_the_slope_of_an_effect_that_carries_over(carried):
+    rng = np.random.default_rng(len(carried))
+    X, shocks = rng.normal(size=(2000, 2)), rng.normal(size=2000)
+    y = lfilter(carried, [1], X[:, 0]) + lfilter([1], [1, -0.8], shocks)
+    effects = by_line(X, y, time_ordered=True).effects
+    assert effects.estimates[0, 0] == pytest.approx(1, abs=0.15)
+    if len(carried) == 1:  # the filter has the precision of generalized least squares
+        expected = (2000 * (1 + 0.8**2)) ** -0.5
+        assert effects.standard_errors[0, 0] == pytest.approx(expected, rel=0.15)
+
+
+def test_a_lag_that_the_filter_hides_is_marked_on_later_rows_too():
+    y = lfilter([1], [1, -0.9], np.random.default_rng(0).normal(size=1205))
+    X, y = y[:-5, np.newaxis], y[5:]
+    model = LinearRegression().fit(X[:600], y[:600])
+    result = importance(model, X[600:], y[600:], oob=False, time_ordered=True)
+    assert result.pvalues[0] < 0.05 or not result.is_reliable[0]
