@@ -16,6 +16,8 @@ SHARES = (0.65, 0.25, 0.1)
 # the share by which its slope fell, times the odds of the feature's variance that the
 # bases explained, is over REMNANT. With less, as many weak effects as proxies are.
 STRONG, REMNANT = (3, 7), 0.5
+# What the bases miss seldom gives a z beyond this, so the doubt falls with z² there.
+DECISIVE = 10
 
 
 class Variables(NamedTuple):
@@ -121,7 +123,7 @@ class Scores(NamedTuple):
         z = np.sqrt(_chi_squared(pvalue))
         # As a share of what is left, and beyond one standard error.
         fell = max(np.vdot(sums, fall) / np.vdot(sums, sums) - 1 / z, 0)
-        excess = np.clip(z, *STRONG) - STRONG[0]
+        excess = (np.clip(z, *STRONG) - STRONG[0]) * min(DECISIVE / z, 1) ** 2
         return bool(excess * fell * self.odds(family, sums) > REMNANT)
 
     @property

@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from designs import DESIGNS
 from scipy.signal import lfilter
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_diabetes
@@ -40,6 +41,14 @@ def measure(X, y, model=None, fit=None, **options):
 
 def credited(result):
     return (result.pvalues < 0.05) & result.is_reliable
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["seasons", "exclusive or", "offsets of 100 sites"])
+def test_a_strong_cause_beside_shared_structure_gets_credit(name):
+    design = DESIGNS[name]
+    X, y = design.draw(design.n_rows, np.random.default_rng(len(name)))
+    assert credited(measure(X, y)[0])[design.used].all()
 
 
 def median_and_copy(seed, is_cause=False):
