@@ -38,7 +38,9 @@ class Noise:
     n_rows: int  # with weight
     subjects: Partition | None
     subject_degrees: float  # of freedom that are left between the subjects
-    leverages: np.ndarray  # (n,): each row's beyond the mean, without the feature
+    # (n,): each row's beyond the mean, without the feature. None if the residuals
+    # already allow for leverage.
+    leverages: np.ndarray | None
     is_discrete: bool  # y has two values, so a few rows tell little of their variance
     is_serial: bool = False
     cells: Partition | None = None  # of a map, within which errors may be alike
@@ -78,12 +80,13 @@ class Noise:
             ratio = self._residuals_between * degrees / self.subject_degrees
             classical *= 1 - share + share * max(ratio, 1)
             degrees = min(degrees, n_units / inflation - 1)
-        # A unit with much leverage draws the fit to itself, as HC3 errors allow for.
-        # The inflation covers the mean leverage.
-        excess = (loads / total - 1 / n_units) * weights.shape[1]
-        excess += subjects.sums(self.leverages) if subjects else self.leverages
-        robust = by_unit @ (1 - excess.clip(0, _MAX_LEVERAGE)) ** -2
-        robust = max(inflation * robust, ROUNDING * classical)
+        if self.leverages is not None:
+            # A unit with much leverage draws the fit to itself, as HC3 errors allow
+            # for. The inflation covers the mean leverage.
+            excess = (loads / total - 1 / n_units) * weights.shape[1]
+            excess += subjects.sums(self.leverages) if subjects else self.leverages
+            by_unit /= np.square(1 - excess.clip(0, _MAX_LEVERAGE))
+        robust = max(inflation * by_unit.sum(), ROUNDING * classical)
         n_carriers = 1 / np.square(loads / total).sum()
         # Only what the robust variance adds rests on the few units that carry the term.
         added = 1 if self.is_discrete else max(1 - classical / robust, ROUNDING)

@@ -217,9 +217,8 @@ def _score_test(null: Fit, weights: np.ndarray) -> float:
     if null.outcome.is_binary:
         # The residuals of a rare class understate a variance that its chances give.
         own = null.outcome.weights
-        expected = np.sqrt(own / np.mean((null.variances * own)[own > 0]))
-        known = replace(noise, residuals=expected[:, np.newaxis], subjects=None)
-        variance = replace(known, is_serial=False).variance(weights)[0] / size
+        expected = own / np.mean((null.variances * own)[own > 0])
+        variance = noise.inflation(weights) * np.sum(expected @ weights**2) / size
         pvalue = max(pvalue, chdtrc(size, np.square(weights.T @ y).sum() / variance))
     if pvalue < NOTABLE:
         # A product rests on the outer rows, whose errors the splines and the product
@@ -228,7 +227,9 @@ def _score_test(null: Fit, weights: np.ndarray) -> float:
             null.leverages + np.square(weights).sum(1), _MAX_LEVERAGE
         )
         factors = np.sqrt(noise.degrees / noise.n_rows) / (1 - leverages) ** _HC_POWER
-        noise = replace(noise, residuals=noise.residuals * factors[:, np.newaxis])
+        noise = replace(
+            noise, residuals=noise.residuals * factors[:, np.newaxis], leverages=None
+        )
         pvalue = max(pvalue, noise.pvalue(weights, y))
     if pvalue < NOTABLE and noise.is_serial and follows_recent_rows(weights):
         pvalue = max(pvalue, _filtered_test(null, weights))
