@@ -107,17 +107,24 @@ class Rows:
 
     def demean(self, values: np.ndarray) -> np.ndarray:
         """Take out the fixed effects, in place. In a series, `filter` comes first."""
-        if self.autocorrelation and self.factors:
-            dummies, gram = self._filtered_dummies
-            values -= dummies @ gram.solve(dummies.T @ self.weigh(values))
+        if len(self.factors) < 2 and not (self.factors and self.autocorrelation):
+            for factor in self.factors:
+                values -= factor.means(values, self.weights)
             return values
-        for factor in self.factors * (_N_SWEEPS if len(self.factors) > 1 else 1):
-            values -= factor.means(values, self.weights)
+        sums = self._dummies.T @ self.weigh(values)
+        if self.autocorrelation:
+            effects = self._factorized_gram.solve(sums)
+        else:
+            # Gauss-Seidel, as crossed factors can fill in a factorization.
+            effects = np.zeros(sums.shape)
+            for at, gram, totals in self._gram_by_factor * _N_SWEEPS:
+                effects[at] += ((sums[at] - gram @ effects).T / totals).T
+        values -= self._dummies @ effects
         return values
 
     @lazy
-    def _filtered_dummies(self) -> tuple[sparse.csr_array, SuperLU]:
-        """The fixed effects' dummies after the `filter`, and their factorized Gram.
+    def _dummies(self) -> sparse.csr_array:
+        """The fixed effects' dummies, after the `filter`.
 
         A filtered row holds some of the previous row's level, which no mean takes out.
         """
@@ -126,10 +133,25 @@ class Rows:
         step = sparse.diags([own, -self.autocorrelation], [0, -1], (n_rows, n_rows))
         identity = sparse.identity(n_rows, format="csr")
         levels = [identity[f.labels, : len(f.sizes)] for f in self.factors]
-        dummies = sparse.csr_array(step @ sparse.hstack(levels))
-        gram = dummies.T @ sparse.diags(self.weights_of(n_rows)) @ dummies
-        slight = ROUNDING * sparse.identity(gram.shape[0])  # crossed factors overlap
-        return dummies, splu(sparse.csc_matrix(gram + slight))
+        return sparse.csr_array(step @ sparse.hstack(levels))
+
+    @lazy
+    def _gram(self) -> sparse.csr_array:
+        """The dummies' weighted products. Empty or nested levels need the ridge."""
+        dummies = self._dummies
+        gram = dummies.T @ sparse.diags(self.weights_of(dummies.shape[0])) @ dummies
+        return sparse.csr_array(gram + ROUNDING * sparse.identity(gram.shape[0]))
+
+    @lazy
+    def _factorized_gram(self) -> SuperLU:
+        return splu(sparse.csc_matrix(self._gram))
+
+    @lazy
+    def _gram_by_factor(self) -> list[tuple[slice, sparse.csr_array, np.ndarray]]:
+        """Each factor's place among the levels, its rows, and their diagonal."""
+        ends = [0, *accumulate(len(factor.sizes) for factor in self.factors)]
+        places = map(slice, ends[:-1], ends[1:])
+        return [(at, self._gram[at], self._gram.diagonal()[at]) for at in places]
 
     def centre(self, values: np.ndarray) -> np.ndarray:
         """Return `values` (n, k) less their weighted means and the fixed effects."""

@@ -85,3 +85,14 @@ def test_fixed_effects_in_a_series_are_generalized_least_squares(n_factors):
     roots = np.sqrt(weights)[:, np.newaxis]
     slopes = np.linalg.lstsq(roots * terms, roots * (step @ y), rcond=None)[0]
     assert_allclose(found, step @ y - terms @ slopes, atol=1e-6)
+
+
+def test_crossed_fixed_effects_are_least_squares_on_their_dummies():
+    rng = np.random.default_rng(0)
+    y, weights = rng.normal(size=(300, 2)), rng.integers(3, size=300).astype(float)
+    labels = [rng.permutation(300) % size for size in (5, 7, 11)]
+    found = Rows(weights, tuple(map(Partition, labels))).demean(y.copy())
+    terms = np.hstack([np.eye(11)[one] for one in labels])
+    roots = np.sqrt(weights)[:, np.newaxis]
+    slopes = np.linalg.lstsq(roots * terms, roots * y, rcond=None)[0]
+    assert_allclose(found, y - terms @ slopes, atol=1e-6)
