@@ -21,7 +21,7 @@ from ._selection.path import SelectionDisplay, SelectionPath
 from ._shares.relative import relative_importance
 from ._shares.result import ShareResult
 
-__version__ = "0.4.0.dev0"
+__version__ = "0.4.0"
 
 __all__ = [
     "ClusterDisplay",
