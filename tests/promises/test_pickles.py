@@ -155,9 +155,17 @@ def test_a_stored_result_opens_whole(path, fresh):
         assert "age" in repr(old)
         old.plot(ax=Figure().subplots(1, 2))
         return
+    if isinstance(old, sklearn_condimp.InteractionResult):
+        assert old.to_frame().columns.tolist() == new.to_frame().columns.tolist()
+        assert "age * shoe_size" in repr(old)
+        old.plot(ax=Figure().subplots())
+        old.plot_pair("age", "native_speaker", ax=Figure().subplots())
+        return
     if isinstance(old, sklearn_condimp.ImportanceResult):
-        assert "compute the result again" in old.describe_method()
-        assert "The model's" not in repr(old)  # it kept a single tree's score at most
+        # These releases kept no description, and a single tree's score at most.
+        is_early = path.parent.name in {"0.1.0", "0.2.0", "0.3.0"}
+        assert ("compute the result again" in old.describe_method()) == is_early
+        assert ("The model's" not in repr(old)) == is_early
     table = old.to_frame()
     assert table.index.tolist() == ["native_speaker", "age", "shoe_size"]
     assert table.columns.tolist() == new.to_frame().columns.tolist()
