@@ -36,6 +36,10 @@ def make_data(n_rows=200, n_classes=0, missing=0.0, seed=0):
     return X, y
 
 
+def credited(result):
+    return (result.pvalues < 0.05) & result.is_reliable
+
+
 def load(package, name, target):
     frame = data(package, name).drop(columns="rownames")
     return frame.drop(columns=target), frame[target]

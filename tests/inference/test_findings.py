@@ -14,11 +14,7 @@ from sklearn.preprocessing import OrdinalEncoder
 
 from sklearn_condimp import ImportanceWarning, cluster_importance
 
-from ..cases import importance, load
-
-
-def credited(result):
-    return (result.pvalues < 0.05) & result.is_reliable
+from ..cases import credited, importance, load
 
 
 def encoded(forest):

@@ -19,7 +19,7 @@ from sklearn.preprocessing import FunctionTransformer, OrdinalEncoder
 
 from sklearn_condimp import ConditionalPermutationImportance, ImportanceWarning
 
-from ..cases import importance, load
+from ..cases import credited, importance, load
 
 SEEDS = range(4)
 
@@ -37,10 +37,6 @@ def measure(X, y, model=None, fit=None, **options):
         warnings.simplefilter("always", ImportanceWarning)
         result = wrapped.fit(X, y, **(fit or {})).result_
     return result, " ".join(str(w.message) for w in caught)
-
-
-def credited(result):
-    return (result.pvalues < 0.05) & result.is_reliable
 
 
 @pytest.mark.slow

@@ -8,14 +8,10 @@ from scipy.signal import lfilter
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 
-from ..cases import importance, make_data
+from ..cases import credited, importance, make_data
 from .test_properties import by_line
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn_condimp.ImportanceWarning")
-
-
-def credited(result):
-    return (result.pvalues < 0.05) & result.is_reliable
 
 
 @pytest.mark.parametrize("n_late", [0, 2, 30])
