@@ -27,13 +27,16 @@ from .._regression.screening import (
 )
 from .._regression.solver import DETERMINED, Regression, Rows, stack, standardize
 
-N_TREES, N_CENTRES = 8, 80  # twice as many of either hardly lower the error
-# Times N_CENTRES and the share that local cells explain. A mild bend needs few of them.
-_LOCAL_CENTRES = 4
+N_TREES = 8  # twice as many lower the error by 1%
+# The Gaussians grow in number with the share that local cells explain, up to this one,
+# and there are twice as many local ones. A mild bend needs few, and a map needs all.
+N_CENTRES, _FULL_SHARE = (32, 80), 0.16
 TRAINING_SHARE = 0.8  # of the units. The others choose among the penalties.
 PENALTIES = (16, 3, 0.5)
 _WORTH_BASES = 0.5  # standard errors. A stricter bar loses as much as a laxer overfits.
-_DECIMALS = 7  # as many as a table holds
+# As many as a table holds. Rows that are alike then get exactly equal predictions,
+# whatever BLAS has rounded.
+_DECIMALS = 7
 _N_SHAPING = 8  # columns that may set a spread or the gaps. More seldom do.
 _MIN_PRESENT = 30  # rows with a value; with fewer, the flag is most of the column
 _MAX_COMPONENTS = 8  # cells in more dimensions would hold too few rows
@@ -119,31 +122,39 @@ def predict(
     targets: np.ndarray,
     present: np.ndarray | None = None,
     raw: np.ndarray | None = None,
-    is_linear: bool = False,
 ) -> Prediction:
     """Fit `targets` on the `present` rows. `raw` is a number on its own scale."""
     rows = Rows(None if present is None else 1.0 * present, task.factors)
-    centred = rows.centre(targets)
-    if len(candidates := shortlist(task.design, centred, task.allowed)) < len(
-        task.allowed
-    ):
+    candidates = shortlist(task.design, rows.centre(targets), task.allowed)
+    if len(candidates) < len(task.allowed):
         task = replace(task, candidates=candidates)
     columns, fit, residuals = _fit_linear(task, targets, rows)
-    total = np.square(targets).sum()
-    error = _errors_on_new_rows(task, fit, residuals).sum() / total if total else 0
-    found = Prediction(
-        centred - residuals, residuals, present, columns, error, task.n_fitted(fit)
-    )
-    if error > DETERMINED and len(task.allowed) and not is_linear:
+    found = _linear_prediction(task, targets, columns, fit, residuals, present)
+    if found.error > DETERMINED and len(task.allowed):
         found = _add_bases(task, targets, found, fit.rows, raw)
-    is_explained = total and (len(found.columns) or task.strata)
+    is_explained = targets.any() and (len(found.columns) or task.strata)
     return replace(
         found,
-        # Rows that are alike get exactly equal predictions, whatever BLAS has rounded.
-        predicted=found.predicted.round(_DECIMALS),
         residuals=rows.weigh(found.residuals),
         error=min(found.error, 1) if is_explained else 1.0,
         candidates=task.candidates,
+    )
+
+
+def _linear_prediction(
+    task: Task,
+    targets: np.ndarray,
+    columns: np.ndarray,
+    fit: Regression,
+    residuals: np.ndarray,
+    present: np.ndarray | None = None,
+) -> Prediction:
+    """Describe the `fit` on `columns`, which leaves these `residuals`."""
+    predicted = Rows(fit.rows.weights, task.factors).centre(targets) - residuals
+    error = _errors_on_new_rows(task, fit, residuals).sum()
+    error /= max(np.vdot(targets, targets), 1)
+    return Prediction(
+        predicted.round(_DECIMALS), residuals, present, columns, error, task.n_fitted(fit)
     )
 
 
@@ -236,7 +247,10 @@ def _add_bases(
     if not (is_curved and (is_clear.any() or len(linear.columns))):
         return linear
 
-    n_centres = min(N_CENTRES, most_centres(targets, training))
+    most = min(N_CENTRES[1], most_centres(targets, training))
+    size = int(most * min(share / _FULL_SHARE, 1)) + 1
+    sizes = min(max(size, N_CENTRES[0]), most), 2 * size
+    wide, *fine = gaussians(design, columns, trees.relevance(), local, sizes, training)
     # The linear fit is one term, but beside bases the leading slopes may change.
     fit = Regression.linear([linear.predicted], design.n_rows, rows).with_bases(
         TALL
@@ -247,14 +261,8 @@ def _add_bases(
             ]
         ),
         trees.terms(LEAF_HEIGHT),
-        *gaussians(
-            design,
-            columns,
-            trees.relevance(),
-            local,
-            (n_centres, int(n_centres * min(_LOCAL_CENTRES * share, 2)) + 2),
-            training,
-        ),
+        wide,
+        *(np.multiply(block, TALL, out=block) for block in fine),
     )
     errors = np.square(fit.held_out_residuals(residuals, held_out, PENALTIES)).sum(
         axis=2
@@ -274,7 +282,7 @@ def _add_bases(
     clear = leading[ranking[is_clear[ranking]]]
     return replace(
         linear,
-        predicted=linear.predicted + curved,
+        predicted=(linear.predicted + curved).round(_DECIMALS),
         residuals=residuals - curved,
         columns=_union(clear, linear.columns),
         error=linear.error * errors[best].sum() / before.sum(),
@@ -349,9 +357,16 @@ def _predict_shape(
     # They were chosen among all, so each must pass the bar that it would among all.
     share = len(leading := leading[:_N_SHAPING]) / max(len(task.allowed), 1)
     threshold = (task.threshold or DEFAULT_THRESHOLD) ** share
-    task = replace(task, allowed=leading, threshold=threshold)
-    fit = predict(task, targets, is_linear=True)
-    return fit if fit.error < 1 - _NEGLIGIBLE / targets.shape[1] else None
+    rows = Rows(factors=task.factors)
+    columns, fit, _ = select_columns(task.design, targets, leading, threshold, rows)
+    # A factor of a product is the more certain, the larger the other is in either sign.
+    if len(mean.local):
+        squares = (np.square(task.design[j].scores) for j in mean.local)
+        fit = fit.with_linear(list(map(standardize, squares)))
+    if not len(columns := _union(columns, mean.local)):
+        return None
+    found = _linear_prediction(task, targets, columns, fit, fit.residuals(targets))
+    return found if found.error < 1 - _NEGLIGIBLE / targets.shape[1] else None
 
 
 def fit_shifts(task: Task, index: Index) -> np.ndarray:

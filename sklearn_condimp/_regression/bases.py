@@ -19,6 +19,9 @@ TALL, LEAF_HEIGHT, GAUSSIAN_HEIGHT = 2.5, 0.2, 3
 # Of a Gaussian, in squared gaps between centres: in many columns, and per local column.
 # Wider ones blur clusters and sites, and narrower ones make steps of a smooth surface.
 WIDTH, LOCAL_WIDTH = 0.5, 1
+# Local Gaussians lie in tanh(this x score / columns). One column is then spread as evenly
+# as its ranks, and the edges of a map are squeezed less, which would sharpen its hills.
+_SQUEEZE = 0.8
 # A flag tells too little of a surface to fit many Gaussians, and so do few rows.
 _CENTRES_PER_VALUE, _ROWS_PER_GAUSSIAN = 4, 6
 _ROWS_PER_CENTRE = 8  # among which the centres are placed
@@ -105,7 +108,8 @@ def gaussians(
     scores = stack([column.scores for column in columns])
     spaces = [scores * np.sqrt(stretch / stretch.sum())]
     if len(local):
-        spaces.append(stack([design[j].ranks for j in local]) / design.n_rows)
+        scores = stack([design[j].scores for j in local])
+        spaces.append(np.tanh(scores * (_SQUEEZE / len(local))))
     widths = WIDTH, LOCAL_WIDTH * len(local)
     return [
         _gaussians(points, sample[: _ROWS_PER_CENTRE * size], size, width)
