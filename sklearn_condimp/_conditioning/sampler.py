@@ -48,7 +48,9 @@ class Context:
 
     def task(self, features: list[int], given: np.ndarray, threshold: float) -> Task:
         """Ask for a prediction of `features` from the others in the mask `given`."""
-        is_own = np.isin(self.feature_of, features)
+        is_own = np.zeros(len(given), dtype=bool)
+        is_own[features] = True
+        is_own = is_own[self.feature_of]
         allowed = np.flatnonzero(given[self.feature_of] & ~is_own)
         return Task(
             self.design,

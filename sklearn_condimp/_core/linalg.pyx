@@ -58,14 +58,17 @@ cdef int multiply(
     """Add `scale` times the product of `block`, or its transpose, with m columns."""
     cdef int n = block.shape[0], k = block.shape[1], one = 1
     cdef int length = k if transposed[0] == b"T" else n, inner = n + k - length
+    cdef Py_ssize_t j
     cdef double kept = 1
     cdef double* left = <double*>&block[0, 0]
     with nogil:
-        if m == 1:
-            dgemv(
-                transposed, &n, &k, &scale, left, &n, <double*>right, &one, &kept, out,
-                &one,
-            )
+        if m <= 4:  # a product of matrices starts with a copy, which takes as long
+            for j in range(m):
+                dgemv(
+                    transposed, &n, &k, &scale, left, &n,
+                    <double*>right + j * right_stride, &one, &kept,
+                    out + j * out_stride, &one,
+                )
         else:
             dgemm(
                 transposed, "N", &length, &m, &inner, &scale, left, &n, <double*>right,

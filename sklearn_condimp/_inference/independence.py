@@ -75,7 +75,9 @@ class Sample:
     contribution: np.ndarray  # what the feature adds to the model's prediction of y
     y: np.ndarray
     is_discrete: bool  # y is bounded, as classes and events are
-    is_cross_fitted: bool  # each row's contribution was learned from the others' y
+    # Of the contribution's variance. It is 2 if each row's was learned from the others'
+    # y, as two rows' products then each hold the other's y.
+    inflation: float
     time_ordered: bool | str
     holds_out_runs: bool  # the model saw no neighbour in order of the judged rows
 
@@ -95,16 +97,15 @@ def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
         return Evidence()
     adjustment, variables, ols, index = fitted
     scores = Scores.of(adjustment, variables, ols)
-    # Two rows' products each hold the other's y, which may double their variance.
-    inflation = 1.0 + sample.is_cross_fitted
+    inflation, promising = sample.inflation, PROMISING * level
     pvalues = at_first = scores.pvalues(inflation)
     for_slopes, rest = adjustment, scores.noise.residuals
 
     # 2. The bases, if the feature or its index goes with what is left of y.
     if len(sample.given) and (
-        pvalues.min() < PROMISING * level or scores.noise.pvalue(index, rest) < NOTABLE
+        pvalues.min() < promising or scores.noise.pvalue(index, rest) < NOTABLE
     ):
-        adjustment, for_slopes = _add_bases(sample, adjustment, variables, scores)
+        adjustment, for_slopes = _add_bases(sample, adjustment, variables, scores, promising)
         # 3. The scores.
         scores = Scores.of(adjustment, variables, ols)
         pvalues = scores.pvalues(inflation)
@@ -217,11 +218,16 @@ def _winsorize(y: np.ndarray, fit: Regression, line: np.ndarray) -> np.ndarray:
 
 
 def _add_bases(
-    sample: Sample, linear: Adjustment, variables: Variables, scores: Scores
+    sample: Sample,
+    linear: Adjustment,
+    variables: Variables,
+    scores: Scores,
+    promising: float,
 ) -> tuple[Adjustment, Adjustment]:
     """Take out the more, the more structure the feature and y are seen to share.
 
-    The first adjustment is for the test, and the second for the slopes.
+    The first adjustment is for the test, and the second for the slopes. The large bases
+    are added only while the p-value is under `promising`.
     """
     design, fit, local = sample.design, linear.regression, sample.local
     order = design.order[fit.rows.weights_of(design.n_rows)[design.order] > 0]
@@ -271,7 +277,7 @@ def _add_bases(
     # keep a proxy's slope in place.
     odds = scores.line_odds
     evidence = max(hausman := scores.hausman(rest), odds)
-    if evidence > ENLARGE:
+    if evidence > ENLARGE and scores.pvalues(sample.inflation).min() < promising:
         for_x = for_x.grow_more(LARGE[0])
         of_y = fit.residuals(less_own_effect(scores.residuals))
         for_y = Trees.grow(columns, of_y, LARGE[1], order, repeats)

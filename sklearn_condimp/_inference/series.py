@@ -26,9 +26,9 @@ def without_autocorrelation(
     Orcutt's iteration, as least squares would take a trend that two series share by
     chance for a slope.
     """
-    rows, (linear, *bases) = fit.rows, fit.blocks
+    rows, linear = fit.rows, fit.least_squares.blocks
     for _ in range(_N_ITERATIONS):
-        whole = Regression(rows).with_linear([linear, x])
+        whole = Regression(rows).with_linear([*linear, x])
         innovations = whole.residuals(rows.filter(stack([y])))
         innovations[0] /= np.sqrt(1 - rows.autocorrelation**2)
         bands = np.outer([1, -rows.autocorrelation], np.ones(len(y)))
@@ -41,7 +41,8 @@ def without_autocorrelation(
     if (np.abs(last @ now) > _SERIAL_Z * np.sqrt(last**2 @ now**2)).any():
         own = min(rows.autocorrelation, _first_autocorrelation(x))
         rows = replace(rows, autocorrelation=own)
-    return Regression(rows).with_linear([linear]).with_bases(*map(np.copy, bases))
+    bases = map(np.copy, fit.blocks[len(linear) :])
+    return Regression(rows).with_linear(linear).with_bases(*bases)
 
 
 def _first_autocorrelation(values: np.ndarray) -> float:

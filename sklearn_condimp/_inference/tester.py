@@ -152,7 +152,7 @@ class Tester:
             else hypothesis.contribution,
             y.astype(np.float64),
             is_discrete=self.is_survival or ((y == y.min()) | (y == y.max())).all(),
-            is_cross_fitted=self.is_cross_fitted,
+            inflation=1.0 + self.is_cross_fitted,
             time_ordered=self.time_ordered,
             holds_out_runs=self.holds_out_runs,
         )

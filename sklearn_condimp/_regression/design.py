@@ -59,8 +59,8 @@ def encode_column(values: np.ndarray, unordered: bool = False) -> Column:
     )
     by_level = np.zeros((2, len(counts)))
     if n_known > 1:
-        mean = np.average(distinct[~is_gap].astype(np.float64), weights=counts[~is_gap])
-        by_level[0] = np.where(is_gap, mean, distinct)
+        by_level[0], shares = np.where(is_gap, 0, distinct), counts * ~is_gap
+        by_level[0, is_gap] = (by_level[0] * shares).sum() / shares.sum()
         halves = 2 * below[:n_known] + counts[:n_known]
         by_level[1, :n_known] = _score_of_half_rank(int(counts[:n_known].sum()))[halves]
     raw, scores = standardize(by_level.take(levels, axis=1).T).T
@@ -88,7 +88,7 @@ def encode_column(values: np.ndarray, unordered: bool = False) -> Column:
         bins.astype(np.uint8)[levels],
         len(counts),
         is_number,
-        is_number and bool(np.mean(raw * scores) ** 2 < SKEWED),
+        is_number and bool((raw @ scores / n_rows) ** 2 < SKEWED),
         Partition(levels) if unordered and len(counts) > MAX_DUMMIES else None,
     )
 
@@ -105,7 +105,7 @@ class Design:
         # Else a few rows have a copy, which only the variances need to know.
         self.is_clustered = bool(subjects and subjects.typical_size > _CLUSTER_SIZE)
         self._columns: dict[int, Column] = {}
-        self._grams: dict[bool, tuple[np.ndarray, np.ndarray]] = {}
+        self._shared: dict[bool, tuple[Regression, np.ndarray]] = {}
         self._cells = table.values.tocsc() if self.is_sparse else table.values
         if not self.is_sparse:
             for j in range(self.n_columns):
@@ -141,21 +141,18 @@ class Design:
     def regression(self, columns: np.ndarray, ranked: bool, rows: Rows) -> Regression:
         """Return least squares on a constant and on the `terms` of these columns."""
         is_plain = rows.weights is None and not rows.factors
-        if not is_plain or self.is_sparse or self._starts[-1] > MAX_TERMS:
+        if not (is_plain and self._is_narrow):
             return Regression.linear(self.terms(columns, ranked), self.n_rows, rows)
-        # The terms' inner products are the same for every feature.
-        if ranked not in self._grams:
+        # The terms and their inner products are the same for every feature.
+        if ranked not in self._shared:
             terms = [self.terms(j, ranked) for j in np.arange(self.n_columns)[:, None]]
             sizes = [1, *(sum(t.shape[1] for t in own) for own in terms)]
-            matrix = stack([np.ones(self.n_rows), *chain(*terms)])
-            owners = np.repeat(np.arange(-1, self.n_columns), sizes)
-            self._grams[ranked] = matrix.T @ matrix, owners
-        gram, owners = self._grams[ranked]
+            whole = Regression.linear([*chain(*terms)], self.n_rows, rows)
+            self._shared[ranked] = whole, np.repeat(np.arange(-1, len(terms)), sizes)
+        whole, owners = self._shared[ranked]
         is_taken = np.zeros(self.n_columns + 1, dtype=bool)
         is_taken[columns] = is_taken[-1] = True
-        at = is_taken[owners].nonzero()[0]
-        block = stack([np.ones(self.n_rows), *self.terms(np.sort(columns), ranked)])
-        return Regression(rows, (block,), gram.take(at, 0).take(at, 1).T, len(at))
+        return whole.only(is_taken[owners])
 
     def rows_per_value(self, values: np.ndarray) -> float:
         """Return how many rows of centred `values` (n_rows, k) are worth one.
@@ -206,6 +203,11 @@ class Design:
         return terms[:, at], starts, slice(None)
 
     @lazy
+    def _is_narrow(self) -> bool:
+        """Whether one regression can hold all the columns."""
+        return not self.is_sparse and self._starts[-1] <= MAX_TERMS
+
+    @lazy
     def _starts(self) -> np.ndarray:
         return self.sizes.cumsum() - self.sizes
 
@@ -214,7 +216,10 @@ class Design:
         """All ranked `terms` as one matrix, which is sparse if the table is."""
         if self.is_sparse:
             return _sparse_scores(self._cells)
-        return stack(self.terms(np.arange(self.n_columns), True))
+        columns = np.arange(self.n_columns)
+        if self._is_narrow:
+            return self.regression(columns, True, Rows()).blocks[0][:, 1:]
+        return stack(self.terms(columns, True))
 
     @lazy
     def sample(self) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Logistic regression, as weighted least squares that is linearized anew each step."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -46,5 +45,5 @@ def fit_logistic(
         step = working - left - log_odds
         if np.mean(information * step**2) < _SETTLED**2 * size:
             break
-    regression = replace(regression, n_linear=block.shape[1], _factors={})
+    regression = Regression(regression.rows, (block,), regression.gram, block.shape[1])
     return Linearized(regression, working[:, np.newaxis], log_odds)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 from scipy import sparse
@@ -180,6 +180,7 @@ class Regression:
     blocks: tuple[np.ndarray, ...] = ()  # each is (n_rows, k)
     gram: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))  # lower triangle
     n_linear: int = 0
+    parent: "Regression | None" = None  # the same without the bases, if it has any
     _factors: dict[float, np.ndarray] = field(default_factory=dict)
 
     @classmethod
@@ -211,7 +212,21 @@ class Regression:
                 gram[ends[i] : ends[i + 1], ends[j] : ends[j + 1]] = (
                     weighted.T @ blocks[j]
                 )
-        return Regression(self.rows, blocks, gram, self.n_linear)
+        return Regression(self.rows, blocks, gram, self.n_linear, self.least_squares)
+
+    def only(self, is_kept: np.ndarray) -> "Regression":
+        """Keep the terms in this mask, of a single linear block. None is copied."""
+        ends = np.flatnonzero(is_kept[1:] != is_kept[:-1]) + 1
+        ends = [0, *ends.tolist(), len(is_kept)]
+        runs = [slice(a, b) for a, b in pairwise(ends) if is_kept[a]]
+        gram = self.gram.T[is_kept][:, is_kept].T
+        blocks = tuple(self.blocks[0][:, run] for run in runs)
+        return Regression(self.rows, blocks, np.asfortranarray(gram), len(gram))
+
+    @property
+    def least_squares(self) -> "Regression":
+        """The regression on the linear terms alone."""
+        return self.parent or self
 
     @property
     def n_parameters(self) -> int:
@@ -251,11 +266,13 @@ class Regression:
     @lazy
     def leverages(self) -> np.ndarray:
         """Those of the most extreme rows in least squares, and 0 for the others."""
-        weights = self.rows.weights_of(len(first := self.blocks[0]))
-        sizes = weights * np.einsum("ij,ij->i", first, first)
+        if self.parent:
+            return self.parent.leverages
+        weights = self.rows.weights_of(len(self.blocks[0]))
+        sizes = weights * sum(np.einsum("ij,ij->i", b, b) for b in self.blocks)
         n_rows = min(_N_EXTREME, len(sizes))
         rows = np.flatnonzero(sizes >= np.partition(sizes, -n_rows)[-n_rows])
-        terms = stack([block[rows] for block in self.blocks])[:, : self.n_linear].T
+        terms = stack([block[rows] for block in self.blocks]).T
         found = np.zeros(len(sizes))
         found[rows] = (terms * solve(self._factor(np.inf), stack([terms]))).sum(axis=0)
         return weights * found
