@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.special import ndtri
 
+from .._core.records import SparseTerms
 from .._data.dataset import Partition
 from .._regression.bases import (
+    GAUSSIAN_HEIGHT,
     LEAF_HEIGHT,
     MIN_LEAF,
     TALL,
@@ -154,7 +156,12 @@ def _linear_prediction(
     error = _errors_on_new_rows(task, fit, residuals).sum()
     error /= max(np.vdot(targets, targets), 1)
     return Prediction(
-        predicted.round(_DECIMALS), residuals, present, columns, error, task.n_fitted(fit)
+        predicted.round(_DECIMALS),
+        residuals,
+        present,
+        columns,
+        error,
+        task.n_fitted(fit),
     )
 
 
@@ -250,19 +257,13 @@ def _add_bases(
     most = min(N_CENTRES[1], most_centres(targets, training))
     size = int(most * min(share / _FULL_SHARE, 1)) + 1
     sizes = min(max(size, N_CENTRES[0]), most), 2 * size
-    wide, *fine = gaussians(design, columns, trees.relevance(), local, sizes, training)
+    relevance, height = trees.relevance(), TALL * GAUSSIAN_HEIGHT
+    radial = gaussians(columns, relevance, len(local), sizes, training, height)
     # The linear fit is one term, but beside bases the leading slopes may change.
+    lines = stack([one.scores if one.factor else one.ranked for one in columns])
+    lines *= TALL
     fit = Regression.linear([linear.predicted], design.n_rows, rows).with_bases(
-        TALL
-        * stack(
-            [
-                column.ranked if column.factor is None else column.scores
-                for column in columns
-            ]
-        ),
-        trees.terms(LEAF_HEIGHT),
-        wide,
-        *(np.multiply(block, TALL, out=block) for block in fine),
+        lines, SparseTerms.join([trees.leaves(LEAF_HEIGHT), *radial])
     )
     errors = np.square(fit.held_out_residuals(residuals, held_out, PENALTIES)).sum(
         axis=2
@@ -278,7 +279,7 @@ def _add_bases(
     ):
         return replace(linear, local=local)
     curved = residuals - fit.residuals(residuals, PENALTIES[best])
-    ranking = np.argsort(-trees.relevance()[: len(leading)], kind="stable")
+    ranking = np.argsort(-relevance[: len(leading)], kind="stable")
     clear = leading[ranking[is_clear[ranking]]]
     return replace(
         linear,

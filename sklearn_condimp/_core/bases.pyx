@@ -3,15 +3,17 @@
 import numpy as np
 
 cimport cython
-from libc.math cimport copysignf, sqrt
-from libc.stdint cimport int8_t, int32_t, uint8_t
-from libc.string cimport memset
+from libc.math cimport copysignf
+from libc.stdint cimport int32_t, uint8_t, uint16_t
+from libc.string cimport memcpy, memset
 
 cdef enum:
     # A tree has a depth of 3. Node k has the children 2k and 2k + 1, from the root 1.
     N_LEAVES = 8
     MAX_COLUMNS = 32  # sizes the arrays on the stack
     N_ABREAST = 4  # pairs of columns, so that no addition waits for the last row's
+    N_NEAREST = 10  # Gaussians that reach a row. More hardly lower the error.
+    N_TOGETHER = 64  # rows, whose distances then stay in the fastest cache
     NO_CUT = 255  # no bin is above it, so all rows go left
 
 
@@ -195,43 +197,35 @@ cdef class Grower:
                     node.gain, node.column, node.cut = gains[i * width + j], j, i
 
 
-def split_contrasts(
-    const uint8_t[::1, :] bins,
-    const int32_t[:, ::1] columns,
-    const int32_t[:, ::1] cuts,
-    const double[:, ::1] heights,
-    double[::1, :] out,
+def find_leaves(
+    const uint8_t[::1, :] bins, const int32_t[:, ::1] columns, const int32_t[:, ::1] cuts
 ):
-    """Write a column of `out` for each of `boost`'s cuts that has a height.
+    """Return each row's leaf in each of `boost`'s trees (n, n_trees), and their count.
 
-    It is negative in the node's left child, positive in the right one, and else 0. A
-    tree's contrasts are a rotation of its leaves' indicators, less their constant.
+    The leaves are numbered through all trees. A node without a cut makes just one.
     """
-    cdef Py_ssize_t n = bins.shape[0], tree, k, i, end = 0
-    cdef int8_t[:, ::1] is_in = np.ones((2 * N_LEAVES, n), dtype=np.int8)
-    cdef const uint8_t* values
-    cdef const int8_t* parent
-    cdef int8_t* left
-    cdef int8_t* right
-    cdef double* contrast
-    cdef double size
-    cdef uint8_t cut
+    cdef Py_ssize_t n = bins.shape[0], tree, k, i, n_leaves = 0
+    found = np.empty((n, columns.shape[0]), dtype=np.uint16)
+    cdef uint16_t[:, ::1] leaves = found
+    cdef uint16_t numbers[2 * N_LEAVES]
+    cdef bint exists[2 * N_LEAVES]
+    cdef const uint8_t* values[N_LEAVES]
+    cdef const int32_t* cut
     with nogil:
         for tree in range(columns.shape[0]):
+            cut, exists[1] = &cuts[tree, 0], True
             for k in range(1, N_LEAVES):
-                values, cut = &bins[0, columns[tree, k]], cuts[tree, k]
-                parent = &is_in[k, 0]
-                left, right = &is_in[2 * k, 0], &is_in[2 * k + 1, 0]
-                for i in range(n):
-                    right[i] = parent[i] & (values[i] > cut)
-                for i in range(n):
-                    left[i] = parent[i] - right[i]
-                if heights[tree, k]:
-                    size = sqrt((1.0 if k == 1 else 2 if k < 4 else 4) / N_LEAVES)
-                    size *= heights[tree, k]
-                    contrast, end = &out[0, end], end + 1
-                    for i in range(n):
-                        contrast[i] = size * (right[i] - left[i])
+                values[k] = &bins[0, columns[tree, k]]
+                exists[2 * k] = exists[k]
+                exists[2 * k + 1] = exists[k] and cut[k] < NO_CUT
+            for k in range(N_LEAVES, 2 * N_LEAVES):
+                numbers[k] = n_leaves
+                n_leaves += exists[k]
+            for i in range(n):
+                k = 2 + (values[1][i] > cut[1])
+                k = 2 * k + (values[k][i] > cut[k])
+                leaves[i, tree] = numbers[2 * k + (values[k][i] > cut[k])]
+    return found, n_leaves
 
 
 def explained_by_cells(const uint8_t[::1, :] fine, int side, const double[:, :] fit):
@@ -346,3 +340,73 @@ def choose_centres(
                 centres[owner[i], j] += points[i, j]
     means = np.asarray(centres[:k]) / np.asarray(counts[:k])[:, None]
     return means, np.asarray(gaps[:k])
+
+
+def nearest_gaussians(const float[::1, :] points, const float[:, ::1] centres):
+    """Return each row's nearest centres, and their Gaussians, as arrays (n, k).
+
+    Each is exp(-distance²) less that of the next centre, so that it fades out
+    continuously. A row's add up to 1.
+    """
+    cdef Py_ssize_t n = points.shape[0], n_centres = centres.shape[0], i, k, n_found
+    shape = n, min(n_centres, N_NEAREST)
+    found = np.zeros(shape, dtype=np.uint16), np.zeros(shape, dtype=np.float32)
+    cdef uint16_t[:, ::1] codes = found[0]
+    cdef float[:, ::1] values = found[1]
+    cdef float[:, ::1] squares = np.empty((n_centres, N_TOGETHER), dtype=np.float32)
+    cdef float[:, ::1] least = np.empty((N_NEAREST + 1, N_TOGETHER), dtype=np.float32)
+    cdef uint16_t near[N_NEAREST + 1]
+    cdef Py_ssize_t row
+    cdef float floor, total
+    with nogil:
+        for row in range(n):
+            i, n_found, total = row % N_TOGETHER, 0, 1e-3  # in case all are tied
+            if not i:
+                measure(points[row : row + N_TOGETHER], centres, squares, &least[0, 0])
+            for k in range(n_centres):
+                near[n_found] = k
+                n_found += squares[k, i] < least[N_NEAREST, i]
+            floor = decay(least[N_NEAREST, i] - least[0, i])
+            for k in range(n_found):
+                codes[row, k] = near[k]
+                values[row, k] = decay(squares[near[k], i] - least[0, i]) - floor
+                total += values[row, k]
+            for k in range(values.shape[1]):
+                values[row, k] /= total
+    return found
+
+
+cdef void measure(
+    const float[::1, :] points,
+    const float[:, ::1] centres,
+    float[:, ::1] squares,
+    float* least,
+) noexcept nogil:
+    """Take some rows' squared distances, and sort the least without a branch."""
+    cdef float own[N_TOGETHER]
+    cdef float centre
+    cdef float* rank
+    cdef Py_ssize_t i, j, k
+    for i in range((N_NEAREST + 1) * N_TOGETHER):
+        least[i] = 1e30
+    for k in range(centres.shape[0]):
+        memset(own, 0, sizeof(own))
+        for j in range(centres.shape[1]):
+            centre = centres[k, j]
+            for i in range(points.shape[0]):
+                own[i] += (points[i, j] - centre) * (points[i, j] - centre)
+        memcpy(&squares[k, 0], own, sizeof(own))
+        for j in range(N_NEAREST, 0, -1):
+            rank = least + j * N_TOGETHER
+            for i in range(N_TOGETHER):
+                rank[i] = min(rank[i], max(rank[i - N_TOGETHER], own[i]))
+        for i in range(N_TOGETHER):
+            least[i] = min(least[i], own[i])
+
+
+cdef inline float decay(float x) noexcept nogil:
+    """Return (1 - x / 32)³², which is close to exp(-x) and alike on every system."""
+    x = 1 - min(x, <float>28) / 32  # beyond, the powers would be denormal and slow
+    for _ in range(5):
+        x *= x
+    return x

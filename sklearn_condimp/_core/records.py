@@ -3,9 +3,12 @@
 A *slot* is a feature's position among those that are measured together.
 """
 
+from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 BY_THRESHOLD, BY_SET, BY_HASH = range(3)  # numbered as scikit-learn's `split_kind`
 
@@ -125,3 +128,36 @@ class Sums(NamedTuple):
     def add(self, other: "Sums") -> None:
         for mine, theirs in zip(self, other, strict=True):
             mine += theirs
+
+
+class SparseTerms(NamedTuple):
+    """Terms of a regression, of which only a few are not 0 in any one row."""
+
+    codes: np.ndarray  # uint16 (n_rows, k): which terms those are
+    values: np.ndarray  # float32 (n_rows, k). A code may recur only with the value 0.
+    n_terms: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.codes), self.n_terms
+
+    @classmethod
+    def join(cls, parts: Sequence["SparseTerms"]) -> "SparseTerms":
+        """Put the terms side by side."""
+        starts = [0, *accumulate(part.n_terms for part in parts)]
+        codes = [part.codes + start for part, start in zip(parts, starts, strict=False)]
+        return cls(np.hstack(codes), np.hstack([p.values for p in parts]), starts[-1])
+
+    def take(self, rows: np.ndarray, axis: int) -> "SparseTerms":
+        """Return these rows, as an array would."""
+        codes, values = (one.take(rows, axis) for one in self[:2])
+        return SparseTerms(codes, values, self.n_terms)
+
+    def to_dense(self) -> np.ndarray:
+        """Return a Fortran array (n_rows, n_terms)."""
+        starts = np.arange(len(self.codes) + 1) * self.codes.shape[1]
+        cells = self.values.ravel().astype(np.float64), self.codes.ravel(), starts
+        return csr_array(cells, self.shape).toarray(order="F")
+
+
+Block = np.ndarray | SparseTerms

@@ -14,7 +14,7 @@ from .containers import Container, get_column, labels_at, take_cells
 
 _TIMES = date | timedelta | np.datetime64 | np.timedelta64
 # In ranges of the central 98%. One lognormal value in a million lies beyond.
-_OUTLIER_RANGES = 10
+_OUTLIER_RANGES, _CENTRAL = 10, np.array([0.01, 0.99])
 # Repeated values at an end are codes, such as -999, if the gap before them is this many
 # times the others' range, and this many times their mean step. Few columns have
 # more codes.
@@ -64,11 +64,14 @@ def read_scale(
         return scale
     values, is_missing = scale.values, np.isnan(scale.values)
     distinct, counts = np.unique(values[~is_missing], return_counts=True)
-    codes = distinct[find_codes(distinct, counts)].tolist()
+    codes = distinct[is_code := find_codes(distinct, counts)].tolist()
     gaps: dict[Hashable, np.ndarray] = {"missing": is_missing}
     gaps |= {int(code) if code % 1 == 0 else code: values == code for code in codes}
     is_gap = np.any([*gaps.values()], axis=0)
-    low, high = np.quantile(values[~is_gap], [0.01, 0.99], method="nearest")
+    ends = (counts * ~is_code).cumsum()
+    low, high = distinct[
+        ends.searchsorted((_CENTRAL * (ends[-1] - 1)).round(), "right")
+    ]
     margin = _OUTLIER_RANGES * (high - low) or np.inf
     is_gap |= (values < low - margin) | (values > high + margin)
     return scale._replace(values=np.where(is_gap, np.nan, values), gaps=gaps)

@@ -79,7 +79,7 @@ class Adjustment:
     def _excess_leverages(self) -> np.ndarray:
         """How far each row's leverage in least squares is beyond the mean one."""
         fit = self.regression
-        return (fit.leverages - fit.n_linear / self.n_rows).clip(0)
+        return np.maximum(fit.leverages - fit.n_linear / self.n_rows, 0)
 
     @lazy
     def _subject_degrees(self) -> float:

@@ -14,12 +14,11 @@ from .slopes import LEVEL
 
 _MAX_KNOTS = 32  # the band then misses a step at only two or three of them
 _ROWS_PER_KNOT = 5  # fewer tell nothing of the curve there
-_TAIL = (
-    2.33  # in normal scores: beyond it lies a hundredth of the rows, too few to draw
-)
+_TAIL = 2.33  # in normal scores: a hundredth of the rows lies beyond, too few to draw
 _VARIES = 0.02  # of a knot's basis. If the covariates leave less, x is stuck there.
 _LEAST_GAP = 1e-5  # of the range. Closer knots would make rounding errors the bends.
-_N_PRIORS = 40  # that are averaged over: neighbours then differ by a factor of 2 or so
+# Of the priors that are averaged over: neighbours then differ by a factor of 2 or so.
+_STEPS = np.linspace(0, 1, 40)
 
 
 class Curve(NamedTuple):
@@ -27,6 +26,7 @@ class Curve(NamedTuple):
     estimates: np.ndarray  # (n_outputs, n_values)
     margins: np.ndarray  # likewise: half the width of the band
     centre: float  # the mean of x over the rows that the curve is centred on
+    deciles: np.ndarray  # of x
 
 
 def fit_curve(
@@ -37,13 +37,13 @@ def fit_curve(
     `nuisance` (n, k) holds further terms, which are standardized.
     """
     rows, present = adjustment.regression.rows, ~np.isnan(x)
-    knots, is_shown = _knots(x[present])
-    hats = _hats(np.where(present, x, knots[0]), knots)
-    weights = rows.weights_of(len(x))
-    shares = weights @ hats
-    spreads = weights @ np.square(hats) - shares**2 / weights.sum()
-    ends = np.cumsum([len(knots), nuisance.shape[1]])
-    basis, others, y = np.hsplit(adjustment.residuals(stack([hats, nuisance, y])), ends)
+    knots, is_shown = _knots(ordered := np.sort(x[present]))
+    weights, k = rows.weights_of(len(x)), len(knots)
+    left = stack([_hats(np.where(present, x, knots[0]), knots), nuisance, y])
+    shares = weights @ left[:, :k]
+    spreads = weights @ np.square(left[:, :k]) - shares**2 / weights.sum()
+    left = adjustment.residuals(left)
+    basis, others, y = left[:, :k], left[:, k : -y.shape[1]], left[:, -y.shape[1] :]
     if (others := orthonormal(others, ROUNDING * len(x))).size:
         basis, y = residualize(basis, others), residualize(y, others)
     gram = basis.T @ basis
@@ -65,22 +65,25 @@ def fit_curve(
         strict=True,
     )
     margins = stdtrit(degrees, (1 + LEVEL) / 2) * np.sqrt(variances)
-    return Curve(knots[is_shown], np.array(estimates), margins, float(shares @ knots))
+    places = np.arange(1, 10) / 10 * (len(ordered) - 1)
+    deciles = np.interp(places, np.arange(len(ordered)), ordered)
+    return Curve(knots[is_shown], np.array(estimates), margins, shares @ knots, deciles)
 
 
-def _knots(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return observed values from least to greatest, and a mask of those to report."""
-    ordered, size = np.sort(x), int(np.clip(len(x) // _ROWS_PER_KNOT, 2, _MAX_KNOTS))
+def _knots(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Choose among the sorted values of x, and return a mask of those to report."""
+    n_rows = len(ordered)
+    size = min(max(n_rows // _ROWS_PER_KNOT, 2), _MAX_KNOTS)
     levels = ordered[np.append(True, ordered[1:] > ordered[:-1])]
-    low, high = ordered[[(least := min(_ROWS_PER_KNOT, 1 + len(x) // 4)) - 1, -least]]
+    low, high = ordered[[(least := min(_ROWS_PER_KNOT, 1 + n_rows // 4)) - 1, -least]]
     if len(levels) <= size:
         return levels, (low <= levels) & (levels <= high) | (len(levels) == 2)
     # Between equal counts, which suit the middle, and equal scores, for the tails.
     steps = np.linspace(-1, 1, size)
     shares = (ndtr(_TAIL * steps) + 0.5 + steps * (ndtr(_TAIL) - 0.5)) / 2
-    inner = ordered[(shares * len(x)).astype(int)]
+    inner = ordered[(shares * n_rows).astype(int)]
     knots = np.unique(np.concatenate([levels[[0, -1]], inner]))
-    return knots, np.isin(knots, inner) & (low <= knots) & (knots <= high)
+    return knots, (max(low, inner[0]) <= knots) & (knots <= min(high, inner[-1]))
 
 
 def _hats(x: np.ndarray, knots: np.ndarray) -> np.ndarray:
@@ -123,8 +126,9 @@ def _posterior(
     sums = basis @ y @ shapes
     degrees = max(adjustment.degrees - 1, 1)
     # Variances of the bends over the noise's, from a straight line to no smoothing.
-    ends = information[1:].max(initial=1), information[1:].min(initial=1)
-    priors = np.geomspace(0.01 / ends[0], 1000 / max(ends[1], 0.1), _N_PRIORS)[:, None]
+    least = 0.01 / information[1:].max(initial=1)
+    most = 1000 / max(information[1:].min(initial=1), 0.1)
+    priors = least * (most / least) ** _STEPS[:, np.newaxis]
     # Per prior and shape: the posterior variance, in units of the noise's.
     shrink = priors / (1 + priors * information)
     shrink[:, 0] = 1 / information[0]
@@ -140,8 +144,8 @@ def _posterior(
 
     # Where the noise is larger than elsewhere, or is shared within subjects.
     shrink = chances @ shrink
-    weights = (at_knots * shrink) @ shapes.T @ basis
+    mix = shapes @ (at_knots * shrink).T
     left = (y - shapes @ (shrink * sums) @ basis)[:, np.newaxis]
-    sandwich = adjustment.noise(left, 1).robust_variances(weights.T)
+    sandwich = adjustment.noise(left, 1).robust_variances(basis.T, mix)
     pooled = (chances @ noise) * (at_knots * shrink) ** 2 @ information
     return mean, variance + np.maximum(sandwich - pooled, 0)

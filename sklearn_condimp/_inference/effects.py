@@ -221,7 +221,7 @@ class EffectFitter:
         return effect._replace(
             values=curve.values[is_known],
             curve=band[..., is_known] * spreads[:, np.newaxis],
-            deciles=np.quantile(x[~np.isnan(x)], np.arange(1, 10) / 10),
+            deciles=curve.deciles,
             unit=scale.unit,
         )
 

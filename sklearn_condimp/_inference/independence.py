@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._core.records import SparseTerms
 from .._data.dataset import Partition
 from .._regression.bases import LEAF_HEIGHT, TALL, Trees, gaussians, most_centres
 from .._regression.design import Design, encode_column
@@ -105,9 +106,11 @@ def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
     if len(sample.given) and (
         pvalues.min() < promising or scores.noise.pvalue(index, rest) < NOTABLE
     ):
-        adjustment, for_slopes = _add_bases(sample, adjustment, variables, scores, promising)
+        adjustment, for_slopes = _add_bases(
+            sample, adjustment, variables, scores, promising
+        )
         # 3. The scores.
-        scores = Scores.of(adjustment, variables, ols)
+        scores = scores.under(adjustment, variables)
         pvalues = scores.pvalues(inflation)
     fits = Fits(for_slopes, None if for_slopes is adjustment else adjustment)
     # The bases may take so much of the feature that they neither confirm its slope nor
@@ -238,11 +241,12 @@ def _add_bases(
         slopes = np.linalg.lstsq(residuals.own, residuals.y, rcond=ROUNDING**0.5)[0]
         return variables.y - variables.own @ slopes
 
-    def sizes(n_centres: int) -> tuple[int, int]:
-        """Count the Gaussians and the local ones, of which each site needs one."""
-        n_centres = min(n_centres, most)
-        is_code = len(local) == 1 and design[local[0]].n_levels <= 2 * n_centres
-        return n_centres, (1 + is_code) * n_centres
+    def radial(size: int) -> list[SparseTerms]:
+        """Return the Gaussians and the local ones, of which each site needs one."""
+        size = min(size, most)
+        is_code = len(local) == 1 and design[local[0]].n_levels <= 2 * size
+        sizes = size, (1 + is_code) * size
+        return gaussians(columns, relevance, len(local), sizes, order)
 
     both = stack([sample.ranked, less_own_effect(scores.ols)])
     size = sample.ranked.shape[1]
@@ -260,17 +264,17 @@ def _add_bases(
     for_x = Trees.grow(columns, residuals[:, :size], SMALL[0], order, repeats)
     for_y = Trees.grow(columns, residuals[:, size:], SMALL[1], order, repeats)
     relevance = for_x.relevance() + for_y.relevance(for_y.is_clear)
-    bases = [TALL * column.scores for column in columns if column.is_number]
-    bases += [TALL * sample.index]
+    numbers = [column.scores for column in columns if column.is_number]
     # The index's square is low, as it would else absorb a U-shaped effect.
-    bases += [LEAF_HEIGHT * np.square(column.scores) for column in index]
+    squares = [LEAF_HEIGHT / TALL * np.square(column.scores) for column in index]
+    lines = stack([*numbers, sample.index, *squares])
+    lines *= TALL
     # Only y's clear cuts are kept here, so that noise does not make y look curved.
-    bases = [stack([*bases, for_y.terms(TALL * for_y.is_clear)])]
-    bases += [for_x.terms(LEAF_HEIGHT)]
-    bases += gaussians(design, columns, relevance, local, sizes(SMALL[2]), order)
-    small = replace(linear, regression=fit.with_bases(*bases), alpha=PILOT * repeats)
+    bases = [for_y.pruned().leaves(TALL), for_x.leaves(LEAF_HEIGHT), *radial(SMALL[2])]
+    wider = fit.with_bases(lines, SparseTerms.join(bases))
+    small = replace(linear, regression=wider, alpha=PILOT * repeats)
     adjustment = small
-    scores = Scores.of(small, variables, scores.ols)
+    scores = scores.under(small, variables)
     curvature = scores.curvature(rest, linear.degrees - small.degrees)
 
     # Where the bases predict the feature closely, the little that they miss of it would
@@ -282,9 +286,9 @@ def _add_bases(
         of_y = fit.residuals(less_own_effect(scores.residuals))
         for_y = Trees.grow(columns, of_y, LARGE[1], order, repeats)
         relevance += for_x.relevance() + for_y.relevance()
-        bases = [for_x.terms(LEAF_HEIGHT), for_y.terms(LEAF_HEIGHT)]
-        bases += gaussians(design, columns, relevance, local, sizes(LARGE[2]), order)
-        adjustment = replace(small, regression=small.regression.with_bases(*bases))
+        bases = [for_x.leaves(LEAF_HEIGHT), for_y.leaves(LEAF_HEIGHT)]
+        wider = wider.with_bases(SparseTerms.join(bases + radial(LARGE[2])))
+        adjustment = replace(small, regression=wider)
     adjustment = replace(
         adjustment,
         alpha=_penalty(evidence) * repeats,

@@ -60,6 +60,8 @@ def infer(
         )
         by_segment = dict(zip(wholes, found, strict=True))
 
+    opaque = opaque_features(tester.context).tolist()
+
     def estimate(slot: int) -> Estimate:
         feature, conditioning = int(sampler.features[slot]), conditionings[slot]
         found = _summed_up(evaluation, changes, slot, conditioning, request.per_row)
@@ -75,7 +77,7 @@ def infer(
         is_striking = (
             conditioning.mean is not None and errors[0].pvalue(slot) < _STRIKING
         )
-        caveat = _caveat(tester, feature, conditioning, evidence, is_striking)
+        caveat = _caveat(tester, feature, conditioning, evidence, is_striking, opaque)
         if caveat is Caveat.ORDER and tester.holds_out_runs and not request.is_final:
             caveat = None  # only the p-value is in doubt, and no user reads it
         spreads = np.array([one.errors[slot] for one in errors])
@@ -188,11 +190,12 @@ def _caveat(
     conditioning: Conditioning,
     evidence: Evidence,
     is_striking: bool,
+    opaque: list[int],
 ) -> Caveat | None:
     """Return the reason to mark a feature as unreliable, if there is one."""
     is_inflated = is_striking and evidence.pvalue > NOTABLE
-    # Of these the regression sees a summary at most, so what goes with one is in doubt.
-    opaque = np.setdiff1d(opaque_features(tester.context), [feature])
+    # The regression sees only a summary of these, so what goes with one is in doubt.
+    opaque = [j for j in opaque if j != feature]
     goes_with = evidence.pvalue < NOTABLE and any(
         j in conditioning.conditioned_on or _is_alike_within(tester, conditioning, j)
         for j in opaque

@@ -43,6 +43,10 @@ class Scores(NamedTuple):
     """The variables' residuals under one adjustment, times the roots of the weights."""
 
     ols: Variables  # the residuals of least squares
+    # By family: the vector whose score is the fall that the bases have caused. With T
+    # for the terms and b for their slopes in least squares, it is T b - y, both after
+    # least squares. Had the bases left the slopes at b, y's score would be so much higher.
+    falls: list[np.ndarray]
     residuals: Variables
     weights: Variables  # M M T: a family's score is the product of these with y
     noise: Noise
@@ -52,14 +56,12 @@ class Scores(NamedTuple):
         cls, adjustment: Adjustment, variables: Variables, ols: Variables
     ) -> "Scores":
         """Adjust the `variables`, whose residuals of least squares are `ols`."""
-        once = twice = ols
-        if adjustment.alpha < np.inf:
-            once, twice = map(
-                variables.split, adjustment.residuals_twice(stack(variables))
-            )
-        own = orthonormal(once.own)
-        noise = adjustment.noise(residualize(once.y, own), own.shape[1])
-        return cls(ols, once, twice, noise)
+        falls = [-residualize(ols.y, orthonormal(terms)) for terms in ols[:3]]
+        return cls(ols, falls, *_adjust(adjustment, variables, ols))
+
+    def under(self, adjustment: Adjustment, variables: Variables) -> "Scores":
+        """Return the scores of the same `variables` after other bases."""
+        return Scores(*self[:2], *_adjust(adjustment, variables, self.ols))
 
     def pvalues(self, contribution_variance: float) -> np.ndarray:
         """Return each family's, after Bonferroni's correction.
@@ -67,7 +69,7 @@ class Scores(NamedTuple):
         The contribution's variance is multiplied by the given factor.
         """
         line, curve = (
-            self.noise.pvalue(self.weights[k], self.ols.y, self._fall(k))
+            self.noise.pvalue(self.weights[k], self.ols.y, self.falls[k])
             for k in range(2)
         )
         shares = np.array(SHARES)
@@ -85,18 +87,9 @@ class Scores(NamedTuple):
             return 1.0
         variance, degrees = self.noise.variance(weights)
         error = np.sqrt(factor * variance / y.shape[1])
-        bias = bias_allowance(np.vdot(weights, self._fall(2)).clip(0), error)
+        bias = bias_allowance(np.vdot(weights, self.falls[2]).clip(0), error)
         bias *= self.noise.credence
         return float(stdtr(degrees, (bias - np.vdot(weights, y)) / error))
-
-    def _fall(self, family: int) -> np.ndarray:
-        """Return the vector whose score is the fall that the bases have caused.
-
-        With T for the family's terms and b for their slopes in least squares, it is
-        T b - y, both after least squares. Had the bases left the slopes at b, the score
-        of y would be higher by the score of this vector.
-        """
-        return -residualize(self.ols.y, orthonormal(self.ols[family]))
 
     def hausman(self, rest: np.ndarray) -> float:
         """Return the chi-squared by which the slopes have left those of least squares.
@@ -118,7 +111,7 @@ class Scores(NamedTuple):
     def may_be_confounded(self, family: int, pvalue: float) -> bool:
         """Tell whether a finding may be what the bases left of shared structure."""
         sums, fall = (
-            self.weights[family].T @ v for v in (self.ols.y, self._fall(family))
+            self.weights[family].T @ v for v in (self.ols.y, self.falls[family])
         )
         z = np.sqrt(_chi_squared(pvalue))
         # As a share of what is left, and beyond one standard error.
@@ -142,6 +135,17 @@ class Scores(NamedTuple):
         kept = np.vdot(after, after) / np.vdot(before, before)
         kept = max(kept * self.noise.inflation(before), ROUNDING)
         return (1 - kept) / kept
+
+
+def _adjust(
+    adjustment: Adjustment, variables: Variables, ols: Variables
+) -> tuple[Variables, Variables, Noise]:
+    """Return the residuals, their own residuals, and the noise."""
+    once = twice = ols
+    if adjustment.alpha < np.inf:
+        once, twice = map(variables.split, adjustment.residuals_twice(stack(variables)))
+    own = orthonormal(once.own)
+    return once, twice, adjustment.noise(residualize(once.y, own), own.shape[1])
 
 
 def _chi_squared(pvalue: float) -> float:

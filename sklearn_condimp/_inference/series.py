@@ -1,5 +1,6 @@
 """Rows in time: whether they look like a series, and what that does to a variance."""
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -41,7 +42,7 @@ def without_autocorrelation(
     if (np.abs(last @ now) > _SERIAL_Z * np.sqrt(last**2 @ now**2)).any():
         own = min(rows.autocorrelation, _first_autocorrelation(x))
         rows = replace(rows, autocorrelation=own)
-    bases = map(np.copy, fit.blocks[len(linear) :])
+    bases = map(copy, fit.blocks[len(linear) :])
     return Regression(rows).with_linear(linear).with_bases(*bases)
 
 

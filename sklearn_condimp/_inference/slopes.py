@@ -144,7 +144,8 @@ def _influence(
     parts = noise.subjects.sums(parts) if noise.subjects else parts
     if np.isnan(errors).all():
         return 0 * parts, errors
-    shares = np.fmin(noise.robust_variances(weights) / errors**2, 1)
+    robust = noise.robust_variances(weights, np.eye(len(errors)))
+    shares = np.fmin(robust / errors**2, 1)
     parts *= np.sqrt(shares / np.einsum("ij,ij->j", parts, parts).clip(1e-300))
     return parts, np.sqrt(1 - shares)
 

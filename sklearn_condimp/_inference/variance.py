@@ -108,17 +108,16 @@ class Noise:
         between = len(self.subjects.sizes) / self.subject_degrees
         return within + self._share_between(values) * (between - within)
 
-    def robust_variances(self, weights: np.ndarray) -> np.ndarray:
-        """Return that of each column of `weights` times a y of one output."""
+    def robust_variances(self, terms: np.ndarray, mix: np.ndarray) -> np.ndarray:
+        """Return that of each column of `terms @ mix` times a y of one output."""
         inflation = self.n_rows / self.degrees
         if self.subjects is not None:
             inflation = max(inflation, len(self.subjects.sizes) / self.subject_degrees)
-        influence = weights * self.residuals
-        influence = self.subjects.sums(influence) if self.subjects else influence
-        variances = inflation * np.einsum("ij,ij->j", influence, influence)
         if self.is_serial:
-            variances *= bartlett_factor(weights, self.residuals)
-        return variances
+            inflation *= bartlett_factor(terms @ mix, self.residuals)
+        influence = terms * self.residuals
+        influence = self.subjects.sums(influence) if self.subjects else influence
+        return inflation * (influence.T @ influence @ mix * mix).sum(axis=0)
 
     @lazy
     def _squares(self) -> np.ndarray:

@@ -18,6 +18,7 @@ from .._regression.solver import (
     orthonormal,
     residualize,
     stack,
+    standardize,
     whitening,
 )
 from .additive import Fit, Outcome
@@ -191,7 +192,8 @@ def _steps(terms: PairTerms, fit: Fit) -> Blocks:
         if side.is_curved and residuals.any():
             trees = Trees.grow([design[j]], residuals, _N_STEP_TREES, order)
             if trees.is_clear.any():
-                blocks["steps", (j,)] = trees.terms(1.0 * trees.is_clear)
+                cuts = np.unique(trees.cuts[trees.is_clear])[:, np.newaxis]
+                blocks["steps", (j,)] = standardize(1.0 * (design[j].bins > cuts).T)
     return blocks
 
 

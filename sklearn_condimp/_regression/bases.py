@@ -1,12 +1,12 @@
-"""Nonlinear terms: the cuts of small boosted trees, and Gaussian radial bases."""
+"""Nonlinear terms: the leaves of small boosted trees, and Gaussian radial bases."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from .._core.bases import boost, choose_centres, split_contrasts
-from .design import N_SAMPLED, Column, Design
+from .._core.bases import boost, choose_centres, find_leaves, nearest_gaussians
+from .._core.records import SparseTerms
+from .design import N_BINS, N_SAMPLED, Column
 from .solver import stack, standardize
 
 LEARNING_RATE = 0.25  # faster trees fit more noise, and slower ones repeat their cuts
@@ -19,12 +19,14 @@ TALL, LEAF_HEIGHT, GAUSSIAN_HEIGHT = 2.5, 0.2, 3
 # Of a Gaussian, in squared gaps between centres: in many columns, and per local column.
 # Wider ones blur clusters and sites, and narrower ones make steps of a smooth surface.
 WIDTH, LOCAL_WIDTH = 0.5, 1
-# Local Gaussians lie in tanh(this x score / columns). One column is then spread as evenly
-# as its ranks, and the edges of a map are squeezed less, which would sharpen its hills.
+# Local Gaussians lie in tanh(this x score / columns). That spreads one column as evenly
+# as its ranks, and squeezes a map's edges less, which would sharpen the hills there.
 _SQUEEZE = 0.8
 # A flag tells too little of a surface to fit many Gaussians, and so do few rows.
 _CENTRES_PER_VALUE, _ROWS_PER_GAUSSIAN = 4, 6
 _ROWS_PER_CENTRE = 8  # among which the centres are placed
+# Factors whose largest product with some weights is a draw by those.
+_DRAWS = 1 / np.random.default_rng(0).exponential(size=N_SAMPLED)
 
 
 class Trees(NamedTuple):
@@ -73,16 +75,19 @@ class Trees(NamedTuple):
         """A mask of the nodes whose cut is not due to chance."""
         return self.gains > CLEAR_GAIN
 
-    def terms(self, heights: np.ndarray | float) -> np.ndarray:
-        """Return a contrast (n_rows, k) for each cut that has a height."""
-        heights = heights * (self.gains > 0.0)
+    def pruned(self) -> "Trees":
+        """Keep the clear cuts, and those that lead to one."""
+        is_kept = self.is_clear
+        for node in 3, 2, 1:
+            is_kept[:, node] |= is_kept[:, 2 * node] | is_kept[:, 2 * node + 1]
+        cuts, trees = np.where(is_kept, self.cuts, N_BINS), is_kept[:, 1]
+        return self._replace(splits=self.splits[trees], cuts=cuts[trees])
+
+    def leaves(self, height: float) -> SparseTerms:
+        """Return a term for each leaf, which has this height in the leaf's rows."""
         bins = np.array([column.bins for column in self.columns]).T
-        out = np.empty((len(bins), np.count_nonzero(heights)), order="F")
-        if out.size:
-            split_contrasts(
-                bins, self.splits, self.cuts, heights.astype(np.float64), out
-            )
-        return out
+        codes, n_leaves = find_leaves(bins, self.splits, self.cuts)
+        return SparseTerms(codes, np.full(codes.shape, height, np.float32), n_leaves)
 
 
 def most_centres(targets: np.ndarray, sample: np.ndarray) -> int:
@@ -95,44 +100,37 @@ def most_centres(targets: np.ndarray, sample: np.ndarray) -> int:
 
 
 def gaussians(
-    design: Design,
     columns: list[Column],
     relevance: np.ndarray,
-    local: np.ndarray,
+    n_local: int,
     sizes: tuple[int, int],
     sample: np.ndarray,
-) -> list[np.ndarray]:
-    """Return radial bases in the trees' columns, and finer ones in `local` columns."""
+    local_height: float = GAUSSIAN_HEIGHT,
+) -> list[SparseTerms]:
+    """Return radial bases in the columns, and finer ones in the first `n_local`."""
     # The root keeps the lesser columns in view, whose gains are mostly in interactions.
     stretch = np.sqrt(relevance + 1e-9)
-    scores = stack([column.scores for column in columns])
-    spaces = [scores * np.sqrt(stretch / stretch.sum())]
-    if len(local):
-        scores = stack([design[j].scores for j in local])
-        spaces.append(np.tanh(scores * (_SQUEEZE / len(local))))
-    widths = WIDTH, LOCAL_WIDTH * len(local)
-    return [
-        _gaussians(points, sample[: _ROWS_PER_CENTRE * size], size, width)
-        for points, size, width in zip(spaces, sizes, widths, strict=False)
-    ]
+    points = np.array([column.scores for column in columns], dtype=np.float32).T
+    points *= np.sqrt(stretch / stretch.sum())
+    found = [_gaussians(points, sample, sizes[0], WIDTH, GAUSSIAN_HEIGHT)]
+    if n_local:
+        scores = stack([column.scores for column in columns[:n_local]])
+        points = np.tanh(scores * (_SQUEEZE / n_local)).astype(np.float32)
+        width = LOCAL_WIDTH * n_local
+        found.append(_gaussians(points, sample, sizes[1], width, local_height))
+    return found
 
 
 def _gaussians(
-    points: np.ndarray, sample: np.ndarray, size: int, width: float
-) -> np.ndarray:
-    """Return exp(-distance² / width) for each centre, with one sum in every row."""
-    some = np.asfortranarray(points[sample])
-    centres, gaps = choose_centres(some, _draw_factors(len(sample)), size)
-    width *= gaps[len(gaps) // 2 :].mean()
-    out = (centres * (2 / width)) @ points.T
-    out -= np.square(centres).sum(axis=1, keepdims=True) / width
-    out -= out.max(axis=0)
-    np.exp(out.clip(-30, 0, out=out), out=out)  # denormal numbers are slow
-    out *= GAUSSIAN_HEIGHT / out.sum(axis=0)
-    return out.T
+    points: np.ndarray, sample: np.ndarray, size: int, width: float, height: float
+) -> SparseTerms:
+    """Return up to `size` Gaussians, round centres among the first rows of `sample`.
 
-
-@lru_cache(maxsize=8)
-def _draw_factors(size: int) -> np.ndarray:
-    """Return factors whose largest product with some weights is a draw by those."""
-    return 1 / np.random.default_rng(0).exponential(size=size)
+    It overwrites the float32 `points` (n_rows, k).
+    """
+    some = stack([points[sample[: _ROWS_PER_CENTRE * size]]])
+    centres, gaps = choose_centres(some, _DRAWS[: len(some)], size)
+    points /= (unit := np.float32(np.sqrt(width * gaps[len(gaps) // 2 :].mean())))
+    codes, values = nearest_gaussians(points, (centres / unit).astype(np.float32))
+    values *= height
+    return SparseTerms(codes, values, len(centres))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,9 +14,11 @@ from .._core.linalg import (
     factorize,
     products,
     solve,
+    sparse_products,
     standardize_in_place,
     subtract_fit,
 )
+from .._core.records import Block, SparseTerms
 from .._data.dataset import Partition
 from .._runtime.parallel import lazy
 
@@ -163,6 +166,24 @@ class Rows:
         """Multiply by the weights."""
         return values if self.weights is None else (values.T * self.weights).T
 
+    def prepare(self, terms: Block) -> Block:
+        """Return the terms after the `filter` and the fixed effects, maybe in place."""
+        if isinstance(terms, SparseTerms):
+            if not (self.factors or self.autocorrelation):
+                return terms
+            terms = terms.to_dense()
+        return self.demean(self.filter(np.asfortranarray(terms)))
+
+    def products(self, first: Block, second: Block) -> np.ndarray:
+        """Return the weighted products (k, l) of two blocks' terms."""
+        if isinstance(second, SparseTerms):
+            if isinstance(first, SparseTerms):
+                return sparse_products(second, first, self.weights_of(first.shape[0])).T
+            return self.products(second, first).T
+        if isinstance(first, SparseTerms):
+            return products([first], np.asfortranarray(self.weigh(second)))
+        return self.weigh(first).T @ second
+
     def scale(self, values: np.ndarray) -> np.ndarray:
         """Multiply by the weights' roots, after which the rows count alike."""
         return values if self.weights is None else (values.T * self.weights**0.5).T
@@ -177,7 +198,7 @@ class Regression:
     """
 
     rows: Rows
-    blocks: tuple[np.ndarray, ...] = ()  # each is (n_rows, k)
+    blocks: tuple[Any, ...] = ()  # each is (n_rows, k). Only bases may be sparse.
     gram: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))  # lower triangle
     n_linear: int = 0
     parent: "Regression | None" = None  # the same without the bases, if it has any
@@ -195,23 +216,17 @@ class Regression:
         wider = self.with_bases(stack(terms))
         return Regression(self.rows, wider.blocks, wider.gram, len(wider.gram))
 
-    def with_bases(self, *bases: np.ndarray) -> "Regression":
+    def with_bases(self, *bases: Block) -> "Regression":
         """Add blocks of penalized terms. They may be overwritten."""
-        new = [
-            self.rows.demean(self.rows.filter(np.asfortranarray(block)))
-            for block in bases
-            if block.size
-        ]
+        new = [self.rows.prepare(block) for block in bases if block.shape[1]]
         blocks, old = (*self.blocks, *new), len(self.gram)
         ends = [0, *accumulate(block.shape[1] for block in blocks)]
         gram = np.zeros((ends[-1], ends[-1]), order="F")
         gram[:old, :old] = self.gram
         for i in range(len(self.blocks), len(blocks)):
-            weighted = self.rows.weigh(blocks[i])
             for j in range(i + 1):
-                gram[ends[i] : ends[i + 1], ends[j] : ends[j + 1]] = (
-                    weighted.T @ blocks[j]
-                )
+                at = slice(*ends[i : i + 2]), slice(*ends[j : j + 2])
+                gram[at] = self.rows.products(blocks[i], blocks[j])
         return Regression(self.rows, blocks, gram, self.n_linear, self.least_squares)
 
     def only(self, is_kept: np.ndarray) -> "Regression":
@@ -235,16 +250,16 @@ class Regression:
 
     def residuals(self, values: np.ndarray, alpha: float = np.inf) -> np.ndarray:
         """Return those of `values` (n, m), also for the rows without weight."""
+        if self.parent and alpha == np.inf:
+            return self.parent.residuals(values)
         values, factor = self.rows.demean(stack([values])), self._factor(alpha)
-        subtract_fit(
-            self.blocks, solve(factor, self._sums(values, len(factor))), values
-        )
+        subtract_fit(self.blocks, solve(factor, self._sums(values)), values)
         return values
 
     def residuals_twice(self, values: np.ndarray, alpha: float) -> list[np.ndarray]:
         """Return the `residuals`, and theirs in turn."""
         values, factor = self.rows.demean(stack([values])), self._factor(alpha)
-        slopes = solve(factor, self._sums(values, len(factor)))
+        slopes = solve(factor, self._sums(values))
         # The residuals' own sums are the penalties times the slopes.
         again = solve(factor, self._penalties(alpha)[:, np.newaxis] * slopes)
         both = stack([values, values])
@@ -281,13 +296,18 @@ class Regression:
         self, values: np.ndarray, rows: np.ndarray, alphas: Sequence[float]
     ) -> np.ndarray:
         """Return those of `rows` from a fit to the others: (n_alphas, len(rows), m)."""
-        terms = stack([block.T.take(rows, axis=1).T for block in self.blocks])
         weights = self.rows.weights
-        weighted = terms if weights is None else (terms.T * weights[rows]).T
-        gram = self.gram - (weighted.T @ terms).T
-        sums = self._sums(values, len(gram)) - weighted.T @ values[rows]
+        part = Regression(Rows(None if weights is None else weights[rows])).with_bases(
+            *(block.take(rows, axis=0) for block in self.blocks)
+        )
+        gram, sums = (
+            self.gram - part.gram,
+            self._sums(values) - part._sums(values[rows]),
+        )
         slopes = [solve(factorize(gram, self._penalties(a)), sums) for a in alphas]
-        return values[rows] - terms @ np.array(slopes)
+        left = stack([values[rows]] * len(alphas))
+        subtract_fit(part.blocks, stack(slopes), left)
+        return left.reshape(len(rows), len(alphas), -1).swapaxes(0, 1)
 
     def _penalties(self, alpha: float) -> np.ndarray:
         # So slight a penalty only settles which of collinear terms gets the slope.
@@ -300,9 +320,9 @@ class Regression:
             factor = self._factors[alpha] = factorize(self.gram, self._penalties(alpha))
         return factor
 
-    def _sums(self, values: np.ndarray, size: int) -> np.ndarray:
-        """Return the weighted products (size, m) of the first terms with `values`."""
-        return products(self.blocks, np.asfortranarray(self.rows.weigh(values)), size)
+    def _sums(self, values: np.ndarray) -> np.ndarray:
+        """Return the weighted products (k, m) of the terms with `values`."""
+        return products(self.blocks, np.asfortranarray(self.rows.weigh(values)))
 
 
 @lru_cache(maxsize=256)

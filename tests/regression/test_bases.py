@@ -3,14 +3,17 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.spatial.distance import cdist
 from sklearn.ensemble import GradientBoostingRegressor
 
 from sklearn_condimp._core.bases import (
     boost,
     choose_centres,
     explained_by_cells,
-    split_contrasts,
+    find_leaves,
+    nearest_gaussians,
 )
+from sklearn_condimp._core.records import SparseTerms
 
 
 def table(seed, n_bins=20):
@@ -20,7 +23,7 @@ def table(seed, n_bins=20):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_boosting_is_that_of_scikit_learn_and_its_contrasts_span_the_leaves(seed):
+def test_boosting_is_that_of_scikit_learn_and_so_are_its_leaves(seed):
     bins, y = table(seed)
     left = y.astype(np.float32)[np.newaxis]
     columns, cuts, gains = boost(bins, left, 4, 0.5, 10)
@@ -28,12 +31,10 @@ def test_boosting_is_that_of_scikit_learn_and_its_contrasts_span_the_leaves(seed
         n_estimators=4, learning_rate=0.5, min_samples_leaf=10, init="zero"
     ).fit(bins, y)
     assert_allclose(left[0], y - model.predict(bins), atol=1e-5)
-    terms = np.ones((400, 1 + np.count_nonzero(gains)), order="F")
-    split_contrasts(
-        np.asfortranarray(bins), columns, cuts, 1.0 * (gains > 0), terms[:, 1:]
-    )
-    slopes = np.linalg.lstsq(terms, model.predict(bins), rcond=None)[0]
-    assert_allclose(terms @ slopes, model.predict(bins), atol=1e-8)
+    leaves, n_leaves = find_leaves(np.asfortranarray(bins), columns, cuts)
+    assert n_leaves == len(np.unique(leaves)) == 4 + np.count_nonzero(gains)
+    for ours, theirs in zip(leaves.T, model.apply(bins).T, strict=True):
+        assert (np.equal.outer(ours, ours) == np.equal.outer(theirs, theirs)).all()
 
 
 def test_cells_explain_what_their_dummies_add_to_the_prediction():
@@ -62,3 +63,19 @@ def test_centres_are_the_means_of_separate_clusters_and_never_repeat():
     assert (
         len(choose_centres(np.asfortranarray(means[cluster]), np.ones(80), 9)[0]) == 4
     )
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "n_centres"), [(1, 1), (64, 10), (150, 11), (99, 40)]
+)
+def test_gaussians_are_the_ten_nearest_less_the_next_one(n_rows, n_centres):
+    rng = np.random.default_rng(n_centres)
+    points = rng.normal(size=(3, n_rows)).astype(np.float32).T
+    centres = rng.normal(size=(n_centres, 3)).astype(np.float32)
+    found = SparseTerms(*nearest_gaussians(points, centres), n_centres).to_dense()
+    squares = cdist(points, centres, "sqeuclidean")
+    heights = np.exp(squares.min(axis=1, keepdims=True) - squares)
+    if n_centres > 10:
+        heights = (heights - np.sort(heights)[:, [-11]]).clip(0)
+    assert_allclose(found, heights / heights.sum(axis=1, keepdims=True), atol=0.02)
+    assert not found[heights == 0].any()

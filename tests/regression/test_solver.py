@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from sklearn_condimp._core.records import SparseTerms
 from sklearn_condimp._data.dataset import Partition
 from sklearn_condimp._regression.solver import Regression, Rows
 
@@ -15,15 +16,20 @@ N_ROWS = 60
 def problem(seed, is_weighted, n_levels):
     """A regression, and its terms as one matrix with their penalties and weights."""
     rng = np.random.default_rng(seed)
-    linear, bases = rng.normal(size=(N_ROWS, 3)), rng.normal(size=(N_ROWS, 9))
+    linear, dense = rng.normal(size=(N_ROWS, 3)), rng.normal(size=(N_ROWS, 3))
+    codes = rng.random((2, N_ROWS, 3)).argsort()[..., :2].astype(np.uint16)
+    values = rng.normal(size=codes.shape).astype(np.float32)
+    bases = np.zeros((2, N_ROWS, 3))
+    np.put_along_axis(bases, codes, values, axis=2)
+    first, second = map(SparseTerms, codes, values, [3, 3])
     weights = rng.integers(4, size=N_ROWS) if is_weighted else np.ones(N_ROWS)
     levels = np.arange(N_ROWS) % n_levels
     factors = (Partition(levels),) if n_levels > 1 else ()
     rows = Rows(1.0 * weights if is_weighted else None, factors)
-    fit = Regression.linear([linear], N_ROWS, rows).with_bases(bases[:, :4].copy())
-    terms = np.c_[np.eye(n_levels)[levels], linear, bases]
+    fit = Regression.linear([linear], N_ROWS, rows).with_bases(first, dense.copy())
+    terms = np.c_[np.eye(n_levels)[levels], linear, bases[0], dense, bases[1]]
     is_basis = np.arange(terms.shape[1]) >= n_levels + 3
-    return fit.with_bases(bases[:, 4:].copy()), terms, is_basis, weights
+    return fit.with_bases(second), terms, is_basis, weights
 
 
 def residual_maker(terms, penalties, weights):
@@ -37,7 +43,7 @@ def residual_maker(terms, penalties, weights):
 @given(st.integers(0, 999), st.booleans(), st.integers(1, 4), st.floats(0.1, 100))
 def test_residuals_are_those_of_the_matrix(seed, is_weighted, n_levels, alpha):
     fit, terms, is_basis, weights = problem(seed, is_weighted, n_levels)
-    values = np.random.default_rng([seed, 1]).normal(size=(N_ROWS, 2))
+    values = np.random.default_rng([seed, 1]).normal(size=(N_ROWS, 1 + seed % 9))
     M = residual_maker(terms, alpha * is_basis, weights)
     assert_allclose(fit.residuals(values, alpha), M @ values, atol=1e-7)
     assert_allclose(
@@ -63,6 +69,15 @@ def test_the_extreme_rows_leverages_are_the_diagonal_of_the_hat_matrix():
     expected, is_taken = 1 - plain.diagonal(), fit.leverages > 0
     assert_allclose(fit.leverages[is_taken], expected[is_taken], atol=1e-7)
     assert is_taken[np.argsort(expected)[-10:]].all()
+
+
+def test_some_of_the_linear_terms_give_the_regression_on_those():
+    linear, y = np.split(np.random.default_rng(0).normal(size=(N_ROWS, 7)), [6], axis=1)
+    is_kept = np.array([True, True, False, True, True, False, True])
+    fit = Regression.linear([linear], N_ROWS, Rows()).only(is_kept)
+    M = residual_maker(np.c_[np.ones(N_ROWS), linear][:, is_kept], np.zeros(5), 1)
+    assert_allclose(fit.residuals(y), M @ y, atol=1e-7)
+    assert fit.leverages.max() == pytest.approx(1 - M.diagonal().min())
 
 
 def test_a_copied_term_and_nested_factors_cost_no_degree_of_freedom():
