@@ -8,7 +8,6 @@ from scipy.special import ndtri
 from .._core.records import SparseTerms
 from .._data.dataset import Partition
 from .._regression.bases import (
-    GAUSSIAN_HEIGHT,
     LEAF_HEIGHT,
     MIN_LEAF,
     TALL,
@@ -29,10 +28,11 @@ from .._regression.screening import (
 )
 from .._regression.solver import DETERMINED, Regression, Rows, stack, standardize
 
-N_TREES = 8  # twice as many lower the error by 1%
-# The Gaussians grow in number with the share that local cells explain, up to this one,
-# and there are twice as many local ones. A mild bend needs few, and a map needs all.
-N_CENTRES, _FULL_SHARE = (32, 80), 0.16
+N_TREES, N_CENTRES = 8, 96  # twice as many of either hardly lower the error
+# Times N_CENTRES and the share that local cells explain, and twice N_CENTRES at most. A
+# mild bend needs few of them, and a map needs all.
+_LOCAL_CENTRES = 16
+_LOCAL_HEIGHT = 6  # at that of the other Gaussians, a map is too smooth
 TRAINING_SHARE = 0.8  # of the units. The others choose among the penalties.
 PENALTIES = (16, 3, 0.5)
 _WORTH_BASES = 0.5  # standard errors. A stricter bar loses as much as a laxer overfits.
@@ -254,11 +254,10 @@ def _add_bases(
     if not (is_curved and (is_clear.any() or len(linear.columns))):
         return linear
 
-    most = min(N_CENTRES[1], most_centres(targets, training))
-    size = int(most * min(share / _FULL_SHARE, 1)) + 1
-    sizes = min(max(size, N_CENTRES[0]), most), 2 * size
-    relevance, height = trees.relevance(), TALL * GAUSSIAN_HEIGHT
-    radial = gaussians(columns, relevance, len(local), sizes, training, height)
+    size = min(N_CENTRES, most_centres(targets, training))
+    sizes = size, int(size * min(_LOCAL_CENTRES * share, 2)) + 2
+    relevance = trees.relevance()
+    radial = gaussians(columns, relevance, len(local), sizes, training, _LOCAL_HEIGHT)
     # The linear fit is one term, but beside bases the leading slopes may change.
     lines = stack([one.scores if one.factor else one.ranked for one in columns])
     lines *= TALL
@@ -358,16 +357,23 @@ def _predict_shape(
     # They were chosen among all, so each must pass the bar that it would among all.
     share = len(leading := leading[:_N_SHAPING]) / max(len(task.allowed), 1)
     threshold = (task.threshold or DEFAULT_THRESHOLD) ** share
-    rows = Rows(factors=task.factors)
-    columns, fit, _ = select_columns(task.design, targets, leading, threshold, rows)
-    # A factor of a product is the more certain, the larger the other is in either sign.
-    if len(mean.local):
-        squares = (np.square(task.design[j].scores) for j in mean.local)
-        fit = fit.with_linear(list(map(standardize, squares)))
-    if not len(columns := _union(columns, mean.local)):
-        return None
-    found = _linear_prediction(task, targets, columns, fit, fit.residuals(targets))
-    return found if found.error < 1 - _NEGLIGIBLE / targets.shape[1] else None
+    design, rows = task.design, Rows(factors=task.factors)
+    columns, fit, residuals = select_columns(design, targets, leading, threshold, rows)
+    fits = [_linear_prediction(task, targets, columns, fit, residuals)] * len(
+        columns[:1]
+    )
+    # No line shows that a factor of a product is uncertain where the other is near 0.
+    if len(mean.local) and mean.nonlinear is not None:
+        rows = Rows(factors=(*task.factors, design.local_cells(mean.local)))
+        fit, columns = (
+            design.regression(columns, True, rows),
+            _union(columns, mean.local),
+        )
+        fits.append(
+            _linear_prediction(task, targets, columns, fit, fit.residuals(targets))
+        )
+    useful = (one for one in fits if one.error < 1 - _NEGLIGIBLE / targets.shape[1])
+    return min(useful, key=lambda one: one.error, default=None)
 
 
 def fit_shifts(task: Task, index: Index) -> np.ndarray:

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._core.records import SparseTerms
-from .._data.dataset import Partition
 from .._regression.bases import LEAF_HEIGHT, TALL, Trees, gaussians, most_centres
 from .._regression.design import Design, encode_column
 from .._regression.screening import (
@@ -50,7 +49,6 @@ CURVED = 3  # an evidence that y is curved, of two standard errors
 # The penalty is SCALE over that evidence: less loses real effects, and more credits
 # proxies. At the top of its range, only the tall bases are still fitted.
 SCALE, PENALTY_RANGE = 25, (0.1, 200)
-N_CELLS = 36  # of a map. Fewer give a noisy variance, and more miss a pattern.
 CLIP_AT = 2  # times the largest ordinary residual
 # Huber's iteration has settled if no row moves by this share of the limit. Each round
 # cuts a wild value severalfold, so that the most rounds suffice for any float.
@@ -168,9 +166,7 @@ def _fit_least_squares(
     variables = Variables(sample.line, sample.curve, contribution, standardize(y))
     adjustment = Adjustment(design, fit, np.inf, sample.is_discrete)
     if len(local):
-        side = round(N_CELLS ** (1 / len(local)))
-        cells = design.cells(local, side) @ side ** np.arange(len(local))
-        adjustment = replace(adjustment, cells=Partition(cells))
+        adjustment = replace(adjustment, cells=design.local_cells(local))
     if sample.time_ordered is True:
         adjustment = _filtered(adjustment, variables)
     residuals = adjustment.ols_residuals(stacked := stack([*variables, sample.index]))
@@ -270,7 +266,7 @@ def _add_bases(
     lines = stack([*numbers, sample.index, *squares])
     lines *= TALL
     # Only y's clear cuts are kept here, so that noise does not make y look curved.
-    bases = [for_y.pruned().leaves(TALL), for_x.leaves(LEAF_HEIGHT), *radial(SMALL[2])]
+    bases = [for_y.pruned().leaves(1), for_x.leaves(LEAF_HEIGHT), *radial(SMALL[2])]
     wider = fit.with_bases(lines, SparseTerms.join(bases))
     small = replace(linear, regression=wider, alpha=PILOT * repeats)
     adjustment = small

@@ -45,7 +45,7 @@ class Scores(NamedTuple):
     ols: Variables  # the residuals of least squares
     # By family: the vector whose score is the fall that the bases have caused. With T
     # for the terms and b for their slopes in least squares, it is T b - y, both after
-    # least squares. Had the bases left the slopes at b, y's score would be so much higher.
+    # least squares. With slopes of b, y's score would be higher by this vector's.
     falls: list[np.ndarray]
     residuals: Variables
     weights: Variables  # M M T: a family's score is the product of these with y

@@ -22,6 +22,7 @@ MAX_TERMS = 512  # of least squares, whose time grows with their cube
 # Rows that give a correlation to 0.02. They rank columns and place a tree's cuts about
 # as well as all would.
 N_SAMPLED = 2048
+N_CELLS = 36  # of a map. Fewer give a noisy variance, and more miss a pattern.
 _CLUSTER_SIZE = 1.5  # rows, on average
 _MAX_CACHED = 2**19  # cells of a sparse table, which must not become dense
 
@@ -172,6 +173,11 @@ class Design:
         """Return each row's place among `side` equal parts of each of these columns."""
         ranks = np.array([self[j].ranks[rows] for j in columns], dtype=np.int64)
         return (ranks * side // (2 * self.n_rows)).T
+
+    def local_cells(self, columns: np.ndarray) -> Partition:
+        """Return a coarse grid in one or two columns, like the districts of a map."""
+        side = round(N_CELLS ** (1 / len(columns)))
+        return Partition(self.cells(columns, side) @ side ** np.arange(len(columns)))
 
     def factors(self, columns: np.ndarray) -> list[Partition]:
         """Return the levels of the large categories, where most rows share theirs."""

@@ -74,8 +74,9 @@ def test_gaussians_are_the_ten_nearest_less_the_next_one(n_rows, n_centres):
     centres = rng.normal(size=(n_centres, 3)).astype(np.float32)
     found = SparseTerms(*nearest_gaussians(points, centres), n_centres).to_dense()
     squares = cdist(points, centres, "sqeuclidean")
-    heights = np.exp(squares.min(axis=1, keepdims=True) - squares)
+    heights = (
+        1 - (squares - squares.min(axis=1, keepdims=True)).clip(0, 28) / 32
+    ) ** 32
     if n_centres > 10:
         heights = (heights - np.sort(heights)[:, [-11]]).clip(0)
-    assert_allclose(found, heights / heights.sum(axis=1, keepdims=True), atol=0.02)
-    assert not found[heights == 0].any()
+    assert_allclose(found, heights / heights.sum(axis=1, keepdims=True), atol=2e-3)
