@@ -250,7 +250,7 @@ def _add_bases(
     is_clear = trees.relevance(trees.is_clear) > 0
     is_clear[: len(local)] = True
     # In a large table, chance alone gives no cut a share that is worth the bases.
-    is_curved = len(local) or trees.gains.max() > _NEGLIGIBLE * len(trees.bins)
+    is_curved = max(share, trees.gains.max() / len(trees.bins)) > 2 * _NEGLIGIBLE
     if not (is_curved and (is_clear.any() or len(linear.columns))):
         return linear
 

@@ -38,17 +38,17 @@ from .series import (
 
 NOTABLE = 0.05  # a p-value that someone may act on, and so worth checking
 # Times the level. Beyond it, bases find only effects that confounding hides.
-PROMISING = 6
+PROMISING = 3
 # Trees for the feature, trees for y, and Gaussians: at first, and in addition.
 # Twice as many lower a proxy's bias by little, and cost real effects as much.
-SMALL, LARGE = (8, 6, 32), (12, 12, 64)
+SMALL, LARGE = (8, 6, 32), (8, 10, 64)
 # The evidence of shared structure is a chi-squared, taken at the PILOT penalty. Beyond
 # ENLARGE, which chance seldom reaches, the large bases are added.
 PILOT, ENLARGE = 3, 8
 CURVED = 3  # an evidence that y is curved, of two standard errors
 # The penalty is SCALE over that evidence: less loses real effects, and more credits
 # proxies. At the top of its range, only the tall bases are still fitted.
-SCALE, PENALTY_RANGE = 25, (0.1, 200)
+SCALE, PENALTY_RANGE = 35, (0.1, 200)
 CLIP_AT = 2  # times the largest ordinary residual
 # Huber's iteration has settled if no row moves by this share of the limit. Each round
 # cuts a wild value severalfold, so that the most rounds suffice for any float.
