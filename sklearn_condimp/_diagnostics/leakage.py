@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import pdtrc
 from sklearn.neighbors import NearestNeighbors
+from sklearn.utils import check_array
 
 from .._data.containers import (
     Container,
@@ -167,7 +168,8 @@ def _predict(model: Model, X: Container, target: Target) -> np.ndarray:
     estimator, trees = model.estimator, model.trees[:_N_TREES]
     if model.is_walkable and not len(trees[0].categorical):
         X = model.inputs.transform(X)
-        return np.mean([tree.values(target)[tree.apply(X)] for tree in trees], axis=0)
+        X = check_array(X, accept_sparse="csr", dtype="f4", ensure_all_finite=False)
+        return np.mean([t.values(target)[t.apply_numbers(X)] for t in trees], axis=0)
     response: Response = "risks" if target.is_survival else "predict"
     if target.classes and offers(estimator, "probabilities"):
         response = "probabilities"

@@ -117,6 +117,10 @@ def are_training_rows(
     """Tell whether the trees plainly were grown on these rows, in this order."""
     n_rows, n_splits = len(weights), 0
     try:
+        # Most test sets are plainly too small, and the bags take long to draw.
+        first = model.trees[0].estimator.tree_ if model.trees else None
+        if first is None or first.n_node_samples[0] > n_rows:
+            return False
         trees = attach_bags(final, model.trees) if is_bagged(final) else model.trees
         for tree in trees[:_N_CHECKED_INEXACT]:
             nodes = tree.estimator.tree_

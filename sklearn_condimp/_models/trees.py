@@ -88,7 +88,7 @@ class Tree:
         return self.estimator.apply(seen).astype(np.int32)
 
     def apply_numbers(self, values: np.ndarray) -> np.ndarray:
-        """Act as `apply` without any validation, for a dense float32 array."""
+        """Act as `apply` without any validation, for a float32 array or CSR."""
         seen = values if self.subset is None else values[:, self.subset]
         return self.estimator.tree_.apply(seen)
 
