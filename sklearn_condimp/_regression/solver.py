@@ -67,12 +67,12 @@ def whitening(gram: np.ndarray, least: float) -> np.ndarray:
 
 def orthonormal(values: np.ndarray, least: float = ROUNDING) -> np.ndarray:
     """Return a basis for the columns, without directions of squares under `least`."""
-    return np.dot(values, whitening(values.T @ values, least))
+    return np.dot(values, whitening(values.T.dot(values), least))
 
 
 def residualize(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """Return the residuals of least squares on an orthonormal `basis`."""
-    return values - np.dot(basis, basis.T @ values)  # `@` is slow for a single column
+    return values - basis.dot(basis.T.dot(values))  # `@` is slow for a single column
 
 
 @dataclass(frozen=True)
@@ -182,7 +182,7 @@ class Rows:
             return self.products(second, first).T
         if isinstance(first, SparseTerms):
             return products([first], np.asfortranarray(self.weigh(second)))
-        return self.weigh(first).T @ second
+        return self.weigh(first).T.dot(second)  # `@` would often keep the GIL
 
     def scale(self, values: np.ndarray) -> np.ndarray:
         """Multiply by the weights' roots, after which the rows count alike."""
