@@ -237,13 +237,6 @@ def _add_bases(
         slopes = np.linalg.lstsq(residuals.own, residuals.y, rcond=ROUNDING**0.5)[0]
         return variables.y - variables.own @ slopes
 
-    def radial(size: int) -> list[SparseTerms]:
-        """Return the Gaussians and the local ones, of which each site needs one."""
-        size = min(size, most)
-        is_code = len(local) == 1 and design[local[0]].n_levels <= 2 * size
-        sizes = size, (1 + is_code) * size
-        return gaussians(columns, relevance, len(local), sizes, order)
-
     both = stack([sample.ranked, less_own_effect(scores.ols)])
     size = sample.ranked.shape[1]
     residuals = fit.residuals(both)
@@ -252,21 +245,18 @@ def _add_bases(
     )
     if not len(leading):
         return linear, linear
-    index = [encode_column(values) for values in sample.index.T[:1]]
-    columns = [design[j] for j in leading] + index
+    columns = [design[j] for j in leading] + [*map(encode_column, sample.index.T[:1])]
     # A trait of a few subjects supports as few bases as a table of so few rows.
     repeats = design.rows_per_value(residuals[:, :size])
     most = most_centres(sample.ranked, order[: int(len(order) / repeats)])
     for_x = Trees.grow(columns, residuals[:, :size], SMALL[0], order, repeats)
     for_y = Trees.grow(columns, residuals[:, size:], SMALL[1], order, repeats)
     relevance = for_x.relevance() + for_y.relevance(for_y.is_clear)
-    numbers = [column.scores for column in columns if column.is_number]
-    # The index's square is low, as it would else absorb a U-shaped effect.
-    squares = [LEAF_HEIGHT / TALL * np.square(column.scores) for column in index]
-    lines = stack([*numbers, sample.index, *squares])
+    lines = stack([*(one.scores for one in columns if one.is_number), sample.index])
     lines *= TALL
     # Only y's clear cuts are kept here, so that noise does not make y look curved.
-    bases = [for_y.pruned().leaves(1), for_x.leaves(LEAF_HEIGHT), *radial(SMALL[2])]
+    bases = [for_y.pruned().leaves(1), for_x.leaves(LEAF_HEIGHT)]
+    bases += gaussians(columns, relevance, len(local), [min(SMALL[2], most)] * 2, order)
     wider = fit.with_bases(lines, SparseTerms.join(bases))
     small = replace(linear, regression=wider, alpha=PILOT * repeats)
     adjustment = small
@@ -283,26 +273,17 @@ def _add_bases(
         for_y = Trees.grow(columns, of_y, LARGE[1], order, repeats)
         relevance += for_x.relevance() + for_y.relevance()
         bases = [for_x.leaves(LEAF_HEIGHT), for_y.leaves(LEAF_HEIGHT)]
-        wider = wider.with_bases(SparseTerms.join(bases + radial(LARGE[2])))
-        adjustment = replace(small, regression=wider)
-    adjustment = replace(
-        adjustment,
-        alpha=_penalty(evidence) * repeats,
-        credence=min(evidence / ENLARGE, 1),
-    )
+        sizes = [min(LARGE[2], most)] * 2
+        bases += gaussians(columns, relevance, len(local), sizes, order)
+        adjustment = replace(
+            small, regression=wider.with_bases(SparseTerms.join(bases))
+        )
+    alpha = repeats * np.clip(SCALE / max(evidence, ROUNDING), *PENALTY_RANGE)
+    adjustment = replace(adjustment, alpha=alpha, credence=min(evidence / ENLARGE, 1))
     # Where y is not seen to be curved, a slope that the bases move may have been right.
     # So may one that they leave too little of the feature to refute.
-    if odds > ENLARGE:
-        return adjustment, adjustment if hausman > ENLARGE else linear
-    if curvature >= max(min(evidence, ENLARGE), CURVED):
-        return adjustment, adjustment
-    if curvature < CURVED:
-        return adjustment, linear
-    return adjustment, replace(small, alpha=_penalty(curvature) * repeats)
-
-
-def _penalty(evidence: float) -> float:
-    return min(max(SCALE / max(evidence, ROUNDING), PENALTY_RANGE[0]), PENALTY_RANGE[1])
+    is_curved = hausman > ENLARGE if odds > ENLARGE else curvature >= CURVED
+    return adjustment, adjustment if is_curved else linear
 
 
 def _filtered(adjustment: Adjustment, variables: Variables) -> Adjustment:

@@ -1,5 +1,6 @@
 """Nonlinear terms: the leaves of small boosted trees, and Gaussian radial bases."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -103,7 +104,7 @@ def gaussians(
     columns: list[Column],
     relevance: np.ndarray,
     n_local: int,
-    sizes: tuple[int, int],
+    sizes: Sequence[int],
     sample: np.ndarray,
     local_height: float = GAUSSIAN_HEIGHT,
 ) -> list[SparseTerms]:

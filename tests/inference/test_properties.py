@@ -68,7 +68,7 @@ def test_uneven_noise_leaves_weighted_least_squares_within_its_error(
     is_weighted, is_clustered
 ):
     """Such noise can pass for a curve, and the bases then move a slope a little."""
-    runs = [beside_least_squares(s, is_weighted, is_clustered, True) for s in range(6)]
+    runs = [beside_least_squares(s, is_weighted, is_clustered, True) for s in range(24)]
     gaps, ratios = np.hstack(runs)
     assert np.median(gaps) < 0.25
     assert np.mean(gaps < 1) >= 0.9
