@@ -27,4 +27,5 @@ print(result)
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.6), layout="constrained")
 result.plot(ax=left)
+left.get_legend().set_loc("lower right")
 result.plot_pair("passengerClass", "sex", ax=right)

@@ -45,6 +45,9 @@ def find_codes(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
             continue
         span = float(distinct[last]) - float(distinct[first])
         far = span * max(_FAR_RANGES, _FAR_STEPS / (last - first))
+        if n_high and last - first > 1:  # doses such as 0, 1, 10 and 100 grow steadily
+            growth = span / (float(distinct[last - 1]) - float(distinct[first]))
+            far = max(far, span * (_FAR_RANGES * growth - 1))
         gaps = [(first - 1, first)] * (n_low > 0) + [(last, last + 1)] * (n_high > 0)
         if all(float(distinct[b]) - float(distinct[a]) > far for a, b in gaps):
             is_code[:first] = is_code[last + 1 :] = True

@@ -277,6 +277,15 @@ def test_a_lump_of_codes_is_a_contrast_and_bends_no_slope(codes):
     assert np.abs(found.curve("x2")["values"]).max() < 4
 
 
+@pytest.mark.parametrize("doses", [[0, 1, 10, 100, 1000], [1, 3, 10, 30, 100]], ids=str)
+def test_doses_that_grow_steadily_are_no_codes(doses):
+    X, y = make_data(1500)
+    y, X[:, 2] = y - X[:, 2], np.resize(doses, 1500)
+    found = effects(X, y + 0.01 * X[:, 2], features=[2])
+    assert found.levels.tolist() == [None]
+    assert_within(found, [0.01])
+
+
 def test_integers_that_are_one_hot_encoded_are_levels_but_binned_ones_are_not():
     rng = np.random.default_rng(0)
     X = np.c_[rng.choice([3, 5, 8], 600, p=[0.5, 0.3, 0.2]), rng.integers(40, size=600)]
