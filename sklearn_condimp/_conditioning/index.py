@@ -29,9 +29,9 @@ from .._regression.screening import (
 from .._regression.solver import DETERMINED, Regression, Rows, stack, standardize
 
 N_TREES, N_CENTRES = 8, 96  # twice as many of either hardly lower the error
-# Times N_CENTRES and the share that local cells explain, and twice N_CENTRES at most. A
-# mild bend needs few of them, and a map needs all.
-_LOCAL_CENTRES = 16
+# The most local Gaussians, and the share that local cells must explain to get them all.
+# A mild bend needs few, and a map needs all.
+_N_LOCAL, _FULL_SHARE = 192, 0.125
 _LOCAL_HEIGHT = 6  # at that of the other Gaussians, a map is too smooth
 TRAINING_SHARE = 0.8  # of the units. The others choose among the penalties.
 PENALTIES = (16, 3, 0.5)
@@ -250,12 +250,15 @@ def _add_bases(
     is_clear = trees.relevance(trees.is_clear) > 0
     is_clear[: len(local)] = True
     # In a large table, chance alone gives no cut a share that is worth the bases.
-    is_curved = max(share, trees.gains.max() / len(trees.bins)) > 2 * _NEGLIGIBLE
+    is_curved = len(local) or trees.gains.max() > _NEGLIGIBLE * len(trees.bins)
     if not (is_curved and (is_clear.any() or len(linear.columns))):
         return linear
 
-    size = min(N_CENTRES, most_centres(targets, training))
-    sizes = size, int(size * min(_LOCAL_CENTRES * share, 2)) + 2
+    most, n_local = (
+        most_centres(targets, training),
+        _N_LOCAL * min(share / _FULL_SHARE, 1),
+    )
+    sizes = min(N_CENTRES, most), min(int(n_local) + 2, most)
     relevance = trees.relevance()
     radial = gaussians(columns, relevance, len(local), sizes, training, _LOCAL_HEIGHT)
     # The linear fit is one term, but beside bases the leading slopes may change.
@@ -359,9 +362,9 @@ def _predict_shape(
     threshold = (task.threshold or DEFAULT_THRESHOLD) ** share
     design, rows = task.design, Rows(factors=task.factors)
     columns, fit, residuals = select_columns(design, targets, leading, threshold, rows)
-    fits = [_linear_prediction(task, targets, columns, fit, residuals)] * len(
-        columns[:1]
-    )
+    fits = []
+    if len(columns):
+        fits.append(_linear_prediction(task, targets, columns, fit, residuals))
     # No line shows that a factor of a product is uncertain where the other is near 0.
     if len(mean.local) and mean.nonlinear is not None:
         rows = Rows(factors=(*task.factors, design.local_cells(mean.local)))

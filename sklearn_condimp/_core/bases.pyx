@@ -346,7 +346,7 @@ def nearest_gaussians(const float[::1, :] points, const float[:, ::1] centres):
     """Return each row's nearest centres, and their Gaussians, as arrays (n, k).
 
     Each is exp(-distance²) less that of the next centre, so that it fades out
-    continuously. A row's add up to 1.
+    continuously. A row's add up to 1, or to less if all of them have nearly faded.
     """
     cdef Py_ssize_t n = points.shape[0], n_centres = centres.shape[0], i, k, n_found
     shape = n, min(n_centres, N_NEAREST)

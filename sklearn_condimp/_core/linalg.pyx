@@ -151,7 +151,7 @@ cdef int subtract_sparse(
     cdef const float[:, ::1] terms = block.values
     cdef double[:, ::1] packed = np.empty((block.n_terms + 1, 4))
     cdef Four* some = <Four*>&packed[1, 0]
-    cdef Four* fitted = some - 1
+    cdef Four* fitted = some - 1  # in the array, where its parts can be indexed
     cdef Py_ssize_t i, j, k, m = values.shape[1]
     with nogil:
         for j in range(0, m, 4):

@@ -149,7 +149,7 @@ class SparseTerms(NamedTuple):
         return cls(np.hstack(codes), np.hstack([p.values for p in parts]), starts[-1])
 
     def take(self, rows: np.ndarray, axis: int) -> "SparseTerms":
-        """Return these rows, as an array would."""
+        """Return these rows, as an array would. The `axis` must be 0."""
         codes, values = (one.take(rows, axis) for one in self[:2])
         return SparseTerms(codes, values, self.n_terms)
 

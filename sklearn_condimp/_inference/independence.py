@@ -37,7 +37,8 @@ from .series import (
 )
 
 NOTABLE = 0.05  # a p-value that someone may act on, and so worth checking
-# Times the level. Beyond it, bases find only effects that confounding hides.
+# Times the level. Beyond it, bases find only the effects that confounding hides, or
+# that drown in y's other curves.
 PROMISING = 3
 # Trees for the feature, trees for y, and Gaussians: at first, and in addition.
 # Twice as many lower a proxy's bias by little, and cost real effects as much.
@@ -73,6 +74,7 @@ class Sample:
     curve: np.ndarray  # a number's normal score, squared; and plain, if that is news
     contribution: np.ndarray  # what the feature adds to the model's prediction of y
     y: np.ndarray
+    curved_share: float  # what bases in all columns explain of y's linear residual
     is_discrete: bool  # y is bounded, as classes and events are
     # Of the contribution's variance. It is 2 if each row's was learned from the others'
     # y, as two rows' products then each hold the other's y.
@@ -100,9 +102,12 @@ def independence_test(sample: Sample, level: float = NOTABLE) -> Evidence:
     pvalues = at_first = scores.pvalues(inflation)
     for_slopes, rest = adjustment, scores.noise.residuals
 
-    # 2. The bases, if the feature or its index goes with what is left of y.
+    # 2. The bases, if the feature or its index goes with what is left of y. The more
+    # curved y is, the less a large p-value of least squares says.
+    index = residualize(index, orthonormal(ols.own))
     if len(sample.given) and (
-        pvalues.min() < promising or scores.noise.pvalue(index, rest) < NOTABLE
+        pvalues.min() < promising + sample.curved_share * level / NOTABLE
+        or scores.noise.pvalue(index, rest) < NOTABLE
     ):
         adjustment, for_slopes = _add_bases(
             sample, adjustment, variables, scores, promising

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.parallel import delayed
 
+from .._conditioning.index import predict
 from .._conditioning.sampler import Conditioning, Context
 from .._holdout.splits import is_forward
 from .._holdout.study import Study
@@ -151,11 +152,20 @@ class Tester:
             if hypothesis.contribution is None
             else hypothesis.contribution,
             y.astype(np.float64),
+            self._curved_share,
             is_discrete=self.is_survival or ((y == y.min()) | (y == y.max())).all(),
             inflation=1.0 + self.is_cross_fitted,
             time_ordered=self.time_ordered,
             holds_out_runs=self.holds_out_runs,
         )
+
+    @lazy
+    def _curved_share(self) -> float:
+        """The share of y's linear residual that bases explain."""
+        task = self.context.task([], self.context.visible, DEFAULT_THRESHOLD)
+        found = predict(task, standardize(self.y[:, :MAX_OUTPUTS]))
+        curved = 0 if found.nonlinear is None else np.square(found.nonlinear).sum()
+        return curved and curved / (curved + np.square(found.residuals).sum())
 
     @lazy
     def _predictors(self) -> tuple[np.ndarray, np.ndarray]:

@@ -108,7 +108,10 @@ def gaussians(
     sample: np.ndarray,
     local_height: float = GAUSSIAN_HEIGHT,
 ) -> list[SparseTerms]:
-    """Return radial bases in the columns, and finer ones in the first `n_local`."""
+    """Return radial bases in the columns, and finer ones in the first `n_local`.
+
+    `sizes` holds the number of each kind.
+    """
     # The root keeps the lesser columns in view, whose gains are mostly in interactions.
     stretch = np.sqrt(relevance + 1e-9)
     points = np.array([column.scores for column in columns], dtype=np.float32).T
