@@ -95,8 +95,7 @@ def test_a_surface_is_found_though_neither_coordinate_shows_it_alone(rng):
     X = np.column_stack([surface + rng.normal(0, 0.25, 3000), east, north, *others])
     result = describe(X)
     assert {"x1", "x2"} <= set(result.conditioned_on["x0"])
-    # At least nine tenths of what the surface explains.
-    assert 0.9 < result.redundancy[0] / (0.25 / (0.25 + 0.25**2)) < 1.05
+    assert result.redundancy[0] == pytest.approx(0.25 / (0.25 + 0.25**2), abs=0.04)
 
 
 def test_clusters_are_found_for_useless_columns_too(rng):

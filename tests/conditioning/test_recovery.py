@@ -9,7 +9,17 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(
-    "name", ["total", "levels", "ratio", "exclusive or", "unordered levels", "tariff"]
+    "name",
+    [
+        "total",
+        "levels",
+        "ratio",
+        "exclusive or",
+        "unordered levels",
+        "tariff",
+        "surface over a map",
+        "useless factors of a product",
+    ],
 )
 def test_matched_recovers_the_exact_importance(name):
     calibration.test_matched_recovers_the_exact_importance(name)

@@ -9,6 +9,7 @@ import pytest
 from scipy import sparse
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
@@ -160,3 +161,29 @@ def test_a_proxy_for_an_id_with_few_rows_a_level_gets_no_credit(n_levels):
     with warnings.catch_warnings(action="ignore", category=ImportanceWarning):
         result = importance(model, X, y)
     assert result.pvalues[0] > 0.01 or not result.is_reliable[0]
+
+
+def test_an_effect_that_curved_confounding_cancels_is_found_and_covered():
+    n_covered = 0
+    for rng in map(np.random.default_rng, range(8)):
+        Z = rng.normal(size=(600, 4))
+        X = np.c_[(product := Z[:, 0] * Z[:, 1]) + 0.4 * rng.normal(size=600), Z]
+        # Least squares gives a slope of 0.5 - 0.58 / (1 + 0.4²), which is 0.
+        y = 0.5 * X[:, 0] - 0.58 * product + 0.5 * rng.normal(size=600)
+        model = LinearRegression().fit(X, y)
+        result = importance(model, X, y, oob=False, features=[0])
+        assert result.pvalues[0] < 0.01
+        effects = result.effects
+        n_covered += effects.ci_low[0, 0] < 0.5 < effects.ci_high[0, 0]
+    assert n_covered >= 6
+
+
+def test_a_slope_is_found_where_curves_in_y_would_drown_it_in_least_squares():
+    n_found = 0
+    for rng in map(np.random.default_rng, range(10)):
+        X = rng.normal(size=(600, 5))
+        # Its z is 0.2 √600 / 0.5 = 10 without the curve, and 1.1 beside it.
+        y = 0.2 * X[:, 0] + 6 * np.sin(3 * X[:, 1]) + 0.5 * rng.normal(size=600)
+        model = LinearRegression().fit(X, y)
+        n_found += importance(model, X, y, oob=False, features=[0]).pvalues[0] < 0.05
+    assert n_found >= 7

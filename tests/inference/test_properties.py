@@ -101,7 +101,8 @@ def assert_arrangement_is_of_no_account(X, y, rng):
 def test_the_arrangement_of_a_generated_table(seed):
     rng = np.random.default_rng(seed)
     X = columns(rng, 300)
-    y = np.sin(2 * X[:, 0]) + X[:, 1:] @ rng.normal(size=4) + rng.normal(size=300)
+    slopes = np.append(rng.normal(size=3), 1)  # so that one finding is always clear
+    y = np.sin(2 * X[:, 0]) + X[:, 1:] @ slopes + rng.normal(size=300)
     assert_arrangement_is_of_no_account(X, y, rng)
 
 
