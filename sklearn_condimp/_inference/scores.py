@@ -61,7 +61,7 @@ class Scores(NamedTuple):
 
     def under(self, adjustment: Adjustment, variables: Variables) -> "Scores":
         """Return the scores of the same `variables` after other bases."""
-        return Scores(*self[:2], *_adjust(adjustment, variables, self.ols))
+        return Scores(self.ols, self.falls, *_adjust(adjustment, variables, self.ols))
 
     def pvalues(self, contribution_variance: float) -> np.ndarray:
         """Return each family's, after Bonferroni's correction.

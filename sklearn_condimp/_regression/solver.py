@@ -231,8 +231,8 @@ class Regression:
 
     def only(self, is_kept: np.ndarray) -> "Regression":
         """Keep the terms in this mask, of a single linear block. None is copied."""
-        ends = np.flatnonzero(is_kept[1:] != is_kept[:-1]) + 1
-        ends = [0, *ends.tolist(), len(is_kept)]
+        changes = np.flatnonzero(is_kept[1:] != is_kept[:-1]) + 1
+        ends = [0, *changes.tolist(), len(is_kept)]
         runs = [slice(a, b) for a, b in pairwise(ends) if is_kept[a]]
         gram = self.gram.T[is_kept][:, is_kept].T
         blocks = tuple(self.blocks[0][:, run] for run in runs)
