@@ -198,7 +198,9 @@ cdef class Grower:
 
 
 def find_leaves(
-    const uint8_t[::1, :] bins, const int32_t[:, ::1] columns, const int32_t[:, ::1] cuts
+    const uint8_t[::1, :] bins,
+    const int32_t[:, ::1] columns,
+    const int32_t[:, ::1] cuts,
 ):
     """Return each row's leaf in each of `boost`'s trees (n, n_trees), and their count.
 
