@@ -10,6 +10,7 @@ from scipy.spatial.distance import squareform
 from .._conditioning.dependence import dependence
 from .._conditioning.sampler import Context
 from .._data.features import FeatureGroups, join
+from .._diagnostics.features import DISTANT_DONORS
 from .._estimator.checks import check_has_pvalues
 from .._estimator.training import Training
 from .._holdout.context import make_context
@@ -202,13 +203,15 @@ def _descend(
     split = {node for node in tests if significant & {*children(linkage, node)}}
     # A doubt about a larger cluster is moot once a part of it is significant. One
     # about a cluster that is not significant may be why the search stopped there,
-    # unless it is that the parts of a reported cluster cannot be told apart.
+    # unless it is that the parts of a reported cluster cannot be told apart, or that
+    # such a part's importance is too high.
+    expected = Caveat.STRUCTURE.value, DISTANT_DONORS
     parts = {part for node in significant - split for part in children(linkage, node)}
     findings += [
         mark
         for node in sorted(tests.keys() - split)
         for mark in tests[node].marks
-        if node not in parts or mark.reason != Caveat.STRUCTURE.value
+        if node not in parts or mark.reason not in expected
     ]
     warn_of(findings)
 

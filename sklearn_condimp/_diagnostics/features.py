@@ -18,6 +18,7 @@ MIN_PERMUTED_FRACTION = 0.5  # the importance falls in proportion
 # A feature that others determine does add nothing to them, however far its donors.
 _MAX_REDUNDANCY = 0.99
 _MAX_MISMATCH = 0.4  # beyond what chance does to the importance of a small table
+DISTANT_DONORS = "too few rows are alike"
 
 _DETERMINED = 0.999  # leaves nothing but rounding error
 _PASTED_COLUMNS = 24  # more would bury the message
@@ -60,7 +61,7 @@ def poor_donors(study: Study, estimates: Estimates, context: Context) -> list[Fi
             "well, so the importance is too high. "
             f"Use {', or '.join(remedies + coarser)}."
         )
-        findings.append(Finding(message, distant, "too few rows are alike"))
+        findings.append(Finding(message, distant, DISTANT_DONORS))
     return findings
 
 

@@ -235,7 +235,7 @@ def _add_bases(
     """
     design, fit, local = sample.design, linear.regression, sample.local
     order = design.order[fit.rows.weights_of(design.n_rows)[design.order] > 0]
-    rest = scores.noise.residuals
+    noise, rest = scores.noise, scores.noise.residuals
 
     def less_own_effect(residuals: Variables) -> np.ndarray:
         """Return y without it, or the trees for y would absorb it."""
@@ -266,7 +266,7 @@ def _add_bases(
     small = replace(linear, regression=wider, alpha=PILOT * repeats)
     adjustment = small
     scores = scores.under(small, variables)
-    curvature = scores.curvature(rest, linear.degrees - small.degrees)
+    curvature = scores.curvature(noise, noise.n_rows / design.rows_per_value(rest))
 
     # Where the bases predict the feature closely, the little that they miss of it would
     # keep a proxy's slope in place.

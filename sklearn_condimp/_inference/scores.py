@@ -102,11 +102,18 @@ class Scores(NamedTuple):
             pvalues.append(self.noise.pvalue(terms - weights @ white @ white.T, rest))
         return _chi_squared(min(pvalues))
 
-    def curvature(self, rest: np.ndarray, n_fitted: float) -> float:
-        """Return the chi-squared by which the bases fit `rest` better than noise."""
-        left = max(np.vdot(self.noise.residuals, self.noise.residuals), ROUNDING**2)
-        excess = (np.vdot(rest, rest) / left - 1) * self.noise.degrees - n_fitted
-        return max(excess / np.sqrt(2 * max(n_fitted, 1)), 1) ** 2 - 1
+    def curvature(self, linear: Noise, n_units: float) -> float:
+        """Return the chi-squared by which the bases fit y better than they would noise.
+
+        `linear` is what least squares leaves, and is worth `n_units` independent rows.
+        """
+        rest, left = linear.residuals, self.noise.residuals
+        before, degrees = (
+            n_units / one.inflation(rest) for one in (linear, self.noise)
+        )
+        gain = np.vdot(rest, rest) / max(np.vdot(left, left), ROUNDING**2) - 1
+        z = (gain * degrees - before + degrees) / np.sqrt(2 * max(before - degrees, 1))
+        return max(z, 1) ** 2 - 1
 
     def may_be_confounded(self, family: int, pvalue: float) -> bool:
         """Tell whether a finding may be what the bases left of shared structure."""

@@ -159,15 +159,16 @@ def test_an_int_fits_the_same_models_in_any_order(kind):
 
 
 def test_an_int_does_not_hide_a_time_series():
-    table, n_warned = X[:400].copy(), 0
+    table, n_warned, n_credited = X[:400].copy(), 0, 0
     for seed in range(6):
         walks = np.random.default_rng(seed).normal(size=(2, 400)).cumsum(axis=1)
         table["a"] = walks[0]
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             result = wrap(cv=3).fit(table, walks[1]).result_
-        assert result.pvalues[0] > 0.01 or not result.is_reliable[0]
+        n_credited += result.pvalues[0] < 0.05 and result.is_reliable[0]
         n_warned += any("TimeSeriesSplit" in str(w.message) for w in caught)
+    assert n_credited <= 1  # at a level of 5%, two of six have a chance of 3%
     assert n_warned
 
 
