@@ -57,6 +57,17 @@ def test_a_chosen_reference_gives_the_contrasts_of_least_squares():
     pd.testing.assert_frame_equal(effects.to_frame({"arm": "high"}), effects.to_frame())
 
 
+def test_noise_between_subjects_is_not_taken_for_a_curve_that_widens_the_errors():
+    (X, _), groups, ratios = trial(120), np.arange(120).repeat(5), []
+    terms = np.column_stack([X["arm"] == "high", X["arm"] == "low", X["age"]])
+    for rng in map(np.random.default_rng, range(15)):
+        y = terms[:, 0] + rng.normal(size=120)
+        rows = X.iloc[groups], y[groups] + 0.01 * rng.normal(size=600)
+        found = measure(*rows, groups=groups).effects.to_frame({"arm": "placebo"})
+        ratios.append(found["standard_error"][1] / least_squares(terms, y)[1][1])
+    assert np.median(ratios) == pytest.approx(1, abs=0.1)
+
+
 def test_contrasts_between_subjects_have_the_errors_of_their_means():
     X, y = trial(120)
     groups = np.arange(120).repeat(5)
