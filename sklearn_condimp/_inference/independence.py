@@ -260,12 +260,12 @@ def _add_bases(
     lines = stack([*(one.scores for one in columns if one.is_number), sample.index])
     lines *= TALL
     # Only y's clear cuts are kept here, so that noise does not make y look curved.
+    # Their leaves are large, and so hardly shrunk at a height of 1.
     bases = [for_y.pruned().leaves(1), for_x.leaves(LEAF_HEIGHT)]
     bases += gaussians(columns, relevance, len(local), [min(SMALL[2], most)] * 2, order)
     wider = fit.with_bases(lines, SparseTerms.join(bases))
-    small = replace(linear, regression=wider, alpha=PILOT * repeats)
-    adjustment = small
-    scores = scores.under(small, variables)
+    adjustment = replace(linear, regression=wider, alpha=PILOT * repeats)
+    scores = scores.under(adjustment, variables)
     curvature = scores.curvature(noise, noise.n_rows / design.rows_per_value(rest))
 
     # Where the bases predict the feature closely, the little that they miss of it would
@@ -280,11 +280,10 @@ def _add_bases(
         bases = [for_x.leaves(LEAF_HEIGHT), for_y.leaves(LEAF_HEIGHT)]
         sizes = [min(LARGE[2], most)] * 2
         bases += gaussians(columns, relevance, len(local), sizes, order)
-        adjustment = replace(
-            small, regression=wider.with_bases(SparseTerms.join(bases))
-        )
+        wider = wider.with_bases(SparseTerms.join(bases))
     alpha = repeats * np.clip(SCALE / max(evidence, ROUNDING), *PENALTY_RANGE)
-    adjustment = replace(adjustment, alpha=alpha, credence=min(evidence / ENLARGE, 1))
+    credence = min(evidence / ENLARGE, 1)
+    adjustment = replace(linear, regression=wider, alpha=alpha, credence=credence)
     # Where y is not seen to be curved, a slope that the bases move may have been right.
     # So may one that they leave too little of the feature to refute.
     is_curved = hausman > ENLARGE if odds > ENLARGE else curvature >= CURVED
