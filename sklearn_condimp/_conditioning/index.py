@@ -131,7 +131,7 @@ def predict(
     if len(candidates) < len(task.allowed):
         task = replace(task, candidates=candidates)
     columns, fit, residuals = _fit_linear(task, targets, rows)
-    found = _linear_prediction(task, targets, columns, fit, residuals, present)
+    found = _linear_prediction(task, targets, columns, fit, residuals)
     if found.error > DETERMINED and len(task.allowed):
         found = _add_bases(task, targets, found, fit.rows, raw)
     is_explained = targets.any() and (len(found.columns) or task.strata)
@@ -149,10 +149,11 @@ def _linear_prediction(
     columns: np.ndarray,
     fit: Regression,
     residuals: np.ndarray,
-    present: np.ndarray | None = None,
 ) -> Prediction:
     """Describe the `fit` on `columns`, which leaves these `residuals`."""
-    predicted = Rows(fit.rows.weights, task.factors).centre(targets) - residuals
+    weights = fit.rows.weights
+    present = None if weights is None else weights > 0
+    predicted = Rows(weights, task.factors).centre(targets) - residuals
     error = _errors_on_new_rows(task, fit, residuals).sum()
     error /= max(np.vdot(targets, targets), 1)
     return Prediction(
@@ -254,10 +255,8 @@ def _add_bases(
     if not (is_curved and (is_clear.any() or len(linear.columns))):
         return linear
 
-    most, n_local = (
-        most_centres(targets, training),
-        _N_LOCAL * min(share / _FULL_SHARE, 1),
-    )
+    most = most_centres(targets, training)
+    n_local = _N_LOCAL * min(share / _FULL_SHARE, 1)
     sizes = min(N_CENTRES, most), min(int(n_local) + 2, most)
     relevance = trees.relevance()
     radial = gaussians(columns, relevance, len(local), sizes, training, _LOCAL_HEIGHT)
@@ -368,10 +367,8 @@ def _predict_shape(
     # No line shows that a factor of a product is uncertain where the other is near 0.
     if len(mean.local) and mean.nonlinear is not None:
         rows = Rows(factors=(*task.factors, design.local_cells(mean.local)))
-        fit, columns = (
-            design.regression(columns, True, rows),
-            _union(columns, mean.local),
-        )
+        fit = design.regression(columns, True, rows)
+        columns = _union(columns, mean.local)
         fits.append(
             _linear_prediction(task, targets, columns, fit, fit.residuals(targets))
         )

@@ -152,7 +152,7 @@ class Tester:
             if hypothesis.contribution is None
             else hypothesis.contribution,
             y.astype(np.float64),
-            self._curved_share,
+            self._curved_share if len(given) else 0.0,  # else there are no bases
             is_discrete=self.is_survival or ((y == y.min()) | (y == y.max())).all(),
             inflation=1.0 + self.is_cross_fitted,
             time_ordered=self.time_ordered,

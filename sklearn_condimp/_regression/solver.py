@@ -300,10 +300,8 @@ class Regression:
         part = Regression(Rows(None if weights is None else weights[rows])).with_bases(
             *(block.take(rows, axis=0) for block in self.blocks)
         )
-        gram, sums = (
-            self.gram - part.gram,
-            self._sums(values) - part._sums(values[rows]),
-        )
+        gram = self.gram - part.gram
+        sums = self._sums(values) - part._sums(values[rows])
         slopes = [solve(factorize(gram, self._penalties(a)), sums) for a in alphas]
         left = stack([values[rows]] * len(alphas))
         subtract_fit(part.blocks, stack(slopes), left)
